@@ -1,0 +1,54 @@
+"""factmill turns a stream of engineering artifacts into deduplicated facts with provenance.
+
+The public API is this module's `__all__` and `factmill.testing`. Everything else may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from factmill.errors import FactmillError, UsageError
+
+__version__ = "0.1.0"
+__all__ = [
+    "Artifact",
+    "ContentUpdate",
+    "DeadLetter",
+    "Fact",
+    "FactmillError",
+    "IngestReport",
+    "Knowledge",
+    "Mill",
+    "Provenance",
+    "Relationship",
+    "Settings",
+    "Status",
+    "UsageError",
+    "enrich",
+]
+
+if TYPE_CHECKING:
+    from factmill.application.enrichment import enrich
+    from factmill.application.mill import Mill
+    from factmill.models.artifact import Artifact
+    from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
+    from factmill.models.reports import IngestReport, Status
+    from factmill.settings import Settings
+else:
+    # Imported on first use, so that `factmill --help` is quick.
+    _HOMES = {
+        "application.enrichment": ["enrich"],
+        "application.mill": ["Mill"],
+        "models.artifact": ["Artifact"],
+        "models.records": ["ContentUpdate", "DeadLetter", "Fact", "Knowledge", "Provenance", "Relationship"],
+        "models.reports": ["IngestReport", "Status"],
+        "settings": ["Settings"],
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"factmill.{module}"), name)
+        raise AttributeError(f"module 'factmill' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

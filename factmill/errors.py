@@ -1,0 +1,13 @@
+"""Errors that a person can act on. The command line prints them as one line, with no traceback."""
+
+
+class FactmillError(Exception):
+    """Something failed; the message names the cause and the place."""
+
+
+class UsageError(FactmillError, ValueError):
+    """An argument or a setting is wrong."""
+
+
+class StorageError(FactmillError):
+    """The disk or the broker failed. The input is not at fault, so it is never dead-lettered."""

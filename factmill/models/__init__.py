@@ -1,0 +1,1 @@
+"""The wire contracts, as pydantic records. Imports nothing else of factmill's."""

@@ -1,0 +1,115 @@
+"""Field types that several records share: times, names and refs."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
+
+DEFAULT_SCOPE = "default"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Names and ids end up in keys, and twenty of them in one fact, so each has a bound of its own.
+MAX_NAME = 128
+MAX_ID = 2048
+MAX_URL = 8192
+# As seconds this is the year 5138, and as milliseconds 1973.
+_FIRST_MILLISECONDS = 10**11
+# A shorter run of digits is a compact date, such as 20260301.
+_SHORTEST_EPOCH = 9
+
+
+class Frozen(BaseModel):
+    """A record that cannot change once it is made."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
+
+
+def parse_time(value: object) -> datetime:
+    """Read ISO 8601, or epoch seconds or milliseconds, as UTC. A time with no zone is UTC."""
+    try:
+        if isinstance(value, str):
+            text = value.strip()
+            is_epoch = len(text) >= _SHORTEST_EPOCH and text.replace(".", "", 1).isdigit()
+            value = float(text) if is_epoch else datetime.fromisoformat(text.upper())
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+            in_seconds = abs(value) < _FIRST_MILLISECONDS
+            return EPOCH + (timedelta(seconds=value) if in_seconds else timedelta(milliseconds=value))
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(
+        f"{_shown(value)} is not a time; use ISO 8601 (2026-03-01T10:00:00Z), or epoch seconds or milliseconds"
+    )
+
+
+def check_name(name: str) -> str:
+    """Check a scope or a source. Keys are split at `/` and `:`, so a name has neither."""
+    name = name.strip()
+    if not name:
+        raise ValueError("must not be blank")
+    if "/" in name or ":" in name or not name.isprintable():
+        raise ValueError(f"{_shown(name)} must not contain '/', ':' or control characters")
+    if len(name) > MAX_NAME:
+        raise ValueError(f"is longer than {MAX_NAME} characters")
+    return name
+
+
+def check_source(name: str) -> str:
+    return check_name(name.lower())
+
+
+def check_id(value: object) -> str:
+    if isinstance(value, str):
+        if not value.strip():
+            raise ValueError("must not be blank")
+    elif isinstance(value, bool) or not isinstance(value, int | float):
+        raise ValueError("must be text or a number")
+    else:
+        value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if len(value) > MAX_ID:
+        raise ValueError(f"is longer than {MAX_ID} characters")
+    return value
+
+
+def split_ref(ref: str) -> tuple[str, str]:
+    """The source and the id that a ref names."""
+    source, colon, artifact_id = ref.partition(":")
+    if not colon or not source.strip() or not artifact_id.strip():
+        raise ValueError(f"{_shown(ref)} is not a ref; write <source>:<id>, such as youtrack:PAY-12")
+    return check_source(source), check_id(artifact_id)
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each field at fault."""
+    problems = []
+    for problem in error.errors(include_url=False, include_input=False):
+        place = ".".join(map(str, problem["loc"]))
+        message = {"missing": "is required", "extra_forbidden": "is not known"}.get(problem["type"], problem["msg"])
+        message = message.removeprefix("Value error, ").replace("Input should", "should")
+        problems.append(f"{place}: {message}" if place else message)
+    return "; ".join(problems)
+
+
+def _shown(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+Time = Annotated[
+    datetime,
+    PlainValidator(parse_time, json_schema_input_type=str | float),
+    PlainSerializer(lambda time: time, return_type=datetime),
+]
+_NAME_SCHEMA = WithJsonSchema({"type": "string", "pattern": "^[^/:]+$", "maxLength": MAX_NAME})
+Scope = Annotated[str, AfterValidator(check_name), _NAME_SCHEMA]
+Source = Annotated[str, AfterValidator(check_source), _NAME_SCHEMA]
+Ref = Annotated[str, AfterValidator(lambda ref: ":".join(split_ref(ref)))]

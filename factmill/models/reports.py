@@ -1,0 +1,47 @@
+"""What commands report back."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from factmill.models.fields import Frozen
+from factmill.models.records import Origin
+
+MAX_PROBLEMS = 20
+
+
+class Problem(Frozen):
+    """A dead letter, without its payload."""
+
+    reason: str
+    detail: str
+    origin: Origin
+
+
+class IngestReport(Frozen):
+    """What became of some input. Accepted records may still turn out stale or unchanged."""
+
+    read: int = 0
+    accepted: int = 0
+    rejected: int = 0
+    problems: list[Problem] = Field([], description=f"The first {MAX_PROBLEMS} of the rejected.")
+
+
+class StageStatus(Frozen):
+    name: str
+    lag: int = Field(description="Input not yet processed. On Kafka it is in offsets, so commit markers count too.")
+    counts: dict[str, int] = Field(description="What the stage has done with its input, ever.")
+
+
+class Status(Frozen):
+    """Counts, lag and health, over all scopes."""
+
+    engine: Literal["embedded", "kafka"]
+    location: str
+    health: Literal["ok", "catching up", "no workers"]
+    workers: int | None = Field(description="Null when embedded.")
+    artifacts: int
+    facts: int
+    dead_letters: int
+    lag: int
+    stages: list[StageStatus]

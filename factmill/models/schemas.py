@@ -1,0 +1,22 @@
+"""JSON Schemas, for producers and consumers in other languages."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from factmill.models.artifact import Artifact
+from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
+
+SCHEMAS: dict[str, type[BaseModel]] = {
+    "artifact": Artifact,
+    "fact": Fact,
+    "provenance": Provenance,
+    "knowledge": Knowledge,
+    "relationship": Relationship,
+    "content-update": ContentUpdate,
+    "dead-letter": DeadLetter,
+}
+
+
+def json_schema(name: str) -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **SCHEMAS[name].model_json_schema()}

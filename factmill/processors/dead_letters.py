@@ -1,0 +1,53 @@
+"""Refusing an input, with its reason and everything needed to send it again."""
+
+import base64
+import hashlib
+
+from factmill.models.records import DeadLetter, Origin
+from factmill.processors.messages import to_json
+from factmill.processors.step import Outgoing
+
+_MAX_DETAIL = 2000
+
+
+class Refusal(Exception):
+    """The input is at fault. `reason` is a stable code, listed in docs/records.md."""
+
+    def __init__(self, reason: str, detail: str, scope: str | None = None) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail
+        self.scope = scope
+
+
+def dead_letter(refusal: Refusal, origin: Origin, original: bytes, scope: str, size_limit: int) -> DeadLetter:
+    """`scope` stands in when the input's own could not be read."""
+    kept = original[:size_limit]
+    cut = len(kept) < len(original)
+    text = _as_text(kept, cut)
+    scope = refusal.scope or scope
+    return DeadLetter(
+        id="letter-" + hashlib.md5(f"{scope}\0{origin}\0".encode() + kept, usedforsecurity=False).hexdigest(),
+        scope=scope,
+        reason=refusal.reason,
+        detail=refusal.detail[:_MAX_DETAIL].encode(errors="replace").decode(),
+        origin=origin,
+        payload=base64.b64encode(kept).decode() if text is None else text,
+        encoding="base64" if text is None else "utf-8",
+        cut=cut,
+    )
+
+
+def letter_record(letter: DeadLetter) -> Outgoing:
+    return str(letter.origin).encode(), letter.model_dump_json(exclude_none=True).encode()
+
+
+def _as_text(payload: bytes, cut: bool) -> str | None:
+    try:
+        text = payload.decode()
+    except UnicodeDecodeError as error:
+        if not cut or error.end < len(payload):
+            return None
+        text = payload[: error.start].decode()
+    # A control character takes six bytes in JSON, which could outgrow the topic.
+    return text if len(to_json(text)) <= 2 * len(payload) + 4096 else None

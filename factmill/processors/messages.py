@@ -1,0 +1,122 @@
+"""What the first stages send each other.
+
+These are stored, so they are part of the format version: add a field at the end, with a default, or migrate.
+Users' values travel as JSON inside MessagePack, which could not hold every JSON number.
+"""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+pack = msgspec.msgpack.Encoder().encode
+to_json = msgspec.json.Encoder(order="deterministic").encode
+
+COMMENT_MARK = "/comment-"
+
+
+class Message(msgspec.Struct, array_like=True, gc=False):
+    pass
+
+
+class Version(msgspec.Struct, omit_defaults=True, gc=False):
+    """A valid artifact. Its JSON is canonical: two versions are equal exactly when their bytes are."""
+
+    id: str
+    source: str
+    scope: str
+    type: str | None = None
+    content: Any = None
+    timestamp: datetime | None = None
+    updated: datetime | None = None
+    first_arrival: datetime | None = None
+    url: str | None = None
+    parent: str | None = None
+    metadata: dict[str, Any] = {}
+    deleted: bool = False
+    partial: bool = False
+
+    @property
+    def ref(self) -> str:
+        return f"{self.source}:{self.id}"
+
+    @property
+    def key(self) -> bytes:
+        return f"{self.scope}/{self.source}:{self.id}".encode()
+
+    @property
+    def time(self) -> datetime | None:
+        """What orders the versions of one artifact."""
+        return self.updated or self.timestamp
+
+    @property
+    def made(self) -> datetime | None:
+        """The time that its fact carries."""
+        return self.timestamp or self.updated or self.first_arrival
+
+
+def thread_key(key: bytes) -> bytes:
+    """A comment's issue, or any other artifact itself. Track is keyed by this, so an issue and its comments meet."""
+    return key.partition(COMMENT_MARK.encode())[0]
+
+
+class Arrival(Message):
+    """normalize → track."""
+
+    version: bytes
+    arrived: int
+    origin: tuple[str, int | None, int | None]
+    """A file, None and a line; or a topic, a partition and an offset."""
+
+
+class Sweep(Message, tag=1):
+    """track → track: go on hiding or showing the comments of the artifact in the key."""
+
+    after: bytes | None
+    arrived: int
+
+
+class Recheck(Message, tag=2):
+    """replay → track: publish an artifact's current version again, and drop a support that may have been left."""
+
+    key: bytes
+    fact_id: str | None = None
+    rank: bytes | None = None
+
+
+class Backer(Message):
+    """An artifact as one of a fact's supporters."""
+
+    rank: bytes
+    """Sorts in leader order, and names the supporter within its fact."""
+    source: str
+    cited: bytes
+    """Its entry in `supporters`, as JSON."""
+    fact: bytes
+    """The fact that it would lead, as JSON, without the fields that count supporters."""
+
+
+class Support(Message):
+    """track → dedup: for the fact in the key, drop one supporter, add one, or both."""
+
+    ref: str
+    arrived: int
+    drop: bytes | None = None
+    add: Backer | None = None
+    replaced_by: str | None = None
+
+
+class Tally(Message):
+    """dedup → synthesize: the facts that a source leads in one partition."""
+
+    source: str
+    partition: int
+    seq: int = 0
+    count: int = 0
+    lowest: list[str] = []
+
+
+read_version = msgspec.json.Decoder(Version).decode
+read_arrival = msgspec.msgpack.Decoder(Arrival).decode
+read_support = msgspec.msgpack.Decoder(Support).decode
+read_tally = msgspec.msgpack.Decoder(Tally).decode

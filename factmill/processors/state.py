@@ -1,0 +1,84 @@
+"""Ordered state, as a processor sees it: the stored rows with the batch's own writes laid over them."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from itertools import islice
+from typing import Protocol
+
+# Below this many new keys, inserting each is cheaper than sorting again.
+_FEW_KEYS = 16
+
+
+class Rows(Protocol):
+    """Rows in byte order of their keys."""
+
+    def get(self, key: bytes, /) -> bytes | None: ...
+
+    def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
+        """Rows with `start <= key < stop`, read lazily."""
+
+
+class NoRows:
+    def get(self, key: bytes, /) -> bytes | None:
+        return None
+
+    def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
+        return iter(())
+
+
+class State:
+    """Collects writes in `changes`, where None is a deletion. The engine stores them, or drops them all.
+
+    Keys that start with a zero byte are the engine's.
+    """
+
+    def __init__(self, stored: Rows) -> None:
+        self.changes: dict[bytes, bytes | None] = {}
+        self.stored = stored
+        self._ordered: list[bytes] = []
+
+    def get(self, key: bytes, /) -> bytes | None:
+        changes = self.changes
+        return changes[key] if key in changes else self.stored.get(key)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self.changes[key] = value
+
+    def delete(self, key: bytes) -> None:
+        self.changes[key] = None
+
+    def scan(self, prefix: bytes, limit: int, after: bytes | None = None) -> list[tuple[bytes, bytes]]:
+        """The first `limit` rows under a prefix, with the prefix cut from their keys.
+
+        Pass the last such key that you know as `after`: a scan from the prefix itself has to step
+        over every deleted row that the store has not compacted yet.
+        """
+        start = prefix if after is None else prefix + after + b"\x00"
+        stem = prefix.rstrip(b"\xff")
+        stop = stem[:-1] + bytes([stem[-1] + 1])
+        return [(key[len(prefix) :], value) for key, value in islice(self.between(start, stop), limit)]
+
+    def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
+        changes, ordered = self.changes, self._changed_keys()
+        at, end = bisect_left(ordered, start), bisect_left(ordered, stop)
+        for stored in self.stored.between(start, stop):
+            while at < end and ordered[at] <= stored[0]:
+                if (value := changes[ordered[at]]) is not None:
+                    yield ordered[at], value
+                at += 1
+            if stored[0] not in changes:
+                yield stored
+        for index in range(at, end):
+            if (value := changes[ordered[index]]) is not None:
+                yield ordered[index], value
+
+    def _changed_keys(self) -> list[bytes]:
+        # A dict keeps insertion order and `changes` never loses a key, so the new ones are at its end.
+        new = len(self.changes) - len(self._ordered)
+        if new > _FEW_KEYS:
+            self._ordered.extend(islice(reversed(self.changes), new))
+            self._ordered.sort()
+        elif new:
+            for key in islice(reversed(self.changes), new):
+                insort(self._ordered, key)
+        return self._ordered

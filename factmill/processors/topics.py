@@ -1,0 +1,31 @@
+"""Every topic. On Kafka their names get a prefix; embedded, the kept ones are tables."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, eq=False)
+class Topic:
+    name: str
+    kept: Literal["compacted", "by time", "until read"]
+    """A topic kept until read only carries work to a stage. Embedded, it never reaches the disk."""
+    days: int = 7
+    """How long Kafka keeps a topic that is not compacted."""
+
+
+# Public, in JSON. docs/records.md gives their keys and values.
+ARTIFACTS = Topic("artifacts", "until read")
+FACTS = Topic("facts", "compacted")
+PROVENANCE = Topic("provenance", "compacted")
+KNOWLEDGE = Topic("knowledge", "compacted")
+RELATIONSHIPS = Topic("relationships", "compacted")
+CONTENT_UPDATES = Topic("content-updates", "by time")
+DEAD_LETTERS = Topic("dead-letters", "by time", days=90)
+
+# Internal.
+ARRIVALS = Topic("arrivals", "until read")
+RECHECKS = Topic("rechecks", "until read")
+VERSIONS = Topic("versions", "compacted")
+SUPPORT = Topic("support", "until read")
+TALLIES = Topic("tallies", "until read")
+REPLAYED = Topic("replayed", "compacted")

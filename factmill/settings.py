@@ -1,0 +1,131 @@
+"""Settings: from arguments or flags, then `FACTMILL_*` variables, then `factmill.toml`."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import SettingsError as UnreadableVariable
+
+from factmill.errors import UsageError
+from factmill.models.fields import DEFAULT_SCOPE, Scope, explain
+from factmill.models.rules import Rules, Section
+
+_ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
+
+
+class Kafka(Section):
+    partitions: int = Field(
+        4, ge=1, le=4096, description="Partitions per topic, and so the most workers that can share the work."
+    )
+    replication: int | None = Field(
+        None, ge=1, description="Replicas per topic. Unset: three, or as many as there are brokers."
+    )
+    create_topics: bool = Field(True, description="If false, topics are only checked.")
+    timeout: float = Field(
+        10, ge=1, description="Seconds until a silent broker, a silent worker or an open transaction is given up."
+    )
+    tls: bool = Field(False, description="Connect with TLS. Implied by any of the TLS files.")
+    tls_ca: FilePath | None = Field(None, description="The certificates to trust, if not the system's.")
+    tls_certificate: FilePath | None = Field(None, description="A client certificate, in PEM.")
+    tls_key: FilePath | None = Field(None, description="Its private key, if that is in a file of its own.")
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "PLAIN", description="Used when a user name is set."
+    )
+    sasl_username: str | None = Field(None, description="Sign in with SASL as this user.")
+    sasl_password: SecretStr | None = Field(None, description="That user's password.")
+
+    @model_validator(mode="after")
+    def _in_pairs(self) -> Self:
+        if (self.sasl_username is None) != (self.sasl_password is None):
+            raise ValueError("set both sasl_username and sasl_password, or neither")
+        if self.tls_key and not self.tls_certificate:
+            raise ValueError("tls_key needs tls_certificate")
+        return self
+
+
+class Settings(BaseSettings, Rules):
+    """Every setting. Raises UsageError, naming the setting, when one is wrong.
+
+    A section's entry is a variable of its own: `dedup.keep_case` is `FACTMILL_DEDUP_KEEP_CASE`.
+    """
+
+    model_config = SettingsConfigDict(
+        env_prefix="FACTMILL_",
+        env_nested_delimiter="_",
+        env_nested_max_split=1,
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+    )
+
+    config: Path | None = Field(None, description="The settings file, if not `factmill.toml` in the working folder.")
+    data: Path = Field(Path(".factmill"), description="The data folder.")
+    scope: Scope = Field(DEFAULT_SCOPE, description="The scope to read, and to put artifacts in that name none.")
+    broker: str | None = Field(None, description="`host:port` of one or more Kafka brokers. Unset: run embedded.")
+    topic_prefix: str = Field(
+        "factmill.", pattern=r"^[A-Za-z0-9._-]{0,150}$", description="Starts the name of every topic and group."
+    )
+    kafka: Kafka = Kafka()
+
+    def __init__(self, **given: Any) -> None:
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            raise UsageError(f"bad setting {explain(error)}") from None
+        except UnreadableVariable as error:
+            raise UsageError(f"bad setting: {error}; a list or a table in a variable is written as JSON") from None
+
+    @classmethod
+    def alone(cls, **given: Any) -> "Settings":
+        """The defaults and these settings, whatever the environment and the settings file say."""
+        return _Alone(**given)
+
+    @field_validator("data")
+    @classmethod
+    def _in_home(cls, path: Path) -> Path:
+        return path.expanduser()
+
+    @field_validator("broker")
+    @classmethod
+    def _addresses(cls, broker: str | None) -> str | None:
+        if not broker:
+            return None
+        addresses = [address.strip() for address in broker.split(",")]
+        for address in addresses:
+            if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match[2]) < 2**16:
+                raise ValueError(f"{address!r} is not host:port")
+        return ",".join(addresses)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        if cls is _Alone:
+            return (init_settings,)
+        named = init_settings().get("config") or os.environ.get("FACTMILL_CONFIG")
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file(named))
+
+
+class _Alone(Settings):
+    pass
+
+
+def _read_file(named: str | Path | None) -> dict[str, Any]:
+    path = Path(named or "factmill.toml")
+    if not named and not path.exists():
+        return {}
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read the settings in {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"cannot read the settings in {path}: {error}") from None
