@@ -1,0 +1,1 @@
+"""The topology, and the two engines that run it."""

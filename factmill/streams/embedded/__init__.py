@@ -1,0 +1,1 @@
+"""The embedded engine: every stage in this process, with one SQLite transaction per batch."""

@@ -1,0 +1,134 @@
+"""One SQLite transaction's worth of work. Nothing outlives it, so processes can share a folder."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+
+from factmill.errors import StorageError
+from factmill.processors.state import Rows
+from factmill.processors.step import Outgoing, Record, Step
+from factmill.processors.topics import DEAD_LETTERS, Topic
+from factmill.streams.embedded.database import state_table, topic_table
+from factmill.streams.engine import Checkpoint
+from factmill.streams.flow import Flow
+from factmill.streams.stage import Stage
+from factmill.streams.topology import Topology
+
+_DAY = 86_400_000
+_READ_BYTES = 16 * 2**20
+
+
+def end_of(db: sqlite3.Connection, topic: Topic) -> int:
+    return int(db.execute(f"SELECT coalesce(max(offset) + 1, 0) FROM {topic_table(topic)}").fetchone()[0])
+
+
+def read_from(db: sqlite3.Connection, topic: Topic, offset: int, limit: int) -> list[Record]:
+    query = f"SELECT key, value, time, offset FROM {topic_table(topic)} WHERE offset >= ? ORDER BY offset LIMIT ?"
+    records, size = [], 0
+    cursor = db.execute(query, (offset, limit))
+    for row in cursor:
+        records.append(Record(*row))
+        if (size := size + len(row[1] or b"")) > _READ_BYTES:
+            break
+    cursor.close()
+    return records
+
+
+def read_checkpoint(db: sqlite3.Connection, stage: Stage) -> Checkpoint:
+    row = db.execute("SELECT body FROM checkpoints WHERE stage = ?", (stage.name,)).fetchone()
+    return msgspec.json.decode(row[0], type=Checkpoint) if row else Checkpoint()
+
+
+class _Table:
+    def __init__(self, db: sqlite3.Connection, stage: Stage) -> None:
+        self._db = db
+        self._execute = db.cursor().execute
+        self._get = f"SELECT value FROM {state_table(stage)} WHERE key = ?"
+        self._between = f"SELECT key, value FROM {state_table(stage)} WHERE key >= ? AND key < ? ORDER BY key"
+
+    def get(self, key: bytes, /) -> bytes | None:
+        try:
+            row = self._execute(self._get, (key,)).fetchone()
+        except sqlite3.Error as error:
+            raise StorageError(f"cannot read state: {error}") from error
+        return row[0] if row else None
+
+    def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
+        try:
+            yield from self._db.execute(self._between, (start, stop))
+        except sqlite3.Error as error:
+            raise StorageError(f"cannot read state: {error}") from error
+
+
+class Batch(Flow):
+    def __init__(self, db: sqlite3.Connection, topology: Topology) -> None:
+        super().__init__(topology, time.time_ns() // 1_000_000)
+        self.dead_letters: list[bytes] = []
+        self._db = db
+        self._checkpoints: dict[Stage, Checkpoint] = {}
+
+    def checkpoint(self, stage: Stage) -> Checkpoint:
+        if stage not in self._checkpoints:
+            self._checkpoints[stage] = read_checkpoint(self._db, stage)
+        return self._checkpoints[stage]
+
+    def rows(self, stage: Stage) -> Rows:
+        return _Table(self._db, stage)
+
+    def save(self, stage: Stage, step: Step) -> None:
+        table, changes = state_table(stage), step.state.changes
+        self._db.executemany(
+            f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            [change for change in changes.items() if change[1] is not None],
+        )
+        self._db.executemany(
+            f"DELETE FROM {table} WHERE key = ?", [(key,) for key, value in changes.items() if value is None]
+        )
+        self.checkpoint(stage).add(step.counts)
+
+    def append(self, topic: Topic, records: Sequence[Outgoing]) -> tuple[int, Callable[[Stage], bool]]:
+        if topic.kept == "until read":
+            return 0, lambda stage: True
+        first = end_of(self._db, topic)
+        # A new rowid is the highest plus one, chosen before the row that it replaces is gone.
+        insert = f"INSERT OR REPLACE INTO {topic_table(topic)} VALUES (%s, ?, {self.now}, ?)"
+        self._db.execute(insert % first, records[0])
+        self._db.executemany(insert % "NULL", records[1:])
+        if topic is DEAD_LETTERS:
+            self.dead_letters += [value for _, value in records if value]
+        elif topic.kept == "by time":
+            self._expire(topic, len(records))
+
+        def takes(stage: Stage) -> bool:
+            # A stage that is behind, such as one that a release has added, reads the table until it has caught up.
+            offsets = self.checkpoint(stage).offsets
+            is_next = not stage.slow and offsets.get(topic.name, 0) == first
+            if is_next:
+                offsets[topic.name] = first + len(records)
+            return is_next
+
+        return first, takes
+
+    def backlog(self, stage: Stage) -> tuple[Topic, list[Record]] | None:
+        """The next stored records that a stage has not processed."""
+        for topic in stage.inputs:
+            if topic.kept != "until read":
+                offset = self.checkpoint(stage).offsets.get(topic.name, 0)
+                if records := read_from(self._db, topic, offset, stage.batch_size):
+                    return topic, records
+        return None
+
+    def finish(self) -> None:
+        self.drain()
+        self._db.executemany(
+            "INSERT OR REPLACE INTO checkpoints VALUES (?, ?)",
+            [(stage.name, msgspec.json.encode(checkpoint)) for stage, checkpoint in self._checkpoints.items()],
+        )
+
+    def _expire(self, topic: Topic, added: int) -> None:
+        table, cutoff = topic_table(topic), self.now - topic.days * _DAY
+        oldest, written = self._db.execute(f"SELECT offset, time FROM {table} ORDER BY offset LIMIT 1").fetchone()
+        if written < cutoff:
+            self._db.execute(f"DELETE FROM {table} WHERE offset < ? AND time < ?", (oldest + added + 1000, cutoff))

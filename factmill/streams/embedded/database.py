@@ -1,0 +1,129 @@
+"""The data folder's SQLite file: opening it, its schema and its migrations.
+
+manifest        one row; the format version is the file's `user_version`
+checkpoints     each stage's offsets and counts
+state:<stage>   the stage's rows
+topic:<name>    a kept topic. A compacted one holds each key once, at its latest offset, tombstones too.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from factmill.errors import StorageError
+from factmill.processors.topics import Topic
+from factmill.streams.manifest import FORMAT, Manifest, migrations_from
+from factmill.streams.stage import Stage
+from factmill.streams.topology import Topology
+
+FILE_NAME = "factmill.db"
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], object]] = {}
+"""From each old format to the next. They run in the transaction that raises the version."""
+
+_LOCK_PATIENCE = 600
+
+
+def state_table(stage: Stage) -> str:
+    return f'"state:{stage.name}"'
+
+
+def topic_table(topic: Topic) -> str:
+    return f'"topic:{topic.name}"'
+
+
+@contextmanager
+def storage_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise StorageError(f"{path}: {error}") from error
+    except OSError as error:
+        raise StorageError(f"{error.filename or path}: {error.strerror}") from error
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=5, isolation_level=None, check_same_thread=False)
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Hold the folder's one write lock. Another process's batch is waited for."""
+    _patiently(db, "BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def open_database(path: Path, topology: Topology) -> tuple[sqlite3.Connection, Manifest]:
+    """Create, migrate or just check the file, and return the connection to write with."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    db = connect(path)
+    try:
+        migrations_from(_stored_format(db) or FORMAT, MIGRATIONS, str(path.parent))
+        _patiently(db, "PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA cache_size = -262144")
+        # A checkpoint writes each page once, however many batches have touched it since the last.
+        db.execute("PRAGMA wal_autocheckpoint = 50000")
+        db.execute("PRAGMA journal_size_limit = 268435456")
+        tables = _tables(topology)
+        present = {f'"{name}"' for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        if _stored_format(db) != FORMAT or tables.keys() - present:
+            with transaction(db):
+                _upgrade(db, tables, topology, str(path.parent))
+        manifest = msgspec.json.decode(db.execute("SELECT body FROM manifest").fetchone()[0], type=Manifest)
+        manifest.check_shape(topology.rules.shape(), str(path.parent), "another data folder")
+    except BaseException:
+        db.close()
+        raise
+    return db, manifest
+
+
+def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology, place: str) -> None:
+    stored = _stored_format(db)
+    for migrate in migrations_from(stored or FORMAT, MIGRATIONS, place):
+        migrate(db)
+    for name, columns in tables.items():
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+    if not stored:
+        db.execute("INSERT INTO manifest VALUES (?)", (msgspec.json.encode(Manifest.new(topology.rules.shape())),))
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _tables(topology: Topology) -> dict[str, str]:
+    tables = {'"manifest"': "body BLOB NOT NULL", '"checkpoints"': "stage TEXT PRIMARY KEY, body BLOB NOT NULL"}
+    # Rowid tables append their values and scatter only their keys, which keeps a batch's dirty pages few.
+    tables |= {state_table(stage): "key BLOB NOT NULL UNIQUE, value BLOB NOT NULL" for stage in topology.stages}
+    for topic in topology.topics:
+        if topic.kept != "until read":
+            unique = "UNIQUE" if topic.kept == "compacted" else ""
+            tables[topic_table(topic)] = f"offset INTEGER PRIMARY KEY, key BLOB {unique}, time INTEGER, value BLOB"
+    return tables
+
+
+def _stored_format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _patiently(db: sqlite3.Connection, statement: str) -> None:
+    # SQLite's own wait backs off to 100 ms, and would seldom find the gap between a long ingest's batches.
+    deadline = time.monotonic() + _LOCK_PATIENCE
+    db.execute("PRAGMA busy_timeout = 0")
+    try:
+        while True:
+            try:
+                db.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.003)
+    finally:
+        db.execute("PRAGMA busy_timeout = 5000")

@@ -1,0 +1,143 @@
+"""The embedded engine. A batch goes through every stage inside one transaction, so a crash leaves all or none."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from factmill.models.reports import StageStatus
+from factmill.processors.messages import pack, thread_key
+from factmill.processors.topics import ARRIVALS, Topic
+from factmill.streams.embedded.batch import Batch, end_of, read_checkpoint, read_from
+from factmill.streams.embedded.database import (
+    FILE_NAME,
+    connect,
+    open_database,
+    storage_errors,
+    topic_table,
+    transaction,
+)
+from factmill.streams.engine import Delivery, Positions, Reader, Run
+from factmill.streams.stage import Stage
+from factmill.streams.topology import Topology
+
+_POLL_INTERVAL = 0.02
+_POLL_RECORDS = 5000
+
+
+class EmbeddedEngine:
+    def __init__(self, folder: Path, topology: Topology) -> None:
+        self._path = folder / FILE_NAME
+        self._topology = topology
+        self._lock = threading.Lock()
+        with storage_errors(self._path):
+            self._db, self._manifest = open_database(self._path, topology)
+
+    @property
+    def instance(self) -> str:
+        return self._manifest.instance
+
+    def send(self, delivery: Delivery) -> list[bytes]:
+        with self._batch() as batch:
+            for topic, records in delivery.records.items():
+                batch.push(topic, records)
+            sent = len(batch.dead_letters)
+            batch.push(ARRIVALS, [(thread_key(key), pack(arrival)) for key, arrival in delivery.arrivals])
+        return batch.dead_letters[sent:]
+
+    def wait(self, timeout: float | None = None) -> None:
+        for stage in self._topology.stages:
+            while not stage.slow and self.advance(stage):
+                pass
+
+    def advance(self, stage: Stage) -> int:
+        """Run one batch of a stage that is behind its stored inputs, and return how many records that was.
+
+        The work is done on a snapshot, without the write lock, and dropped if another process did it meanwhile.
+        """
+        with storage_errors(self._path), closing(connect(self._path)) as db:
+            db.execute("BEGIN")
+            snapshot = Batch(db, self._topology)
+            if not (backlog := snapshot.backlog(stage)):
+                return 0
+            topic, records = backlog
+            step = snapshot.process(stage, topic, records) if stage.slow else None
+        with self._batch() as batch:
+            if batch.checkpoint(stage).offsets == snapshot.checkpoint(stage).offsets:
+                batch.checkpoint(stage).offsets[topic.name] = records[-1].offset + 1
+                batch.accept(stage, step or batch.process(stage, topic, records))
+        return len(records)
+
+    def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        query = f"SELECT key, value FROM {topic_table(topic)} WHERE key >= ? AND key < ? AND value NOT NULL ORDER BY 1"
+        with storage_errors(self._path), closing(connect(self._path)) as db:
+            # Keys are UTF-8, which has no byte 0xFF.
+            yield from db.execute(query, (prefix, prefix + b"\xff"))
+
+    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> Reader:
+        return _Reader(self._path, topics, positions or {})
+
+    def tombstone_life(self, topic: Topic) -> float:
+        return math.inf
+
+    def stages(self) -> list[StageStatus]:
+        statuses = []
+        with storage_errors(self._path), closing(connect(self._path)) as db:
+            db.execute("BEGIN")
+            for stage in self._topology.stages:
+                checkpoint, lag = read_checkpoint(db, stage), 0
+                for topic in stage.inputs:
+                    if topic.kept != "until read":
+                        query = f"SELECT count(*) FROM {topic_table(topic)} WHERE offset >= ?"
+                        lag += db.execute(query, (checkpoint.offsets.get(topic.name, 0),)).fetchone()[0]
+                statuses.append(StageStatus(name=stage.name, lag=lag, counts=checkpoint.counts))
+        return statuses
+
+    def workers(self) -> int | None:
+        return None
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _batch(self) -> Iterator[Batch]:
+        with self._lock, storage_errors(self._path), transaction(self._db):
+            batch = Batch(self._db, self._topology)
+            yield batch
+            batch.finish()
+
+
+class _Reader:
+    def __init__(self, path: Path, topics: Sequence[Topic], positions: Positions) -> None:
+        self._path = path
+        self._next = {topic: positions.get(topic.name, {}).get(0, 0) for topic in topics}
+        with storage_errors(path):
+            self._db = connect(path)
+
+    @property
+    def positions(self) -> Positions:
+        return {topic.name: {0: offset} for topic, offset in self._next.items()}
+
+    def ends(self) -> Positions:
+        with storage_errors(self._path):
+            return {topic.name: {0: end_of(self._db, topic)} for topic in self._next}
+
+    def poll(self, timeout: float) -> list[Run]:
+        deadline = time.monotonic() + timeout
+        while True:
+            with storage_errors(self._path):
+                runs = [
+                    Run(topic, 0, records)
+                    for topic, offset in self._next.items()
+                    if (records := read_from(self._db, topic, offset, _POLL_RECORDS))
+                ]
+            if runs or time.monotonic() >= deadline:
+                self._next |= {run.topic: run.records[-1].offset + 1 for run in runs}
+                return runs
+            time.sleep(_POLL_INTERVAL)
+
+    def close(self) -> None:
+        self._db.close()

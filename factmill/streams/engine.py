@@ -1,0 +1,110 @@
+"""What the application needs of an engine. One contract suite holds both engines to it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from factmill.models.reports import StageStatus
+from factmill.processors.messages import Arrival
+from factmill.processors.step import Outgoing, Record
+from factmill.processors.topics import Topic
+
+Positions = dict[str, dict[int, int]]
+"""The next offset to read, by topic name and partition."""
+
+
+class Checkpoint(msgspec.Struct):
+    """How far one partition of a stage has got. It is stored with every batch."""
+
+    offsets: dict[str, int] = {}
+    counts: dict[str, int] = {}
+
+    def add(self, counts: Mapping[str, int]) -> None:
+        for name, count in counts.items():
+            self.counts[name] = self.counts.get(name, 0) + count
+
+
+@dataclass
+class Delivery:
+    """What a client sends in one go."""
+
+    arrivals: list[tuple[bytes, Arrival]] = field(default_factory=list)
+    """Artifacts that have passed normalize's checks, under their keys."""
+    records: dict[Topic, list[Outgoing]] = field(default_factory=dict)
+
+    def add(self, topic: Topic, record: Outgoing) -> None:
+        self.records.setdefault(topic, []).append(record)
+
+
+class Run(NamedTuple):
+    """Committed records of one partition, in order."""
+
+    topic: Topic
+    partition: int
+    records: Sequence[Record]
+
+
+class Reader(Protocol):
+    """Follows kept topics. One thread at a time.
+
+    A transaction's records are not promised together, nor in any order between topics.
+    """
+
+    @property
+    def positions(self) -> Positions:
+        """A copy of how far `poll` has got, to resume from."""
+
+    def ends(self) -> Positions:
+        """Where the topics end now."""
+
+    def poll(self, timeout: float) -> list[Run]:
+        """Some of the next records. May be empty, and may move `positions` even then."""
+
+    def close(self) -> None: ...
+
+
+class Engine(Protocol):
+    """Safe to call from any thread. Raises StorageError when the disk or the broker fails."""
+
+    @property
+    def instance(self) -> str:
+        """Names this store's history. Positions saved under another name mean nothing here."""
+
+    def send(self, delivery: Delivery) -> list[bytes]:
+        """Return once the delivery is durable, with the dead letters that it is known to have caused."""
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Return once every stage but the slow ones has processed what was sent before the call."""
+
+    def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        """A compacted topic's live records whose keys have the prefix, sorted by key."""
+
+    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> Reader:
+        """From the given positions, or from the start where none is given."""
+
+    def tombstone_life(self, topic: Topic) -> float:
+        """Seconds for which a reader may be away from a compacted topic and still learn of every withdrawal."""
+
+    def stages(self) -> list[StageStatus]: ...
+
+    def workers(self) -> int | None:
+        """How many workers are running, or None if the engine needs none."""
+
+    def close(self) -> None: ...
+
+
+def has_reached(positions: Positions, ends: Positions) -> bool:
+    return all(
+        positions.get(topic, {}).get(partition, 0) >= end
+        for topic, partitions in ends.items()
+        for partition, end in partitions.items()
+    )
+
+
+def read_to_end(reader: Reader) -> Iterator[Run]:
+    """At least everything that was written before the call."""
+    ends = reader.ends()
+    while not has_reached(reader.positions, ends):
+        yield from reader.poll(0.05)

@@ -1,0 +1,82 @@
+"""Running the stages in one process, with queues in place of topics."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from factmill.processors.state import NoRows, Rows, State
+from factmill.processors.step import Outgoing, Record, Step
+from factmill.processors.topics import Topic
+from factmill.streams.stage import Stage
+from factmill.streams.topology import Topology
+
+
+class Flow:
+    """Pushes records through the stages until none is left. Subclasses say where state and kept topics live."""
+
+    def __init__(self, topology: Topology, now: int) -> None:
+        self.topology = topology
+        self.now = now
+        self._queues: dict[tuple[Stage, Topic], list[Record]] = {}
+
+    def rows(self, stage: Stage) -> Rows:
+        raise NotImplementedError
+
+    def save(self, stage: Stage, step: Step) -> None:
+        """Store a step's state changes."""
+        raise NotImplementedError
+
+    def append(self, topic: Topic, records: Sequence[Outgoing]) -> tuple[int, Callable[[Stage], bool]]:
+        """Add records to a topic. Returns the first one's offset, and a test of which stages take them now."""
+        raise NotImplementedError
+
+    def push(self, topic: Topic, records: Sequence[Outgoing]) -> None:
+        if not records:
+            return
+        first, takes = self.append(topic, records)
+        readers = [stage for stage in self.topology.stages if topic in stage.inputs and takes(stage)]
+        if readers:
+            now = self.now
+            batch = [Record(key, value, now, offset) for offset, (key, value) in enumerate(records, first)]
+            for stage in readers:
+                self._queues.setdefault((stage, topic), []).extend(batch)
+
+    def process(self, stage: Stage, topic: Topic, records: Sequence[Record]) -> Step:
+        step = Step(self.rows(stage), topic.name)
+        stage.run(topic, records, step, self.topology.rules.limits)
+        return step
+
+    def accept(self, stage: Stage, step: Step) -> None:
+        self.save(stage, step)
+        for topic, records in step.outputs.items():
+            self.push(topic, records)
+
+    def drain(self) -> None:
+        while self._queues:
+            for stage in self.topology.stages:
+                for topic in stage.inputs:
+                    queue = self._queues.pop((stage, topic), [])
+                    for start in range(0, len(queue), stage.batch_size):
+                        self.accept(stage, self.process(stage, topic, queue[start : start + stage.batch_size]))
+
+
+class MemoryFlow(Flow):
+    """Keeps everything in memory, for one request."""
+
+    def __init__(self, topology: Topology, now: int = 0) -> None:
+        super().__init__(topology, now)
+        self.written: defaultdict[Topic, list[Outgoing]] = defaultdict(list)
+        self._states = {stage: State(NoRows()) for stage in topology.stages}
+
+    def rows(self, stage: Stage) -> Rows:
+        return self._states[stage]
+
+    def save(self, stage: Stage, step: Step) -> None:
+        self._states[stage].changes.update(step.state.changes)
+
+    def append(self, topic: Topic, records: Sequence[Outgoing]) -> tuple[int, Callable[[Stage], bool]]:
+        first = len(self.written[topic])
+        self.written[topic] += records
+        return first, lambda stage: not stage.slow
+
+    def current(self, topic: Topic) -> list[bytes]:
+        return [value for value in dict(self.written[topic]).values() if value is not None]

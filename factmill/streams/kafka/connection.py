@@ -1,0 +1,154 @@
+"""Reaching the brokers: addresses, TLS and SASL, and what to say when that fails."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import create_conn
+
+from factmill.errors import FactmillError, StorageError, UsageError
+from factmill.settings import Settings
+from factmill.streams.kafka.aiokafka_hooks import abandon, tolerate_empty_markers
+
+BATCH_BYTES = 2**20
+FORBIDDEN = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+# aiokafka asserts on its own transaction state once a producer has been fenced.
+BROKER_FAILURES = (errors.KafkaError, TimeoutError, ConnectionError, ssl.SSLError, AssertionError)
+_FIRST_CONTACT_SECONDS = 5
+
+
+class Connection:
+    """Makes clients. They belong to the event loop that asks for them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.address = settings.broker or ""
+        self.timeout = settings.kafka.timeout
+        tolerate_empty_markers()
+
+    @cached_property
+    def security(self) -> dict[str, Any]:
+        kafka = self.settings.kafka
+        options: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
+        if kafka.tls or kafka.tls_ca or kafka.tls_certificate:
+            try:
+                context = ssl.create_default_context(cafile=kafka.tls_ca)
+                if kafka.tls_certificate:
+                    context.load_cert_chain(kafka.tls_certificate, kafka.tls_key, password="")
+            except OSError as error:
+                raise UsageError(f"bad setting kafka.tls_ca, tls_certificate or tls_key: {error}") from None
+            options = {"security_protocol": "SSL", "ssl_context": context}
+        if kafka.sasl_password is not None:
+            options |= {
+                "security_protocol": "SASL_" + options["security_protocol"],
+                "sasl_mechanism": kafka.sasl_mechanism,
+                "sasl_plain_username": kafka.sasl_username,
+                "sasl_plain_password": kafka.sasl_password.get_secret_value(),
+            }
+        return options
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {
+            "bootstrap_servers": self.address.split(","),
+            "client_id": "factmill",
+            "request_timeout_ms": int(self.timeout * 3000),
+            **self.security,
+        }
+
+    @property
+    def consumer_options(self) -> dict[str, Any]:
+        return {
+            **self.options,
+            "isolation_level": "read_committed",
+            "enable_auto_commit": False,
+            "auto_offset_reset": "earliest",
+            "max_partition_fetch_bytes": BATCH_BYTES,
+            # A partition that misses a fetch waits for the broker to give that fetch up.
+            "fetch_max_wait_ms": 100,
+        }
+
+    async def probe(self) -> None:
+        """Fail quickly, and with the cause, if no broker will talk to us. The clients would only say that none did."""
+        security, failures = self.security, []
+        for address in self.address.split(","):
+            host, _, port = address.rpartition(":")
+            try:
+                async with asyncio.timeout(min(self.timeout, _FIRST_CONTACT_SECONDS)):
+                    (await create_conn(host.strip("[]"), int(port), **security)).close()
+                return
+            except (errors.KafkaError, OSError, ValueError) as error:
+                failures.append(f"{address}: {_cause(error)}")
+        raise StorageError("cannot reach Kafka at " + "; ".join(failures))
+
+    @contextmanager
+    def plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FORBIDDEN as error:
+            raise FactmillError(f"Kafka at {self.address} denied access: {error}. See docs/kafka.md") from error
+        except BROKER_FAILURES as error:
+            raise StorageError(f"Kafka at {self.address} failed: {_cause(error)}") from error
+
+    async def admin(self) -> AIOKafkaAdminClient:
+        admin = AIOKafkaAdminClient(**self.options)
+        await admin.start()
+        return admin
+
+    async def producer(self, transactional_id: str | None = None) -> AIOKafkaProducer:
+        """Starting a transactional producer fences every earlier one with its id, and settles its transaction."""
+        producer = AIOKafkaProducer(
+            **self.options,
+            enable_idempotence=True,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=int(self.timeout * 1000),
+            max_batch_size=BATCH_BYTES,
+            retry_backoff_ms=20,
+        )
+        try:
+            async with asyncio.timeout(3 * self.timeout):
+                await producer.start()
+        except BaseException:
+            await abandon(producer)
+            raise
+        return producer
+
+    async def consumer(self, partitions: Sequence[TopicPartition], **options: Any) -> AIOKafkaConsumer:
+        consumer = AIOKafkaConsumer(**self.consumer_options | options)
+        try:
+            await consumer.start()
+        except BaseException:
+            await consumer.stop()
+            raise
+        consumer.assign(partitions)
+        return consumer
+
+    @asynccontextmanager
+    async def consuming(self, partitions: Sequence[TopicPartition]) -> AsyncIterator[AIOKafkaConsumer]:
+        consumer = await self.consumer(partitions)
+        try:
+            yield consumer
+        finally:
+            await consumer.stop()
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {getattr(error, 'verify_message', None) or error.reason}"
+    if isinstance(error, errors.KafkaConnectionError | ConnectionResetError):
+        return "the connection was closed; if that lasts, check the TLS and SASL settings"
+    return " ".join(str(error).split()) or type(error).__name__

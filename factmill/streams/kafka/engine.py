@@ -1,0 +1,241 @@
+"""The Kafka engine as a client sees it: produce, wait for the workers, and read what they wrote."""
+
+import asyncio
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import closing, suppress
+from typing import Any, TypeVar
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+
+from factmill.errors import FactmillError
+from factmill.models.reports import StageStatus
+from factmill.processors.topics import ARTIFACTS, Topic
+from factmill.settings import Settings
+from factmill.streams.engine import Checkpoint, Delivery, Positions, Reader, Run, read_to_end
+from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
+from factmill.streams.kafka.connection import Connection
+from factmill.streams.kafka.layout import Layout, prepare
+from factmill.streams.kafka.sending import Parcels, by_partition, send_all
+from factmill.streams.topology import Topology
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+_POLL_SECONDS = 0.025
+_GROUP_NOT_READY = (
+    errors.CoordinatorNotAvailableError,
+    errors.CoordinatorLoadInProgressError,
+    errors.NotCoordinatorError,
+)
+
+
+class KafkaEngine:
+    """The clients live on an event loop in a thread of its own, so that callers need none."""
+
+    def __init__(self, settings: Settings, topology: Topology) -> None:
+        self._connection = Connection(settings)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="factmill-kafka", daemon=True)
+        self._thread.start()
+        self._clients: list[Any] = []
+        self._producer: AIOKafkaProducer | None = None
+        self._sending = asyncio.Lock()
+        try:
+            self.run(self._connection.probe())
+            self._admin = self.run(self._connection.admin())
+            self._clients.append(self._admin.close)
+            self.layout = self.run(prepare(self._connection, self._admin, topology))
+            self._offsets = self.run(self._connection.consumer([]))
+            self._clients.append(self._offsets.stop)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def instance(self) -> str:
+        return self.layout.instance
+
+    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            with self._connection.plain_errors():
+                return future.result()
+        finally:
+            future.cancel()
+
+    def send(self, delivery: Delivery) -> list[bytes]:
+        self.layout.require_sound()
+        artifacts = [(key, arrival.version) for key, arrival in delivery.arrivals]
+        parcels: Parcels = {}
+        for topic, records in (delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}).items():
+            parcels |= by_partition(self.layout.name(topic), records, self.layout.partitions)
+        self.run(self._send(parcels))
+        return []
+
+    def wait(self, timeout: float | None = None) -> None:
+        try:
+            self.run(asyncio.wait_for(self._wait(), timeout))
+        except FactmillError as error:
+            if isinstance(error.__cause__, TimeoutError) and timeout is not None:
+                raise FactmillError(f"the input is stored, but was not processed within {timeout:g} s") from None
+            raise
+
+    def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        # With no name, SQLite makes a temporary file: the topic need not fit in memory to be sorted.
+        with closing(self.reader([topic])) as reader, closing(sqlite3.connect("", check_same_thread=False)) as db:
+            db.execute("CREATE TABLE latest (key BLOB UNIQUE, value BLOB)")
+            for run in read_to_end(reader):
+                wanted = [
+                    (record.key, record.value) for record in run.records if (record.key or b"").startswith(prefix)
+                ]
+                db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", wanted)
+            yield from db.execute("SELECT key, value FROM latest WHERE value NOT NULL ORDER BY key")
+
+    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> Reader:
+        return _Reader(self, self.layout, topics, positions or {})
+
+    def tombstone_life(self, topic: Topic) -> float:
+        return self.layout.tombstone_life(topic)
+
+    def stages(self) -> list[StageStatus]:
+        self.layout.require_sound()
+        return self.run(self._stages())
+
+    def workers(self) -> int | None:
+        return self.run(self._workers())
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    async def _close(self) -> None:
+        if self._producer:
+            await abandon(self._producer)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*(close() for close in self._clients), return_exceptions=True), 2)
+
+    async def _send(self, parcels: Parcels) -> None:
+        async with self._sending:
+            self._producer = producer = self._producer or await self._connection.producer()
+            try:
+                async with asyncio.timeout(3 * self._connection.timeout):
+                    await send_all(producer, parcels)
+            except BaseException:
+                self._producer = None
+                await abandon(producer)
+                raise
+
+    async def _wait(self) -> None:
+        """A stage's output is in the log before its offset is committed, so one pass downstream is enough."""
+        for stage in self.layout.topology.stages:
+            if stage.slow:
+                continue
+            await self._wait_for(await self._ends(list(stage.inputs)))
+            own = [topic for topic in stage.inputs if topic in stage.outputs]
+            done: dict[TopicPartition, int] = {}
+            while own and (ends := await self._ends(own)) != done:
+                await self._wait_for(done := ends)
+
+    async def _wait_for(self, ends: dict[TopicPartition, int]) -> None:
+        next_check = time.monotonic() + self._connection.timeout
+        while True:
+            committed = await self._committed(list(ends))
+            if all(committed[place][0] >= end for place, end in ends.items()):
+                return
+            if time.monotonic() > next_check:
+                next_check += 60
+                if not await self._workers():
+                    log.warning("the input is stored, and waits for a worker: start `factmill worker`")
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _ends(self, topics: Sequence[Topic]) -> dict[TopicPartition, int]:
+        return await log_ends(self._offsets, [place for topic in topics for place in self.layout.places(topic)])
+
+    async def _committed(self, places: list[TopicPartition]) -> dict[TopicPartition, tuple[int, str]]:
+        """Each place's offset, and the checkpoint that was committed with it."""
+        async with asyncio.timeout(3 * self._connection.timeout):
+            while True:
+                try:
+                    found = await self._admin.list_consumer_group_offsets(self.layout.group, partitions=places)
+                except (*_GROUP_NOT_READY, errors.NodeNotReadyError, errors.KafkaConnectionError):
+                    await asyncio.sleep(0.1)
+                else:
+                    committed = {place: (max(0, offset), metadata) for place, (offset, metadata) in found.items()}
+                    return dict.fromkeys(places, (0, "")) | committed
+
+    async def _stages(self) -> list[StageStatus]:
+        statuses = []
+        for stage in self.layout.topology.stages:
+            ends = await self._ends(list(stage.inputs))
+            committed = await self._committed(list(ends))
+            total = Checkpoint()
+            for counts in {place.partition: counts for place, (_, counts) in committed.items() if counts}.values():
+                total.add(msgspec.json.decode(counts))
+            lag = sum(max(0, end - committed[place][0]) for place, end in ends.items())
+            statuses.append(StageStatus(name=stage.name, lag=lag, counts=total.counts))
+        return statuses
+
+    async def _workers(self) -> int:
+        await self._committed(self.layout.places(ARTIFACTS))
+        [response] = await self._admin.describe_consumer_groups([self.layout.group])
+        return sum(len(group["members"]) for group in response.to_object()["groups"])
+
+
+class _Reader:
+    def __init__(self, engine: KafkaEngine, layout: Layout, topics: Sequence[Topic], positions: Positions) -> None:
+        self._run = engine.run
+        self._topics = {layout.name(topic): topic for topic in topics}
+        self._next = {
+            place: positions.get(topic.name, {}).get(place.partition, 0)
+            for topic in topics
+            for place in layout.places(topic)
+        }
+        self._consumer = self._run(self._start(layout.connection))
+        self._timeout = 3 * layout.connection.timeout
+        self._heard = time.monotonic()
+
+    @property
+    def positions(self) -> Positions:
+        return self._by_topic(self._next)
+
+    def ends(self) -> Positions:
+        return self._by_topic(self._run(log_ends(self._consumer, list(self._next))))
+
+    def poll(self, timeout: float) -> list[Run]:
+        runs = self._run(self._poll(timeout))
+        if runs:
+            self._heard = time.monotonic()
+        elif time.monotonic() - self._heard > self._timeout:
+            # Fetches are retried in silence, so a lost broker looks like an idle topic. This call raises.
+            self.ends()
+            self._heard = time.monotonic()
+        return runs
+
+    def close(self) -> None:
+        with suppress(RuntimeError):
+            self._run(self._consumer.stop())
+
+    async def _start(self, connection: Connection) -> AIOKafkaConsumer:
+        consumer = await connection.consumer(list(self._next))
+        for place, offset in self._next.items():
+            consumer.seek(place, offset)
+        return consumer
+
+    async def _poll(self, timeout: float) -> list[Run]:
+        fetched = await self._consumer.getmany(timeout_ms=int(timeout * 1000))
+        self._next = {place: position_of(self._consumer, place) or at for place, at in self._next.items()}
+        return [Run(self._topics[place.topic], place.partition, records) for place, records in fetched.items()]
+
+    def _by_topic(self, offsets: dict[TopicPartition, int]) -> Positions:
+        positions: Positions = {topic.name: {} for topic in self._topics.values()}
+        for place, offset in offsets.items():
+            positions[self._topics[place.topic].name][place.partition] = offset
+        return positions

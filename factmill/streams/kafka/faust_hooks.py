@@ -1,0 +1,176 @@
+"""Everything that overrides Faust's private parts. A test fails when the pinned version moves.
+
+Faust keeps the agents, the tables' stores, the group and its sticky, co-partitioned assignment. We change:
+
+- Events. An agent gets one event per fetch, not per record: Faust spends four tasks on each.
+- Commits. Faust acks an event whose agent raised, and picks the wrong transaction for a send. Lanes commit instead.
+- Recovery. Faust's hangs on a changelog that ends in a commit marker, logs and skips a failed write, and runs only
+  in a rebalance. Lanes restore their own tables, so a failed commit is cured without leaving the group.
+"""
+
+import asyncio
+import shutil
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+import aiokafka
+import faust
+import rocksdict
+from aiokafka import TopicPartition
+from faust.tables import TableManager
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+from faust.types.tuples import ConsumerMessage
+
+from factmill.streams.kafka.aiokafka_hooks import assignment_of, position_of
+from factmill.streams.kafka.inbox import Inbox
+from factmill.streams.kafka.lane import Fetch, Lane
+from factmill.streams.kafka.layout import Layout
+from factmill.streams.stage import Stage
+
+WRITTEN_FOR = "0.15.3"
+# Asking aiokafka for no partitions means all of them.
+_NOWHERE = TopicPartition("", -1)
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    """Owns the consumer, so that heartbeats go on while a batch is computed."""
+
+    _assignment: object = None
+    _starts: dict[TopicPartition, int]
+
+    def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
+        layout = self.app.layout
+        timeout = int(layout.connection.timeout * 1000)
+        return aiokafka.AIOKafkaConsumer(
+            **layout.connection.consumer_options,
+            group_id=layout.group,
+            partition_assignment_strategy=[self.app.assignor],
+            session_timeout_ms=timeout,
+            rebalance_timeout_ms=2 * timeout,
+            heartbeat_interval_ms=timeout // 20,
+        )
+
+    async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
+        for place, offset in offsets.items():
+            if place in self._consumer.assignment():
+                self._consumer.seek(place, offset)
+                self._known_starts()[place] = offset
+
+    async def fetch(self, wanted: list[TopicPartition], timeout: float) -> dict[TopicPartition, Fetch]:
+        # Unlike Faust's own fetch, this raises the coordinator's fatal errors, so the worker cannot live on deaf.
+        records = await self._consumer.getmany(_NOWHERE, *wanted, timeout_ms=int(timeout * 1000))
+        starts, fetches = self._known_starts(), {}
+        for place in wanted:
+            if place in starts and (end := position_of(self._consumer, place)) not in (None, starts[place]):
+                fetches[place] = Fetch(starts[place], end or 0, records.get(place, []))
+                starts[place] = end or 0
+        return fetches
+
+    def _known_starts(self) -> dict[TopicPartition, int]:
+        if self._assignment is not (assignment := assignment_of(self._consumer)) or assignment is None:
+            self._assignment, self._starts = assignment, {}
+        return self._starts
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
+        await self._in_thread(self._thread.rewind(offsets))
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
+        if not self.flow_active:
+            await self.wait(self.can_resume_flow)
+        lanes, inboxes = self.app.lanes, self.app.inboxes
+        wanted = [
+            place
+            for place, (stage, lane) in lanes.items()
+            if lane.is_open and (stage not in inboxes or inboxes[stage].has_room(place))
+        ]
+        # A fetch cannot be told that a lane has room again, so it returns early while any has none.
+        fetches = await self._in_thread(self._thread.fetch(wanted, 0.25 if len(wanted) == len(lanes) else 0.02))
+        if lanes is not self.app.lanes:
+            return
+        new: list[tuple[TP, Inbox]] = []
+        for place, fetch in fetches.items():
+            stage = lanes[place][0]
+            if stage not in inboxes or inboxes[stage].is_taken:
+                inboxes[stage] = Inbox(stage.batch_size)
+                new.append((TP(*place), inboxes[stage]))
+            inboxes[stage].add(place, fetch)
+        for tp, inbox in new:
+            if lanes is self.app.lanes:
+                generation = self.app.consumer_generation_id
+                yield tp, ConsumerMessage(*tp, 0, 0, 0, (), None, inbox, None, 0, 0, tp, generation_id=generation)
+
+    async def commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
+        return False
+
+    async def verify_all_partitions_active(self) -> None:
+        """Faust would report every partition as stalled, since it sees no commits."""
+
+    async def _in_thread(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class LaneTables(TableManager):
+    async def on_start(self) -> None:
+        self._tables_finalized.set()
+        self._tables_registered.set()
+
+    async def on_rebalance(self, assigned: set[TP], revoked: set[TP], newly: set[TP], generation_id: int = 0) -> None:
+        await self.app.on_lanes_assigned({tp.partition for tp in assigned})
+        self.app.flow_control.resume()
+        self.app.consumer.resume_flow()
+        await self.app._fetcher.maybe_start()
+        self.app.on_rebalance_end()
+
+
+class TableShelf:
+    """A Faust table's RocksDB store, a partition at a time."""
+
+    def __init__(self, table: faust.Table) -> None:
+        self._store = table.data
+
+    def open(self, partition: int) -> rocksdict.Rdict:
+        db: rocksdict.Rdict = self._store._db_for_partition(partition)
+        return db
+
+    def close(self, partition: int) -> None:
+        if (db := self._store._dbs.pop(partition, None)) is not None:
+            db.close()
+
+    def wipe(self, partition: int) -> None:
+        shutil.rmtree(self._store.partition_path(partition), ignore_errors=True)
+
+
+class Untouched(faust.Schema):
+    def loads_key(self, app: Any, message: Any, **options: Any) -> None:
+        return None
+
+    def loads_value(self, app: Any, message: Any, **options: Any) -> Any:
+        return message.value
+
+
+class BatchApp(faust.App):
+    """A Faust app whose events are inboxes. `lanes` and `inboxes` are replaced, together, on every rebalance."""
+
+    layout: Layout
+    lanes: dict[TopicPartition, tuple[Stage, Lane]]
+    inboxes: dict[Stage, Inbox]
+
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka_producer = False
+        enable_web = False
+
+    async def on_lanes_assigned(self, partitions: set[int]) -> None:
+        raise NotImplementedError
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)

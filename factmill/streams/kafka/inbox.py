@@ -1,0 +1,30 @@
+"""What has been fetched for a stage and not yet taken by its agent."""
+
+from aiokafka import TopicPartition
+
+from factmill.streams.kafka.lane import Fetch
+
+# Fetches are merged up to this size, so that the busier a stage is, the fewer transactions it pays for.
+_FULL_BYTES = 3 * 2**20
+
+
+class Inbox:
+    def __init__(self, batch_size: int) -> None:
+        self.fetches: dict[TopicPartition, Fetch] = {}
+        self.is_taken = False
+        self._batch_size = batch_size
+        self._bytes: dict[TopicPartition, int] = {}
+
+    def add(self, place: TopicPartition, fetch: Fetch) -> None:
+        size = sum([len(record.value or b"") for record in fetch.records])
+        held = self.fetches.get(place)
+        if held and held.end == fetch.start:
+            self.fetches[place] = Fetch(held.start, fetch.end, held.records + fetch.records)
+            self._bytes[place] += size
+        else:
+            # The lane has rewound since, so what was held is of no use to it.
+            self.fetches[place], self._bytes[place] = fetch, size
+
+    def has_room(self, place: TopicPartition) -> bool:
+        held = self.fetches.get(place)
+        return self.is_taken or not held or (self._bytes[place] < _FULL_BYTES and len(held.records) < self._batch_size)

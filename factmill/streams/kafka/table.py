@@ -1,0 +1,138 @@
+"""One partition of a stage's table: a local RocksDB copy of its changelog, never ahead of it."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+import msgspec
+import rocksdict
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from factmill.errors import StorageError
+from factmill.streams.kafka.aiokafka_hooks import log_ends, position_of
+
+log = logging.getLogger(__name__)
+
+_MARK = b"\x00mark"
+
+
+class Shelf(Protocol):
+    """Where a table's partitions are kept on disk."""
+
+    def open(self, partition: int) -> rocksdict.Rdict: ...
+
+    def close(self, partition: int) -> None: ...
+
+    def wipe(self, partition: int) -> None: ...
+
+
+class _Mark(msgspec.Struct):
+    """How much of the changelog the copy holds. Written with the rows, and never to the changelog."""
+
+    instance: str
+    offset: int
+    time: float
+    """Every tombstone that the copy still needs was written after this."""
+
+
+class Table:
+    def __init__(self, shelf: Shelf, changelog: TopicPartition, instance: str, tombstone_life: float) -> None:
+        self.changelog = changelog
+        self._shelf = shelf
+        self._tombstone_life = tombstone_life
+        self._mark = _Mark(instance, 0, 0)
+        self._db: rocksdict.Rdict
+        # The changelog is the write-ahead log. After a crash the copy is older, its mark with it.
+        self._unlogged = rocksdict.WriteOptions()
+        self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
+
+    def get(self, key: bytes, /) -> bytes | None:
+        try:
+            value: bytes | None = self._db.get(key)
+        except Exception as error:
+            raise self._failure(error) from error
+        return value
+
+    def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
+        try:
+            rows = self._db.iter()
+            rows.seek(start)
+            while rows.valid() and (key := rows.key()) < stop:
+                yield key, rows.value()
+                rows.next()
+            rows.status()
+        except Exception as error:
+            raise self._failure(error) from error
+
+    def write(self, changes: Iterable[tuple[bytes, bytes | None]], offset: int, as_of: float) -> None:
+        """Apply changes that the changelog has committed, up to `offset`."""
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        put, delete = batch.put, batch.delete
+        for key, value in changes:
+            if value is None:
+                delete(key)
+            else:
+                put(key, value)
+        self._mark = _Mark(self._mark.instance, max(offset, self._mark.offset), as_of)
+        put(_MARK, msgspec.json.encode(self._mark))
+        try:
+            self._db.write(batch, self._unlogged)
+        except Exception as error:
+            raise self._failure(error) from error
+
+    async def restore(self, consumer: AIOKafkaConsumer, patience: float) -> None:
+        """Catch up with the changelog. Its last writer must have been fenced, so that its end stands still."""
+        place, began = self.changelog, time.time()
+        end = (await log_ends(consumer, [place]))[place]
+        self._open(end)
+        start, as_of, moved = self._mark.offset, self._mark.time, time.monotonic()
+        consumer.seek(place, start)
+        # The changelog ends in a commit or abort marker, which only the position shows.
+        while self._mark.offset < end:
+            records = (await consumer.getmany(timeout_ms=20)).get(place, [])
+            position = position_of(consumer, place) or 0
+            if position > self._mark.offset:
+                self.write([(record.key, record.value) for record in records], position, as_of)
+                moved = time.monotonic()
+            elif time.monotonic() - moved > patience:
+                raise TimeoutError
+        self.write([], end, began)
+        if end - start > 1:
+            log.info("restored %s/%d from offset %d to %d in %.1f s", *place, start, end, time.time() - began)
+
+    def close(self) -> None:
+        if hasattr(self, "_db"):
+            del self._db
+            self._shelf.close(self.changelog.partition)
+
+    def _open(self, end: int) -> None:
+        partition, instance = self.changelog.partition, self._mark.instance
+        try:
+            self._db = self._shelf.open(partition)
+            row = self._db.get(_MARK)
+            mark = msgspec.json.decode(row, type=_Mark) if row else _Mark(instance, 0, time.time())
+            reason = self._unusable(mark, end)
+        except Exception as error:
+            reason = f"it cannot be read ({error})"
+        if reason:
+            log.warning("rebuilding the copy of %s/%d, because %s", *self.changelog, reason)
+            try:
+                self.close()
+                self._shelf.wipe(partition)
+                self._db = self._shelf.open(partition)
+            except Exception as error:
+                raise self._failure(error) from error
+            mark = _Mark(instance, 0, time.time())
+        self._mark = mark
+
+    def _unusable(self, mark: _Mark, end: int) -> str | None:
+        if mark.instance != self._mark.instance or mark.offset > end:
+            return "it is from another deployment"
+        # Half of the tombstones' life is left for the catching up itself.
+        if mark.offset + 1 < end and time.time() - mark.time > self._tombstone_life / 2:
+            return "it is so old that compaction may have removed deletions that it has not seen"
+        return None
+
+    def _failure(self, error: Exception) -> StorageError:
+        return StorageError(f"the local copy of {self.changelog.topic}/{self.changelog.partition} failed: {error}")

@@ -1,0 +1,151 @@
+"""`factmill worker`: a Faust agent and a table for each stage, and a lane for each partition that we are given."""
+
+import asyncio
+import gc
+import itertools
+import logging
+import signal
+from collections.abc import AsyncIterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import mode
+
+from factmill.errors import StorageError
+from factmill.settings import Settings
+from factmill.streams.kafka.aiokafka_hooks import tune_for_worker
+from factmill.streams.kafka.engine import KafkaEngine
+from factmill.streams.kafka.faust_hooks import BatchApp, LaneTables, TableShelf, Untouched
+from factmill.streams.kafka.inbox import Inbox
+from factmill.streams.kafka.lane import Lane
+from factmill.streams.kafka.layout import Layout, changelog
+from factmill.streams.stage import Stage
+from factmill.streams.topology import Topology
+
+log = logging.getLogger(__name__)
+
+# For each partition of each table. Faust's defaults come to over 2 GiB.
+_ROCKSDB = {
+    "block_cache_size": 4 * 2**20,
+    "write_buffer_size": 8 * 2**20,
+    "max_write_buffer_number": 2,
+    "bloom_filter_size": 10,
+    "max_open_files": 64,
+}
+
+
+class Worker(BatchApp):
+    def __init__(self, layout: Layout, folder: Path) -> None:
+        super().__init__(
+            layout.group,
+            loop=asyncio.get_running_loop(),
+            datadir=folder,
+            tabledir=folder / "tables",
+            store="rocksdb://",
+            TableManager=LaneTables,
+            agent_supervisor=mode.CrashingSupervisor,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            stream_wait_empty=False,
+            web_enabled=False,
+        )
+        self.layout, self.lanes, self.inboxes = layout, {}, {}
+        self.failure: BaseException | None = None
+        self.finished = asyncio.Event()
+        self._shelves = {stage: self._declare(stage) for stage in layout.topology.stages}
+        self._closing = asyncio.Lock()
+        self.on_partitions_revoked.connect(self._on_revoked, weak=False)
+
+    def fail(self, error: BaseException) -> None:
+        self.failure = self.failure or error
+        self.finished.set()
+
+    async def crash(self, reason: BaseException) -> None:
+        self.fail(reason)
+
+    async def on_lanes_assigned(self, partitions: set[int]) -> None:
+        await self.close_lanes()
+        if self.finished.is_set():
+            return
+        log.info("working on partitions %s of %d", sorted(partitions), self.layout.partitions)
+        self.lanes, self.inboxes = {}, {}
+        for (stage, shelf), partition in itertools.product(self._shelves.items(), sorted(partitions)):
+            lane = Lane(self.layout, stage, partition, shelf, self.consumer.rewind, self.fail)
+            self.lanes |= dict.fromkeys(lane.inputs, (stage, lane))
+
+    async def close_lanes(self) -> None:
+        async with self._closing:
+            lanes, self.lanes, self.inboxes = {lane for _, lane in self.lanes.values()}, {}, {}
+            await asyncio.gather(*(lane.close() for lane in lanes))
+
+    async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
+        await self.close_lanes()
+
+    def _declare(self, stage: Stage) -> TableShelf:
+        async def run_stage(inboxes: AsyncIterable[Inbox]) -> None:
+            async for inbox in inboxes:
+                inbox.is_taken = True
+                fetches, inbox.fetches = inbox.fetches, {}
+                work = [self.lanes[at][1].process(at, fetch) for at, fetch in fetches.items() if at in self.lanes]
+                try:
+                    await asyncio.gather(*work)
+                except Exception as error:
+                    self.fail(error)
+
+        name = self.layout.name
+        self.agent(self.topic(*map(name, stage.inputs), schema=Untouched(), acks=False), name=stage.name)(run_stage)
+        return TableShelf(
+            self.Table(stage.name, changelog_topic=self.topic(name(changelog(stage))), options=dict(_ROCKSDB))
+        )
+
+
+def run_worker(settings: Settings, topology: Topology) -> None:
+    """Work until SIGTERM or SIGINT, then finish the batches in hand and leave the group. Takes over the process."""
+    with closing(KafkaEngine(settings, topology)) as engine:
+        layout = engine.layout
+    layout.require_sound()
+    tune_for_worker()
+    # Batches are many small objects in no cycles, and each collection would walk all of Faust again.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
+    with _own_folder(settings.data / "workers") as folder, layout.connection.plain_errors():
+        asyncio.run(_work(layout, folder))
+
+
+async def _work(layout: Layout, folder: Path) -> None:
+    worker = Worker(layout, folder)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, worker.finished.set)
+    log.info("joining %s at %s, with tables in %s", layout.group, layout.connection.address, folder)
+    try:
+        await worker.start()
+        await worker.finished.wait()
+        await worker.close_lanes()
+    finally:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(worker.stop(), layout.connection.timeout)
+    if worker.failure:
+        raise worker.failure
+
+
+@contextmanager
+def _own_folder(parent: Path) -> Iterator[Path]:
+    """The first numbered folder that no worker holds. A paused worker keeps its RocksDB locks, so none is shared."""
+    for number in itertools.count():
+        folder = parent / str(number)
+        lock = filelock.FileLock(folder / "lock", timeout=0)
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            lock.acquire()
+        except filelock.Timeout:
+            continue
+        except OSError as error:
+            raise StorageError(f"{error.filename or folder}: {error.strerror}") from None
+        try:
+            yield folder.resolve()
+        finally:
+            lock.release()
+        return

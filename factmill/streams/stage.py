@@ -1,0 +1,76 @@
+"""A stage, and the one way in which any engine runs a batch through it."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from factmill.errors import StorageError
+from factmill.models.fields import DEFAULT_SCOPE, check_name
+from factmill.models.rules import Limits
+from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
+from factmill.processors.step import Outgoing, Processor, Record, Step
+from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
+
+log = logging.getLogger(__name__)
+
+Redo = Callable[[bytes, bytes], tuple[Topic, Outgoing]]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    name: str
+    inputs: Mapping[Topic, Processor]
+    """The inputs share the stage's state. Records with one key meet in one partition, whatever their topic."""
+    outputs: tuple[Topic, ...]
+    redo: Mapping[Topic, Redo] = field(default_factory=dict)
+    """What `replay` sends for a failed record of an input, where sending the record itself would be wrong."""
+    batch_size: int = 5000
+    slow: bool = False
+    """A slow stage runs in a thread, outside any transaction, and `wait` leaves it out. Its inputs must be kept."""
+
+    def run(self, topic: Topic, records: Sequence[Record], step: Step, limits: Limits) -> None:
+        """Process records into `step`. A record that makes the processor raise becomes a dead letter.
+
+        A failing batch is halved until the record stands alone, and what a failed attempt wrote is dropped.
+        Raises only when the machine is at fault.
+        """
+        attempt = Step(step.state if step.state.changes else step.state.stored, step.topic, step.partition)
+        try:
+            self.inputs[topic](records, attempt)
+            self._check(attempt, limits)
+        except (StorageError, MemoryError, OSError):
+            raise
+        except Exception as error:
+            if len(records) == 1:
+                self._give_up(topic, records[0], error, step, limits)
+                return
+        else:
+            step.absorb(attempt)
+            return
+        half = len(records) // 2
+        self.run(topic, records[:half], step, limits)
+        self.run(topic, records[half:], step, limits)
+
+    def _check(self, step: Step, limits: Limits) -> None:
+        """A record that the broker would refuse must fail here, or its batch would be retried for ever."""
+        for topic, records in step.outputs.items():
+            if topic not in self.outputs and topic is not DEAD_LETTERS:
+                raise ValueError(f"{topic.name} is not one of the stage's outputs")
+            if max([len(value) for _, value in records if value], default=0) > limits.record_size:
+                raise ValueError(f"a record for {topic.name} is over {limits.record_size:,} bytes")
+        if max(map(len, filter(None, step.state.changes.values())), default=0) > limits.record_size:
+            raise ValueError(f"a row of state is over {limits.record_size:,} bytes")
+
+    def _give_up(self, topic: Topic, record: Record, error: Exception, step: Step, limits: Limits) -> None:
+        origin = step.origin(record)
+        log.error("%s failed on the record at %s, which is now a dead letter", self.name, origin, exc_info=error)
+        key = (record.key or b"").decode(errors="replace")
+        try:
+            scope = DEFAULT_SCOPE if topic is ARTIFACTS else check_name(key.partition("/")[0])
+        except ValueError:
+            scope = DEFAULT_SCOPE
+        refusal = Refusal("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
+        # Base64 adds a third, and the letter has to fit its topic.
+        letter = dead_letter(refusal, origin, record.value or b"", scope, limits.record_size * 7 // 10)
+        step.emit(DEAD_LETTERS, *letter_record(letter.model_copy(update={"stage": self.name, "key": key[:8192]})))
+        step.counts["failed"] += 1
