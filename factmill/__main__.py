@@ -1,0 +1,3 @@
+from factmill.cli.main import main
+
+main()

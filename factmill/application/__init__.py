@@ -1,0 +1,1 @@
+"""The application object, and the jobs that it does over an engine."""

@@ -1,0 +1,165 @@
+"""`enrich`: the same processors, run once in memory and seen through a request-shaped view."""
+
+import io
+import json
+import time
+from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from factmill import __version__
+from factmill.errors import UsageError
+from factmill.models.fields import DEFAULT_SCOPE, EPOCH
+from factmill.models.records import MAX_DERIVED_FROM, Origin
+from factmill.models.rules import Rules
+from factmill.processors import topics
+from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
+from factmill.processors.messages import Arrival, Version, pack, thread_key
+from factmill.processors.normalize import Normalize
+from factmill.processors.relationships import Link
+from factmill.sources.objects import ArtifactLike, read_objects
+from factmill.sources.paths import read_json
+from factmill.sources.payload import Payload
+from factmill.streams.flow import MemoryFlow
+from factmill.streams.topology import build_topology
+
+AGENT_ID = "context_synthesizer"
+_NAME = "retrieval.artifacts"
+_NO_TIME = msgspec.json.decode(msgspec.json.encode(EPOCH))
+
+Json = dict[str, Any]
+Request = Mapping[str, Any] | Iterable[ArtifactLike] | str | bytes
+
+
+def enrich(request: Request, settings: Rules | None = None) -> Json:
+    """Turn artifacts into facts, knowledge and relationships in one shot, with no state, clock or LLM.
+
+    Takes `{"retrieval": {"artifacts": [...]}}`, a sequence of artifacts, or either as JSON or JSON Lines,
+    and leaves it unchanged. Refused artifacts are listed in `audit.dead_letters`. Raises UsageError if
+    there are none at all. Settings come only from the argument, never from the environment.
+    """
+    began = time.perf_counter()
+    rules = settings or Rules()
+    payloads = _payloads(request, rules)
+    if not payloads:
+        raise UsageError(f"{_NAME} is missing or empty: there is nothing to enrich")
+    flow = _run(payloads, rules)
+    facts, renamed = _facts(flow)
+    leaders: dict[tuple[str, str], list[str]] = {}
+    for fact in facts:
+        leaders.setdefault((fact["scope"], fact["source"]), []).append(fact["id"])
+    enrichment = {
+        "facts": facts,
+        "derived_knowledge": _knowledge(flow, leaders),
+        "relationships": _relationships(flow, leaders, renamed),
+    }
+    letters = [msgspec.json.decode(value or b"") for _, value in flow.written[topics.DEAD_LETTERS]]
+    audit = {
+        "agent_id": AGENT_ID,
+        "version": __version__,
+        "deterministic": True,
+        "safe_to_retry": True,
+        "llm_calls": 0,
+        "artifacts_in": len(payloads),
+        "artifacts_rejected": len(letters),
+        **{f"{name}_out": len(records) for name, records in enrichment.items()},
+        "dead_letters": letters,
+        "duration_ms": round((time.perf_counter() - began) * 1000, 3),
+    }
+    return {"enrichment": enrichment, "audit": audit}
+
+
+def _payloads(request: Request, rules: Rules) -> list[Payload]:
+    if isinstance(request, str | bytes):
+        data = request.encode(errors="backslashreplace") if isinstance(request, str) else request
+        # An envelope is one value that holds many artifacts, so the size limit is left to normalize.
+        found = read_json(io.BytesIO(data), _NAME, max(len(data), rules.limits.size) * 16)
+        payloads = [reading for reading in found if isinstance(reading, Payload)]
+        if len(payloads) != 1 or data.lstrip().startswith(b"["):
+            return payloads
+        try:
+            request = json.loads(payloads[0].data, strict=False)
+        except (ValueError, RecursionError):
+            return payloads
+        if not isinstance(request, dict) or ("id" in request and "retrieval" not in request):
+            return payloads
+    artifacts: Any = request
+    if isinstance(request, Mapping):
+        retrieval = request.get("retrieval")
+        artifacts = (retrieval.get("artifacts") if isinstance(retrieval, Mapping) else None) or []
+    if isinstance(artifacts, Mapping | str | bytes) or not isinstance(artifacts, Iterable):
+        raise UsageError(f"{_NAME} must be a list of artifacts")
+    return list(read_objects(artifacts, _NAME))
+
+
+def _run(payloads: list[Payload], rules: Rules) -> MemoryFlow:
+    order: dict[bytes, bytes] = {}
+
+    def first_occurrence(version: Version, confidence: float) -> bytes:
+        return order[version.key]
+
+    flow, admit, arrivals = MemoryFlow(build_topology(rules, first_occurrence)), Normalize(rules).admit, []
+    for data, file, line, refusal in payloads:
+        try:
+            if refusal:
+                raise refusal
+            for key, version in admit(data, DEFAULT_SCOPE):
+                order.setdefault(key, b"%012d" % len(order))
+                arrivals.append((thread_key(key), pack(Arrival(version, 0, (file, None, line)))))
+        except Refusal as why:
+            letter = dead_letter(why, Origin(file=file, line=line), data, DEFAULT_SCOPE, rules.limits.size)
+            flow.push(topics.DEAD_LETTERS, [letter_record(letter)])
+    flow.push(topics.ARRIVALS, arrivals)
+    flow.drain()
+    return flow
+
+
+def _facts(flow: MemoryFlow) -> tuple[list[Json], dict[str, str]]:
+    """The facts in order of first appearance under their request-shaped ids, and those ids by the stream's."""
+    order = {key: place for place, key in enumerate(dict(flow.written[topics.VERSIONS]))}
+    facts = _decode(flow, topics.FACTS)
+    facts.sort(key=lambda fact: order[f"{fact['scope']}/{fact['provenance']['ref']}".encode()])
+    renamed: dict[str, str] = {}
+    taken: set[str] = set()
+    for fact in facts:
+        name = f"fact-{fact['provenance']['artifact_id']}"
+        if name in taken:
+            stem = f"fact-{fact['source']}-{fact['provenance']['artifact_id']}"
+            name = next(free for n in count(1) if (free := stem if n == 1 else f"{stem}-{n}") not in taken)
+        taken.add(name)
+        renamed[fact["id"]], fact["id"] = name, name
+        if fact["timestamp"] == _NO_TIME:
+            fact["timestamp"] = None
+    return facts, renamed
+
+
+def _knowledge(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]]) -> list[Json]:
+    by_source = {(k["scope"], k["subject"]): k for k in _decode(flow, topics.KNOWLEDGE) if k["kind"] == "source"}
+    return [
+        by_source[source] | {"id": f"k{number}", "derived_from": fact_ids[:MAX_DERIVED_FROM]}
+        for number, (source, fact_ids) in enumerate(leaders.items())
+    ]
+
+
+def _relationships(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]) -> list[Json]:
+    order = {source: place for place, source in enumerate(leaders)}
+    related, others = [], []
+    for record in _decode(flow, topics.RELATIONSHIPS):
+        if record["type"] == "related_source":
+            scope = record["scope"]
+            ends = sorted([(scope, record["from"]), (scope, record["to"])], key=order.__getitem__)
+            link = Link(scope, "related_source", ends[0][1], ends[1][1])
+            record |= {"id": link.id, "from": link.start, "to": link.end}
+            record["evidence"]["fact_ids"] = [leaders[end][0] for end in ends]
+            related.append(([order[end] for end in ends], record))
+        else:
+            record["evidence"]["fact_ids"] = [renamed.get(fact, fact) for fact in record["evidence"]["fact_ids"]]
+            others.append(record)
+    return [record for _, record in sorted(related, key=lambda pair: pair[0])] + others
+
+
+def _decode(flow: MemoryFlow, topic: topics.Topic) -> list[Json]:
+    records: list[Json] = msgspec.json.decode(b"[%b]" % b",".join(flow.current(topic)))
+    return records

@@ -1,0 +1,77 @@
+"""Checking input and handing it to an engine in batches."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from factmill.models.records import DeadLetter, Origin
+from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
+from factmill.models.rules import Rules
+from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
+from factmill.processors.messages import Arrival
+from factmill.processors.normalize import Normalize
+from factmill.processors.topics import DEAD_LETTERS
+from factmill.sources.payload import Pause, Payload, Reading
+from factmill.streams.engine import Delivery, Engine
+
+_BATCH_RECORDS = 5000
+_BATCH_BYTES = 8 * 2**20
+_BATCH_SECONDS = 1.0
+
+
+class Intake:
+    """Runs normalize's checks in the client, so that a refusal names its file and line on either engine."""
+
+    def __init__(self, engine: Engine, rules: Rules, scope: str) -> None:
+        self._engine = engine
+        self._admit = Normalize(rules).admit
+        self._size_limit = rules.limits.size
+        self._scope = scope
+        self._read = self._rejected = 0
+        self._problems: list[Problem] = []
+
+    def report(self) -> IngestReport:
+        accepted = self._read - self._rejected
+        return IngestReport(read=self._read, accepted=accepted, rejected=self._rejected, problems=self._problems)
+
+    def take(self, readings: Iterable[Reading], on_batch: Callable[[IngestReport], None] | None = None) -> IngestReport:
+        """Return once everything is durable. If the source raises, what it had yielded is still delivered."""
+        batch: list[Payload] = []
+        size, due = 0, 0.0
+        try:
+            for reading in readings:
+                if not isinstance(reading, Pause):
+                    due = due if batch else time.monotonic() + _BATCH_SECONDS
+                    batch.append(reading)
+                    size += len(reading.data)
+                    if len(batch) < _BATCH_RECORDS and size < _BATCH_BYTES and time.monotonic() < due:
+                        continue
+                full, batch, size = batch, [], 0
+                self._deliver(full)
+                if on_batch:
+                    on_batch(self.report())
+        finally:
+            self._deliver(batch)
+        return self.report()
+
+    def _deliver(self, batch: list[Payload]) -> None:
+        if not batch:
+            return
+        delivery, now = Delivery(), time.time_ns() // 1_000_000
+        for data, file, line, refusal in batch:
+            try:
+                if refusal:
+                    raise refusal
+                for key, version in self._admit(data, self._scope):
+                    delivery.arrivals.append((key, Arrival(version, now, (file, None, line))))
+            except Refusal as why:
+                letter = dead_letter(why, Origin(file=file, line=line), data, self._scope, self._size_limit)
+                delivery.add(DEAD_LETTERS, letter_record(letter))
+                self._note(letter)
+        for later in self._engine.send(delivery):
+            self._note(DeadLetter.model_validate_json(later))
+        self._read += len(batch)
+
+    def _note(self, letter: DeadLetter) -> None:
+        self._rejected += 1
+        if len(self._problems) < MAX_PROBLEMS:
+            self._problems.append(Problem(reason=letter.reason, detail=letter.detail, origin=letter.origin))

@@ -1,0 +1,55 @@
+"""Commands that read results out."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from factmill.cli.options import AllScopes, Json, open_mill
+from factmill.cli.output import print_json, say
+
+
+def export(
+    kind: Annotated[
+        str,
+        typer.Argument(metavar="KIND", help="artifacts, facts, provenance, knowledge, relationships or dead-letters."),
+    ],
+    follow: Annotated[bool, typer.Option("--follow", help="Then stream changes, until interrupted.")] = False,
+    all_scopes: AllScopes = False,
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
+) -> None:
+    """Print the current records of a kind, as sorted JSON Lines."""
+    out = sys.stdout.buffer
+    with open_mill() as mill:
+        for line in mill.export(kind, all_scopes=all_scopes, follow=follow):
+            out.write(line + b"\n")
+            if follow:
+                out.flush()
+
+
+def status(as_json: Json = False) -> None:
+    """Show counts, lag and health, over all scopes."""
+    with open_mill() as mill:
+        found = mill.status()
+    if as_json:
+        print_json(found)
+        return
+    workers = "" if found.workers is None else f", workers: {found.workers}"
+    say(f"{found.engine} at {found.location}: {found.health}{workers}")
+    say(f"artifacts: {found.artifacts:,}   facts: {found.facts:,}   dead letters: {found.dead_letters:,}\n")
+    say(f"{'stage':<12}{'lag':>9}   so far")
+    for stage in found.stages:
+        counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in sorted(stage.counts.items()))
+        say(f"{stage.name:<12}{stage.lag:>9,}   {counts}".rstrip())
+
+
+def schema(
+    record: Annotated[str, typer.Argument(metavar="RECORD", help="Such as artifact, fact or dead-letter.")],
+) -> None:
+    """Print a record's JSON Schema."""
+    from factmill.errors import UsageError
+    from factmill.models.schemas import SCHEMAS, json_schema
+
+    if record not in SCHEMAS:
+        raise UsageError(f"there is no record {record!r}; choose from {', '.join(SCHEMAS)}")
+    print_json(json_schema(record))

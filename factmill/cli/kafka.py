@@ -1,0 +1,32 @@
+"""Commands for running on Kafka."""
+
+from factmill.cli.options import Json, load_settings
+from factmill.cli.output import log_to_stderr, print_json, say
+from factmill.errors import UsageError
+
+
+def worker() -> None:
+    """Run the stages on Kafka. Start as many as you like."""
+    settings = load_settings()
+    if not settings.broker:
+        raise UsageError("a worker needs Kafka: set FACTMILL_BROKER or --broker. Embedded, `ingest` runs the stages")
+    from factmill.streams.kafka.worker import run_worker
+    from factmill.streams.topology import build_topology
+
+    log_to_stderr(long_running=True)
+    run_worker(settings, build_topology(settings))
+
+
+def topics(as_json: Json = False) -> None:
+    """List the topics that factmill needs, for clusters where it may not create them."""
+    from factmill.streams.kafka.layout import wanted_topics
+    from factmill.streams.topology import build_topology
+
+    settings = load_settings()
+    wanted = wanted_topics(build_topology(settings), settings.kafka.partitions)
+    named = {settings.topic_prefix + topic.name: needs for topic, needs in wanted.items()}
+    if as_json:
+        print_json([{"topic": name, "partitions": count, "config": config} for name, (count, config) in named.items()])
+        return
+    for name, (count, config) in named.items():
+        say(f"--topic {name} --partitions {count} " + " ".join(f"--config {key}={config[key]}" for key in config))

@@ -1,0 +1,93 @@
+"""The flags that every command takes, before or after its name, and the settings that they make."""
+
+import functools
+import inspect
+import tomllib
+from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from factmill.errors import UsageError
+
+if TYPE_CHECKING:
+    from factmill.application.mill import Mill
+    from factmill.settings import Settings
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Wait = Annotated[bool, typer.Option("--wait", help="On Kafka, return only when the workers have processed it.")]
+AllScopes = Annotated[bool, typer.Option("--all-scopes", help="Every scope, not just the current one.")]
+
+_flags: ContextVar[dict[str, Any]] = ContextVar("flags")
+
+
+def _setting(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Settings", show_default=False)
+
+
+def _remember(
+    data: Annotated[Path | None, _setting(metavar="FOLDER", help="The data folder.")] = None,
+    broker: Annotated[str | None, _setting(metavar="HOST:PORT", help="Use Kafka at this address.")] = None,
+    scope: Annotated[str | None, _setting("--scope", metavar="NAME", help="The tenant to work in.")] = None,
+    config: Annotated[Path | None, _setting(metavar="FILE", help="The settings file.")] = None,
+    assignments: Annotated[
+        list[str] | None, _setting("--set", metavar="NAME=VALUE", help="Any setting, such as dedup.keep_case=true.")
+    ] = None,
+) -> None:
+    flags = _flags.get()
+    for assignment in assignments or []:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment}: write NAME=VALUE")
+        section, dot, entry = name.strip().partition(".")
+        if dot:
+            flags[section] = {**flags.get(section, {}), entry: _value(value)}
+        else:
+            flags[section] = _value(value)
+    named = {"data": data, "broker": broker, "scope": scope, "config": config}
+    flags |= {name: value for name, value in named.items() if value is not None}
+
+
+def _value(text: str) -> object:
+    """Lists and tables are written as in the settings file. Anything else is left for the setting to read."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"] if text.startswith(("[", "{")) else text
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def with_settings(command: Callable[..., None], *, first: bool = False) -> Callable[..., None]:
+    """Add the common flags to a command. `first` marks the group, which runs before any command."""
+    common = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(_remember).parameters.values()]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        if first:
+            _flags.set({})
+        _remember(**{parameter.name: arguments.pop(parameter.name) for parameter in common})
+        command(**arguments)
+
+    own = inspect.signature(command)
+    run.__signature__ = own.replace(parameters=[*own.parameters.values(), *common])  # type: ignore[attr-defined]
+    run.__annotations__ = command.__annotations__ | {p.name: p.annotation for p in common}
+    return run
+
+
+def load_settings(**overrides: Any) -> "Settings":
+    """The command's flags over the variables and the file. `overrides` go over all three, section by section."""
+    from factmill.settings import Settings
+
+    flags = _flags.get()
+    merged = {
+        name: {**flags.get(name, {}), **value} if isinstance(value, dict) else value
+        for name, value in overrides.items()
+    }
+    return Settings(**flags | merged)
+
+
+def open_mill(**overrides: Any) -> "Mill":
+    from factmill.application.mill import Mill
+
+    return Mill(load_settings(**overrides))

@@ -1,0 +1,63 @@
+"""Results go to standard output; progress, logs and problems to standard error."""
+
+import json
+import logging
+import re
+import sys
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from factmill.models.reports import IngestReport
+
+SOME_REFUSED = 3
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: object) -> str:
+    """Users' text, unable to steer a terminal."""
+    return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
+
+
+def say(text: object = "") -> None:
+    print(printable(text))
+
+
+def warn(text: object) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(document: object) -> None:
+    """A pydantic record, or plain JSON values."""
+    dump = getattr(document, "model_dump", None)
+    text = json.dumps(dump(mode="json") if dump else document, ensure_ascii=False, indent=2)
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def finish(report: "IngestReport", as_json: bool, summary: str) -> None:
+    """Print a report, and exit with the status that says whether anything was refused."""
+    for problem in report.problems:
+        warn(f"{problem.origin}: {problem.detail} [{problem.reason}]")
+    if report.rejected:
+        more = report.rejected - len(report.problems)
+        warn((f"... and {more:,} more. " if more > 0 else "") + "`factmill export dead-letters` has what was refused.")
+    if as_json:
+        print_json(report)
+    else:
+        say(summary)
+    if report.rejected:
+        raise typer.Exit(SOME_REFUSED)
+
+
+def log_to_stderr(long_running: bool = False) -> None:
+    layout = "%(asctime)s %(levelname)s %(message)s" if long_running else "%(message)s"
+    logging.basicConfig(format=layout, level=logging.WARNING, stream=sys.stderr, force=True)
+    logging.getLogger("factmill").setLevel(logging.INFO)
+    # Their retries are noise beside the one line that says what failed.
+    for library in ("aiokafka", "asyncio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -1,0 +1,1 @@
+"""Files, repositories and other systems, turned into artifacts."""

@@ -1,0 +1,80 @@
+"""A git repository's log, as one artifact for each commit."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from factmill.errors import FactmillError
+from factmill.processors.messages import to_json
+from factmill.sources.payload import Payload
+from factmill.sources.streams import CHUNK
+
+_FORMAT = "%H%n%P%n%at%n%aN%n%B"
+# Leaves out any user name or token.
+_REMOTE = re.compile(
+    r"(?:(?P<web>https?)://(?:[^/]*@)?(?P<site>[^/@]+)/"
+    r"|(?:(?:ssh|git)://(?:[^/]*@)?|[^/@]+@)(?P<host>[\w.-]+)(?::\d+/|[:/]))"
+    r"/?(?P<project>[^?#]+?)(?:\.git)?/?"
+)
+
+
+def is_repository(path: Path) -> bool:
+    return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
+
+
+def read_commits(path: Path) -> Iterator[Payload]:
+    """The history of the branch that is checked out."""
+    project, site = _project(path)
+    for entry in _log(path):
+        sha, parents, time, author, message = entry.decode(errors="replace").split("\n", 4)
+        commit = {
+            "id": sha,
+            "source": "git",
+            "type": "commit",
+            "content": {"message": message.strip() or "(no message)"},
+            "timestamp": int(time) if time.isdigit() else None,
+            "url": site and f"{site}/{project}/commit/{sha}",
+            "metadata": {"project": project, "author": author, "merge": " " in parents},
+        }
+        yield Payload(to_json(commit), f"{path}@{sha}".encode(errors="replace").decode())
+
+
+def _project(path: Path) -> tuple[str, str | None]:
+    """The project's name and its host's address, from the remote `origin` if there is one."""
+    with _git(path, "config", "--get", "remote.origin.url", stderr=subprocess.DEVNULL) as git:
+        remote = _REMOTE.fullmatch(git.communicate()[0].decode(errors="replace").strip())
+    if remote:
+        return remote["project"], f"{remote['web'] or 'https'}://{remote['site'] or remote['host']}"
+    return path.resolve().name.removesuffix(".git").encode(errors="replace").decode(), None
+
+
+def _log(path: Path) -> Iterator[bytes]:
+    arguments = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", f"--format={_FORMAT}", "--ignore-missing")
+    with tempfile.TemporaryFile() as complaints:
+        with _git(path, *arguments, "HEAD", "--", stderr=complaints.fileno()) as git:
+            assert git.stdout is not None
+            rest = b""
+            while chunk := git.stdout.read(CHUNK):
+                *entries, rest = (rest + chunk).split(b"\x00")
+                yield from entries
+        if git.returncode:
+            complaints.seek(0)
+            raise FactmillError(f"git cannot read {path}: {complaints.readline().decode(errors='replace').strip()}")
+
+
+def _git(path: Path, *arguments: str, stderr: int) -> subprocess.Popen[bytes]:
+    # Inside a git hook these would point at the hook's repository instead.
+    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+    try:
+        return subprocess.Popen(
+            ["git", "-C", path, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            env=environment,
+        )
+    except FileNotFoundError:
+        raise FactmillError(f"{path} is a git repository, but git is not installed") from None

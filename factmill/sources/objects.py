@@ -1,0 +1,49 @@
+"""Artifacts that a Python program hands over."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from typing import Any
+
+from factmill.errors import UsageError
+from factmill.models.artifact import Artifact
+from factmill.processors.dead_letters import Refusal
+from factmill.sources.payload import Payload
+
+ArtifactLike = Artifact | Mapping[str, Any] | str | bytes
+"""An artifact, its fields, or its JSON."""
+
+
+def read_objects(artifacts: Iterable[ArtifactLike], name: str = "<artifacts>") -> Iterator[Payload]:
+    """An item's line is its place in the sequence, from 1."""
+    if isinstance(artifacts, Artifact | Mapping | str | bytes):
+        raise UsageError(f"expected a sequence of artifacts, not one {type(artifacts).__name__}; put it in a list")
+    for line, item in enumerate(artifacts, 1):
+        try:
+            yield Payload(_as_json(item), name, line)
+        except (TypeError, ValueError) as error:
+            refusal = Refusal("invalid_artifact", f"cannot be written as JSON: {error}")
+            yield Payload(ascii(item).encode(), name, line, refusal)
+        except RecursionError:
+            yield Payload(b"", name, line, Refusal("too_deep", "is nested too deeply to be written as JSON"))
+
+
+def _as_json(item: object) -> bytes:
+    if isinstance(item, bytes):
+        return item
+    # A lone surrogate becomes its JSON escape.
+    return (item if isinstance(item, str) else _encode(item)).encode(errors="backslashreplace")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Artifact):
+        return value.model_dump(exclude_unset=True)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+# Unlike the faster encoders, this one does not turn NaN into null in silence.
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode

@@ -1,0 +1,22 @@
+"""What every source yields."""
+
+from typing import NamedTuple
+
+from factmill.processors.dead_letters import Refusal
+
+
+class Payload(NamedTuple):
+    """One input as JSON, not yet checked, and where it was found."""
+
+    data: bytes
+    file: str
+    line: int | None = None
+    refusal: Refusal | None = None
+    """Set when the source already knows that this cannot be an artifact."""
+
+
+class Pause:
+    """The source is about to wait for more, so what it has yielded so far should not."""
+
+
+Reading = Payload | Pause
