@@ -2,22 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test check lint format kafka kafka-stop lock docs
+.PHONY: demo test test-llm check bench lint format kafka kafka-stop lock docs
 
 demo: $(READY)  ## Show what factmill makes of a small sample
 	$(BIN)/factmill demo
 
 test: lint  ## Everything that CI runs; fetches and starts the servers that it needs
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not llm"
+
+test-llm: $(READY)  ## The answer tests against a real, small language model
+	$(BIN)/pytest -m llm
+
+bench: $(READY)  ## Every benchmark, or one with ONLY=name. Needs FACTMILL_TEST_DATA
+	@for name in $(or $(ONLY),$(basename $(notdir $(wildcard benchmarks/bench_*.py)))); do \
+		$(BIN)/python -m benchmarks.bench_$${name#bench_} || exit; done
 
 check: lint  ## The quick loop, without servers
-	$(BIN)/pytest -q -m "not services and not slow"
+	$(BIN)/pytest -q -m "not services and not slow and not llm"
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .

@@ -9,5 +9,9 @@ class UsageError(FactmillError, ValueError):
     """An argument or a setting is wrong."""
 
 
+class Unavailable(FactmillError):
+    """Something that a slow stage needs, such as its model, cannot be had now. Its batch is tried again later."""
+
+
 class StorageError(FactmillError):
     """The disk or the broker failed. The input is not at fault, so it is never dead-lettered."""

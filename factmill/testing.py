@@ -26,13 +26,16 @@ _PATIENCE = 120
 class Harness:
     """A Mill whose every call returns once it has been processed, and whose results are lists.
 
-    With no argument it is embedded in a temporary folder, and ignores the environment and `factmill.toml`;
-    keyword arguments are settings. Given a Mill, such as one on Kafka, it works in a scope of its own.
+    With no argument it is embedded in a temporary folder, has no embedder, and ignores the environment and
+    `factmill.toml`; keyword arguments are settings. Given a Mill, such as one on Kafka, it works
+    in a scope of its own.
     """
 
     def __init__(self, mill: Mill | None = None, /, **settings: Any) -> None:
         self._folder = None if mill else tempfile.TemporaryDirectory(prefix="factmill-")
-        self.mill = mill or Mill(Settings.alone(**{"data": self._folder and self._folder.name} | settings))
+        self.mill = mill or Mill(
+            Settings.alone(**{"data": self._folder and self._folder.name, "embedder": "none"} | settings)
+        )
         self.scope = f"test-{uuid.uuid4().hex[:12]}" if mill else self.mill.settings.scope
 
     def __enter__(self) -> Self:

@@ -100,7 +100,7 @@ def _run(payloads: list[Payload], rules: Rules) -> MemoryFlow:
     def first_occurrence(version: Version, confidence: float) -> bytes:
         return order[version.key]
 
-    flow, admit, arrivals = MemoryFlow(build_topology(rules, first_occurrence)), Normalize(rules).admit, []
+    flow, admit, arrivals = MemoryFlow(build_topology(rules, rank=first_occurrence)), Normalize(rules).admit, []
     for data, file, line, refusal in payloads:
         try:
             if refusal:

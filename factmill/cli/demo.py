@@ -16,7 +16,10 @@ def demo() -> None:
     from factmill.application.mill import Mill
     from factmill.settings import Settings
 
-    with tempfile.TemporaryDirectory(prefix="factmill-demo-") as folder, Mill(Settings.alone(data=folder)) as mill:
+    with (
+        tempfile.TemporaryDirectory(prefix="factmill-demo-") as folder,
+        Mill(Settings.alone(data=folder, embedder="none")) as mill,
+    ):
         say("Lantern, an invented web shop, had a bad week at checkout. Its tools tell the story in pieces.\n")
         report = mill.ingest(_sample("week.jsonl"))
         before = list(mill.facts())
@@ -55,3 +58,6 @@ def _show(fact: "Fact", label: str = "") -> None:
 
 def _sample(name: str) -> list[bytes]:
     return resources.files("factmill").joinpath("sample", name).read_bytes().splitlines()
+
+
+COMMANDS = (demo,)

@@ -28,3 +28,6 @@ def enrich(
     if letters := result["audit"]["dead_letters"]:
         warn(f"Refused {len(letters):,}, listed in audit.dead_letters. The first: {letters[0]['detail']}")
         raise typer.Exit(SOME_REFUSED)
+
+
+COMMANDS = (enrich,)

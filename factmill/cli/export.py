@@ -53,3 +53,6 @@ def schema(
     if record not in SCHEMAS:
         raise UsageError(f"there is no record {record!r}; choose from {', '.join(SCHEMAS)}")
     print_json(json_schema(record))
+
+
+COMMANDS = (export, status, schema)

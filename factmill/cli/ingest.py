@@ -53,3 +53,6 @@ def replay(
             mill.wait()
     done = f"{report.accepted:,} {'discarded' if discard else 'sent in again'}"
     finish(report, as_json, f"Found {counted(report.read, 'dead letter')}: {done}, {report.rejected:,} still refused.")
+
+
+COMMANDS = (ingest, delete, replay)

@@ -10,23 +10,28 @@ def worker() -> None:
     settings = load_settings()
     if not settings.broker:
         raise UsageError("a worker needs Kafka: set FACTMILL_BROKER or --broker. Embedded, `ingest` runs the stages")
+    from factmill.retrieval.embedders import load_embedders
     from factmill.streams.kafka.worker import run_worker
     from factmill.streams.topology import build_topology
 
     log_to_stderr(long_running=True)
-    run_worker(settings, build_topology(settings))
+    run_worker(settings, build_topology(settings, load_embedders(settings)))
 
 
 def topics(as_json: Json = False) -> None:
     """List the topics that factmill needs, for clusters where it may not create them."""
+    from factmill.retrieval.embedders import load_embedders
     from factmill.streams.kafka.layout import wanted_topics
     from factmill.streams.topology import build_topology
 
     settings = load_settings()
-    wanted = wanted_topics(build_topology(settings), settings.kafka.partitions)
+    wanted = wanted_topics(build_topology(settings, load_embedders(settings)), settings.kafka.partitions)
     named = {settings.topic_prefix + topic.name: needs for topic, needs in wanted.items()}
     if as_json:
         print_json([{"topic": name, "partitions": count, "config": config} for name, (count, config) in named.items()])
         return
     for name, (count, config) in named.items():
         say(f"--topic {name} --partitions {count} " + " ".join(f"--config {key}={config[key]}" for key in config))
+
+
+COMMANDS = (worker, topics)

@@ -7,23 +7,12 @@ from typing import Annotated
 import typer
 
 from factmill import __version__
-from factmill.cli import demo, enrich, export, ingest, kafka
+from factmill.cli import answers, demo, enrich, export, ingest, kafka, links, search
 from factmill.cli.options import with_settings
 from factmill.cli.output import log_to_stderr, say, warn
 from factmill.errors import FactmillError, UsageError
 
-COMMANDS = (
-    demo.demo,
-    ingest.ingest,
-    ingest.delete,
-    ingest.replay,
-    export.export,
-    export.status,
-    enrich.enrich,
-    kafka.worker,
-    kafka.topics,
-    export.schema,
-)
+_MODULES = (demo, ingest, search, answers, links, export, enrich, kafka)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -44,8 +33,9 @@ def _group(
 
 
 app.callback()(with_settings(_group, first=True))
-for _command in COMMANDS:
-    app.command()(with_settings(_command))
+for _module in _MODULES:
+    for _command in _module.COMMANDS:
+        app.command()(with_settings(_command))
 
 
 def main() -> None:

@@ -32,6 +32,12 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
 
 
+class Section(BaseModel):
+    """A group of settings. A misspelt name is an error, never ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
 def parse_time(value: object) -> datetime:
     """Read ISO 8601, or epoch seconds or milliseconds, as UTC. A time with no zone is UTC."""
     try:

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
-from factmill.models.fields import Source
+from factmill.models.fields import Section, Source
+from factmill.models.intake_rules import IntakeRules
+from factmill.models.link_rules import LinkRules
 
 _OTHER = "other"
 _CONFIDENCE = {
@@ -14,31 +16,14 @@ _CONFIDENCE = {
 }
 
 
-class Section(BaseModel):
-    """A group of settings. A misspelt name is an error, never ignored."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Limits(Section):
-    size: int = Field(4 * 2**20, ge=1024, le=32 * 2**20, description="The largest artifact, in bytes.")
-    depth: int = Field(64, ge=2, le=200, description="The deepest nesting in an artifact.")
-
-    @property
-    def record_size(self) -> int:
-        """The largest record that a stage may write. Quoting an artifact inside JSON can double it."""
-        return 2 * self.size + 2**19
-
-
 class Dedup(Section):
     compare: Literal["full", "headline"] = Field("full", description="`headline` ignores the body.")
     keep_case: bool = Field(False, description="Texts that differ in letter case are different facts.")
 
 
-class Rules(Section):
+class Rules(LinkRules, IntakeRules):
     """Everything that decides what the stages make of their input."""
 
-    limits: Limits = Limits()
     dedup: Dedup = Dedup()
     confidence: dict[Source, Annotated[float, Field(ge=0, le=1)]] = Field(
         _CONFIDENCE, description=f"Confidence by source, laid over the defaults. `{_OTHER}` is for the rest."
@@ -62,4 +47,5 @@ class Rules(Section):
             "dedup.keep_case": self.dedup.keep_case,
             "confidence": self.confidence,
             "related_sources": self.related_sources,
+            **self.link_shape(),
         }

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from factmill.models.rules import Limits
+from factmill.models.intake_rules import Limits
 from factmill.processors.dead_letters import Refusal
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

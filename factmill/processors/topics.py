@@ -1,4 +1,4 @@
-"""Every topic. On Kafka their names get a prefix; embedded, the kept ones are tables."""
+"""The public topics, and those of the first stages. Kafka prefixes their names; embedded, the kept ones are tables."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,10 +15,15 @@ class Topic:
 
 # Public, in JSON. docs/records.md gives their keys and values.
 ARTIFACTS = Topic("artifacts", "until read")
+QUESTIONS = Topic("questions", "by time")
+FEEDBACK = Topic("feedback", "by time", days=90)
+WATCHES = Topic("watches", "compacted")
+ANSWERS = Topic("answers", "by time")
 FACTS = Topic("facts", "compacted")
 PROVENANCE = Topic("provenance", "compacted")
 KNOWLEDGE = Topic("knowledge", "compacted")
 RELATIONSHIPS = Topic("relationships", "compacted")
+VECTORS = Topic("vectors", "compacted")
 CONTENT_UPDATES = Topic("content-updates", "by time")
 DEAD_LETTERS = Topic("dead-letters", "by time", days=90)
 
@@ -29,3 +34,6 @@ VERSIONS = Topic("versions", "compacted")
 SUPPORT = Topic("support", "until read")
 TALLIES = Topic("tallies", "until read")
 REPLAYED = Topic("replayed", "compacted")
+
+OUTSIDE_STAGES = (DEAD_LETTERS, REPLAYED, VECTORS, QUESTIONS, ANSWERS, WATCHES, FEEDBACK)
+"""Topics that exist whether or not a stage names them."""

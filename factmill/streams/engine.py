@@ -10,6 +10,7 @@ from factmill.models.reports import StageStatus
 from factmill.processors.messages import Arrival
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.topics import Topic
+from factmill.streams.stage import Stage
 
 Positions = dict[str, dict[int, int]]
 """The next offset to read, by topic name and partition."""
@@ -20,6 +21,12 @@ class Checkpoint(msgspec.Struct):
 
     offsets: dict[str, int] = {}
     counts: dict[str, int] = {}
+    edition: str = ""
+
+    @classmethod
+    def load(cls, stored: bytes | None, stage: Stage) -> "Checkpoint":
+        found = msgspec.json.decode(stored, type=cls) if stored else cls()
+        return found if found.edition == stage.edition else cls({}, found.counts, stage.edition)
 
     def add(self, counts: Mapping[str, int]) -> None:
         for name, count in counts.items():
@@ -77,6 +84,12 @@ class Engine(Protocol):
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once every stage but the slow ones has processed what was sent before the call."""
+
+    def advance(self, stage: Stage) -> int:
+        """Run one batch of a slow stage, and return its size. 0 if none is due, or if workers run the stages.
+
+        Raises Unavailable if the stage does.
+        """
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """A compacted topic's live records whose keys have the prefix, sorted by key."""

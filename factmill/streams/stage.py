@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from factmill.errors import StorageError
+from factmill.errors import StorageError, Unavailable
 from factmill.models.fields import DEFAULT_SCOPE, check_name
-from factmill.models.rules import Limits
+from factmill.models.intake_rules import Limits
 from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
 from factmill.processors.step import Outgoing, Processor, Record, Step
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
@@ -27,6 +27,8 @@ class Stage:
     batch_size: int = 5000
     slow: bool = False
     """A slow stage runs in a thread, outside any transaction, and `wait` leaves it out. Its inputs must be kept."""
+    edition: str = ""
+    """When this changes, the stage reads its inputs again from the start, and keeps its state. They must be kept."""
 
     def run(self, topic: Topic, records: Sequence[Record], step: Step, limits: Limits) -> None:
         """Process records into `step`. A record that makes the processor raise becomes a dead letter.
@@ -38,7 +40,7 @@ class Stage:
         try:
             self.inputs[topic](records, attempt)
             self._check(attempt, limits)
-        except (StorageError, MemoryError, OSError):
+        except (StorageError, Unavailable, MemoryError, OSError):
             raise
         except Exception as error:
             if len(records) == 1:

@@ -6,11 +6,13 @@ artifacts ─▶ normalize ─▶ track ─┬─▶ dedup ─┬─▶ facts, c
            dead-letters
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from factmill.models.rules import Rules
 from factmill.processors import topics as t
 from factmill.processors.dedup import dedup, recheck_support
+from factmill.processors.embed import Embed, Embedder
 from factmill.processors.normalize import Normalize
 from factmill.processors.synthesize import Synthesize
 from factmill.processors.track import Rank, Track, leader_order
@@ -23,15 +25,20 @@ class Topology:
     stages: tuple[Stage, ...]
     """Upstream first. A stage may feed itself, to spread a large fan-out over bounded steps."""
 
+    def __post_init__(self) -> None:
+        inputs = [topic for stage in self.stages for topic in stage.inputs]
+        assert len(inputs) == len(set(inputs)), "the workers are one consumer group, so a topic feeds one stage"
+
     @property
     def topics(self) -> list[t.Topic]:
         named = [topic for stage in self.stages for topic in (*stage.inputs, *stage.outputs)]
-        return list(dict.fromkeys([*named, t.DEAD_LETTERS, t.REPLAYED]))
+        return list(dict.fromkeys([*named, *t.OUTSIDE_STAGES]))
 
 
-def build_topology(rules: Rules, rank: Rank = leader_order) -> Topology:
+def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank = leader_order) -> Topology:
     track = Track(rules, rank)
-    stages = (
+    embed = Embed(embedders)
+    stages = [
         Stage(
             "normalize",
             inputs={t.ARTIFACTS: Normalize(rules)},
@@ -53,5 +60,16 @@ def build_topology(rules: Rules, rank: Rank = leader_order) -> Topology:
             inputs={t.TALLIES: Synthesize(rules)},
             outputs=(t.KNOWLEDGE, t.RELATIONSHIPS),
         ),
-    )
-    return Topology(rules, stages)
+    ]
+    if embedders:
+        stages.append(
+            Stage(
+                "embed",
+                inputs={t.FACTS: embed},
+                outputs=(t.VECTORS,),
+                batch_size=embed.batch_size,
+                slow=True,
+                edition=embed.edition,
+            )
+        )
+    return Topology(rules, tuple(stages))

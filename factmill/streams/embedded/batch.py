@@ -38,7 +38,7 @@ def read_from(db: sqlite3.Connection, topic: Topic, offset: int, limit: int) -> 
 
 def read_checkpoint(db: sqlite3.Connection, stage: Stage) -> Checkpoint:
     row = db.execute("SELECT body FROM checkpoints WHERE stage = ?", (stage.name,)).fetchone()
-    return msgspec.json.decode(row[0], type=Checkpoint) if row else Checkpoint()
+    return Checkpoint.load(row and row[0], stage)
 
 
 class _Table:

@@ -21,6 +21,7 @@ from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
 from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.layout import Layout, prepare
 from factmill.streams.kafka.sending import Parcels, by_partition, send_all
+from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
 log = logging.getLogger(__name__)
@@ -84,6 +85,9 @@ class KafkaEngine:
             if isinstance(error.__cause__, TimeoutError) and timeout is not None:
                 raise FactmillError(f"the input is stored, but was not processed within {timeout:g} s") from None
             raise
+
+    def advance(self, stage: Stage) -> int:
+        return 0
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         # With no name, SQLite makes a temporary file: the topic need not fit in memory to be sorted.

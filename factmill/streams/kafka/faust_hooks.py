@@ -9,6 +9,7 @@ Faust keeps the agents, the tables' stores, the group and its sticky, co-partiti
 """
 
 import asyncio
+import logging
 import shutil
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
@@ -36,6 +37,7 @@ _NOWHERE = TopicPartition("", -1)
 class _Thread(driver.AIOKafkaConsumerThread):
     """Owns the consumer, so that heartbeats go on while a batch is computed."""
 
+    logger = driver.logger
     _assignment: object = None
     _starts: dict[TopicPartition, int]
 
@@ -74,6 +76,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
+    logger = driver.logger
+
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
@@ -120,16 +124,18 @@ class _Transport(driver.Transport):
 
 
 class LaneTables(TableManager):
+    logger = driver.logger
+
     async def on_start(self) -> None:
         self._tables_finalized.set()
         self._tables_registered.set()
 
     async def on_rebalance(self, assigned: set[TP], revoked: set[TP], newly: set[TP], generation_id: int = 0) -> None:
-        await self.app.on_lanes_assigned({tp.partition for tp in assigned})
+        await self.app.on_lanes_assigned({TopicPartition(*tp) for tp in assigned})
         self.app.flow_control.resume()
         self.app.consumer.resume_flow()
         await self.app._fetcher.maybe_start()
-        self.app.on_rebalance_end()
+        self.app.rebalancing = False
 
 
 class TableShelf:
@@ -165,11 +171,13 @@ class BatchApp(faust.App):
     lanes: dict[TopicPartition, tuple[Stage, Lane]]
     inboxes: dict[Stage, Inbox]
 
+    logger = logging.getLogger("faust.app")
+
     class BootStrategy(faust.App.BootStrategy):
         enable_kafka_producer = False
         enable_web = False
 
-    async def on_lanes_assigned(self, partitions: set[int]) -> None:
+    async def on_lanes_assigned(self, assigned: set[TopicPartition]) -> None:
         raise NotImplementedError
 
     def _new_transport(self) -> _Transport:

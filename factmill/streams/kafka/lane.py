@@ -21,7 +21,7 @@ from typing import NamedTuple
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from factmill.errors import FactmillError
+from factmill.errors import FactmillError, Unavailable
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import Topic
 from factmill.streams.engine import Checkpoint
@@ -95,9 +95,10 @@ class Lane:
                 raise
             except BROKER_FAILURES as error:
                 log.warning("%s: a batch may not have been committed (%r); recovering", self.name, error)
-                self.is_open = False
-                if not self._is_closed:
-                    self._opening = asyncio.create_task(self._keep_opening(_RETRY_SECONDS))
+                self._open_again(_RETRY_SECONDS)
+            except Unavailable as error:
+                log.warning("%s: %s; trying again later", self.name, error)
+                self._open_again(self._layout.connection.timeout)
 
     async def close(self) -> None:
         """Finish the batch in hand, and let go."""
@@ -109,6 +110,11 @@ class Lane:
                 await asyncio.wait([self._opening], timeout=0.1)
             await self._drop_producer()
             self._table.close()
+
+    def _open_again(self, delay: float) -> None:
+        self.is_open = False
+        if not self._is_closed:
+            self._opening = asyncio.create_task(self._keep_opening(delay))
 
     async def _keep_opening(self, delay: float) -> None:
         while not self._is_closed:
@@ -131,7 +137,7 @@ class Lane:
         async with connection.consuming([self._table.changelog]) as consumer:
             await self._table.restore(consumer, patience=3 * connection.timeout)
             row = self._table.get(_CHECKPOINT)
-            self._checkpoint = msgspec.json.decode(row, type=Checkpoint) if row else Checkpoint()
+            self._checkpoint = Checkpoint.load(row, self._stage)
             positions = {place: self._checkpoint.offsets.get(topic.name, 0) for place, topic in self.inputs.items()}
             await self._check_inputs(consumer, positions)
         if row:
@@ -163,7 +169,7 @@ class Lane:
         return step
 
     async def _commit(self, step: Step, offsets: dict[str, int]) -> None:
-        checkpoint = Checkpoint(self._checkpoint.offsets | offsets, dict(self._checkpoint.counts))
+        checkpoint = Checkpoint(self._checkpoint.offsets | offsets, dict(self._checkpoint.counts), self._stage.edition)
         checkpoint.add(step.counts)
         step.state.put(_CHECKPOINT, msgspec.json.encode(checkpoint))
         changes = list(step.state.changes.items())

@@ -12,6 +12,7 @@ from typing import Any
 
 import filelock
 import mode
+from aiokafka import TopicPartition
 
 from factmill.errors import StorageError
 from factmill.settings import Settings
@@ -37,6 +38,8 @@ _ROCKSDB = {
 
 
 class Worker(BatchApp):
+    logger = BatchApp.logger
+
     def __init__(self, layout: Layout, folder: Path) -> None:
         super().__init__(
             layout.group,
@@ -66,15 +69,18 @@ class Worker(BatchApp):
     async def crash(self, reason: BaseException) -> None:
         self.fail(reason)
 
-    async def on_lanes_assigned(self, partitions: set[int]) -> None:
+    async def on_lanes_assigned(self, assigned: set[TopicPartition]) -> None:
         await self.close_lanes()
         if self.finished.is_set():
             return
-        log.info("working on partitions %s of %d", sorted(partitions), self.layout.partitions)
+        partitions = sorted({place.partition for place in assigned})
+        log.info("working on partitions %s of %d", partitions, self.layout.partitions)
         self.lanes, self.inboxes = {}, {}
-        for (stage, shelf), partition in itertools.product(self._shelves.items(), sorted(partitions)):
-            lane = Lane(self.layout, stage, partition, shelf, self.consumer.rewind, self.fail)
-            self.lanes |= dict.fromkeys(lane.inputs, (stage, lane))
+        for (stage, shelf), partition in itertools.product(self._shelves.items(), partitions):
+            # A stage that only some workers have, such as embed, is shared out among those.
+            if all(TopicPartition(self.layout.name(topic), partition) in assigned for topic in stage.inputs):
+                lane = Lane(self.layout, stage, partition, shelf, self.consumer.rewind, self.fail)
+                self.lanes |= dict.fromkeys(lane.inputs, (stage, lane))
 
     async def close_lanes(self) -> None:
         async with self._closing:

@@ -4,50 +4,25 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any
 
-from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
 
 from factmill.errors import UsageError
 from factmill.models.fields import DEFAULT_SCOPE, Scope, explain
-from factmill.models.rules import Rules, Section
+from factmill.models.rules import Rules
+from factmill.settings.answers import AnswerSettings
+from factmill.settings.cache import CacheSettings
+from factmill.settings.kafka import Kafka
+from factmill.settings.search import SearchSettings
+from factmill.settings.sources import SourceSettings
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 
 
-class Kafka(Section):
-    partitions: int = Field(
-        4, ge=1, le=4096, description="Partitions per topic, and so the most workers that can share the work."
-    )
-    replication: int | None = Field(
-        None, ge=1, description="Replicas per topic. Unset: three, or as many as there are brokers."
-    )
-    create_topics: bool = Field(True, description="If false, topics are only checked.")
-    timeout: float = Field(
-        10, ge=1, description="Seconds until a silent broker, a silent worker or an open transaction is given up."
-    )
-    tls: bool = Field(False, description="Connect with TLS. Implied by any of the TLS files.")
-    tls_ca: FilePath | None = Field(None, description="The certificates to trust, if not the system's.")
-    tls_certificate: FilePath | None = Field(None, description="A client certificate, in PEM.")
-    tls_key: FilePath | None = Field(None, description="Its private key, if that is in a file of its own.")
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        "PLAIN", description="Used when a user name is set."
-    )
-    sasl_username: str | None = Field(None, description="Sign in with SASL as this user.")
-    sasl_password: SecretStr | None = Field(None, description="That user's password.")
-
-    @model_validator(mode="after")
-    def _in_pairs(self) -> Self:
-        if (self.sasl_username is None) != (self.sasl_password is None):
-            raise ValueError("set both sasl_username and sasl_password, or neither")
-        if self.tls_key and not self.tls_certificate:
-            raise ValueError("tls_key needs tls_certificate")
-        return self
-
-
-class Settings(BaseSettings, Rules):
+class Settings(BaseSettings, CacheSettings, AnswerSettings, SearchSettings, SourceSettings, Rules):
     """Every setting. Raises UsageError, naming the setting, when one is wrong.
 
     A section's entry is a variable of its own: `dedup.keep_case` is `FACTMILL_DEDUP_KEEP_CASE`.

@@ -1,0 +1,57 @@
+"""The part of the application object that puts artifacts in."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from factmill.application.intake import Intake
+from factmill.application.store import Store
+from factmill.errors import UsageError
+from factmill.models.fields import split_ref
+from factmill.models.reports import IngestReport
+from factmill.sources.objects import ArtifactLike, read_objects
+from factmill.sources.paths import Paths
+from factmill.sources.payload import Reading
+
+Progress = Callable[[IngestReport, float | None], None]
+"""Gets the counts so far, and the share of the input that has been read if its size is known."""
+
+
+class Ingesting(Store):
+    def ingest(
+        self, artifacts: Iterable[ArtifactLike], *, scope: str | None = None, wait: bool = False
+    ) -> IngestReport:
+        """Return once the artifacts are durable. Embedded they are processed by then; on Kafka, with `wait`."""
+        return self._ingest(read_objects(artifacts), scope, wait)
+
+    def ingest_paths(
+        self, *paths: str | Path, scope: str | None = None, wait: bool = False, progress: Progress | None = None
+    ) -> IngestReport:
+        """As `ingest`, from files, folders, git repositories or `-` for standard input."""
+        source = Paths(paths, self.settings.limits.size)
+
+        def on_batch(report: IngestReport) -> None:
+            if progress:
+                progress(report, source.bytes_read / source.bytes_in_all if source.bytes_in_all else None)
+
+        return self._ingest(source, scope, wait, on_batch)
+
+    def delete(self, *refs: str, scope: str | None = None, wait: bool = False) -> IngestReport:
+        """Delete whichever version is current, and the comments with it. Ingesting that version again undoes it."""
+        try:
+            named = [split_ref(ref) for ref in refs]
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        deletions = [{"source": source, "id": artifact_id, "deleted": True} for source, artifact_id in named]
+        return self.ingest(deletions, scope=scope, wait=wait)
+
+    def _ingest(
+        self,
+        readings: Iterable[Reading],
+        scope: str | None,
+        wait: bool,
+        on_batch: Callable[[IngestReport], None] | None = None,
+    ) -> IngestReport:
+        report = Intake(self._engine, self.settings, self._scope(scope)).take(readings, on_batch)
+        if wait or not self.settings.broker:
+            self.wait()
+        return report

@@ -1,0 +1,3 @@
+"""Commands that answer questions."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands that follow links."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands that search and serve."""
+
+COMMANDS = ()

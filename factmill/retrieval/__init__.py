@@ -1,0 +1,1 @@
+"""Query analysis, indexes, fusion, ranking and assembly."""

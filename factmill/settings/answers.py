@@ -1,0 +1,7 @@
+"""Settings for answers and reports."""
+
+from factmill.models.fields import Section
+
+
+class AnswerSettings(Section):
+    pass

@@ -1,0 +1,83 @@
+"""Running factmill as its users do: as commands, and as workers on Kafka."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from functools import cached_property
+from pathlib import Path
+
+from factmill import Mill, Settings
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMAND = [sys.executable, "-m", "factmill"]
+KINDS = ("artifacts", "facts", "provenance", "knowledge", "relationships")
+
+
+def factmill(*arguments, stdin=b"", env=None, status=0):
+    """Run a command in the working folder, and check its exit status. Its output comes back as text."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], input=stdin, env=os.environ | (env or {}), capture_output=True, check=False
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def until(condition, seconds=120):
+    """Wait for a condition, and return its first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def exports(mill, kinds=KINDS):
+    return {kind: list(mill.export(kind, all_scopes=True)) for kind in kinds}
+
+
+class Deployment:
+    """A topic prefix on a broker, and the workers that have been started on it. Keywords are settings."""
+
+    def __init__(self, address, folder, **settings):
+        self.folder = folder
+        self.prefix = f"t{uuid.uuid4().hex[:8]}."
+        defaults = {"broker": address, "topic_prefix": self.prefix, "data": str(folder / "data"), "embedder": "none"}
+        self.settings = defaults | settings | {"kafka": {"partitions": 2} | settings.get("kafka", {})}
+        self.env = {
+            f"FACTMILL_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
+            for name, value in self.settings.items()
+        }
+        self.workers = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+            print(worker.log.read_text())
+        self.mill.close()
+
+    @cached_property
+    def mill(self):
+        return Mill(Settings.alone(**self.settings))
+
+    def start_worker(self, command=COMMAND, **variables):
+        log = self.folder / f"worker-{len(self.workers)}.log"
+        with log.open("wb") as out:
+            worker = subprocess.Popen(
+                [*command, "worker"], env=os.environ | self.env | variables, cwd=self.folder, stdout=out, stderr=out
+            )
+        worker.log = log
+        self.workers.append(worker)
+        return worker
