@@ -1,5 +1,6 @@
 """The `factmill` command. Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some input was refused."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -39,6 +40,8 @@ for _module in _MODULES:
 
 
 def main() -> None:
+    # A batch is many small objects in no cycles. At the default threshold, collecting them was a tenth of an ingest.
+    gc.set_threshold(100_000, 20, 100)
     try:
         try:
             app(prog_name="factmill")

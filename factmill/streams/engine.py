@@ -1,11 +1,13 @@
 """What the application needs of an engine. One contract suite holds both engines to it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import msgspec
 
+from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import Arrival
 from factmill.processors.step import Outgoing, Record
@@ -14,6 +16,9 @@ from factmill.streams.stage import Stage
 
 Positions = dict[str, dict[int, int]]
 """The next offset to read, by topic name and partition."""
+
+
+Compute = Callable[[Record, Origin], list[tuple[Topic, Outgoing]]]
 
 
 class Checkpoint(msgspec.Struct):
@@ -89,6 +94,13 @@ class Engine(Protocol):
         """Run one batch of a slow stage, and return its size. 0 if none is due, or if workers run the stages.
 
         Raises Unavailable if the stage does.
+        """
+
+    def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
+        """Until `stop` is set, commit what `compute` makes of each record of a kept topic, exactly once.
+
+        Callers with one name share the records. `compute` runs in the caller's thread, outside any transaction,
+        so it may be slow, and may run again for a record whose results were not committed. What it raises is raised.
         """
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:

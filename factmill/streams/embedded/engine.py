@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
 from factmill.processors.topics import ARRIVALS, Topic
@@ -19,7 +20,7 @@ from factmill.streams.embedded.database import (
     topic_table,
     transaction,
 )
-from factmill.streams.engine import Delivery, Positions, Reader, Run
+from factmill.streams.engine import Compute, Delivery, Positions, Reader, Run
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
@@ -69,6 +70,23 @@ class EmbeddedEngine:
                 batch.checkpoint(stage).offsets[topic.name] = records[-1].offset + 1
                 batch.accept(stage, step or batch.process(stage, topic, records))
         return len(records)
+
+    def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
+        # A stage with no inputs, for the sake of its checkpoint.
+        responder = Stage(name, {}, ())
+        with storage_errors(self._path), closing(connect(self._path)) as db:
+            while not stop.is_set():
+                offsets = read_checkpoint(db, responder).offsets
+                for record in read_from(db, source, offsets.get(source.name, 0), 1):
+                    outputs = compute(record, Origin(topic=source.name, partition=0, offset=record.offset))
+                    with self._batch() as batch:
+                        if batch.checkpoint(responder).offsets == offsets:
+                            batch.checkpoint(responder).offsets[source.name] = record.offset + 1
+                            for topic, output in outputs:
+                                batch.push(topic, [output])
+                    break
+                else:
+                    stop.wait(5 * _POLL_INTERVAL)
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         query = f"SELECT key, value FROM {topic_table(topic)} WHERE key >= ? AND key < ? AND value NOT NULL ORDER BY 1"

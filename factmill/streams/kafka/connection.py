@@ -78,6 +78,16 @@ class Connection:
             "fetch_max_wait_ms": 100,
         }
 
+    def member_options(self, group: str) -> dict[str, Any]:
+        timeout = int(self.timeout * 1000)
+        return {
+            **self.consumer_options,
+            "group_id": group,
+            "session_timeout_ms": timeout,
+            "rebalance_timeout_ms": 2 * timeout,
+            "heartbeat_interval_ms": timeout // 20,
+        }
+
     async def probe(self) -> None:
         """Fail quickly, and with the cause, if no broker will talk to us. The clients would only say that none did."""
         security, failures = self.security, []

@@ -12,14 +12,16 @@ from typing import Any, TypeVar
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
-from factmill.errors import FactmillError
+from factmill.errors import FactmillError, StorageError
+from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
-from factmill.streams.engine import Checkpoint, Delivery, Positions, Reader, Run, read_to_end
+from factmill.streams.engine import Checkpoint, Compute, Delivery, Positions, Reader, Run, read_to_end
 from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
 from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.layout import Layout, prepare
+from factmill.streams.kafka.responder import Responder
 from factmill.streams.kafka.sending import Parcels, by_partition, send_all
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
@@ -88,6 +90,21 @@ class KafkaEngine:
 
     def advance(self, stage: Stage) -> int:
         return 0
+
+    def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
+        while not stop.is_set():
+            responder = Responder(self.layout, name, source)
+            try:
+                while not stop.is_set():
+                    if request := self.run(responder.next(0.25)):
+                        topic, partition = request.place
+                        origin = Origin(topic=topic, partition=partition, offset=request.record.offset)
+                        self.run(responder.commit(request, compute(request.record, origin)))
+            except StorageError as error:
+                log.warning("%s: %s; recovering", name, error)
+                stop.wait(1)
+            finally:
+                self.run(responder.close())
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         # With no name, SQLite makes a temporary file: the topic need not fit in memory to be sorted.

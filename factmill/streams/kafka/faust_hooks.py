@@ -43,15 +43,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         layout = self.app.layout
-        timeout = int(layout.connection.timeout * 1000)
-        return aiokafka.AIOKafkaConsumer(
-            **layout.connection.consumer_options,
-            group_id=layout.group,
-            partition_assignment_strategy=[self.app.assignor],
-            session_timeout_ms=timeout,
-            rebalance_timeout_ms=2 * timeout,
-            heartbeat_interval_ms=timeout // 20,
-        )
+        options = layout.connection.member_options(layout.group)
+        return aiokafka.AIOKafkaConsumer(**options, partition_assignment_strategy=[self.app.assignor])
 
     async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
         for place, offset in offsets.items():

@@ -28,7 +28,7 @@ from factmill.streams.engine import Checkpoint
 from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends
 from factmill.streams.kafka.connection import BROKER_FAILURES, FORBIDDEN
 from factmill.streams.kafka.layout import Layout, changelog
-from factmill.streams.kafka.sending import Parcels, by_partition, send_all
+from factmill.streams.kafka.sending import Parcels, by_partition, transact
 from factmill.streams.kafka.table import Shelf, Table
 from factmill.streams.stage import Stage
 
@@ -176,24 +176,13 @@ class Lane:
         parcels: Parcels = {self._table.changelog: changes}
         for topic, records in step.outputs.items():
             parcels |= by_partition(self._layout.name(topic), records, self._layout.partitions)
-        began = time.time()
-        ends = await self._transact(parcels, checkpoint)
-        self._table.write(changes, ends[self._table.changelog], began)
-        self._checkpoint = checkpoint
-
-    async def _transact(self, parcels: Parcels, checkpoint: Checkpoint) -> dict[TopicPartition, int]:
-        producer = self._producer
-        assert producer is not None
         # `status` reads the counts from the offsets' metadata.
         counts = msgspec.json.encode(checkpoint.counts).decode()
-        offsets = {place: (checkpoint.offsets.get(topic.name, 0), counts) for place, topic in self.inputs.items()}
-        # aiokafka retries without end, and would commit even after a send had failed.
-        async with asyncio.timeout(self._layout.connection.timeout):
-            await producer.begin_transaction()
-            ends = await send_all(producer, parcels)
-            await producer.send_offsets_to_transaction(offsets, self._layout.group)
-            await producer.commit_transaction()
-        return ends
+        places = {place: (checkpoint.offsets.get(topic.name, 0), counts) for place, topic in self.inputs.items()}
+        began = time.time()
+        ends = await transact(self._producer, parcels, places, self._layout.group, self._layout.connection.timeout)
+        self._table.write(changes, ends[self._table.changelog], began)
+        self._checkpoint = checkpoint
 
     async def _drop_producer(self) -> None:
         producer, self._producer = self._producer, None

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from zlib import crc32
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -28,6 +28,23 @@ async def send_all(producer: AIOKafkaProducer, parcels: Parcels) -> dict[TopicPa
     finally:
         for send in sends:
             send.cancel()
+
+
+async def transact(
+    producer: AIOKafkaProducer,
+    parcels: Parcels,
+    offsets: Mapping[TopicPartition, tuple[int, str]],
+    group: str,
+    timeout: float,
+) -> dict[TopicPartition, int]:
+    """Commit records and a group's offsets together. After an error nobody knows if it did, until it is fenced."""
+    # aiokafka retries without end, and would commit even after a send had failed.
+    async with asyncio.timeout(timeout):
+        await producer.begin_transaction()
+        ends = await send_all(producer, parcels)
+        await producer.send_offsets_to_transaction(offsets, group)
+        await producer.commit_transaction()
+    return ends
 
 
 async def _send(producer: AIOKafkaProducer, place: TopicPartition, records: Sequence[Outgoing]) -> int:

@@ -1,7 +1,6 @@
 """`factmill worker`: a Faust agent and a table for each stage, and a lane for each partition that we are given."""
 
 import asyncio
-import gc
 import itertools
 import logging
 import signal
@@ -114,9 +113,6 @@ def run_worker(settings: Settings, topology: Topology) -> None:
         layout = engine.layout
     layout.require_sound()
     tune_for_worker()
-    # Batches are many small objects in no cycles, and each collection would walk all of Faust again.
-    gc.freeze()
-    gc.set_threshold(100_000, 20, 100)
     with _own_folder(settings.data / "workers") as folder, layout.connection.plain_errors():
         asyncio.run(_work(layout, folder))
 
