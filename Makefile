@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test test-llm check bench lint format kafka kafka-stop lock docs
+.PHONY: demo test test-llm check chaos bench lint format kafka kafka-stop lock docs
 
 demo: $(READY)  ## Show what factmill makes of a small sample
 	$(BIN)/factmill demo
@@ -12,6 +12,9 @@ test: lint  ## Everything that CI runs; fetches and starts the servers that it n
 
 test-llm: $(READY)  ## The answer tests against a real, small language model
 	$(BIN)/pytest -m llm
+
+chaos: $(READY)  ## The long form of the fault tests. SEED=n picks another run
+	FACTMILL_TEST_CHAOS=$(or $(SEED),1) $(BIN)/pytest tests/faults --timeout=1800
 
 bench: $(READY)  ## Every benchmark, or one with ONLY=name. Needs FACTMILL_TEST_DATA
 	@for name in $(or $(ONLY),$(basename $(notdir $(wildcard benchmarks/bench_*.py)))); do \

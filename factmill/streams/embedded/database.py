@@ -67,11 +67,13 @@ def open_database(path: Path, topology: Topology) -> tuple[sqlite3.Connection, M
     db = connect(path)
     try:
         migrations_from(_stored_format(db) or FORMAT, MIGRATIONS, str(path.parent))
+        # Rows are about a kilobyte. Smaller pages cost system calls; larger ones, rewriting a big index.
+        db.execute("PRAGMA page_size = 8192")
         _patiently(db, "PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA cache_size = -262144")
         # A checkpoint writes each page once, however many batches have touched it since the last.
-        db.execute("PRAGMA wal_autocheckpoint = 50000")
+        db.execute("PRAGMA wal_autocheckpoint = 25000")
         db.execute("PRAGMA journal_size_limit = 268435456")
         tables = _tables(topology)
         present = {f'"{name}"' for (name,) in db.execute("SELECT name FROM sqlite_master")}

@@ -64,6 +64,9 @@ async def abandon(producer: AIOKafkaProducer) -> None:
         task.cancel()
     await asyncio.gather(*owned, return_exceptions=True)
     await producer.client.close()
+    # Nobody waits for a fenced producer's transaction, and asyncio would report its error as forgotten.
+    if (ending := producer._txn_manager.wait_for_transaction_end()) and ending.done():
+        ending.exception()
 
 
 def _works_for(task: asyncio.Task[Any], owner: object) -> bool:

@@ -30,6 +30,8 @@ from factmill.streams.kafka.layout import Layout
 from factmill.streams.stage import Stage
 
 WRITTEN_FOR = "0.15.3"
+# A service logs its every step under its class's module, unless it is given a logger.
+_FAUST_LOG = logging.getLogger("faust.factmill")
 # Asking aiokafka for no partitions means all of them.
 _NOWHERE = TopicPartition("", -1)
 
@@ -37,7 +39,7 @@ _NOWHERE = TopicPartition("", -1)
 class _Thread(driver.AIOKafkaConsumerThread):
     """Owns the consumer, so that heartbeats go on while a batch is computed."""
 
-    logger = driver.logger
+    logger = _FAUST_LOG
     _assignment: object = None
     _starts: dict[TopicPartition, int]
 
@@ -69,7 +71,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 
 class _Consumer(driver.Consumer):
-    logger = driver.logger
+    logger = _FAUST_LOG
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -117,7 +119,7 @@ class _Transport(driver.Transport):
 
 
 class LaneTables(TableManager):
-    logger = driver.logger
+    logger = _FAUST_LOG
 
     async def on_start(self) -> None:
         self._tables_finalized.set()
@@ -164,7 +166,7 @@ class BatchApp(faust.App):
     lanes: dict[TopicPartition, tuple[Stage, Lane]]
     inboxes: dict[Stage, Inbox]
 
-    logger = logging.getLogger("faust.app")
+    logger = _FAUST_LOG
 
     class BootStrategy(faust.App.BootStrategy):
         enable_kafka_producer = False

@@ -104,7 +104,10 @@ class Table:
     def close(self) -> None:
         if hasattr(self, "_db"):
             del self._db
-            self._shelf.close(self.changelog.partition)
+            try:
+                self._shelf.close(self.changelog.partition)
+            except Exception as error:
+                log.warning("%s; the next owner restores it", self._failure(error))
 
     def _open(self, end: int) -> None:
         partition, instance = self.changelog.partition, self._mark.instance

@@ -13,7 +13,7 @@ import filelock
 import mode
 from aiokafka import TopicPartition
 
-from factmill.errors import StorageError
+from factmill.errors import FactmillError, StorageError
 from factmill.settings import Settings
 from factmill.streams.kafka.aiokafka_hooks import tune_for_worker
 from factmill.streams.kafka.engine import KafkaEngine
@@ -70,6 +70,10 @@ class Worker(BatchApp):
 
     async def on_lanes_assigned(self, assigned: set[TopicPartition]) -> None:
         await self.close_lanes()
+        if grown := [place.topic for place in assigned if place.partition >= self.layout.partitions]:
+            self.fail(
+                FactmillError(f"the topic {grown[0]} has been given more partitions, which its state cannot follow")
+            )
         if self.finished.is_set():
             return
         partitions = sorted({place.partition for place in assigned})

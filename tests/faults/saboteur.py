@@ -1,0 +1,120 @@
+"""factmill, with a fault planted in it: `python saboteur.py <fault as JSON> <command> ...`."""
+
+import json
+import os
+import signal
+import sys
+from itertools import count
+
+COMMIT_STEPS = ("begun", "partly sent", "sent", "offsets sent", "committed", "stored")
+
+
+def command(**fault):
+    return [sys.executable, __file__, json.dumps(fault)]
+
+
+def _after(owner, name, applies, strike):
+    original = getattr(owner, name)
+
+    async def followed(*arguments, **options):
+        result = await original(*arguments, **options)
+        if applies(*arguments):
+            strike()
+        return result
+
+    setattr(owner, name, followed)
+
+
+def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
+    """Send ourselves a signal just after a step of one of the stage's commits."""
+    from aiokafka import AIOKafkaProducer
+
+    from factmill.streams.kafka import lane, sending
+
+    calls = count(1)
+
+    def strike():
+        if next(calls) == nth:
+            os.kill(os.getpid(), getattr(signal, how))
+
+    def is_its_producer(producer, *_):
+        return f"-{stage}-" in (producer._txn_manager.transactional_id or "")
+
+    if step == "stored":
+        _after(lane.Lane, "_commit", lambda own, *_: own.name.startswith(stage), strike)
+        return
+    owner, name = {
+        "begun": (AIOKafkaProducer, "begin_transaction"),
+        "partly sent": (sending, "_send"),
+        "sent": (sending, "send_all"),
+        "offsets sent": (AIOKafkaProducer, "send_offsets_to_transaction"),
+        "committed": (AIOKafkaProducer, "commit_transaction"),
+    }[step]
+    _after(owner, name, is_its_producer, strike)
+
+
+def torn_commit(first):
+    """Break the guarantee: commit only dedup's "state", or only its "outputs", and die before the other."""
+    from factmill.streams.kafka import lane
+
+    whole = lane.transact
+
+    async def torn(producer, parcels, offsets, group, timeout):
+        if not any(place.topic.endswith(".facts") for place in parcels):
+            return await whole(producer, parcels, offsets, group, timeout)
+        half = {at: records for at, records in parcels.items() if at.topic.endswith("changelog") == (first == "state")}
+        await whole(producer, half, offsets, group, timeout)
+        return os.kill(os.getpid(), signal.SIGKILL)
+
+    lane.transact = torn
+
+
+def poison(word):
+    """A bug in dedup, which strikes after it has made changes of its own."""
+    from factmill.processors import dedup
+
+    apply = dedup._apply
+
+    def buggy(support, *rest):
+        changed = apply(support, *rest)
+        if word in support.ref:
+            raise ZeroDivisionError("a bug")
+        return changed
+
+    dedup._apply = buggy
+
+
+def failing_disk():
+    from factmill.streams.kafka import table
+
+    get = table.Table.get
+
+    def failing(self, key):
+        if not key.startswith(b"\x00"):
+            self._db.close()
+        return get(self, key)
+
+    table.Table.get = failing
+
+
+def killed_ingest(nth):
+    """Die with a batch's writes made, some of them spilled to the file, and not yet committed."""
+    from factmill.streams.embedded.batch import Batch
+
+    save, calls = Batch.save, count(1)
+
+    def fatal(self, *arguments):
+        self._db.execute("PRAGMA cache_size = 10")
+        save(self, *arguments)
+        if next(calls) == nth:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Batch.save = fatal
+
+
+if __name__ == "__main__":
+    from factmill.cli.main import main
+
+    for fault, details in json.loads(sys.argv.pop(1)).items():
+        globals()[fault](**details)
+    main()
