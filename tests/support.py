@@ -62,11 +62,18 @@ class Deployment:
         return self
 
     def __exit__(self, *exception):
+        self.close()
+        self.print_logs()
+
+    def close(self):
         for worker in self.workers:
             worker.kill()
             worker.wait()
-            print(worker.log.read_text())
         self.mill.close()
+
+    def print_logs(self):
+        for worker in self.workers:
+            print(worker.log.read_text())
 
     @cached_property
     def mill(self):

@@ -1,0 +1,34 @@
+"""factmill works when it is installed outside the checkout."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def run(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", ["wheel", "git URL"])
+def test_demo_and_ingest_work_after_installing(origin):
+    if origin == "wheel":
+        run(UV, "build", "--wheel", "--out-dir", "dist", ROOT)
+    package = next(Path("dist").glob("*.whl")) if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    run(UV, "venv", "--python", sys.executable, "env")
+    run(UV, "pip", "install", "--python", "env/bin/python", "--constraint", ROOT / "requirements.txt", package)
+    identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.com"]
+    run("git", "init", "shop")
+    run("git", "-C", "shop", *identity, "commit", "--allow-empty", "--message", "Raise the pool size")
+
+    assert "Gateway uses mTLS" in run("env/bin/factmill", "demo")
+
+    run("env/bin/factmill", "ingest", "shop")
+    assert json.loads(run("env/bin/factmill", "export", "facts"))["content"] == "Raise the pool size"

@@ -1,0 +1,42 @@
+"""A real project's twelve years of issues, comments and commits, through both engines."""
+
+import hashlib
+import json
+from contextlib import closing
+
+import pytest
+
+from factmill import Mill, Settings
+from factmill.processors import topics
+from tests.support import KINDS, Deployment, factmill
+
+WITHOUT_LINKS = {"links": {"enabled": False}, "embedder": "none"}
+OUTPUTS = [topics.FACTS, topics.PROVENANCE, topics.KNOWLEDGE, topics.RELATIONSHIPS, topics.CONTENT_UPDATES]
+
+
+def ingest_twice(mill, files, env):
+    """The digests of the exports, after checking that the second ingest emits nothing."""
+
+    def ingest():
+        report = json.loads(factmill("ingest", *files, "--wait", "--json", env=env).stdout)
+        assert (report["read"], report["accepted"], report["rejected"]) == (132_060, 132_060, 0)
+        with closing(mill._engine.reader(OUTPUTS)) as reader:
+            return reader.ends()
+
+    assert ingest() == ingest()
+    exported = {kind: [hashlib.md5(line).digest() for line in mill.export(kind)] for kind in KINDS}
+    assert len(exported["facts"]) == mill.status().facts == 127_689
+    return {kind: hashlib.md5(b"".join(lines)).hexdigest() for kind, lines in exported.items()}
+
+
+@pytest.mark.timeout(900)
+def test_both_engines_make_the_same_facts(data, broker, tmp_path):
+    files = sorted((data / "titanium").glob("*.jsonl.gz"))
+    with Mill(Settings.alone(**WITHOUT_LINKS)) as mill:
+        embedded = ingest_twice(mill, files, {"FACTMILL_LINKS_ENABLED": "false"})
+
+    with Deployment(broker.address, tmp_path, kafka={"partitions": 4}, **WITHOUT_LINKS) as deployment:
+        workers = [deployment.start_worker(), deployment.start_worker()]
+
+        assert ingest_twice(deployment.mill, files, deployment.env) == embedded
+        assert [worker.poll() for worker in workers] == [None, None]
