@@ -1,0 +1,91 @@
+"""What the stream benchmarks share: the data, a broker, and a process's CPU time."""
+
+import gzip
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+from confluent_kafka import Consumer, TopicPartition
+
+from ops.local_kafka import Broker
+from tests.support import Deployment
+
+REPEATS = int(os.environ.get("REPEATS", "3"))
+PARTITIONS = 4
+# The job is artifacts to facts.
+FACTS_ONLY = {"links": {"enabled": False}, "embedder": "none"}
+
+
+def titanium_files() -> list[Path]:
+    if not (data := os.environ.get("FACTMILL_TEST_DATA")):
+        sys.exit("Set FACTMILL_TEST_DATA to the folder of test data.")
+    return sorted(Path(data, "titanium").resolve().glob("*.jsonl.gz"))
+
+
+def titanium() -> list[bytes]:
+    return [line for file in titanium_files() for line in gzip.decompress(file.read_bytes()).splitlines()]
+
+
+def multiplied(lines: list[bytes], times: int) -> Iterator[bytes]:
+    """Copies of the data in one scope, each with ids and texts of its own."""
+    for copy in range(times):
+        for line in lines:
+            artifact = json.loads(line)
+            artifact["id"] = f"{copy}-{artifact['id']}"
+            if "parent" in artifact:
+                artifact["parent"] = artifact["parent"].replace(":", f":{copy}-", 1)
+            else:
+                artifact["content"]["copy"] = str(copy)
+            yield json.dumps(artifact).encode()
+
+
+def cpu_seconds(pid: int) -> float:
+    """Over all the process's threads, in user and system mode."""
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="factmill-bench-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def local_broker() -> Iterator[Broker]:
+    with scratch() as folder:
+        broker = Broker(folder)
+        broker.start()
+        try:
+            yield broker
+        finally:
+            broker.kill()
+
+
+@contextmanager
+def deployed(broker: Broker, **settings: object) -> Iterator[Deployment]:
+    with scratch() as folder:
+        deployment = Deployment(broker.address, folder, kafka={"partitions": PARTITIONS}, **FACTS_ONLY | settings)
+        try:
+            yield deployment
+        except BaseException:
+            deployment.print_logs()
+            raise
+        finally:
+            deployment.close()
+
+
+@contextmanager
+def following(broker: Broker, topic: str) -> Iterator[Consumer]:
+    """A stock `read_committed` consumer, from the start of a topic."""
+    consumer = Consumer({"bootstrap.servers": broker.address, "group.id": "bench", "enable.auto.commit": False})
+    consumer.assign([TopicPartition(topic, partition, 0) for partition in range(PARTITIONS)])
+    try:
+        yield consumer
+    finally:
+        consumer.close()
