@@ -1,7 +1,255 @@
 """The part of the application object that searches."""
 
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import ValidationError
+
 from factmill.application.store import Store
+from factmill.errors import FactmillError, Unavailable, UsageError
+from factmill.models.fields import Section, explain
+from factmill.models.search import ArtifactView, Context, FactView, SearchResults
+from factmill.retrieval.embedders import Model, load_embedders
+from factmill.streams.stage import Stage
+from factmill.streams.topology import Topology, build_topology
+
+if TYPE_CHECKING:
+    from factmill.retrieval.assembly import Budget
+    from factmill.retrieval.index.scope import ScopeIndex
+    from factmill.retrieval.request import Request, Scorer
+    from factmill.retrieval.searcher import Found, Searcher
+
+log = logging.getLogger(__name__)
+
+Overridden = TypeVar("Overridden", bound=Section)
+EmbeddingProgress = Callable[[int, int], None]
+"""Gets how many facts are done, and how many there were to do."""
+
+_QUIET_SECONDS = 2
+_TOKENS_PER_HIT = 40
 
 
 class Searching(Store):
-    pass
+    """The index is opened on first use, and from then on follows the topics until the Mill is closed."""
+
+    _opened_searcher: "Searcher | None" = None
+    _is_caught_up = False
+
+    def search(
+        self,
+        query: str = "",
+        *,
+        limit: int | None = None,
+        filters: Mapping[str, Any] | None = None,
+        cursor: str | None = None,
+        context: Sequence[str] = (),
+        ranking: Mapping[str, Any] | None = None,
+        scorers: Mapping[str, "Scorer"] | None = None,
+        scope: str | None = None,
+    ) -> SearchResults:
+        """The facts that match best. With filters and no query, all that meet them, newest first, page by page.
+
+        `context` is what the caller is working on: open files, tickets and earlier queries. `ranking` is laid over
+        the settings of that name, and its `weights` may name `scorers` of the caller's own.
+        """
+        request = self._request(query, limit, filters, cursor, context, ranking, scorers, scope)
+        return self._find(request).results
+
+    def context(
+        self,
+        query: str = "",
+        *,
+        max_tokens: int | None = None,
+        filters: Mapping[str, Any] | None = None,
+        context: Sequence[str] = (),
+        ranking: Mapping[str, Any] | None = None,
+        count_tokens: Callable[[str], int] | None = None,
+        scope: str | None = None,
+    ) -> Context:
+        """The best passages that fit in `max_tokens`, in reading order. Tokens are estimated unless you count them."""
+        from factmill.retrieval.assembly import assemble
+
+        budget = self._budget(max_tokens, count_tokens)
+        limit = min(200, max(self.settings.search.limit, budget.max_tokens // _TOKENS_PER_HIT))
+        return assemble(self._find(self._request(query, limit, filters, None, context, ranking, None, scope)), budget)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Return once everything sent before the call is processed, and searchable if this Mill has searched."""
+        began = time.monotonic()
+        super().wait(timeout)
+        if self._opened_searcher:
+            try:
+                self._opened_searcher.node.catch_up(None if timeout is None else began + timeout - time.monotonic())
+            except TimeoutError:
+                raise FactmillError(f"the input is stored, but was not searchable within {timeout:g} s") from None
+
+    def _request(
+        self,
+        query: str,
+        limit: int | None = None,
+        filters: Mapping[str, Any] | None = None,
+        cursor: str | None = None,
+        context: Sequence[str] = (),
+        ranking: Mapping[str, Any] | None = None,
+        scorers: Mapping[str, "Scorer"] | None = None,
+        scope: str | None = None,
+    ) -> "Request":
+        from factmill.retrieval.filters import Filters
+        from factmill.retrieval.request import MAX_LIMIT, Request
+
+        if not isinstance(query, str):
+            raise UsageError(f"query: must be text, not {type(query).__name__}")
+        if limit is not None and not 1 <= limit <= MAX_LIMIT:
+            raise UsageError(f"limit: must be from 1 to {MAX_LIMIT:,}")
+        return Request(
+            text=query,
+            scope=self._scope(scope),
+            limit=limit or self.settings.search.limit,
+            search=self.settings.search,
+            ranking=overridden(self.settings.ranking, ranking, "ranking"),
+            filters=Filters.parse(filters),
+            cursor=cursor,
+            context=(context,) if isinstance(context, str) else tuple(context),
+            scorers=scorers or {},
+        )
+
+    def _budget(self, max_tokens: int | None, count: Callable[[str], int] | None = None) -> "Budget":
+        from factmill.retrieval.assembly import Budget, estimate_tokens
+
+        if max_tokens is not None and max_tokens < 1:
+            raise UsageError("max_tokens: must be at least 1")
+        defaults = self.settings.search
+        return Budget(max_tokens or defaults.max_tokens, defaults.per_artifact, count=count or estimate_tokens)
+
+    def _find(self, request: "Request") -> "Found":
+        """Every search that is not streamed comes through here."""
+        return self._searcher.find(request)
+
+    def _search_in_stages(self, request: "Request") -> Iterator[SearchResults]:
+        return (found.results for found in self._searcher.stages(request))
+
+    def _index(self, scope: str | None = None) -> "ScopeIndex":
+        return self._searcher.node.scope(self._scope(scope))
+
+    def _fact_view(self, fact_id: str, scope: str | None = None) -> FactView | None:
+        index = self._index(scope)
+        if not (fact := index.fact(fact_id)):
+            return None
+        links = index.links(*(supporter.ref for supporter in fact.supporters))
+        return FactView(**dict(fact), provenance_records=index.supporters(fact_id), links=links)
+
+    def _artifact_view(self, ref: str, scope: str | None = None) -> ArtifactView | None:
+        index = self._index(scope)
+        if not (provenance := index.provenance(ref)) or not (fact := index.fact(provenance.fact_id)):
+            return None
+        return ArtifactView(**dict(provenance), fact=fact, links=index.links(ref))
+
+    @property
+    def _searcher(self) -> "Searcher":
+        """The first use waits until the index has caught up."""
+        searcher = self._open_searcher()
+        if not self._is_caught_up:
+            try:
+                searcher.node.catch_up(_QUIET_SECONDS)
+            except TimeoutError:
+                log.info("Bringing the search index up to date. It is saved, so this is not done twice.")
+                searcher.node.catch_up()
+            self._is_caught_up = True
+        return searcher
+
+    def _open_searcher(self) -> "Searcher":
+        if searcher := self._opened_searcher:
+            return searcher
+        from factmill.retrieval.node import Node
+        from factmill.retrieval.searcher import Searcher
+        from factmill.retrieval.synonyms import Synonyms
+
+        synonyms, engine, models = Synonyms(self.settings.search.synonyms), self._engine, self._models
+        with self._opening:
+            if self._opened_searcher is None:
+                self._opened_searcher = Searcher(Node(self.settings, engine), models, synonyms)
+                self._owned.callback(self._close_searcher, self._opened_searcher)
+            return self._opened_searcher
+
+    def _warm_up(self, stop: threading.Event) -> None:
+        """Catch up, and have the vectors and the model in memory before the first caller needs them."""
+        searcher = self._open_searcher()
+        while not stop.is_set() and not self._is_caught_up:
+            with suppress(TimeoutError):
+                searcher.node.catch_up(0.5)
+                self._is_caught_up = True
+        for scope in self.settings.index.scopes or [self.settings.scope]:
+            for _ in range(0 if stop.is_set() else 2):
+                searcher.find(self._request("warm up", scope=scope))
+
+    def _close_searcher(self, searcher: "Searcher") -> None:
+        self._opened_searcher, self._is_caught_up = None, False
+        searcher.close()
+        searcher.node.close()
+
+    @cached_property
+    def _models(self) -> list[Model]:
+        return load_embedders(self.settings)
+
+    @cached_property
+    def _topology(self) -> Topology:
+        """Shares its models with the queries, so that each is loaded once."""
+        return build_topology(self.settings, self._models)
+
+    def embed(self, progress: EmbeddingProgress | None = None) -> int:
+        """Compute the vectors that are missing, and return how many facts that looked at.
+
+        Each second's work is saved, so it may be interrupted. If the model cannot be had, it logs a warning and
+        returns: search goes on by keyword. On Kafka it does nothing, because the workers embed.
+        """
+        stages = [] if self.settings.broker else self._slow_stages
+        due = sum(status.lag for status in self._engine.stages() if status.name == "embed") if stages else 0
+        done = 0
+        try:
+            while count := {stage.name: self._engine.advance(stage) for stage in stages}:
+                if not any(count.values()):
+                    break
+                done += count.get("embed", 0)
+                if progress:
+                    progress(done, max(due, done))
+        except Unavailable as error:
+            log.warning("Search goes on by keyword, because %s", error)
+        if done:
+            self.wait()
+        return done
+
+    @property
+    def _slow_stages(self) -> list[Stage]:
+        return [stage for stage in self._topology.stages if stage.slow]
+
+    def _run_slow_stages(self, stop: threading.Event) -> None:
+        """What a worker does on Kafka, for as long as an embedded server runs."""
+        reported = ""
+        while not stop.is_set():
+            done = 0
+            for stage in self._topology.stages:
+                try:
+                    done += self._engine.advance(stage)
+                except Unavailable as error:
+                    if str(error) != reported:
+                        log.warning("Search goes on by keyword, because %s", reported := str(error))
+            stop.wait(0 if done else 0.2)
+
+
+def overridden(section: Overridden, changes: Mapping[str, Any] | None, name: str) -> Overridden:
+    """A section of the settings with some entries changed. A table is laid over the one that is there."""
+    if not changes:
+        return section
+    current = dict(section)
+    tables = {
+        key: current[key] | value for key, value in changes.items() if type(current.get(key)) is type(value) is dict
+    }
+    try:
+        return section.model_validate({**current, **changes, **tables})
+    except ValidationError as error:
+        raise UsageError(f"{name}.{explain(error)}") from None

@@ -1,21 +1,116 @@
-"""embed: each fact's vectors, computed once."""
+"""embed: each fact's vectors, computed once.
 
+State, under a fact's key:
+    d<key>  a digest of the text, and the models that have done it. With several models it holds their vectors
+            too, because a record carries them all and one model may have to catch up alone.
+    o<key>  the text, while a model that failed still owes its vectors
+"""
+
+import base64
+import hashlib
 from collections.abc import Sequence
 from typing import Protocol
 
+import msgspec
+
+from factmill.errors import Unavailable
+from factmill.processors.passages import Cutting
 from factmill.processors.step import Record, Step
+from factmill.processors.topics import VECTORS
+
+_encode = msgspec.json.Encoder().encode
 
 
 class Embedder(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def cutting(self) -> Cutting: ...
+
+    def embed(self, texts: Sequence[str]) -> bytes:
+        """A unit vector for each text, as little-endian float32. Raises Unavailable."""
+
+
+class _Text(msgspec.Struct):
+    content: str
+    body: str
+
+
+class _Done(msgspec.Struct, array_like=True):
+    digest: bytes
+    models: dict[str, bytes]
+
+
+_read_text = msgspec.json.Decoder(_Text).decode
+_read_done = msgspec.msgpack.Decoder(_Done).decode
+
 
 class Embed:
     batch_size = 32
 
     def __init__(self, embedders: Sequence[Embedder]) -> None:
-        self.edition = ",".join(embedder.name for embedder in embedders)
+        self._embedders = embedders
+        self._cutting = embedders[0].cutting if embedders else Cutting()
+        self.edition = ",".join([*(embedder.name for embedder in embedders), *map(str, self._cutting)])
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
-        raise NotImplementedError
+        failed: dict[str, Unavailable] = {}
+        for key, value in {record.key or b"": record.value for record in records}.items():
+            if value is None:
+                self._withdraw(key, step)
+            else:
+                self._embed(key, self._texts(_read_text(value)), failed, step)
+        if len(self._embedders) > 1 and not failed:
+            for key, owed in step.state.scan(b"o", self.batch_size):
+                self._embed(key, msgspec.json.decode(owed), failed, step)
+
+    def _texts(self, fact: _Text) -> list[str]:
+        document = self._cutting.cut(fact.content, fact.body)
+        return [document.standalone(number) for number in range(min(len(document.passages), self._cutting.embedded))]
+
+    def _withdraw(self, key: bytes, step: Step) -> None:
+        if step.state.get(b"d" + key):
+            step.state.delete(b"d" + key)
+            step.emit(VECTORS, key, None)
+        self._settle(key, step)
+
+    def _embed(self, key: bytes, texts: list[str], failed: dict[str, Unavailable], step: Step) -> None:
+        # A new leader may spell the same fact in other case or spacing.
+        digest = hashlib.md5(_encode([text.lower().split() for text in texts]), usedforsecurity=False).digest()
+        row = step.state.get(b"d" + key)
+        done = _read_done(row).models if row and _read_done(row).digest == digest else {}
+        names = [embedder.name for embedder in self._embedders]
+        if done.keys() == set(names):
+            return
+        vectors = {name: done[name] for name in names if done.get(name)}
+        for embedder in self._embedders:
+            if embedder.name not in vectors and embedder.name not in failed:
+                try:
+                    vectors[embedder.name] = embedder.embed(texts)
+                except Unavailable as error:
+                    failed[embedder.name] = error
+        if not vectors:
+            raise next(iter(failed.values()))
+        if len(vectors) < len(names):
+            step.state.put(b"o" + key, _encode(texts))
+        else:
+            self._settle(key, step)
+        if vectors != done:
+            kept = vectors if len(names) > 1 else dict.fromkeys(vectors, b"")
+            step.state.put(b"d" + key, msgspec.msgpack.encode(_Done(digest, kept)))
+            step.emit(VECTORS, key, vectors_record(key, vectors, len(texts)))
+            step.counts["embedded"] += 1
+
+    def _settle(self, key: bytes, step: Step) -> None:
+        if step.state.get(b"o" + key):
+            step.state.delete(b"o" + key)
+
+
+def vectors_record(key: bytes, vectors: dict[str, bytes], passages: int) -> bytes:
+    scope, _, fact_id = key.decode().partition("/")
+    embeddings = [
+        {"model": model, "dimensions": len(data) // 4 // passages, "data": base64.b64encode(data).decode()}
+        for model, data in sorted(vectors.items())
+    ]
+    return _encode({"scope": scope, "fact_id": fact_id, "embeddings": embeddings})

@@ -1,0 +1,1 @@
+"""The HTTP API. Thin: each route calls the application object."""

@@ -1,0 +1,79 @@
+"""Putting artifacts in, for good or for one request."""
+
+import io
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+
+from factmill.api.access import Access, Reader, Writer
+from factmill.application import enrichment
+from factmill.models.artifact import Artifact
+from factmill.models.fields import Scope
+from factmill.models.reports import IngestReport
+from factmill.processors.dead_letters import Refusal
+from factmill.processors.normalize import Normalize
+from factmill.sources.paths import read_json
+from factmill.sources.payload import Payload
+
+router = APIRouter(prefix="/v1", tags=["artifacts"])
+
+_ORIGIN = "POST /v1/artifacts"
+_WAIT_SECONDS = 60
+_ONE = Artifact.model_json_schema()
+_MANY = {"type": "array", "items": _ONE}
+_ENVELOPE = {"type": "object", "properties": {"retrieval": {"type": "object", "properties": {"artifacts": _MANY}}}}
+
+
+def _body(*schemas: dict[str, Any]) -> dict[str, Any]:
+    content = {
+        "application/json": {"schema": {"anyOf": schemas}},
+        "application/x-ndjson": {"schema": {"type": "string"}},
+    }
+    return {"requestBody": {"required": True, "content": content}}
+
+
+@router.post("/artifacts", openapi_extra=_body(_ONE, _MANY))
+async def ingest(request: Request, access: Writer, scope: Scope | None = None, wait: bool = False) -> IngestReport:
+    """An artifact, an array or JSON Lines. Answers once they are durable; with `wait`, once they are searchable.
+
+    What is refused is counted in `rejected` and kept as a dead letter.
+    """
+    scope = access.scope(scope)
+    return await run_in_threadpool(_ingest, await request.body(), access, scope, wait)
+
+
+@router.post("/enrich", openapi_extra=_body(_ENVELOPE, _MANY))
+async def enrich(request: Request, access: Reader) -> dict[str, Any]:
+    """Artifacts to facts, knowledge and relationships in one shot. Nothing is stored."""
+    return await run_in_threadpool(enrichment.enrich, await request.body(), access.mill.settings)
+
+
+def _ingest(body: bytes, access: Access, scope: str, wait: bool) -> IngestReport:
+    mill = access.mill
+    if not body.strip():
+        raise HTTPException(422, "the body is empty: send an artifact, an array or JSON Lines")
+
+    def payloads() -> Iterator[Payload]:
+        readings = read_json(io.BytesIO(body), _ORIGIN, mill.settings.limits.size)
+        return (reading for reading in readings if isinstance(reading, Payload))
+
+    if body.startswith(b"\x1f\x8b"):
+        raise HTTPException(415, "a compressed body is not accepted: the size limit could not be held")
+    if access.scopes is not None:
+        admit = Normalize(mill.settings)
+        for named in {named for payload in payloads() for named in _scopes_of(payload, admit, scope)}:
+            access.scope(named)
+    report = mill._ingest(payloads(), scope, False)
+    if wait:
+        mill.wait(_WAIT_SECONDS)
+    return report
+
+
+def _scopes_of(payload: Payload, normalize: Normalize, scope: str) -> Collection[str]:
+    """Where the payload, or its dead letter, would land. An artifact may name a scope of its own."""
+    try:
+        return [key.partition(b"/")[0].decode() for key, _ in normalize.admit(payload.data, scope)]
+    except Refusal as refusal:
+        return [refusal.scope or scope]

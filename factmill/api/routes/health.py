@@ -1,0 +1,47 @@
+"""Alive, and caught up. Neither needs a token, and neither tells anything about the data."""
+
+import threading
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Request
+
+from factmill.api.access import OpenMill
+from factmill.application.mill import Mill
+from factmill.models.fields import Frozen
+
+router = APIRouter(tags=["health"])
+
+_BEHIND_SECONDS = 2
+
+
+class Health(Frozen):
+    status: Literal["ok"] = "ok"
+
+
+@router.get("/healthz")
+async def healthz() -> Health:
+    """The process answers."""
+    return Health()
+
+
+@router.get("/readyz")
+def readyz(request: Request, mill: OpenMill) -> Health:
+    """The index has caught up, and is keeping up."""
+    node = mill._open_searcher().node
+    if node.failure:
+        raise HTTPException(503, "the index is not following the topics; the log says why")
+    try:
+        if not request.app.state.ready.is_set():
+            raise TimeoutError
+        node.catch_up(_BEHIND_SECONDS)
+    except TimeoutError:
+        raise HTTPException(503, "the index is catching up", {"Retry-After": "1"}) from None
+    return Health()
+
+
+def run_slow_stages(mill: Mill, stop: threading.Event) -> None:
+    if not mill.settings.broker:
+        mill._run_slow_stages(stop)
+
+
+JOBS = (run_slow_stages,)

@@ -1,0 +1,97 @@
+"""Search, context, and single records."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from factmill.api.access import Reader
+from factmill.models.fields import Scope, Section, split_ref
+from factmill.models.search import ArtifactView, Context, FactView, SearchResults
+from factmill.retrieval.query import MAX_QUERY
+from factmill.retrieval.request import MAX_LIMIT
+from factmill.settings.search import Weight
+
+router = APIRouter(prefix="/v1", tags=["search"])
+
+_LINES = "application/x-ndjson"
+
+
+class RankingChanges(Section):
+    """Laid over the server's `ranking` settings."""
+
+    preset: Literal["relevance", "balanced"] | None = None
+    weights: dict[str, Weight] | None = None
+    freshness_hours: float | None = Field(None, gt=0)
+    threshold: float | None = Field(None, ge=0)
+
+
+class QueryBody(Section):
+    query: str = Field("", max_length=MAX_QUERY, description="Plain text. May be empty if there are filters.")
+    scope: Scope | None = None
+    filters: dict[str, Any] | None = Field(
+        None, description="`source`, `type`, `parent` or a metadata name to a value or a list; `since` and `until`."
+    )
+    context: list[Annotated[str, Field(max_length=MAX_QUERY)]] = Field(
+        [], max_length=50, description="What the caller is working on: open files, tickets, earlier queries."
+    )
+    ranking: RankingChanges | None = None
+
+    def options(self) -> dict[str, Any]:
+        ranking = self.ranking.model_dump(exclude_none=True) if self.ranking else None
+        return {"filters": self.filters, "context": self.context, "ranking": ranking}
+
+
+class SearchBody(QueryBody):
+    limit: int | None = Field(None, ge=1, le=MAX_LIMIT)
+    cursor: str | None = Field(None, max_length=200, description="From the page before, in a listing.")
+    stream: bool = Field(False, description="Answer in JSON Lines: keyword hits first, and the whole result last.")
+
+
+class ContextBody(QueryBody):
+    max_tokens: int | None = Field(None, ge=1, le=1_000_000)
+
+
+@router.post("/search", response_model=SearchResults, responses={200: {"content": {_LINES: {}}}})
+def search(body: SearchBody, access: Reader) -> Response | SearchResults:
+    """The facts that match best. With filters and no query, all that meet them, newest first."""
+    options = {"limit": body.limit, "cursor": body.cursor, "scope": access.scope(body.scope), **body.options()}
+    if not body.stream:
+        return access.mill.search(body.query, **options)
+    stages = access.mill._search_in_stages(access.mill._request(body.query, **options))
+    # The first is made here, so that a bad request still gets its status.
+    return StreamingResponse(_lines(chain([next(stages)], stages)), media_type=_LINES)
+
+
+def _lines(stages: Iterator[SearchResults]) -> Iterator[str]:
+    return (results.model_dump_json() + "\n" for results in stages)
+
+
+@router.post("/context")
+def context(body: ContextBody, access: Reader) -> Context:
+    """The best passages that fit a token budget, in reading order."""
+    return access.mill.context(body.query, max_tokens=body.max_tokens, scope=access.scope(body.scope), **body.options())
+
+
+@router.get("/facts/{id}")
+def fact(id: str, access: Reader, scope: Scope | None = None) -> FactView:
+    """A fact with its provenance and links."""
+    if found := access.mill._fact_view(id, access.scope(scope)):
+        return found
+    raise HTTPException(404, f"there is no fact {id!r} in this scope")
+
+
+@router.get("/artifacts/{ref:path}")
+def artifact(ref: str, access: Reader, scope: Scope | None = None) -> ArtifactView:
+    """An artifact's provenance, fact and links. Write a `#` in the ref as `%23`."""
+    scope = access.scope(scope)
+    try:
+        ref = ":".join(split_ref(ref))
+    except ValueError as error:
+        raise HTTPException(422, str(error)) from None
+    if found := access.mill._artifact_view(ref, scope):
+        return found
+    raise HTTPException(404, f"there is no artifact {ref!r} in this scope")

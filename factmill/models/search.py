@@ -1,0 +1,104 @@
+"""What search and context give back."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from factmill.models.fields import Frozen
+from factmill.models.records import Fact, Provenance, Relationship, Supporter
+
+Intent = Literal["search", "research", "chat"]
+CacheTier = Literal["miss", "l1", "l2", "l3"]
+
+
+class QueryAnalysis(Frozen):
+    """How a query was read."""
+
+    text: str
+    terms: list[str] = Field(description="Folded and stemmed, without stop words.")
+    keys: list[str] = Field(description="Words that may name an artifact, such as an issue key or a SHA.")
+    language: str = Field(description="ISO 639-1.")
+    complexity: Literal["simple", "moderate", "complex"]
+    intent: Intent
+    intent_confidence: float
+    negated: bool
+    since: datetime | None = Field(description="The start of the period that a time phrase names.")
+    until: datetime | None
+
+
+class Parent(Frozen):
+    """What a comment belongs to."""
+
+    ref: str
+    key: str
+    title: str | None = Field(description="Null until the parent has arrived.")
+
+
+class Hit(Frozen):
+    """One fact that matches. Its times and metadata are those of the supporter in `provenance`."""
+
+    fact_id: str
+    content: str = Field(description="The fact's content as plain text, cut if it is longer than a passage.")
+    passage: str = Field(description="The part of the fact that matches best.")
+    section: str | None
+    page: int | None
+    score: float
+    scores: dict[str, float] = Field(description="Each scorer's value, and the signals behind `similarity`.")
+    provenance: Supporter = Field(description="The supporter that was named or met the filters, or else the leader.")
+    supporters: list[Supporter]
+    supporter_count: int
+    confidence: float
+    timestamp: datetime
+    updated: datetime | None
+    metadata: dict[str, Any]
+    parent: Parent | None
+    duplicates: list[Supporter] = Field(description="Near-duplicates that were folded into this result.")
+    via: Relationship | None = Field(description="The link from a better result that raised this one.")
+
+
+class SearchResults(Frozen):
+    results: list[Hit]
+    query: QueryAnalysis
+    total: int | None = Field(None, description="In a listing, how many facts match in all.")
+    cursor: str | None = Field(None, description="In a listing, send this for the next page.")
+    cache: CacheTier = "miss"
+    degraded: list[str] = Field([], description="What was unavailable: `vectors`, `embedder:NAME` or `index`.")
+
+
+class Chunk(Frozen):
+    """A piece of a context, with its source."""
+
+    fact_id: str
+    text: str
+    tokens: int
+    score: float
+    section: str | None
+    page: int | None
+    provenance: Supporter
+    timestamp: datetime
+    parent: Parent | None
+
+
+class Context(Frozen):
+    chunks: list[Chunk] = Field(description="In reading order.")
+    relationships: list[Relationship] = Field(description="The links between the chunks' artifacts.")
+    coherence: float = Field(description="From 0 to 1: how closely each chunk follows from the one before.")
+    total_tokens: int
+    max_tokens: int
+    cache: CacheTier = "miss"
+    degraded: list[str] = []
+
+
+class FactView(Fact):
+    """A fact with its supporters' own records, and its leader's links."""
+
+    provenance_records: list[Provenance] = Field(description="The first 100.")
+    links: list[Relationship] = Field(description="The first 200 in each direction.")
+
+
+class ArtifactView(Provenance):
+    """An artifact's provenance with the fact that it supports, and its links."""
+
+    fact: Fact
+    links: list[Relationship] = Field(description="The first 200 in each direction.")

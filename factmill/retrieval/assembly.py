@@ -1,0 +1,164 @@
+"""Filling a token budget with the best passages, in an order that reads well."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from factmill.models.records import Relationship, Supporter
+from factmill.models.search import Chunk, Context
+from factmill.processors.passages import Passage, last_break
+from factmill.retrieval.hits import parent_of, place_of
+from factmill.retrieval.request import Candidate, overlap
+from factmill.retrieval.searcher import Found
+from factmill.retrieval.terms import terms_of
+
+_TOKEN = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|[0-9]{1,2}|\S|\n|[ \t]{2,4}")
+_SENTENCE = re.compile(r"(?<=[.!?。！？])\s+|\n+")
+_SMALLEST_PIECE = 24
+_LATER_PASSAGE = 0.8
+"""What each further passage of a fact is worth, beside the one before it."""
+
+
+def estimate_tokens(text: str) -> int:
+    """Needs no model's vocabulary, and errs high for the common ones."""
+    return len(_TOKEN.findall(text)) + (len(text.encode()) - len(text)) // 2
+
+
+@dataclass(frozen=True)
+class Budget:
+    max_tokens: int
+    per_artifact: int
+    """An issue and its comments count as one artifact."""
+    chunk_tokens: int | None = None
+    """Longer passages are cut down to their best part."""
+    count: Callable[[str], int] = estimate_tokens
+
+
+@dataclass(eq=False)
+class _Piece:
+    candidate: Candidate
+    place: int
+    score: float
+    passage: Passage
+    text: str = ""
+
+    @property
+    def thread(self) -> str:
+        return str(self.candidate.shown["parent"] or self.candidate.ref)
+
+    @property
+    def terms(self) -> frozenset[str]:
+        return self.candidate.passage_terms[self.place]
+
+
+def assemble(found: Found, budget: Budget) -> Context:
+    with found.timings.of("assemble"):
+        pieces = _fill(_offered(found, budget.per_artifact), budget, frozenset(found.query.weights))
+        links = found.index.links_between([*{ref for piece in pieces for ref in (*piece.candidate.refs, piece.thread)}])
+        linked = {frozenset((link.from_, link.to)) for link in links}
+        pieces = _in_reading_order(pieces, linked)
+        chunks = [_chunk(piece, budget) for piece in pieces]
+        steps = [_closeness(first, second, linked) for first, second in pairwise(pieces)]
+    return Context(
+        chunks=chunks,
+        relationships=sorted(links, key=_link_order),
+        coherence=round(sum(steps) / len(steps), 4) if steps else float(bool(chunks)),
+        total_tokens=sum(chunk.tokens for chunk in chunks),
+        max_tokens=budget.max_tokens,
+        degraded=found.degraded,
+    )
+
+
+def _link_order(link: Relationship) -> tuple[str, str, str]:
+    return link.type, link.from_, link.to
+
+
+def _offered(found: Found, per_artifact: int) -> list[_Piece]:
+    places = [
+        (candidate, place, candidate.score * _LATER_PASSAGE**rank)
+        for candidate in found.candidates
+        for rank, place in enumerate(candidate.places[:per_artifact])
+    ]
+    passages = found.index.passages([(candidate.head.number, place) for candidate, place, _ in places])
+    pieces = [
+        _Piece(candidate, place, score, passage)
+        for candidate, place, score in places
+        if (passage := passages.get((candidate.head.number, place)))
+    ]
+    return sorted(pieces, key=lambda piece: -piece.score)
+
+
+def _fill(offered: Sequence[_Piece], budget: Budget, asked: frozenset[str]) -> list[_Piece]:
+    taken: dict[tuple[int, int], _Piece] = {}
+    threads, texts, left = Counter[str](), set[str](), budget.max_tokens
+    for piece in offered:
+        number, text = piece.candidate.head.number, piece.passage.text
+        if threads[piece.thread] >= budget.per_artifact or text in texts:
+            continue
+        if (before := taken.get((number, piece.place - 1))) and before.passage.text.endswith(before.text):
+            text = text[piece.passage.overlap :]
+        if (after := taken.get((number, piece.place + 1))) and after.passage.text.startswith(after.text):
+            text = text.removesuffix(after.text[: after.passage.overlap].rstrip()).rstrip()
+        room = min(left, budget.chunk_tokens or left)
+        if budget.count(text) > room:
+            text = best_part(text, room, asked, budget.count) if left >= _SMALLEST_PIECE or not taken else ""
+        if text and (tokens := budget.count(text)) <= room:
+            piece.text, left = text, left - tokens
+            taken[number, piece.place] = piece
+            threads[piece.thread] += 1
+            texts.add(piece.passage.text)
+    return list(taken.values())
+
+
+def best_part(text: str, room: int, asked: frozenset[str], count: Callable[[str], int]) -> str:
+    """As much as fits, from the sentence that has the most of the query."""
+    starts = [0, *(gap.end() for gap in _SENTENCE.finditer(text))]
+    start, _ = max(pairwise([*starts, len(text)]), key=lambda span: len(asked & {*terms_of(text[span[0] : span[1]])}))
+    text = text[start:]
+    fits = bisect_right(range(1, len(text) + 1), room, key=lambda length: count(text[:length]))
+    return text[: last_break(text, fits // 2, fits) if fits < len(text) else fits].rstrip()
+
+
+def _in_reading_order(pieces: Sequence[_Piece], linked: set[frozenset[str]]) -> list[_Piece]:
+    """The best thread first, in the order of its writing; then each time the thread that is closest to the last."""
+    threads: dict[str, list[_Piece]] = {}
+    for piece in pieces:
+        threads.setdefault(piece.thread, []).append(piece)
+    waiting = [sorted(thread, key=_as_written) for thread in threads.values()]
+    ordered: list[_Piece] = waiting.pop(0) if waiting else []
+    while waiting:
+        pulls = [
+            _closeness(ordered[-1], thread[0], linked) + max(piece.score for piece in thread) for thread in waiting
+        ]
+        ordered += waiting.pop(pulls.index(max(pulls)))
+    return ordered
+
+
+def _as_written(piece: _Piece) -> tuple[bool, object, str, int]:
+    return bool(piece.candidate.shown["parent"]), piece.candidate.time, piece.candidate.ref, piece.place
+
+
+def _closeness(first: _Piece, second: _Piece, linked: set[frozenset[str]]) -> float:
+    ends = [(*piece.candidate.refs, piece.thread) for piece in (first, second)]
+    if first.thread == second.thread or any(frozenset((one, other)) in linked for one in ends[0] for other in ends[1]):
+        return 1.0
+    return overlap(first.terms, second.terms)
+
+
+def _chunk(piece: _Piece, budget: Budget) -> Chunk:
+    candidate = piece.candidate
+    section, page = place_of(candidate, piece.passage)
+    return Chunk(
+        fact_id=candidate.head.record["id"],
+        text=piece.text,
+        tokens=budget.count(piece.text),
+        score=round(piece.score, 6),
+        section=section,
+        page=page,
+        provenance=Supporter.model_validate(candidate.shown),
+        timestamp=candidate.time,
+        parent=parent_of(candidate),
+    )

@@ -1,0 +1,43 @@
+"""Joining the keyword list and each model's list into one similarity, from 0 to 1."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from factmill.settings.search import Search
+
+
+class Nearest(NamedTuple):
+    """One model's view of the candidates."""
+
+    found: dict[int, float]
+    """The cosines of those that it proposed, best first."""
+    cosines: dict[int, float]
+    """The cosines of every candidate that has a vector."""
+
+
+def fuse(keyword: Mapping[int, float], dense: Sequence[Nearest], settings: Search) -> dict[int, float]:
+    """Best first. Where a fact has no vector yet, its keyword value stands in, so that waiting costs it nothing."""
+    if settings.fusion == "rrf":
+        sparse, share = _reciprocal(keyword, settings.rrf_k), 0.5
+        models = [dict.fromkeys(path.cosines, 0.0) | _reciprocal(path.found, settings.rrf_k) for path in dense]
+    else:
+        sparse, share = _scaled(keyword, keyword, settings.candidates), settings.dense_weight
+        models = [_scaled(path.cosines, path.found, settings.candidates) for path in dense]
+    fused = {}
+    for fact in {*keyword, *(fact for path in dense for fact in path.found)}:
+        by_keyword = sparse.get(fact, 0.0)
+        by_vector = [values[fact] for values in models if fact in values] or [by_keyword]
+        fused[fact] = share * sum(by_vector) / len(by_vector) + (1 - share) * by_keyword
+    return dict(sorted(fused.items(), key=lambda hit: (-hit[1], hit[0])))
+
+
+def _scaled(scores: Mapping[int, float], found: Mapping[int, float], wanted: int) -> dict[int, float]:
+    """Min-max. A list that is not full has left nothing out, so its last entry is no zero."""
+    high = max(scores.values(), default=0.0)
+    low = min(found.values()) if len(found) >= wanted else 0.0
+    low = low if low < high else 0.0
+    return {fact: max(0.0, (score - low) / (high - low)) if high > low else 0.0 for fact, score in scores.items()}
+
+
+def _reciprocal(scores: Mapping[int, float], k: int) -> dict[int, float]:
+    return {fact: (k + 1) / (k + rank) for rank, fact in enumerate(scores, 1)}

@@ -1,0 +1,89 @@
+"""What a search is asked, and the candidates that pass between its steps."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from factmill.retrieval.filters import Filters
+from factmill.retrieval.index.lookups import Head
+from factmill.settings.search import Ranking, Search
+
+MAX_LIMIT = 1000
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One fact on its way to being a result."""
+
+    head: Head
+    shown: dict[str, Any]
+    """The provenance record of the supporter that is cited."""
+    passage_terms: list[frozenset[str]]
+    scores: dict[str, float]
+    score: float = 0.0
+    places: list[int] = field(default_factory=list)
+    """Its passages that match, best first."""
+    duplicates: list["Candidate"] = field(default_factory=list)
+    via: dict[str, Any] | None = None
+
+    @property
+    def ref(self) -> str:
+        return str(self.shown["ref"])
+
+    @cached_property
+    def refs(self) -> list[str]:
+        """The cited supporter's, and those of the others that the fact lists."""
+        return list(dict.fromkeys([self.ref, *(supporter["ref"] for supporter in self.head.record["supporters"])]))
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        first, *rest = self.passage_terms
+        return first.union(*rest) if rest else first
+
+    @cached_property
+    def time(self) -> datetime:
+        return datetime.fromisoformat(self.shown["updated"] or self.shown["timestamp"])
+
+
+Scorer = Callable[[Candidate, "Request"], float]
+"""Gives a value from 0 to 1, which is weighed by the ranking's weight of the same name."""
+
+
+@dataclass(frozen=True)
+class Request:
+    text: str
+    scope: str
+    limit: int
+    search: Search
+    ranking: Ranking
+    filters: Filters = field(default_factory=Filters)
+    cursor: str | None = None
+    context: tuple[str, ...] = ()
+    """What the caller is working on: open files, tickets, earlier queries."""
+    scorers: Mapping[str, Scorer] = field(default_factory=dict)
+    """Laid over the built-in ones."""
+    rerank: Callable[[Sequence[Candidate]], Sequence[float]] | None = None
+    """Gets the candidates with their `scores`, and gives the scores to use instead of the weighted sums."""
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+class Timings(dict[str, float]):
+    """Seconds by step."""
+
+    @contextmanager
+    def of(self, step: str) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self[step] = self.get(step, 0.0) + time.perf_counter() - began
+
+
+def overlap(first: frozenset[str], second: frozenset[str]) -> float:
+    """The cosine of two sets of terms."""
+    return len(first & second) / math.sqrt(len(first) * len(second)) if first and second else 0.0
