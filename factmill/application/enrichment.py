@@ -33,15 +33,17 @@ Json = dict[str, Any]
 Request = Mapping[str, Any] | Iterable[ArtifactLike] | str | bytes
 
 
-def enrich(request: Request, settings: Rules | None = None) -> Json:
+def enrich(request: Request, settings: Rules | None = None, *, links: bool = False) -> Json:
     """Turn artifacts into facts, knowledge and relationships in one shot, with no state, clock or LLM.
 
     Takes `{"retrieval": {"artifacts": [...]}}`, a sequence of artifacts, or either as JSON or JSON Lines,
     and leaves it unchanged. Refused artifacts are listed in `audit.dead_letters`. Raises UsageError if
-    there are none at all. Settings come only from the argument, never from the environment.
+    there are none at all. Settings come only from the argument, never from the environment. With `links`, the
+    result has every type of relationship, and the merged views as knowledge.
     """
     began = time.perf_counter()
     rules = settings or Rules()
+    rules = rules.model_copy(update={"links": rules.links.model_copy(update={"enabled": links})})
     payloads = _payloads(request, rules)
     if not payloads:
         raise UsageError(f"{_NAME} is missing or empty: there is nothing to enrich")
@@ -52,7 +54,7 @@ def enrich(request: Request, settings: Rules | None = None) -> Json:
         leaders.setdefault((fact["scope"], fact["source"]), []).append(fact["id"])
     enrichment = {
         "facts": facts,
-        "derived_knowledge": _knowledge(flow, leaders),
+        "derived_knowledge": _knowledge(flow, leaders, renamed),
         "relationships": _relationships(flow, leaders, renamed),
     }
     letters = [msgspec.json.decode(value or b"") for _, value in flow.written[topics.DEAD_LETTERS]]
@@ -135,12 +137,21 @@ def _facts(flow: MemoryFlow) -> tuple[list[Json], dict[str, str]]:
     return facts, renamed
 
 
-def _knowledge(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]]) -> list[Json]:
-    by_source = {(k["scope"], k["subject"]): k for k in _decode(flow, topics.KNOWLEDGE) if k["kind"] == "source"}
-    return [
-        by_source[source] | {"id": f"k{number}", "derived_from": fact_ids[:MAX_DERIVED_FROM]}
-        for number, (source, fact_ids) in enumerate(leaders.items())
-    ]
+def _knowledge(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]) -> list[Json]:
+    records = _decode(flow, topics.KNOWLEDGE)
+    by_source = {(record["scope"], record["subject"]): record for record in records if record["kind"] == "source"}
+    ordered = [by_source[source] | {"derived_from": ids[:MAX_DERIVED_FROM]} for source, ids in leaders.items()]
+    ordered += [_rename(record, renamed) for record in records if record["kind"] == "entity"]
+    return [record | {"id": f"k{number}"} for number, record in enumerate(ordered)]
+
+
+def _rename(value: Any, renamed: dict[str, str]) -> Any:
+    """A view with its fact ids in the request's shape."""
+    if isinstance(value, dict):
+        return {name: _rename(item, renamed) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_rename(item, renamed) for item in value]
+    return renamed.get(value, value) if isinstance(value, str) else value
 
 
 def _relationships(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]) -> list[Json]:

@@ -13,6 +13,7 @@ from factmill.errors import UsageError
 
 def enrich(
     file: Annotated[str, typer.Argument(metavar="[FILE]", help="The request, an array or JSON Lines.")] = "-",
+    links: Annotated[bool, typer.Option("--links", help="Also find entities, links and conflicts.")] = False,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Turn artifacts into facts in one shot, storing nothing."""
@@ -23,7 +24,7 @@ def enrich(
         request = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
         raise UsageError(f"{file}: {error.strerror}") from None
-    result = enrichment.enrich(request, settings)
+    result = enrichment.enrich(request, settings, links=links)
     print_json(result)
     if letters := result["audit"]["dead_letters"]:
         warn(f"Refused {len(letters):,}, listed in audit.dead_letters. The first: {letters[0]['detail']}")

@@ -1,12 +1,19 @@
 """Writing a relationship."""
 
-import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import md5
 from typing import NamedTuple
 
 import msgspec
 
 _encode = msgspec.json.Encoder().encode
+
+
+@lru_cache(maxsize=64)
+def id_prefix(scope: str, start: str) -> str:
+    """What the ids of all links from one place start with. They lie together on disk, and are read as one range."""
+    return "rel-" + md5(f"{scope}\0{start}".encode(), usedforsecurity=False).hexdigest()[:16]
 
 
 class Link(NamedTuple):
@@ -17,11 +24,14 @@ class Link(NamedTuple):
     start: str
     end: str
     label: str | None = None
+    owner: str = ""
+    """Tells apart links that two keys could both arrive at, such as one pair of commits in two issues' timelines."""
 
     @property
     def id(self) -> str:
-        named = "\0".join((self.scope, self.type, self.start, self.end, self.label or ""))
-        return "rel-" + hashlib.md5(named.encode(), usedforsecurity=False).hexdigest()
+        scope, kind, start, end, label, owner = self
+        rest = md5(f"{kind}\0{end}\0{label}\0{owner}".encode(), usedforsecurity=False)
+        return id_prefix(scope, start) + rest.hexdigest()[:16]
 
     def withdrawn(self) -> tuple[bytes, None]:
         return f"{self.scope}/{self.id}".encode(), None
@@ -30,14 +40,23 @@ class Link(NamedTuple):
         self, confidence: float, fact_ids: Sequence[str], rule: str, words: str | None = None
     ) -> tuple[bytes, bytes]:
         identity = self.id
-        record = {
-            "id": identity,
-            "scope": self.scope,
-            "type": self.type,
-            "from": self.start,
-            "to": self.end,
-            "label": self.label,
-            "confidence": confidence,
-            "evidence": {"fact_ids": fact_ids, "rule": rule, "words": words},
-        }
-        return f"{self.scope}/{identity}".encode(), _encode(record)
+        scope, kind, start, end, label, _ = self
+        record = _Record(identity, scope, kind, start, end, label, confidence, _Evidence(fact_ids, rule, words))
+        return f"{scope}/{identity}".encode(), _encode(record)
+
+
+class _Evidence(msgspec.Struct, gc=False):
+    fact_ids: Sequence[str]
+    rule: str
+    words: str | None
+
+
+class _Record(msgspec.Struct, gc=False, rename={"start": "from", "end": "to"}):
+    id: str
+    scope: str
+    type: str
+    start: str
+    end: str
+    label: str | None
+    confidence: float
+    evidence: _Evidence

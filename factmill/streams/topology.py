@@ -2,18 +2,22 @@
 
 artifacts ─▶ normalize ─▶ track ─┬─▶ dedup ─┬─▶ facts, content-updates
                  │               │          └─▶ synthesize ─▶ knowledge, relationships
-                 ▼               └─▶ versions, provenance
-           dead-letters
+                 ▼               ├─▶ provenance
+           dead-letters          └─▶ versions ─▶ extract ─▶ link ─▶ relationships, knowledge
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from factmill.models.rules import Rules
 from factmill.processors import topics as t
 from factmill.processors.dedup import dedup, recheck_support
 from factmill.processors.embed import Embed, Embedder
+from factmill.processors.extract.stage import Extract
+from factmill.processors.link.stage import Join
 from factmill.processors.normalize import Normalize
+from factmill.processors.notes import NOTES, recheck_note, recheck_version
 from factmill.processors.synthesize import Synthesize
 from factmill.processors.track import Rank, Track, leader_order
 from factmill.streams.stage import Stage
@@ -72,4 +76,23 @@ def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank 
                 edition=embed.edition,
             )
         )
+    if rules.links.enabled:
+        stages += _linking_stages(rules)
     return Topology(rules, tuple(stages))
+
+
+def _linking_stages(rules: Rules) -> list[Stage]:
+    return [
+        Stage(
+            "extract",
+            inputs={t.VERSIONS: Extract(rules)},
+            outputs=(t.RELATIONSHIPS, NOTES),
+            redo={t.VERSIONS: recheck_version},
+        ),
+        Stage(
+            "link",
+            inputs={NOTES: Join(rules)},
+            outputs=(t.RELATIONSHIPS, t.KNOWLEDGE, NOTES),
+            redo={NOTES: partial(recheck_note, NOTES)},
+        ),
+    ]

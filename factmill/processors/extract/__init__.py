@@ -1,0 +1,1 @@
+"""extract: what one artifact names and claims, read from that artifact alone."""

@@ -1,0 +1,152 @@
+"""What people say one thing does to another, in their own words or in a tracker's link fields."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from factmill.processors.extract.identity import entity_of, label
+from factmill.processors.extract.numbered import Sighting, named_by_url
+from factmill.processors.notes import Claim
+
+_MAX_FIELDS = 200
+_REACH = 120
+# The wording, its label, and whether the link runs from the subject towards what is named next.
+_WORDINGS = (
+    (r"(?:fixed|resolved|closed|solved|addressed|implemented) (?:by|in|with|via)", "fixes", False),
+    (r"fix(?:e[sd]|ing)?(?: for)?|clos(?:e[sd]?|ing)|resolv(?:e[sd]?|ing)|solves|implements", "fixes", True),
+    (r"(?:reverted|backed out|rolled back) (?:by|in)", "reverts", False),
+    (r"revert(?:s|ed|ing)?|back(?:s|ed|ing)? out|roll(?:s|ed|ing)? back", "reverts", True),
+    (r"blocked (?:by|on)|depend(?:s|ent|ing)? (?:up)?on|wait(?:s|ing) (?:on|for)|requires", "blocks", False),
+    (r"blocks|blocking|blocker (?:for|of)|required (?:for|by)|dependency of|depended on by", "blocks", True),
+    (r"(?:caused|introduced|broken|regressed) (?:by|in|with)|regression (?:from|of)|due to", "causes", False),
+    (r"cause[sd]|causing|cause of", "causes", True),
+)
+_VERBS = "|".join(f"({wording})" for wording, _, _ in _WORDINGS)
+_NOUNS = r"(?:the|issues?|bugs?|tickets?|commits?|pr|mr|pull request|merge request|(?:fix|changes?) (?:for|in|of|from))"
+_CUE = re.compile(rf"(?<![\w/-])(?:{_VERBS}):?(?: {_NOUNS}:?){{0,3}} ?[\[(*_`]{{0,2}}#?$")
+_CUE_STEMS = re.compile(
+    r"fix|clos|solv|address|implement|revert|back|block|depend|wait|requir|caus|introd|brok|regr|due"
+)
+_FIELD = re.compile(rf"(?:is |are )?(?:{_VERBS})")
+_LIST = re.compile(r"[\])*`]{0,2}\s{0,2}(?:,|&|and|, and|)\s{0,2}[\[(*`]{0,2}")
+_BETWEEN = re.compile(r"[\])*`]{0,2},? (?:(?:is|was|are|has|been|also|still|now|which|currently) ){0,3}")
+_DOUBT = re.compile(
+    r"n['’]t\b|\b(?:not|no|never|neither|nor|without|cannot|dont|doesnt|didnt|wont|unable|fail(?:s|ed)?|may|might"
+    r"|maybe|could|would|should|will|if|whether|unless|until|once|when|before|possibl[ey]|perhaps|probabl[ey]|likely"
+    r"|potential(?:ly)?|hopefully|try|trying|attempt(?:s|ed|ing)?|partial(?:ly)?|partly|think|suspect|seems?|needs?"
+    r"|todo|please|be)\b"
+)
+_CLAUSE = re.compile(r"[.;!?:,](?: |$)|\n\n|\n(?=[-*A-Z])| but ")
+_QUESTION = re.compile(r"[^.!\n]{0,80}\?(?!\w)")
+_POSSESSIVE = re.compile(r"['’]s\b")
+_ASIDE = re.compile(
+    r"\b(?:see|refs?|references?|re|cf|related(?: to)?|relates to|part of|towards?|after|since|like|unlike|into"
+    r"|follow[- ]?up (?:to|on|for)|(?:prepare|preparation|workaround) for):? [\['(#]{0,2}(?:[\w./-]+/)?$"
+)
+_UNDOING = re.compile(
+    r"(?:^|\n\n|[/\]:] ?|[0-9] )(?:revert|back(?:s|ed|ing)? out|roll(?:s|ed|ing)? ?back)", re.IGNORECASE
+)
+_SIDE_WORK = re.compile(r"\b(?:tests?|test ?cases?|docs?|documentation|changelog|wip|typos?)\b", re.IGNORECASE)
+_CATCH_UP = re.compile(r"Merge (?:remote[- ](?:tracking )?)?branch '(?:\S*/)?(?:master|main|develop)'")
+_OTHER_FIELDS = {"depend": "depends on", "dependency": "depends on", "block": "blocks", "blockedby": "blocked by"}
+
+
+def claims_in(text: str, sightings: Sequence[Sighting], role: str, parent: str | None) -> list[Claim | None]:
+    """The claim that ends in each sighting, if any does."""
+    claims: list[Claim | None] = []
+    for number, sighting in enumerate(sightings):
+        previous = sightings[number - 1] if number else None
+        if previous and (listed := claims[-1]) and _LIST.fullmatch(text, previous.end, sighting.start):
+            claims.append(replace(listed, words=f"{listed.words}{text[previous.end : sighting.end]}"[:200]))
+        else:
+            claims.append(_claim(text, sighting, previous, role, parent))
+    return claims
+
+
+def _claim(text: str, named: Sighting, previous: Sighting | None, role: str, parent: str | None) -> Claim | None:
+    start = max(0, named.start - _REACH)
+    lead = text[start : named.start]
+    # Lower-casing can change a text's length, and the offsets must hold.
+    before = lead.encode("ascii", "replace").decode().lower().replace("\n", " ").replace("\r", " ")
+    near = max(0, len(before) - 48)
+    if not _CUE_STEMS.search(before, near) or not (cue := _CUE.search(before, near)):
+        return None
+    _, kind, towards = _WORDINGS[(cue.lastindex or 1) - 1]
+    said = start + cue.start()
+    if _is_doubted(text, said, named.end) or _is_quoted_by_revert(text, said):
+        return None
+    if kind == "reverts" and named.entity.startswith("issue:") and "#" not in named.entity:
+        return None
+    # "PAY-1 blocks PAY-2". But in "PAY-1 fix PAY-2" the commit does the fixing.
+    is_change = role in ("commit", "merge_request")
+    is_own_act = is_change and towards and kind in ("fixes", "reverts")
+    if previous and not is_own_act and _BETWEEN.fullmatch(text, previous.end, said):
+        return Claim(kind, towards, 0.9, "wording", _words(text, previous.start, named.end), previous.entity)
+    if towards and kind in ("fixes", "reverts") and role in ("issue", "comment"):
+        # It is some change that they speak of, not the issue.
+        return None
+    if is_change and kind == "causes":
+        # "Fix the crash caused by abc1234": the crash has the cause, not the change.
+        return None
+    if role == "comment" and not parent:
+        return None
+    return Claim(kind, towards, 0.9, "wording", _words(text, said, named.end), parent if role == "comment" else None)
+
+
+def _words(text: str, start: int, end: int) -> str:
+    return " ".join(text[start:end].split())[:200]
+
+
+def _is_doubted(text: str, start: int, end: int) -> bool:
+    clause = _CLAUSE.split(text[max(0, start - _REACH) : start])[-1]
+    return bool(_DOUBT.search(clause.lower()) or _QUESTION.match(text, end) or _POSSESSIVE.match(text, end))
+
+
+def _is_quoted_by_revert(text: str, at: int) -> bool:
+    line = text[text.rfind("\n", 0, at) + 1 : at]
+    return 'Revert "' in line or "Revert '" in line or line.startswith(("revert: ", ">"))
+
+
+def implies_a_fix(text: str, named: Sighting, subject_end: int) -> bool:
+    """Whether a change that names an issue in its subject is work on that issue."""
+    if named.start >= subject_end or not named.entity.startswith("issue:"):
+        return False
+    subject = text[:subject_end]
+    if is_undoing(subject) or _CATCH_UP.match(subject) or _SIDE_WORK.search(subject):
+        return False
+    before = text[max(0, named.start - 60) : named.start].lower()
+    # Had such words made this a fix, they would have made a claim of their own.
+    return not (_ASIDE.search(before) or _CUE.search(before))
+
+
+def is_undoing(subject: str) -> bool:
+    return _UNDOING.search(subject) is not None
+
+
+def from_link_fields(links: Any, project: str) -> Iterator[tuple[str, str, Claim | None]]:
+    """Each linked entity, the words of its link, and the cause that they state."""
+    for wording, target in _pairs(links):
+        entity = named_by_url(target) or entity_of(target.rpartition(":")[2].strip(), "issue", project)
+        words = f"{wording} {target}".strip()
+        spelt = re.sub(r"[\s_-]+", " ", wording.lower())
+        if known := _FIELD.fullmatch(_OTHER_FIELDS.get(spelt, spelt)):
+            _, kind, towards = _WORDINGS[(known.lastindex or 1) - 1]
+            yield entity, words, Claim(kind, towards, 1.0, "metadata.links", words)
+        else:
+            yield entity, words, None
+
+
+def _pairs(links: Any) -> Iterator[tuple[str, str]]:
+    """Reads a list of {type, target}, a list of ids, or a map from each wording to its ids."""
+    for link in links[:_MAX_FIELDS] if isinstance(links, list) else [links]:
+        pairs = [("", link)]
+        if isinstance(link, dict):
+            wording = label(link.get("type") or link.get("relation") or link.get("link_type"))
+            target = next((link[name] for name in ("target", "to", "ref", "issue", "key", "id") if name in link), None)
+            pairs = sorted(link.items())[:_MAX_FIELDS] if target is None and not wording else [(wording or "", target)]
+        for wording, targets in pairs:
+            for target in targets[:_MAX_FIELDS] if isinstance(targets, list) else [targets]:
+                if name := label(target):
+                    yield wording[:100], name

@@ -1,0 +1,197 @@
+"""Entities with a digit in them: issues, merge requests, commits, versions and dates.
+
+Only the words that hold a digit are looked at, which is several times faster than trying each pattern everywhere.
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from itertools import islice
+from typing import NamedTuple
+
+from factmill.processors.extract.identity import numbered
+
+_MAX_WORDS = 2000
+_MAX_WORD = 300
+_FROM_DIGIT = re.compile(r"[0-9]\S*")
+_PATTERNS = re.compile(
+    r"""(?P<url>https?://[^\s<>"'|\])]+)
+      | (?<![\w.-])(?P<project>[\w.-]+(?:/[\w.-]+)*)?(?<![&'"=])(?P<mark>[\#!])(?P<number>[1-9]\d{0,8})(?!\w|\.\d)
+      | (?<![A-Za-z0-9])(?:
+            (?P<key>[A-Z][A-Z0-9]{1,19}(?:_[A-Z][A-Z0-9]{0,19})?-[1-9]\d{0,8})(?![A-Za-z0-9])
+          | (?<![_.#-])(?P<sha>[0-9a-f]{7,40}|[0-9a-f]{64})(?![\w-])
+          | (?P<date>(?:19|20)\d\d-\d\d-\d\d)(?!\d)
+          | (?<![.$€£])(?P<v>[vV])?(?P<version>\d{1,4}(?:\.\d{1,4}){1,2})(?!\.?\d|%)
+          | (?P<prefix>[A-Za-z]{2,20})(?P<joint>[-_=]{0,2})(?P<serial>[1-9]\d{0,8})(?!\d|\.\d)
+        )""",
+    re.VERBOSE,
+)
+_BARE = re.compile(r"([1-9]\d{0,8})(?:[-_:;\])'\"]\S*|[.,!?]*)")
+_WORD_BEFORE = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]{2,20})[-:]? $")
+_UNIT_AFTER = re.compile(r" (?:ms|sec|min|hour|day|week|month|year|time|byte|[kmg]b|px|percent|dollar|euro)\w{0,4}\b")
+_PAGES = re.compile(
+    r"https?://[^/]+/(?:"
+    r"(?P<project>[\w.-]+(?:/[\w.-]+)+?)/(?:-/)?(?:"
+    r"(?:pull/\d+/)?commits?/(?P<sha>[0-9a-f]{7,64})"
+    r"|(?P<page>issues|work_items|pulls?|pull-requests|merge_requests)/(?P<number>[1-9]\d{0,8}))"
+    r"|(?:[^?#]*/)?(?P<key>[A-Z][A-Z0-9_]{1,19}-[1-9]\d{0,8})"
+    r")(?![\w-])"
+)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DAY, _MONTH = r"(\d\d?)(?:st|nd|rd|th)?", rf"((?:{'|'.join(_MONTHS)})[a-z]{{0,6}})\.?"
+_BEFORE_YEAR = re.compile(rf"\b(?:{_DAY} {_MONTH}|{_MONTH} {_DAY}),? $", re.IGNORECASE)
+
+# These look like keys, and are keys only if such an issue exists.
+_STANDARDS = frozenset(
+    """UTF UCS SHA SHA1 SHA2 SHA3 MD CRC AES DES RSA ECDSA HMAC PKCS FIPS TLS SSL HTTP ISO IEC IEEE ANSI ECMA RFC PEP
+    JSR JEP KIP CVE CWE GHSA NIST SOC PCI BSD GPL LGPL AGPL MPL EPL CC APACHE BASE CP WINDOWS LATIN KOI8 GB EUC JIS
+    UTC GMT COVID SARS GPT LLAMA X86 ARM AMD MPEG MP RS USB DDR JDK JAVA ES WCAG IPV TOP LEVEL TIER PHASE STEP
+    Q1 Q2 Q3 Q4 FY""".split()  # noqa: SIM905
+)
+# An issue tracker may be called anything, but "in 5" and "line 12" are too common to keep in case one is.
+_COMMON = frozenset(
+    """about after an and are around as at be before by for from has have in into is it last line lines of on only or
+    over step than that the to under version was were with""".split()  # noqa: SIM905
+)
+_NUMBER_WORDS = frozenset({"issue", "issues", "bug", "pr", "mr", "gh", "pull", "request", "ticket", "see"})
+_VERBS = ("fix", "clos", "resolv", "ref")
+_VERSION_WORDS = frozenset({"version", "versions", "release", "released", "sdk", "milestone", "tag", "ship", "v"})
+
+
+class Sighting(NamedTuple):
+    entity: str
+    start: int
+    end: int
+    rule: str
+    certain: bool = True
+
+
+class Surroundings(NamedTuple):
+    """What decides how an artifact's numbers are read."""
+
+    project: str
+    tracker: str | None
+    """The prefix of the key of the issue that it is or belongs to."""
+
+
+def find_numbered(text: str, around: Surroundings) -> Iterator[Sighting]:
+    done = 0
+    for digits in islice(_FROM_DIGIT.finditer(text), _MAX_WORDS):
+        at, end = digits.span()
+        earliest = max(done, at - _MAX_WORD)
+        start = max(text.rfind(" ", earliest, at), text.rfind("\n", earliest, at), earliest - 1) + 1
+        done = end
+        if start == at and (bare := _BARE.fullmatch(text, at, end)) and (found := _bare(text, bare, around)):
+            yield found
+        if end - start > 1:
+            for match in _PATTERNS.finditer(text, start, min(end, at + _MAX_WORD)):
+                if found := _READERS[match.lastgroup or ""](text, match, around):
+                    yield found
+
+
+def named_by_url(url: str) -> str | None:
+    if not (page := _PAGES.match(url)):
+        return None
+    if page["key"]:
+        return "issue:" + page["key"]
+    if page["sha"]:
+        return "commit:" + page["sha"]
+    return numbered(page["project"], "!" if page["page"] == "merge_requests" else "#", page["number"])
+
+
+def _word_before(text: str, at: int) -> re.Match[str] | None:
+    return _WORD_BEFORE.search(text, max(0, text.rfind(" ", max(0, at - 24), max(0, at - 1)), at - 24), at)
+
+
+def _bare(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    """A number on its own: a year, or the end of a key that was written with a space."""
+    at, end = match.span(1)
+    if end - at == 4 and (day := _BEFORE_YEAR.search(text, max(0, at - 18), at)):
+        month = _MONTHS.index((day[2] or day[3])[:3].lower()) + 1
+        return _day(f"{match[1]}-{month:02}-{int(day[1] or day[4]):02}", day.start(), end)
+    if around.tracker and text[max(0, at - len(around.tracker) - 1) : at - 1].upper() != around.tracker:
+        return None
+    if not (word := _word_before(text, at)) or word[1].lower() in _COMMON or _UNIT_AFTER.match(text, end):
+        return None
+    if word[1].lower() in ("issue", "bug") and not around.tracker:
+        return Sighting(numbered(around.project, "#", match[1]), word.start(), end, "issue number", certain=False)
+    return Sighting(f"issue:{word[1].upper()}-{match[1]}", word.start(), end, "loose issue key", certain=False)
+
+
+def _url(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    entity = named_by_url(match[0])
+    end = match.start() + len(match[0].rstrip(".,;:!?"))
+    return Sighting(entity, match.start(), end, "url") if entity else None
+
+
+def _number(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    project, mark, number = match.group("project", "mark", "number")
+    start, end = match.span()
+    if project and "/" in project:
+        return Sighting(numbered(project, mark, number), start, end, "issue number")
+    if around.tracker:
+        return None
+    if project and project.lower() not in _NUMBER_WORDS and not project.lower().startswith(_VERBS):
+        sibling = around.project.rpartition("/")[0] + "/" + project
+        return Sighting(numbered(sibling, mark, number), start, end, "issue number", certain=False)
+    # "color: #333"
+    certain = bool(around.project) and not (len(number) in (3, 6) and len(set(number)) == 1)
+    return Sighting(numbered(around.project, mark, number), match.start("mark"), end, "issue number", certain)
+
+
+def _key(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    prefix, _, number = match[0].rpartition("-")
+    start, end = match.span()
+    if prefix == "GH" and "/" in around.project:
+        return Sighting(numbered(around.project, "#", number), start, end, "issue number")
+    # GPL-3.0, or the SM-G900 in a longer code.
+    runs_on = text[end : end + 1] in (".", "-") and text[end + 1 : end + 2].isdigit()
+    certain = prefix == around.tracker or not (prefix in _STANDARDS or runs_on)
+    return Sighting("issue:" + match[0], start, end, "issue key", certain)
+
+
+def _sha(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    sha, start = match[0], match.start()
+    if sha.isdigit() and not text.endswith(("commit ", "in ", "by ", "evert ", "everts "), 0, start):
+        return None
+    named = len(sha) == 40 and text.endswith("commit ", 0, start)
+    return Sighting("commit:" + sha, start, match.end(), "commit SHA", named)
+
+
+def _date(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    return _day(match[0], *match.span())
+
+
+def _day(written: str, start: int, end: int) -> Sighting | None:
+    try:
+        return Sighting(f"date:{date.fromisoformat(written)}", start, end, "date")
+    except ValueError:
+        return None
+
+
+def _version(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    """Two numbers with a dot between are a version only where the words say so."""
+    if not match["v"] and match["version"].count(".") == 1:
+        word = _word_before(text, match.start())
+        if not word or word[1].lower() not in _VERSION_WORDS:
+            return None
+    return Sighting("version:" + match["version"], *match.span(), "version")
+
+
+def _loose(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+    prefix = match["prefix"].upper()
+    if prefix != around.tracker and (around.tracker or not (match["joint"] or len(prefix) > 2)):
+        return None
+    return Sighting(f"issue:{prefix}-{match['serial']}", *match.span(), "loose issue key", certain=False)
+
+
+# By the last group of each alternative in _PATTERNS.
+_READERS = {
+    "url": _url,
+    "number": _number,
+    "key": _key,
+    "sha": _sha,
+    "date": _date,
+    "version": _version,
+    "serial": _loose,
+}

@@ -1,0 +1,148 @@
+"""Everything that one version of an artifact says about other things."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from factmill.models.fields import EPOCH
+from factmill.models.link_rules import ARTIFACT_KINDS
+from factmill.processors.extract import causes, identity
+from factmill.processors.extract.entities import Found, Gazetteer, from_metadata
+from factmill.processors.extract.numbered import Sighting, Surroundings, find_numbered
+from factmill.processors.extract.prose import prose
+from factmill.processors.extract.readings import find_readings
+from factmill.processors.messages import Version
+from factmill.processors.notes import Address, Body, Claim, Mention, Owner, Party, key_name, newest_first
+
+MAX_NAMED = 100
+"""How many issues, merge requests and commits one artifact can name."""
+MAX_OF_A_KIND = 10
+"""How many entities of any other kind."""
+_MAX_CLAIMS = 8
+_MAX_TITLE = 100
+_IMPLIED = 0.7
+
+
+class Reader:
+    """Reads on construction. `entities` become links at once, and `notes` go to link."""
+
+    def __init__(self, version: Version, text: tuple[str, str], fact_id: str, gazetteer: Gazetteer) -> None:
+        self.entities: dict[str, tuple[float, str, str]] = {}
+        self.notes: dict[Address, Body] = {}
+        self.role = role = identity.role_of(version)
+        self._version = version
+        self._project = identity.project_of(version)
+        self._mentions: dict[str, Mention] = {}
+        self._kinds: Counter[str] | None = None
+        self._own = identity.entity_of(version.id, role, self._project) if role in ARTIFACT_KINDS else None
+        self._parent = version.parent and identity.entity_of(version.parent.partition(":")[2], "issue", self._project)
+
+        written = prose(f"{text[0]}\n\n{text[1]}" if text[1] else text[0])
+        self.party = self._party(fact_id, written)
+        self._read_fields()
+        self._read_text(written)
+        for found in gazetteer.find(written):
+            self._add_entity(found)
+        slot = newest_first(self.party.made) + version.ref.encode()
+        self._read_values(written, slot)
+        for name, mention in self._mentions.items():
+            self.notes[Address(name, "mentions", slot)] = mention
+
+    def _party(self, fact_id: str, written: str) -> Party:
+        version = self._version
+        title = " ".join(written[: 2 * _MAX_TITLE].removeprefix("{html}").lstrip().partition("\n")[0].split())
+        if len(title) > _MAX_TITLE:
+            title = title[: _MAX_TITLE - 1] + "…"
+        pending = self.role == "merge_request" and identity.is_unmerged(identity.label(version.metadata.get("status")))
+        home = self._own and key_name(self._own)
+        return Party(version.ref, fact_id, version.made or EPOCH, version.time, title, home, pending)
+
+    def _read_fields(self) -> None:
+        version, party, metadata = self._version, self.party, self._version.metadata
+        if self._own and party.home:
+            status, resolution = identity.label(metadata.get("status")), identity.label(metadata.get("resolution"))
+            fixed = self.role == "issue" and identity.is_fixed(status, resolution)
+            owner = Owner(party, self._own, self.role == "issue", status, resolution, fixed)
+            self.notes[Address(party.home, "owners", version.ref.encode())] = owner
+            if self.role != "commit":
+                self._mention(Mention(party, self._own, True, 1.0, "id", version.id))
+        if self._parent and version.parent:
+            shaped = self._parent[-1].isdigit()
+            self._mention(Mention(party, self._parent, shaped, 1.0, "parent", version.parent))
+        for found in from_metadata(metadata, self.role == "comment"):
+            self._add_entity(found)
+        if links := metadata.get("links"):
+            for entity, words, claim in causes.from_link_fields(links, self._project):
+                self._mention(Mention(party, entity, entity[-1].isdigit(), 1.0, "metadata.links", words, True), claim)
+
+    def _read_text(self, text: str) -> None:
+        around = Surroundings(self._project, identity.tracker_of(self._own or self._parent))
+        named = []
+        for sighting in find_numbered(text, around):
+            if sighting.rule in ("version", "date"):
+                self._add_entity((sighting.entity, 0.9, sighting.rule, text[sighting.start : sighting.end]))
+            else:
+                named.append(sighting)
+        is_change = self.role in ("commit", "merge_request")
+        subject_end = _subject_end(text) if is_change else 0
+        if named:
+            for sighting, claim in zip(named, causes.claims_in(text, named, self.role, self._parent), strict=True):
+                if not claim and is_change and causes.implies_a_fix(text, sighting, subject_end):
+                    claim = _implied_fix("subject", text[sighting.start : sighting.end])
+                self._sighted(text, sighting, claim)
+        if is_change and (branch := identity.label(self._version.metadata.get("branch"))):
+            undoes = causes.is_undoing(text[:subject_end]) or causes.is_undoing(branch)
+            for sighting in find_numbered(branch, around):
+                # Whatever the text says of the issue, such as that this does not fix it, comes first.
+                if sighting.entity.startswith("issue:") and sighting.entity not in self._mentions:
+                    claim = None if undoes else _implied_fix("branch", branch)
+                    self._sighted(branch, sighting._replace(rule="metadata.branch"), claim)
+
+    def _read_values(self, text: str, slot: bytes) -> None:
+        party = self.party
+        for reading in find_readings(self._version, self.role, text, party):
+            if reading.metric not in self._mentions:
+                self._mention(Mention(party, reading.metric, True, 1.0, "reading", reading.words))
+                minute = f"{party.made:%Y%m%d%H%M}" if party.changed else ""
+                self.notes[Address(f"values:{reading.metric}@{minute}", "readings", slot)] = reading
+
+    def _sighted(self, text: str, sighting: Sighting, claim: Claim | None) -> None:
+        entity, start, end, rule, certain = sighting
+        confidence = 0.8 if rule == "loose issue key" else 1.0
+        self._mention(Mention(self.party, entity, certain, confidence, rule, text[start:end], True), claim)
+
+    def _mention(self, mention: Mention, claim: Claim | None = None) -> None:
+        """An artifact has one mention of an entity: its surest, with the claims of all."""
+        name = key_name(mention.entity)
+        held = self._mentions.get(name)
+        if held is None:
+            if len(self._mentions) >= MAX_NAMED:
+                return
+            held = self._mentions[name] = mention
+        elif (mention.refers, mention.certain) > (held.refers, held.certain) and held.rule != "id":
+            held = self._mentions[name] = replace(mention, certain=mention.certain or held.certain, claims=held.claims)
+        if claim and claim not in held.claims and len(held.claims) < _MAX_CLAIMS:
+            held.claims.append(claim)
+
+    def _add_entity(self, found: Found) -> None:
+        entity, entities = found[0], self.entities
+        if entity in entities:
+            return
+        if len(entities) >= MAX_OF_A_KIND:
+            # Few artifacts get this far, so the others are spared the counting.
+            self._kinds = self._kinds or Counter(name.partition(":")[0] for name in entities)
+            self._kinds[kind := entity.partition(":")[0]] += 1
+            if self._kinds[kind] > MAX_OF_A_KIND:
+                return
+        entities[entity] = found[1:]
+
+
+def _subject_end(text: str) -> int:
+    """A merge's first line names only a branch. The title of what it merges follows."""
+    start = text.find("\n\n") + 2 if text.startswith("Merge ") else 0
+    end = text.find("\n", start)
+    return len(text) if end < 0 else end
+
+
+def _implied_fix(place: str, words: str) -> Claim:
+    return Claim("fixes", True, _IMPLIED, f"the {place} names an issue that is resolved as fixed", words, if_fixed=True)

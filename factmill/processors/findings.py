@@ -1,0 +1,79 @@
+"""Turning what a key has worked out into records: only the difference from what it had worked out before."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from factmill.models.rules import Rules
+from factmill.processors.messages import pack
+from factmill.processors.notes import NOTES, Address, Finding, Note, Party, newest_first
+from factmill.processors.relationships import Link
+from factmill.processors.step import Step
+from factmill.processors.topics import RELATIONSHIPS
+
+Results = dict[Link | Address, Any]
+"""Each link with the arguments of `Link.asserted`, and each address with the body of its note."""
+
+# For a finding's label, the section that it goes in at the entity where it starts, and where it ends.
+_SECTIONS = {
+    "fixes": ("fixed", "fixes"),
+    "reverts": ("reverted", "reverts"),
+    "blocks": ("blocked", "blockers"),
+    "causes": ("caused", "causes"),
+}
+
+
+def publish(scope: str, before: Results, after: Results, step: Step) -> None:
+    """Withdrawals go first, so that a note which moves is never in two slots."""
+    links, notes, counts = step.outputs[RELATIONSHIPS], step.outputs[NOTES], step.counts
+    for place in before:
+        if place in after:
+            continue
+        if isinstance(place, Link):
+            links.append(place.withdrawn())
+            counts[place.type + "_removed"] += 1
+        else:
+            notes.append((f"{scope}/{place.name}".encode(), pack(Note(place.section, place.slot))))
+    for place, result in after.items():
+        if (old := before.get(place)) == result:
+            continue
+        if isinstance(place, Link):
+            links.append(place.asserted(*result))
+            counts[place.type + "_added"] += old is None
+        else:
+            notes.append((f"{scope}/{place.name}".encode(), pack(Note(place.section, place.slot, result))))
+
+
+def link_of(scope: str, finding: Finding, owner: str = "") -> Link:
+    return Link(scope, finding.kind, finding.start.ref, finding.end.ref, finding.label, owner)
+
+
+def announce(scope: str, finding: Finding, owner: str = "", homes: Sequence[str | None] = ()) -> Results:
+    """A finding's link, and a copy for the view of the entity at each end, or of `homes`."""
+    link = link_of(scope, finding, owner)
+    results: Results = {link: (finding.confidence, finding.fact_ids, finding.rule, finding.words)}
+    slot = newest_first(finding.start.made) + link.id.encode()
+    sections = _SECTIONS.get(finding.label, ("conflicts", "conflicts"))
+    for home, section in zip(homes or (finding.start.home, finding.end.home), sections, strict=False):
+        if home:
+            results[Address(home, section, slot)] = finding
+    return results
+
+
+def conflict(label: str, sides: Sequence[tuple[Party, str]], what: str, confidence: float, rules: Rules) -> Finding:
+    """A conflict between two artifacts and their words, from the one to prefer."""
+
+    def standing(side: tuple[Party, str]) -> tuple[float, bool, bytes, str]:
+        party = side[0]
+        recency = newest_first(party.changed) if party.changed else b""
+        return -rules.confidence_of(party.source), not recency, recency, party.ref
+
+    (preferred, its_words), (other, other_words) = sorted(sides, key=standing)
+    trust, other_trust = rules.confidence_of(preferred.source), rules.confidence_of(other.source)
+    if trust != other_trust:
+        why = f"{preferred.source} is preferred, with confidence {trust:g} against {other.source}'s {other_trust:g}"
+    elif preferred.changed == other.changed:
+        why = "the sources have equal confidence and neither is newer, so the lower ref comes first"
+    else:
+        why = "the sources have equal confidence, so the newer is preferred"
+    fact_ids, words = [preferred.fact_id, other.fact_id], f"{its_words} ≠ {other_words}"
+    return Finding("conflicting_facts", label, preferred, other, confidence, fact_ids, f"{what}; {why}", words)

@@ -1,0 +1,68 @@
+"""Readings that disagree, and issues that are done although their fix was reverted."""
+
+from factmill.models.rules import Rules
+from factmill.processors.findings import Results, announce, conflict
+from factmill.processors.link.dossier import Dossier
+from factmill.processors.notes import Address, Finding, Reading, newest_first
+
+
+def disputed_values(scope: str, name: str, readings: list[Reading], rules: Rules) -> Results:
+    """Among the readings of one metric in one minute."""
+    results: Results = {}
+    for number, one in enumerate(readings):
+        for other in readings[:number]:
+            if _disagree(one, other):
+                sides = [(one.party, one.words), (other.party, other.words)]
+                finding = conflict("value", sides, "two values for one time", 0.9, rules)
+                results |= announce(scope, finding, name, [one.metric])
+    return results
+
+
+def _disagree(one: Reading, other: Reading) -> bool:
+    """98% and 98.2% agree. One source's two values for one time are two series, however they are labelled."""
+    return (
+        one.party.source != other.party.source
+        and one.unit == other.unit
+        and abs(one.value - other.value) > max(one.margin, other.margin) * 1.000001
+        and all(other.series.get(name, value) == value for name, value in one.series.items())
+    )
+
+
+def undone_work(name: str, dossier: Dossier) -> Results:
+    """Tell whatever a reverted change fixed, or itself reverted.
+
+    A revert that was reverted counts for nothing. It goes no deeper than that, so a ring of reverts comes to rest.
+    """
+    results: Results = {}
+    reverts = [revert for revert in dossier.listed("reverts") if not revert.start.pending]
+    void = {finding.end.ref for finding in dossier.listed("undone")}
+    standing = [revert for revert in reverts if revert.start.ref not in void]
+    for section, counted in (("fixed", standing), ("reverted", reverts)):
+        for work in dossier.listed(section):
+            revert = next((revert for revert in counted if revert.end.ref == work.start.ref), None)
+            # What undid a fix goes only to issues, and what undid a revert only to changes.
+            if revert and work.end.home:
+                slot = newest_first(revert.start.made) + f"{name}\0{work.start.ref}".encode()
+                results[Address(work.end.home, "lost" if section == "fixed" else "undone", slot)] = revert
+    return results
+
+
+def false_status(scope: str, name: str, dossier: Dossier, rules: Rules) -> Results:
+    lost = dossier.listed("lost")
+    if not dossier.owners or _fixed_again(lost, dossier.listed("fixes")):
+        return {}
+    results: Results = {}
+    revert = lost[0]
+    for owner in dossier.owners.values():
+        if owner.fixed:
+            sides = [(owner.party, f"status {owner.status or owner.resolution}"), (revert.start, revert.words)]
+            finding = conflict("status", sides, "the issue is done, but its fix was reverted", 0.8, rules)
+            finding.fact_ids.append(revert.end.fact_id)
+            results |= announce(scope, finding, name, [name])
+    return results
+
+
+def _fixed_again(lost: list[Finding], fixes: list[Finding]) -> bool:
+    gone = {revert.end.ref for revert in lost}
+    since = lost[0].start.made
+    return any(fix.start.ref not in gone and not fix.start.pending and fix.start.made >= since for fix in fixes)

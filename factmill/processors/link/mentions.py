@@ -1,0 +1,143 @@
+"""An entity's mentions: whom they refer to, what they claim, and the order that they came in."""
+
+from msgspec.structs import replace
+
+from factmill.processors.findings import Results, link_of
+from factmill.processors.ledger import Ledger
+from factmill.processors.link.dossier import Dossier, Entry, Neighbour, open_ledger
+from factmill.processors.notes import Address, Claim, Finding, Mention, Owner, key_name
+from factmill.processors.relationships import Link
+from factmill.processors.state import State
+
+SWEEP_ROWS = 200
+_MOMENT = 8
+"""A mention's slot starts with this many bytes of its time."""
+
+
+class Mentions:
+    """Changes one section of a dossier, and keeps each entry as it was and as it is."""
+
+    def __init__(self, dossier: Dossier, section: str, key: bytes, state: State) -> None:
+        self._dossier = dossier
+        self._scope, _, self._name = key.decode().partition("/")
+        self._ledger: Ledger[Entry] = open_ledger(dossier, section, key, state)
+        self._has_timeline = section == "mentions" and not self._name.startswith("commit:")
+        self._facts: Ledger[int] | None = open_ledger(dossier, "facts", key, state) if self._has_timeline else None
+        self._owners = dossier.owners.values() if dossier.owners else []
+        self._was: dict[bytes, Entry | None] = {}
+        self._now: dict[bytes, Entry | None] = {}
+
+    def set(self, slot: bytes, mention: Mention | None) -> None:
+        old = self._ledger.get(slot)
+        if mention is None and old is None:
+            return
+        newer = self._splice(slot, old, mention) if self._has_timeline else None
+        self._write(slot, old, self._resolve(mention, newer) if mention else None)
+
+    def sweep(self, after: bytes) -> bytes | None:
+        """Resolve a bounded number of entries again. Returns where to go on."""
+        entries = self._ledger.after(after, SWEEP_ROWS)
+        for slot, entry in entries:
+            if (resolved := self._resolve(entry.mention, entry.newer)) != entry:
+                self._write(slot, entry, resolved)
+        return entries[-1][0] if len(entries) == SWEEP_ROWS else None
+
+    def collect(self, before: Results, after: Results) -> None:
+        """Add what followed from the changed entries, and what follows now."""
+        for slot, old in self._was.items():
+            new = self._now[slot]
+            only_reordered = (
+                old and new and (old.mention, old.entity, old.owners) == (new.mention, new.entity, new.owners)
+            )
+            for entry, results in ((old, before), (new, after)):
+                if entry and entry.entity:
+                    self._sequence(slot, entry, results)
+                    if not only_reordered:
+                        self._links(entry, entry.entity, results)
+
+    def _write(self, slot: bytes, old: Entry | None, new: Entry | None) -> None:
+        self._was.setdefault(slot, old)
+        self._now[slot] = new
+        self._ledger.replace(slot, old, new)
+
+    def _resolve(self, mention: Mention, newer: Neighbour | None) -> Entry:
+        owners = self._owners
+        if self._name.startswith("commit:"):
+            owners = [owner for owner in owners if owner.entity.startswith(mention.entity)]
+            if len({owner.entity for owner in owners}) > 1:
+                owners = []
+        entity = owners[0].entity if owners else mention.entity if mention.certain else None
+        return Entry(mention, entity, bool(owners), owners if mention.refers or mention.claims else [], newer)
+
+    def _splice(self, slot: bytes, old: Entry | None, mention: Mention | None) -> Neighbour | None:
+        """Put a mention in the timeline or take it out, and return the next newer one.
+
+        State can be scanned only towards older entries, so each entry names the one that is newer.
+        """
+        older = self._ledger.after(slot, 1)
+        newer = old.newer if old else older[0][1].newer if older else self._dossier.oldest
+        this = newer
+        if mention:
+            this = Neighbour(mention.party.ref, mention.party.fact_id, slot[:_MOMENT], mention.certain)
+            self._count(mention, 1)
+        if old:
+            self._count(old.mention, -1)
+        if older:
+            [(older_slot, entry)] = older
+            self._write(older_slot, entry, replace(entry, newer=this))
+        else:
+            self._dossier.oldest = this
+        return newer
+
+    def _count(self, mention: Mention, change: int) -> None:
+        assert self._facts is not None
+        self._dossier.certain += change * mention.certain
+        slot = mention.party.fact_id.encode()
+        count = self._facts.get(slot)
+        self._facts.replace(slot, count, (count or 0) + change or None)
+
+    def _sequence(self, slot: bytes, entry: Entry, results: Results) -> None:
+        newer, party = entry.newer, entry.mention.party
+        if newer is None or not (newer.certain or entry.owned):
+            return
+        # Two readings of one moment are not one after the other.
+        if newer.moment == slot[:_MOMENT] and self._name.startswith("metric:"):
+            return
+        link = Link(self._scope, "temporal_sequence", party.ref, newer.ref, None, self._name)
+        results[link] = (1.0, (party.fact_id, newer.fact_id), "the next about the same entity", self._name)
+
+    def _links(self, entry: Entry, entity: str, results: Results) -> None:
+        scope, name, mention = self._scope, self._name, entry.mention
+        party = mention.party
+        if not mention.witness:
+            link = Link(scope, "entity_mentions", party.ref, entity, None, name)
+            results[link] = (mention.confidence, (party.fact_id,), mention.rule, mention.words)
+        for owner in entry.owners:
+            target = owner.party
+            if mention.refers and target.home != party.home:
+                link = Link(scope, "references", party.ref, target.ref, None, name)
+                results[link] = (mention.confidence, (party.fact_id, target.fact_id), mention.rule, mention.words)
+            for number, claim in enumerate(mention.claims):
+                self._claim(mention, number, claim, owner, results)
+
+    def _claim(self, mention: Mention, number: int, claim: Claim, owner: Owner, results: Results) -> None:
+        """Pass a claim on: to its subject if that is still to be found, or else to the one key that owns its link."""
+        party, target = mention.party, owner.party
+        origin = f"{self._name}\0{mention.words if mention.witness else party.ref}\0{number}\0{target.ref}".encode()
+        if claim.subject:
+            turned = replace(claim, subject=None, towards=not claim.towards)
+            relay = Mention(target, claim.subject, False, 0.0, "", origin.decode(), False, [turned], party.fact_id)
+            results[Address(key_name(claim.subject), "relays", origin)] = relay
+            return
+        if target.home == party.home or (claim.if_fixed and not owner.fixed):
+            return
+        start, end = (party, target) if claim.towards else (target, party)
+        if claim.label == "fixes" and (end.home or "").startswith("commit:"):
+            # "Fixes: abc1234" names the commit that brought the fault, and is a reference.
+            return
+        fact_ids = list(dict.fromkeys([mention.witness or party.fact_id, start.fact_id, end.fact_id]))
+        finding = Finding(
+            "causal_dependency", claim.label, start, end, claim.confidence, fact_ids, claim.rule, claim.words
+        )
+        rank = bytes([round(100 * (1 - claim.confidence))])
+        results[Address(link_of(self._scope, finding).id, "votes", rank + origin)] = finding

@@ -1,0 +1,89 @@
+"""link: gather the notes about each key, and emit what has changed in what follows from them.
+
+A key is an entity, one minute of a metric, or the id of a cause. Several artifacts can state one cause, so they
+vote at its id, and the surest gives the evidence. A cause between two named things takes a hop through each.
+"""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+from factmill.models.rules import Rules
+from factmill.processors.findings import Results, announce, publish
+from factmill.processors.link.conflicts import disputed_values, false_status, undone_work
+from factmill.processors.link.dossier import Dossier, open_ledger, read_dossier
+from factmill.processors.link.mentions import Mentions
+from factmill.processors.link.views import view_record
+from factmill.processors.messages import pack
+from factmill.processors.notes import NOTES, Mention, Note, read_note
+from factmill.processors.step import Record, Step
+from factmill.processors.topics import KNOWLEDGE
+
+# The sections that depend on who the owners are, and the note that goes on with a sweep of each.
+_SWEEPS = {"mentions": "sweep mentions", "relays": "sweep relays"}
+_SWEPT = {sweep: section for section, sweep in _SWEEPS.items()}
+
+
+class Join:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+
+    def __call__(self, records: Sequence[Record], step: Step) -> None:
+        by_key: dict[bytes, list[Note]] = {}
+        for record in records:
+            by_key.setdefault(record.key or b"", []).append(read_note(record.value or b""))
+        for key, notes in by_key.items():
+            self._apply(key, notes, step)
+
+    def _apply(self, key: bytes, notes: list[Note], step: Step) -> None:
+        state = step.state
+        scope, _, name = key.decode().partition("/")
+        row = state.get(b"h" + key)
+        dossier = read_dossier(row) if row else Dossier()
+        before = self._conclusions(scope, name, dossier)
+        later: dict[str, list[Note]] = {}
+        sweeps: dict[str, bytes] = {}
+        for note in notes:
+            if note.section in _SWEEPS:
+                later.setdefault(note.section, []).append(note)
+            elif section := _SWEPT.get(note.section):
+                sweeps[section] = min(note.slot, sweeps.get(section, note.slot))
+            else:
+                old = open_ledger(dossier, note.section, key, state).set(note.slot, note.body)
+                if note.section == "owners" and old != note.body:
+                    sweeps = {section: b"" for section in _SWEEPS if getattr(dossier, section)}
+        after = self._conclusions(scope, name, dossier)
+        for section in _SWEEPS:
+            if section in later or section in sweeps:
+                mentions = Mentions(dossier, section, key, state)
+                if section in sweeps and (rest := mentions.sweep(sweeps[section])):
+                    step.emit(NOTES, key, pack(Note(_SWEEPS[section], rest)))
+                for note in later.get(section, ()):
+                    mentions.set(note.slot, note.body if isinstance(note.body, Mention) else None)
+                mentions.collect(before, after)
+        if before or after:
+            publish(scope, before, after, step)
+        if dossier.facts:
+            _publish_view(key, view_record(scope, name, dossier), dossier, step)
+        if (kept := dossier.tidy()) or row:
+            state.changes[b"h" + key] = pack(dossier) if kept else None
+
+    def _conclusions(self, scope: str, name: str, dossier: Dossier) -> Results:
+        """What follows from the first pages, other than those of mentions."""
+        results: Results = {}
+        if dossier.readings:
+            results |= disputed_values(scope, name, dossier.readings.values(), self._rules)
+        if dossier.findings:
+            for finding in dossier.listed("votes"):
+                results |= announce(scope, finding)
+            if "reverts" in dossier.findings:
+                results |= undone_work(name, dossier)
+            if dossier.listed("lost"):
+                results |= false_status(scope, name, dossier, self._rules)
+        return results
+
+
+def _publish_view(key: bytes, record: bytes | None, dossier: Dossier, step: Step) -> None:
+    checksum = crc32(record) + 1 if record else 0
+    if checksum != dossier.view:
+        dossier.view = checksum
+        step.emit(KNOWLEDGE, key, record)

@@ -1,0 +1,169 @@
+"""What the linking stages send each other.
+
+A note puts a body in a slot under a key, or empties the slot. Each slot has one writer, and everything that a
+stage emits is worked out from the slots that are filled. That is why the order of arrival does not matter.
+
+These are stored, so they are part of the format version.
+"""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+
+from factmill.models.fields import EPOCH
+from factmill.processors.messages import Message, Recheck, pack, thread_key
+from factmill.processors.step import Outgoing
+from factmill.processors.topics import RECHECKS, Topic
+
+NOTES = Topic("notes", "until read")
+"""To link, keyed `<scope>/<entity>`."""
+WORDINGS = Topic("wordings", "until read")
+"""To match, keyed by scope."""
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Party(Message):
+    """An artifact as one end of a link."""
+
+    ref: str
+    fact_id: str
+    made: datetime
+    changed: datetime | None
+    """None if it gave no time."""
+    title: str
+    home: str | None = None
+    """The key of the entity that it is, if it is one."""
+    pending: bool = False
+    """A merge request that has not been merged."""
+
+    @property
+    def source(self) -> str:
+        return self.ref.partition(":")[0]
+
+
+class Owner(Message, tag=1):
+    """The artifact that is the entity."""
+
+    party: Party
+    entity: str
+    is_issue: bool
+    status: str | None
+    resolution: str | None
+    fixed: bool
+
+
+class Claim(Message):
+    """That a cause runs between a mentioned entity and a subject."""
+
+    label: str
+    towards: bool
+    """Whether the link ends at the mentioned entity."""
+    confidence: float
+    rule: str
+    words: str
+    subject: str | None = None
+    """An entity. None is the artifact that makes the claim."""
+    if_fixed: bool = False
+
+
+class Mention(Message, tag=2):
+    party: Party
+    entity: str
+    certain: bool
+    """Otherwise it counts only while the entity has an owner."""
+    confidence: float
+    rule: str
+    words: str
+    refers: bool = False
+    claims: list[Claim] = []
+    witness: str | None = None
+    """Of a claim that is passed on in its party's name: the fact that makes it."""
+
+
+class Finding(Message, tag=3):
+    """A cause or a conflict between two artifacts."""
+
+    kind: str
+    """The relationship's type."""
+    label: str
+    start: Party
+    end: Party
+    confidence: float
+    fact_ids: list[str]
+    rule: str
+    words: str
+
+
+class Reading(Message, tag=4):
+    """A metric's value, in the base of its unit."""
+
+    party: Party
+    metric: str
+    value: float
+    margin: float
+    """Half of the last digit that was written."""
+    unit: str
+    series: dict[str, str]
+    words: str
+
+
+class Wording(Message, tag=5):
+    """An artifact's text, as much of it as match compares."""
+
+    party: Party
+    role: str
+    """`change`, `issue`, `settled issue`, `reading` or `statement`."""
+    headline: str
+    body: str
+    tail: list[int]
+    """A sketch of the text that did not fit."""
+
+
+class Direction(Message, tag=6):
+    """A fact's vector, as signed bytes."""
+
+    model: str
+    data: bytes
+
+
+Body = Owner | Mention | Finding | Reading | Wording | Direction
+
+
+class Note(Message):
+    section: str
+    slot: bytes
+    body: Body | None = None
+
+
+class Address(NamedTuple):
+    name: str
+    """The key, without its scope."""
+    section: str
+    slot: bytes
+
+
+read_note = msgspec.msgpack.Decoder(Note).decode
+
+
+def key_name(entity: str) -> str:
+    """A commit is kept under the shortest form of its SHA that anyone writes."""
+    return entity[: len("commit:") + 7] if entity.startswith("commit:") else entity
+
+
+def newest_first(time: datetime) -> bytes:
+    return (2**63 - (time - EPOCH) // _MICROSECOND).to_bytes(8)
+
+
+def recheck_version(key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
+    """Redo a failed version through track, which knows the current one."""
+    return RECHECKS, (thread_key(key), pack(Recheck(key)))
+
+
+def recheck_note(topic: Topic, key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
+    """Have what an artifact says read again, since it may say something else by now."""
+    note = read_note(value)
+    if isinstance(note.body, Owner | Mention | Reading | Wording) and note.section != "relays":
+        return recheck_version(key.partition(b"/")[0] + b"/" + note.body.party.ref.encode(), value)
+    return topic, (key, value)
