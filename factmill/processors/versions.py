@@ -34,10 +34,13 @@ def succeed(new: Version, held: Version | None, arrived: int) -> Version:
 
 def _fill_in(patch: Version, held: Version | None) -> Version:
     if held is None or held.deleted:
-        if is_blank(patch.content):
+        content = _merge({}, patch.content)
+        if is_blank(content):
             detail = f"a partial record with no content needs {patch.ref} to exist; send that, then replay this"
             raise Refusal("nothing_to_update", detail)
-        return replace(patch, partial=False, type=patch.type or "text")
+        return replace(
+            patch, partial=False, type=patch.type or "text", content=content, metadata=_merge({}, patch.metadata)
+        )
     content = _merge(held.content, patch.content)
     if is_blank(content):
         raise Refusal("invalid_artifact", f"this partial record would leave {patch.ref} with no content")

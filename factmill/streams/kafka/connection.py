@@ -1,6 +1,7 @@
 """Reaching the brokers: addresses, TLS and SASL, and what to say when that fails."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -25,6 +26,9 @@ FORBIDDEN = (
 # aiokafka asserts on its own transaction state once a producer has been fenced.
 BROKER_FAILURES = (errors.KafkaError, TimeoutError, ConnectionError, ssl.SSLError, AssertionError)
 _FIRST_CONTACT_SECONDS = 5
+
+# In a program that has set up no logging, aiokafka's routine retries would be printed.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 
 class Connection:
