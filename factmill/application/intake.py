@@ -1,12 +1,13 @@
 """Checking input and handing it to an engine in batches."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
+from factmill.processors.dead_letters import Refusal, letter_record
 from factmill.processors.messages import Arrival
 from factmill.processors.normalize import Normalize
 from factmill.processors.topics import DEAD_LETTERS
@@ -23,15 +24,24 @@ class Intake:
 
     def __init__(self, engine: Engine, rules: Rules, scope: str) -> None:
         self._engine = engine
-        self._admit = Normalize(rules).admit
-        self._size_limit = rules.limits.size
+        self._normalize = Normalize(rules)
+        self._counts: Counter[str] = Counter()
+        self.keys: set[bytes] | None = None
+        """If set, it gains the key of each artifact that is admitted."""
         self._scope = scope
         self._read = self._rejected = 0
         self._problems: list[Problem] = []
 
     def report(self) -> IngestReport:
-        accepted = self._read - self._rejected
-        return IngestReport(read=self._read, accepted=accepted, rejected=self._rejected, problems=self._problems)
+        ignored = self._counts["ignored"]
+        return IngestReport(
+            read=self._read,
+            accepted=max(0, self._read - self._rejected - ignored),
+            rejected=self._rejected,
+            ignored=ignored,
+            masked=self._counts["masked"],
+            problems=self._problems,
+        )
 
     def take(self, readings: Iterable[Reading], on_batch: Callable[[IngestReport], None] | None = None) -> IngestReport:
         """Return once everything is durable. If the source raises, what it had yielded is still delivered."""
@@ -56,17 +66,21 @@ class Intake:
     def _deliver(self, batch: list[Payload]) -> None:
         if not batch:
             return
-        delivery, now = Delivery(), time.time_ns() // 1_000_000
+        delivery, now, admit = Delivery(), time.time_ns() // 1_000_000, self._normalize.admit
         for data, file, line, refusal in batch:
             try:
                 if refusal:
                     raise refusal
-                for key, version in self._admit(data, self._scope):
+                if not (admitted := admit(data, self._scope, self._counts)):
+                    self._counts["ignored"] += 1
+                for key, version in admitted:
                     delivery.arrivals.append((key, Arrival(version, now, (file, None, line))))
             except Refusal as why:
-                letter = dead_letter(why, Origin(file=file, line=line), data, self._scope, self._size_limit)
+                letter = self._normalize.letter(why, Origin(file=file, line=line), data, self._scope)
                 delivery.add(DEAD_LETTERS, letter_record(letter))
                 self._note(letter)
+        if self.keys is not None:
+            self.keys.update(key for key, _ in delivery.arrivals)
         for later in self._engine.send(delivery):
             self._note(DeadLetter.model_validate_json(later))
         self._read += len(batch)

@@ -1,8 +1,12 @@
 """What normalize lets in."""
 
+from typing import Any, Literal
+
 from pydantic import Field
 
 from factmill.models.fields import Section
+
+DateOrder = Literal["dmy", "mdy"]
 
 
 class Limits(Section):
@@ -15,5 +19,22 @@ class Limits(Section):
         return 2 * self.size + 2**19
 
 
+class Admission(Section):
+    mask_secrets: bool = Field(True, description="Mask tokens and private keys before anything is stored.")
+    confidential: bool = Field(
+        False, description="Let in confidential issues, internal notes and whatever else a tracker restricts."
+    )
+    date_order: DateOrder | None = Field(
+        None, description="Whether 03/04/2026 is in April (`dmy`) or March (`mdy`). Unset: never guessed."
+    )
+    row_keys: dict[str, list[str]] = Field(
+        {}, description="The key columns of each table that Debezium captures, where they are not just `id`."
+    )
+
+
 class IntakeRules(Section):
     limits: Limits = Limits()
+    intake: Admission = Admission()
+    schemas: dict[str, dict[str, Any]] = Field(
+        {}, description="A JSON Schema for each artifact type that must meet one: a file's path, or a table."
+    )

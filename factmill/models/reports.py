@@ -24,6 +24,9 @@ class IngestReport(Frozen):
     read: int = 0
     accepted: int = 0
     rejected: int = 0
+    ignored: int = Field(0, description="Read, but with nothing to keep, such as a ping.")
+    unchanged: int = Field(0, description="Files and commits that were not read, since they are already stored.")
+    masked: int = Field(0, description="Secrets that were masked.")
     problems: list[Problem] = Field([], description=f"The first {MAX_PROBLEMS} of the rejected.")
 
 

@@ -2,12 +2,20 @@
 
 import base64
 import hashlib
+import re
 
 from factmill.models.records import DeadLetter, Origin
+from factmill.processors.masking import mask_text
 from factmill.processors.messages import to_json
 from factmill.processors.step import Outgoing
 
 _MAX_DETAIL = 2000
+# Enough to see the end of a secret that the size limit falls inside.
+_OVERHANG = 8192
+# A pipeline's variables, also in JSON that is broken or cut short.
+_VARIABLES = re.compile(
+    rb"""("variables"\s*:\s*)\[(?=\s*\{\s*"(?:key|value|variable_type)")(?:[^\]"]++|"(?:[^"\\]++|\\.?)*+"?)*+\]?"""
+)
 
 
 class Refusal(Exception):
@@ -20,17 +28,22 @@ class Refusal(Exception):
         self.scope = scope
 
 
-def dead_letter(refusal: Refusal, origin: Origin, original: bytes, scope: str, size_limit: int) -> DeadLetter:
+def dead_letter(
+    refusal: Refusal, origin: Origin, original: bytes, scope: str, size_limit: int, mask_secrets: bool = True
+) -> DeadLetter:
     """`scope` stands in when the input's own could not be read."""
-    kept = original[:size_limit]
-    cut = len(kept) < len(original)
+    kept, detail = _VARIABLES.sub(rb"\1[]", original[: size_limit + _OVERHANG]), refusal.detail
+    if mask_secrets:
+        kept, detail = mask_text(kept.decode("latin-1"))[0].encode("latin-1"), mask_text(detail)[0]
+    cut = max(len(original), len(kept)) > size_limit
+    kept = kept[:size_limit]
     text = _as_text(kept, cut)
     scope = refusal.scope or scope
     return DeadLetter(
         id="letter-" + hashlib.md5(f"{scope}\0{origin}\0".encode() + kept, usedforsecurity=False).hexdigest(),
         scope=scope,
         reason=refusal.reason,
-        detail=refusal.detail[:_MAX_DETAIL].encode(errors="replace").decode(),
+        detail=detail[:_MAX_DETAIL].encode(errors="replace").decode(),
         origin=origin,
         payload=base64.b64encode(kept).decode() if text is None else text,
         encoding="base64" if text is None else "utf-8",

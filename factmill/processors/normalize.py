@@ -1,5 +1,6 @@
 """normalize: decode, validate and re-key, so that producers need not share our partitioner."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,12 +9,17 @@ from pydantic import ValidationError
 
 from factmill.models.artifact import FIELDS, Artifact
 from factmill.models.fields import DEFAULT_SCOPE, check_name, explain, parse_time, split_ref
+from factmill.models.records import DeadLetter, Origin
 from factmill.models.rules import Rules
+from factmill.processors.conformance import check, compile_schema
+from factmill.processors.dates import Ambiguous, read_time
 from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
 from factmill.processors.decode import check_depth, check_size, decode
+from factmill.processors.masking import mask, may_hold_secret
 from factmill.processors.messages import Arrival, Version, pack, thread_key, to_json
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import ARRIVALS, DEAD_LETTERS
+from factmill.processors.vendors import translate
 
 # Room for the defaults and times that a stored version spells out.
 VERSION_SLACK = 1024
@@ -27,47 +33,96 @@ Admitted = tuple[bytes, bytes]
 class Normalize:
     def __init__(self, rules: Rules) -> None:
         self._limits = rules.limits
+        self._admission = rules.intake
+        self._schemas = {kind: compile_schema(schema) for kind, schema in rules.schemas.items()}
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         arrivals = step.outputs[ARRIVALS]
         for record in records:
             try:
-                admitted = [_deletion(record)] if record.value is None else self.admit(record.value, DEFAULT_SCOPE)
+                if record.value is None:
+                    admitted = _deletion(record)
+                else:
+                    admitted = self.admit(record.value, DEFAULT_SCOPE, step.counts)
             except Refusal as refusal:
                 original = record.value if record.value is not None else record.key or b""
-                letter = dead_letter(refusal, step.origin(record), original, DEFAULT_SCOPE, self._limits.size)
+                letter = self.letter(refusal, step.origin(record), original, DEFAULT_SCOPE)
                 step.emit(DEAD_LETTERS, *letter_record(letter))
                 step.counts["rejected"] += 1
                 continue
+            if not admitted:
+                step.counts["ignored"] += 1
             origin = (step.topic, step.partition, record.offset)
             for key, version in admitted:
                 arrivals.append((thread_key(key), pack(Arrival(version, record.timestamp, origin))))
 
-    def admit(self, raw: bytes, scope: str) -> list[Admitted]:
-        """The artifacts in one input, in `scope` unless they name their own. Raises Refusal."""
+    def letter(self, refusal: Refusal, origin: Origin, original: bytes, scope: str) -> DeadLetter:
+        return dead_letter(refusal, origin, original, scope, self._limits.size, self._admission.mask_secrets)
+
+    def admit(self, raw: bytes, scope: str, counts: Counter[str] | None = None) -> list[Admitted]:
+        """The artifacts in one input, in `scope` unless they name their own. Raises Refusal.
+
+        A vendor's payload may hold many, or none. Admitting a result again gives the same result.
+        `counts` gains the secrets that were `masked`.
+        """
         value = decode(raw, self._limits)
-        if not isinstance(value, dict):
-            kind = _JSON_NAMES.get(type(value), "a number")
-            raise Refusal("invalid_artifact", f"an artifact is a JSON object, but this is {kind}")
+        is_object = isinstance(value, dict)
         try:
-            return [self._admit_fields(value, scope)]
+            is_ours = is_object and "content" in value and "source" in value
+            if not is_ours and (drafts := translate(value, self._admission)) is not None:
+                return [self._admit_fields(draft, _scope_named(value) or scope, counts) for draft in drafts]
+            if not is_object:
+                kind = _JSON_NAMES.get(type(value), "a number")
+                raise Refusal("invalid_artifact", f"an artifact is a JSON object, but this is {kind}")
+            return [self._admit_fields(value, scope, counts)]
         except Refusal as refusal:
-            with suppress(ValueError):
-                refusal.scope = check_name(value["scope"]) if isinstance(value.get("scope"), str) else None
+            refusal.scope = _scope_named(value)
             raise
 
-    def _admit_fields(self, fields: dict[str, Any], scope: str) -> Admitted:
+    def _admit_fields(self, fields: dict[str, Any], scope: str, counts: Counter[str] | None) -> Admitted:
         try:
             artifact: Artifact = _validate(fields)
-        except ValidationError as error:
-            raise Refusal("invalid_artifact", explain(error)) from None
+        except ValidationError:
+            artifact = self._validate_respelled(fields)
         if not fields.keys() <= FIELDS:
             # Unknown fields have moved one level down.
             check_depth([artifact.metadata], self._limits)
         version = _version(artifact, scope)
-        encoded = to_json(version)
+        encoded, masked = to_json(version), 0
+        if self._admission.mask_secrets and may_hold_secret(encoded):
+            (version.content, version.metadata, version.url), masked = mask(
+                [version.content, version.metadata, version.url]
+            )
+            encoded = to_json(version)
         check_size(len(encoded), self._limits, VERSION_SLACK)
+        if self._schemas and version.type in self._schemas:
+            check(self._schemas[version.type], encoded)
+        if masked and counts is not None:
+            counts["masked"] += masked
         return version.key, encoded
+
+    def _validate_respelled(self, fields: dict[str, Any]) -> Artifact:
+        """The slow way, which also reads times that are not ISO 8601."""
+        fields = dict(fields)
+        for name in ("timestamp", "updated"):
+            try:
+                fields[name] = read_time(fields.get(name), self._admission.date_order)
+            except Ambiguous as error:
+                raise Refusal("ambiguous_value", f"{name}: {error}") from None
+            except ValueError:
+                continue
+        try:
+            artifact: Artifact = _validate(fields)
+        except ValidationError as error:
+            raise Refusal("invalid_artifact", explain(error)) from None
+        return artifact
+
+
+def _scope_named(value: Any) -> str | None:
+    with suppress(ValueError):
+        if isinstance(value, dict) and isinstance(value.get("scope"), str):
+            return check_name(value["scope"])
+    return None
 
 
 def _version(artifact: Artifact, scope: str) -> Version:
@@ -94,8 +149,11 @@ def _version(artifact: Artifact, scope: str) -> Version:
     )
 
 
-def _deletion(record: Record) -> Admitted:
+def _deletion(record: Record) -> list[Admitted]:
     """A null value deletes the artifact that its key names, as of the record's timestamp."""
+    if (record.key or b"").startswith((b'{"', b"Struct{")):
+        # Debezium follows each deletion with a tombstone under the row's key.
+        return []
     try:
         name = (record.key or b"").decode()
         scope, slash, _ = name.partition(":")[0].partition("/")
@@ -106,4 +164,4 @@ def _deletion(record: Record) -> Admitted:
         detail = f"a null value deletes what its key names, as <source>:<id> or <scope>/<source>:<id>, but {error}"
         raise Refusal("invalid_deletion", detail) from None
     version = Version(artifact_id, source, scope, updated=time, deleted=True)
-    return version.key, to_json(version)
+    return [(version.key, to_json(version))]

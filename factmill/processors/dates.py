@@ -1,0 +1,88 @@
+"""Dates as people and vendors spell them. What could be either of two days is refused, never guessed."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+
+from factmill.models.fields import parse_time
+from factmill.models.intake_rules import DateOrder
+
+_NUMERIC = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
+_MONTH = re.compile(r"\d{4}-\d\d")
+_YEAR_LAST = re.compile(r"\d{1,2}[ /.-]+[^\W\d]")
+# dateutil reads "GMT+3" the POSIX way, as three hours west.
+_ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)")
+# Names that mean two things, such as CST and IST, are left out.
+_ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9}
+_ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_LONGEST = 64
+_LAST_SHORT_YEAR = 68
+
+
+class Ambiguous(ValueError):
+    """A value has two readings. The message names the flag that settles it."""
+
+
+def order_shown(text: str) -> DateOrder | None:
+    """The order that a date such as 25/03/2026 proves its file to be in."""
+    if found := _NUMERIC.match(text):
+        first, second = int(found[1]), int(found[3])
+        return "dmy" if first > 12 >= second else "mdy" if second > 12 >= first else None
+    return None
+
+
+def read_time(value: object, order: DateOrder | None = None) -> datetime:
+    """As `parse_time`, and also other spellings that give a year, a month and a day. Raises ValueError."""
+    try:
+        return parse_time(value.removesuffix(" UTC") if isinstance(value, str) else value)
+    except ValueError:
+        if isinstance(value, str) and len(value) <= _LONGEST:
+            text = _year_first(" ".join(value.split()), order)
+            with suppress(ValueError):
+                return parse_time(text)
+            with suppress(ValueError, ArithmeticError):
+                return parse_time(_spelled_out(text))
+        raise
+
+
+def _year_first(text: str, order: DateOrder | None) -> str:
+    if _MONTH.fullmatch(text):
+        return text + "-01"
+    if not (found := _NUMERIC.match(text)):
+        return text
+    first, second, year = int(found[1]), int(found[3]), int(found[4])
+    # Nobody who writes dates with full stops puts the month first.
+    order = order or order_shown(text) or ("dmy" if found[2] == "." or first == second else None)
+    if order is None:
+        raise Ambiguous(
+            f"{text!r} could be day first or month first; "
+            "say which with --date-order dmy or --date-order mdy (setting intake.date_order)"
+        )
+    if len(found[4]) == 2:
+        year += 2000 if year <= _LAST_SHORT_YEAR else 1900
+    day, month = (first, second) if order == "dmy" else (second, first)
+    if month > 12:
+        raise ValueError(f"{text!r} is not a date in the order {order}")
+    return f"{year:04}-{month:02}-{day:02}{text[found.end() :]}"
+
+
+def _spelled_out(text: str) -> datetime:
+    from dateutil import parser
+
+    text = _ZONE_BEFORE_OFFSET.sub("", text)
+    if not re.search(r"\d{4}|[^\W\d]{3}", text):
+        raise ValueError(text)
+    # A part that the text lacks comes from the default, and so shows as a difference.
+    first, second = (
+        parser.parse(text, default=default, tzinfos=_offset, dayfirst=bool(_YEAR_LAST.match(text)))
+        for default in (datetime.min.replace(year=2000), datetime.min.replace(year=2004, month=3, day=2))  # noqa: DTZ901
+    )
+    if first != second:
+        raise ValueError(text)
+    return first
+
+
+def _offset(name: str | None, seconds: int | None) -> int:
+    if seconds is None and name and name not in _ZONES:
+        raise ValueError(name)
+    return seconds if seconds is not None else _ZONES[name or "UTC"] * 3600

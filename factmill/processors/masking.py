@@ -1,0 +1,109 @@
+"""Masking tokens and private keys. Masking what is already masked changes nothing."""
+
+import re
+import string
+from typing import Any
+
+_KEY_EDGE = r"-----{} [A-Z0-9 ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----"
+_KEY_BODY = r"(?:[^-]++|-(?!----))*+"
+_CUT_KEY_BODY = r"(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info): [\w,-]++))++"
+_PRIVATE_KEY = re.compile(
+    _KEY_EDGE.format("BEGIN")
+    + r"(?=(?s:.){0,300}?[A-Za-z0-9+/]{32})"
+    + f"(?:{_KEY_BODY}{_KEY_EDGE.format('END')}|{_CUT_KEY_BODY})"
+)
+# The slashes may be escaped, since dead letters are masked as the JSON that they arrived in.
+_URL_PASSWORD = r"""(:\\?/\\?/[^\s:/@"\\]{0,128}+:)(?![$<{%*\[])[^\s/@"\\]{3,256}+(?=@[\w\[])"""
+
+# A kind, how its tokens start, and the rest of them. Each holds a run of 20 token characters: see `may_hold_secret`.
+_TOKENS = (
+    ("gitlab-token", r"gl(?:pat|dt|rt|rtr|cbt|ptt|ft|imt|agent|oas|soat|ffct|wt)-", r"[\w-]{20,}+(?:\.[\w-]++)*+"),
+    ("gitlab-token", r"GR1348941", r"[\w-]{20,}"),
+    ("github-token", r"gh[pousr]_", r"[A-Za-z0-9]{30,}"),
+    ("github-token", r"github_pat_", r"\w{22,}"),
+    ("youtrack-token", r"perm[:-]", r"[A-Za-z0-9+/=]{2,200}\.[A-Za-z0-9+/=]{2,200}\.[A-Za-z0-9]{20,}"),
+    ("atlassian-token", r"AT[AC]TT3", r"[\w=-]{40,}"),
+    ("aws-key", r"A[KS]IA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    ("google-key", r"AIza", r"[\w-]{35,}"),
+    ("google-key", r"GOCSPX-", r"[\w-]{24,}"),
+    ("google-key", r"ya29\.", r"[\w.-]{30,}"),
+    ("slack-token", r"x(?:ox[abeprs]|app)-", r"\d[\w-]{18,}"),
+    ("slack-webhook", r"hooks\.slack\.com", r"\\?/services(?:\\?/\w{8,14}){2}\\?/\w{20,}"),
+    ("stripe-key", r"[sr]k_(?:live|test)_", r"[A-Za-z0-9]{16,}"),
+    ("webhook-secret", r"whsec_", r"[A-Za-z0-9+/=]{24,}"),
+    ("api-key", r"sk-", r"(?:(?:ant|proj|svcacct|admin|or)-(?=[\w-]{0,40}\d)[\w-]{24,}|[A-Za-z0-9]{32,})"),
+    ("npm-token", r"npm_", r"[A-Za-z0-9]{36,}"),
+    ("pypi-token", r"pypi-AgE", r"[\w-]{40,}"),
+    ("huggingface-token", r"hf_", r"[A-Za-z0-9]{34,}"),
+    ("sendgrid-key", r"SG\.", r"[\w-]{22}\.[\w-]{43}"),
+    ("vault-token", r"hv[sb]\.", r"[\w-]{24,}"),
+    ("docker-token", r"dckr_pat_", r"[\w-]{24,}"),
+    ("jwt", r"eyJ", r"[\w-]{10,2000}+\.eyJ[\w-]{8,}+\.[\w-]{10,}"),
+)
+# A kind, the label that gives a secret away and is kept, what separates them, and the secret.
+_ASSIGNED = r"""[\\"']{0,2} ?[=:] ?[\\"']{0,2}"""
+_LABELLED = (
+    ("aws-key", r"secret_access_key|SECRET_ACCESS_KEY|SecretAccessKey", _ASSIGNED, r"[A-Za-z0-9+/]{40}"),
+    ("azure-key", r"AccountKey", "=", r"[A-Za-z0-9+/]{80,}=*"),
+    ("token", r"Bearer", " ", r"(?=[\w.~+/-]{0,60}\d)[\w.~+/-]{20,}=*"),
+    ("token", r"Authorization: Basic", " ", r"[A-Za-z0-9+/]{18,}=*"),
+    ("token", r"PRIVATE-TOKEN|private_token", _ASSIGNED, r"[\w-]{20,}"),
+)
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
+_RULES = (
+    ("private-key", re.compile(f"(){_PRIVATE_KEY.pattern}")),
+    *((kind, re.compile(f"()(?={start}){_WORD_START}{start}{rest}", re.ASCII)) for kind, start, rest in _TOKENS),
+    *((kind, re.compile(f"((?:{label}){gap}){rest}", re.ASCII)) for kind, label, gap, rest in _LABELLED),
+    ("password", re.compile(_URL_PASSWORD)),
+)
+
+_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.=+").encode()
+_SHAPES = bytes(ord("x") if byte in _TOKEN_CHARACTERS else ord(" ") for byte in range(256))
+_RUN = b"x" * 20
+_LOOK_BACK = 56
+_find_start = re.compile("|".join(rule[1] for rule in _TOKENS + _LABELLED).encode()).search
+_find_url_password = re.compile(_URL_PASSWORD.encode()).search
+_SECRET_NAMES = re.compile("(?i)(?:aws_?)?secret_?access_?key|private[-_]token")
+
+
+def may_hold_secret(data: bytes) -> bool:
+    """False for nearly all text, and far quicker than `mask`: patterns are tried only around long words."""
+    shape = data.translate(_SHAPES)
+    at = shape.find(_RUN)
+    if at >= 0 and data.find(b"PRIVATE KEY") >= 0:
+        return True
+    while at >= 0:
+        end = shape.find(b" ", at) % (len(shape) + 1)
+        if _find_start(data, at - _LOOK_BACK if at > _LOOK_BACK else 0, end):
+            return True
+        at = shape.find(_RUN, end)
+    return ord("@") in data and _find_url_password(data) is not None
+
+
+def mask_text(text: str) -> tuple[str, int]:
+    """The text with each secret as `[masked:<kind>]`, and how many there were."""
+    total = 0
+    if may_hold_secret(text.encode(errors="replace")):
+        for kind, pattern in _RULES:
+            text, count = pattern.subn(rf"\1[masked:{kind}]", text)
+            total += count
+    return text, total
+
+
+def mask(value: Any) -> tuple[Any, int]:
+    """As `mask_text`, for every string in a JSON value."""
+    if isinstance(value, str):
+        return mask_text(value)
+    if isinstance(value, list):
+        items = [mask(item) for item in value]
+        return [item for item, _ in items], sum(count for _, count in items)
+    if isinstance(value, dict):
+        fields = [(mask_text(name), _mask_field(name, item)) for name, item in value.items()]
+        return {name[0]: item[0] for name, item in fields}, sum(name[1] + item[1] for name, item in fields)
+    return value, 0
+
+
+def _mask_field(name: str, value: Any) -> tuple[Any, int]:
+    if isinstance(value, str) and len(value) >= len(_RUN) and _SECRET_NAMES.fullmatch(name):
+        return "[masked:token]", 1
+    return mask(value)

@@ -1,0 +1,44 @@
+"""Other systems' payloads, known by their shape and turned into artifacts.
+
+A vendor's module has one function that takes a payload and gives its drafts: none if there is nothing to
+keep, or None if the payload is not that vendor's. To add a vendor, add a module and a line to `_VENDORS`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from factmill.models.intake_rules import Admission
+from factmill.processors.dead_letters import Refusal
+from factmill.processors.vendors import alertmanager, debezium, github_events, gitlab_events, jira, metrics, youtrack
+from factmill.processors.vendors.drafts import Draft, Drafts
+from factmill.processors.vendors.part import Missing, Part
+
+_VENDORS: dict[str, Callable[[Part, Admission], Drafts | None]] = {
+    "GitLab": gitlab_events.read,
+    "Jira": jira.read,
+    "YouTrack": youtrack.read,
+    "GitHub": github_events.read,
+    "Alertmanager": alertmanager.read,
+    "Debezium": debezium.read,
+    "a metrics exporter": metrics.read,
+}
+
+
+def translate(value: Any, admission: Admission) -> list[Draft] | None:
+    """The artifacts in a payload or a list of them, or None if no vendor's shape fits. Raises Refusal."""
+    if isinstance(value, list):
+        parts = [translate(item, admission) for item in value]
+        return None if not parts or None in parts else [draft for part in parts for draft in part or []]
+    if not isinstance(value, dict) or _is_ours(value):
+        return None
+    for vendor, read in _VENDORS.items():
+        try:
+            if (drafts := read(Part(value), admission)) is not None:
+                return drafts
+        except Missing as error:
+            raise Refusal("invalid_payload", f"this has the shape of a payload from {vendor}, but {error}") from None
+    return None
+
+
+def _is_ours(fields: dict[str, Any]) -> bool:
+    return isinstance(fields.get("source"), str) and not fields.keys().isdisjoint(("content", "deleted", "partial"))

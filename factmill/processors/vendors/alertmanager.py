@@ -1,0 +1,39 @@
+"""Alertmanager's notifications, which Grafana's follow. Each time that an alert fires is one artifact."""
+
+from factmill.models.intake_rules import Admission
+from factmill.processors.vendors.drafts import Draft, Drafts, draft, just_after, known
+from factmill.processors.vendors.part import Missing, Part
+
+SOURCE = "alertmanager"
+_FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
+
+
+def read(item: Part, admission: Admission) -> Drafts | None:
+    if item.has("alerts") and any(map(item.has, ("receiver", "groupKey", "commonLabels", "status"))):
+        return [_alert(alert, item["status"].text) for alert in item["alerts"]]
+    return [_alert(item, None)] if item.has("labels", "startsAt") else None
+
+
+def _alert(alert: Part, group_status: str | None) -> Draft:
+    labels, notes, began = alert["labels"].pairs, alert["annotations"].pairs, alert["startsAt"].time
+    if not labels or not began:
+        raise Missing(f"`{alert['startsAt' if labels else 'labels'].path}` is missing")
+    fingerprint = alert["fingerprint"].text or _fingerprint(labels)
+    status = "resolved" if (alert["status"].text or group_status) == "resolved" else "firing"
+    # While it fires, endsAt is the year 1 or a guess. Some senders leave it so when it has resolved.
+    ended = max(filter(None, (alert["endsAt"].time, just_after(began)))) if status == "resolved" else None
+    name = labels.pop("alertname", "Alert")
+    pairs = [f"{label}={value}" for label, value in labels.items()]
+    content = {"title": notes.pop("summary", name), "alert": f"{name} is {status}", "labels": pairs}
+    metadata = known(alert=name, status=status, priority=labels.get("severity"), labels=pairs)
+    alert_id = f"{fingerprint}-{began:%Y%m%dT%H%M%SZ}"
+    url = alert["generatorURL"].text
+    return draft(SOURCE, "alert", alert_id, notes | content, metadata, made=began, changed=ended, url=url)
+
+
+def _fingerprint(labels: dict[str, str]) -> str:
+    """As Prometheus computes it, so that senders with and without the field agree."""
+    digest = _FNV_BASIS
+    for byte in b"".join(text.encode() + b"\xff" for pair in labels.items() for text in pair):
+        digest = (digest ^ byte) * _FNV_PRIME % 2**64
+    return f"{digest:016x}"

@@ -1,0 +1,119 @@
+"""GitHub's webhooks. The event's name is only in a header, so each is known by the object that it carries."""
+
+from collections.abc import Callable
+
+from factmill.models.intake_rules import Admission
+from factmill.processors.vendors import drafts, github
+from factmill.processors.vendors.drafts import Drafts, deletion, draft, just_after, known
+from factmill.processors.vendors.github import SOURCE
+from factmill.processors.vendors.part import Missing, Part
+
+
+def read(event: Part, admission: Admission) -> Drafts | None:
+    is_event = event.has("zen") or event["sender"].has("login") or event.has("repository", "pusher")
+    if not (is_event or (event.has("action") and event["repository"].has("full_name"))):
+        return github.read(event)
+    name = next((name for name in _EVENTS if event.has(name)), None)
+    return _EVENTS[name](event, name) if name else []
+
+
+def _inner(event: Part, name: str, **more: object) -> Part:
+    if not event[name].has():
+        raise Missing(f"`{name}` is not an object")
+    return Part(event[name].value | {"repository": event["repository"].value} | more, name)
+
+
+def _carrying(reader: Callable[[Part], Drafts]) -> Callable[[Part, str], Drafts]:
+    def read_event(event: Part, name: str) -> Drafts:
+        found = reader(_inner(event, name))
+        if event["action"].text in ("deleted", "transferred"):
+            return [deletion(SOURCE, gone["id"], just_after(gone["updated"])) for gone in found]
+        return found
+
+    return read_event
+
+
+def _release(event: Part, name: str) -> Drafts:
+    if event["action"].text == "unpublished" or (event["action"].text == "deleted" and not event[name]["draft"]):
+        return [deletion(SOURCE, github.release(_inner(event, name, draft=False))[0]["id"])]
+    return github.release(_inner(event, name))
+
+
+def _comment(event: Part, name: str) -> Drafts:
+    item = _inner(event, name, number=(event["issue"] or event["pull_request"] or event["discussion"])["number"].value)
+    if event["action"].text == "deleted":
+        return [deletion(SOURCE, drafts.comment_id(*github.comment_place(item)), just_after(item["updated_at"].time))]
+    return github.comment(item)
+
+
+def _deployment_status(event: Part, name: str) -> Drafts:
+    outcome = event[name]
+    changed = (outcome["updated_at"] or outcome["created_at"]).value
+    return github.deployment(_inner(event, "deployment", status=outcome["state"].needed, updated_at=changed))
+
+
+def _push(event: Part, name: str) -> Drafts:
+    project, ref = event["repository"]["full_name"].needed, event["ref"].needed
+    if ref.startswith("refs/tags/"):
+        metadata = {"commit": event["head_commit"]["id"].text, "author": event["sender"]["login"].text}
+        found = drafts.tag(SOURCE, project, ref.removeprefix("refs/tags/"), None, **metadata)
+        return [deletion(SOURCE, found["id"]) if event["deleted"] else found]
+    return [
+        drafts.commit(
+            SOURCE,
+            pushed["id"].needed,
+            pushed["message"].text,
+            pushed["timestamp"].time,
+            pushed["url"].text,
+            project=project,
+            author=pushed["author"]["name"].text,
+            # A commit that has been pushed before keeps the branch that it was made on.
+            branch=None if pushed["distinct"].value is False else ref.removeprefix("refs/heads/"),
+            paths=drafts.paths_changed(pushed),
+        )
+        for pushed in event["commits"]
+    ]
+
+
+def _ref(event: Part, name: str) -> Drafts:
+    if event["ref_type"].text != "tag":
+        return []
+    project, author = event["repository"]["full_name"].needed, event["sender"]["login"].text
+    found = drafts.tag(SOURCE, project, event["ref"].needed, None, author=author)
+    # Of `create` and `delete`, only the first names the default branch.
+    return [found if event.has("master_branch") else deletion(SOURCE, found["id"])]
+
+
+def _wiki_pages(event: Part, name: str) -> Drafts:
+    """The event has each page's title and the summary of its edit, but not its text."""
+    project = event["repository"]["full_name"].needed
+    return [
+        draft(
+            SOURCE,
+            "wiki",
+            f"{project}/wiki-{page['page_name'].needed}",
+            known(title=page["title"].needed, summary=page["summary"].text),
+            known(project=project, author=event["sender"]["login"].text),
+            url=page["html_url"].text,
+            partial=True,
+        )
+        for page in event["pages"]
+    ]
+
+
+# The first that an event carries is what it is about; a comment's event has its issue too.
+_EVENTS: dict[str, Callable[[Part, str], Drafts]] = {
+    "comment": _comment,
+    "review": _comment,
+    "pull_request": _carrying(github.ticket),
+    "issue": _carrying(github.ticket),
+    "discussion": _carrying(github.ticket),
+    "release": _release,
+    "deployment_status": _deployment_status,
+    "workflow_job": _carrying(github.job),
+    "deployment": _carrying(github.deployment),
+    "workflow_run": _carrying(github.pipeline),
+    "commits": _push,
+    "ref_type": _ref,
+    "pages": _wiki_pages,
+}

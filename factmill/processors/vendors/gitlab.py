@@ -1,0 +1,187 @@
+"""GitLab's objects, as its REST API gives them. Webhooks are put into this shape first, so that both agree."""
+
+import re
+from collections.abc import Callable
+
+from factmill.models.intake_rules import Admission
+from factmill.processors.vendors import drafts
+from factmill.processors.vendors.drafts import Drafts, carried, deletion, draft, known, project_named
+from factmill.processors.vendors.part import Part
+
+SOURCE = "gitlab"
+MARKS = {"Issue": "#", "WorkItem": "#", "MergeRequest": "!", "Epic": "&", "Snippet": "$"}
+_PAGES = "issues|work_items|merge_requests|commit|pipelines|jobs|tags|releases|wikis|epics"
+_PROJECT_URL = re.compile(r"(?:\w+://[^/]+)?/(?:groups/)?(.+?)/-/")
+_OLD_PROJECT_URL = re.compile(rf"(?:\w+://[^/]+)?/(.+)/(?:{_PAGES})/[^/]+$")
+
+
+def project_in(url: Part) -> str | None:
+    found = _PROJECT_URL.match(url.text or "") or _OLD_PROJECT_URL.match(url.text or "")
+    return found[1] if found else None
+
+
+def person(user: Part) -> str | None:
+    return user.name("username", "name")
+
+
+def _project(item: Part, *urls: Part) -> str:
+    """What sync says comes first: under a relative URL root, addresses start with more than the project."""
+    full = re.sub(r"[#!&]\d+$", "", item["references"]["full"].text or "")
+    return project_named(item, item["project"].text, full, *map(project_in, (item["web_url"], *urls)))
+
+
+def ticket(item: Part, admission: Admission, *, partial: bool = False) -> Drafts:
+    """An issue, a merge request or an epic."""
+    is_request, is_epic = item.has("source_branch"), item.has("group_id") and not item.has("project_id")
+    project = _project(item)
+    ticket_id = f"{project}{'!' if is_request else '&' if is_epic else '#'}{item['iid'].needed}"
+    changed = item["updated_at"].time
+    if item["confidential"] and not admission.confidential:
+        return [deletion(SOURCE, ticket_id, changed)]
+    assignee = person(next(iter(item["assignees"]), item["assignee"]))
+    severity = (item["severity"].text or "").lower()
+    metadata = known(
+        project=project,
+        status=item["state"].text,
+        author=person(item["author"]),
+        issue_type=(item["issue_type"].text or item["type"].text or "").lower(),
+        branch=item["source_branch"].text,
+        target_branch=item["target_branch"].text,
+        merge_commit=(item["merge_commit_sha"] or item["squash_commit_sha"]).text,
+    ) | carried(
+        item,
+        labels=("labels", sorted(item["labels"].names("title", "name"))),
+        assignee=("assignees" if item.has("assignees") else "assignee", assignee),
+        priority=("severity", None if severity == "unknown" else severity),
+        fix_versions=("milestone", list(filter(None, [item["milestone"]["title"].text]))),
+        links=("links", [_link(other) for other in item["links"]]),
+    )
+    content = {"title": item["title"].needed} | carried(item, description=("description", item["description"].text))
+    kind = "merge_request" if is_request else "issue"
+    made, url = item["created_at"].time, item["web_url"].text
+    return [draft(SOURCE, kind, ticket_id, content, metadata, made=made, changed=changed, url=url, partial=partial)]
+
+
+def _link(other: Part) -> dict[str, str]:
+    wording = (other["link_type"].text or "relates_to").replace("_", " ")
+    return {"type": wording, "target": f"{_project(other)}#{other['iid'].needed}"}
+
+
+def note(item: Part, admission: Admission) -> Drafts:
+    """System notes only repeat changes that the issue itself shows."""
+    if item["system"] or ((item["internal"] or item["confidential"]) and not admission.confidential):
+        return []
+    parent, project = drafts.parent_named(item), item["project"].text
+    mark = MARKS.get(item["noteable_type"].text or "")
+    if not parent and project and mark and item["noteable_iid"]:
+        parent = f"{project}{mark}{item['noteable_iid'].needed}"
+    parent = parent or item["commit_id"].text
+    if parent and not project and (found := re.fullmatch(r"(.+)[#!&$]\d+", parent)):
+        project = found[1]
+    return drafts.comment(
+        SOURCE,
+        parent,
+        item["id"].needed,
+        item["body"].text,
+        known(project=project, author=person(item["author"])),
+        made=item["created_at"].time,
+        changed=item["updated_at"].time,
+        url=item["web_url"].text,
+    )
+
+
+def _discussion(item: Part, admission: Admission) -> Drafts:
+    context = known(parent=item["parent"].text, project=item["project"].text)
+    notes = (Part(context | each.value, each.path) for each in item["notes"] if each.has())
+    return [found for each in notes for found in note(each, admission)]
+
+
+def _commit(item: Part, admission: Admission) -> Drafts:
+    made = (item["committed_date"] or item["created_at"] or item["authored_date"]).time
+    metadata = {
+        "project": item["project"].text or project_in(item["web_url"]) or project_in(item["last_pipeline"]["web_url"]),
+        "author": item["author_name"].text,
+        "branch": item["branch"].text,
+        "merge": len(item["parent_ids"].names()) > 1 if item["parent_ids"] else None,
+    }
+    message = (item["message"] or item["title"]).text
+    return [drafts.commit(SOURCE, item["id"].needed, message, made, item["web_url"].text, **metadata)]
+
+
+def _run(item: Part, kind: str, subject: str, *urls: Part, **more: object) -> Drafts:
+    metadata = {
+        "project": _project(item, *urls),
+        "status": item["status"].needed,
+        "branch": item["ref"].text,
+        "commit": (item["sha"] or item["commit"]["id"]).text,
+        "author": person(item["user"]),
+    }
+    times = [item[name].time for name in ("updated_at", "finished_at", "started_at")]
+    made, changed = item["created_at"].time, max(filter(None, times), default=None)
+    url = next(filter(None, (item["web_url"], *urls)), item["web_url"]).text
+    return [drafts.run(SOURCE, kind, item["id"].needed, subject, metadata | more, made=made, changed=changed, url=url)]
+
+
+def pipeline(item: Part, admission: Admission) -> Drafts:
+    return _run(item, "pipeline", f"Pipeline {item['id'].needed}")
+
+
+def job(item: Part, admission: Admission) -> Drafts:
+    reason = item["failure_reason"].text if item["status"].text == "failed" else None
+    subject = f"Job {item['name'].needed} ({item['id'].needed})"
+    return _run(item, "job", subject, stage=item["stage"].text, pipeline=item["pipeline"]["id"].text, failure=reason)
+
+
+def deployment(item: Part, admission: Admission) -> Drafts:
+    environment, runner = item["environment"].name("name") or item["environment"].needed, item["deployable"]
+    item = Part({"status": runner["status"].value} | item.value)
+    subject = f"Deployment {item['id'].needed} to {environment}"
+    return _run(item, "deployment", subject, runner["web_url"], runner["pipeline"]["web_url"], environment=environment)
+
+
+def _tag(item: Part, admission: Admission) -> Drafts:
+    project = _project(item, item["commit"]["web_url"])
+    return [drafts.tag(SOURCE, project, item["name"].needed, item["message"].text, commit=item["commit"]["id"].text)]
+
+
+def release(item: Part, admission: Admission) -> Drafts:
+    page, name = item["_links"]["self"], item["tag_name"].needed
+    archives = (archive["url"] for archive in item["assets"]["sources"])
+    project = _project(item, page, item["commit_path"], item["tag_path"], *archives)
+    content = drafts.release_text(project, name, item["name"].text, item["description"].text)
+    metadata = known(project=project, author=person(item["author"]), commit=item["commit"]["id"].text, tag=name)
+    made = (item["created_at"] or item["released_at"]).time
+    release_id = f"{project}/release-{name}"
+    return [draft(SOURCE, "release", release_id, content, metadata, made=made, url=page.text, partial=True)]
+
+
+def wiki_page(item: Part, admission: Admission) -> Drafts:
+    project = _project(item)
+    content = {"title": item["title"].needed} | carried(item, description=("content", item["content"].text))
+    metadata = known(project=project, author=person(item["author"]))
+    page_id = f"{project}/wiki-{item['slug'].needed}"
+    return [draft(SOURCE, "wiki", page_id, content, metadata, url=item["web_url"].text, partial=True)]
+
+
+# The fields that give each kind away. The first that fits wins.
+_SHAPES: tuple[tuple[tuple[str, ...], Callable[[Part, Admission], Drafts]], ...] = (
+    (("iid", "title", "state", "author"), ticket),
+    (("iid", "title", "state", "labels"), ticket),
+    (("iid", "title", "source_branch"), ticket),
+    (("iid", "title", "project_id", "references"), ticket),
+    (("individual_note", "notes"), _discussion),
+    (("body", "noteable_type"), note),
+    (("body", "system", "author", "created_at"), note),
+    (("id", "short_id", "title"), _commit),
+    (("id", "environment", "deployable"), deployment),
+    (("id", "stage", "name", "status", "pipeline"), job),
+    (("id", "sha", "ref", "status"), pipeline),
+    (("tag_name", "description"), release),
+    (("name", "target", "commit"), _tag),
+    (("slug", "title", "format"), wiki_page),
+    (("key", "value", "variable_type"), lambda item, admission: []),
+)
+
+
+def read(item: Part, admission: Admission) -> Drafts | None:
+    return next((reader(item, admission) for fields, reader in _SHAPES if item.has(*fields)), None)

@@ -1,0 +1,39 @@
+"""A metric's reading, as a sentence with its name, value, unit and time."""
+
+from collections.abc import Mapping
+from datetime import datetime, time
+
+from factmill.models.intake_rules import Admission
+from factmill.processors.vendors.drafts import Draft, Drafts, draft, known, stamp
+from factmill.processors.vendors.part import Part
+
+SOURCE = "analytics"
+_TIMES = ("timestamp", "time", "date")
+
+
+def read(item: Part, admission: Admission) -> Drafts | None:
+    value = item["value"].value
+    if item.has("id") or not item["metric"].text or isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    taken = next((item[name].time for name in _TIMES if item[name]), None)
+    own = ("metric", "value", "unit", "source", "scope", *_TIMES)
+    dimensions = {name: text for name, text in item.pairs.items() if name not in own}
+    dimensions |= (item["labels"] or item["tags"] or item["dimensions"]).pairs
+    return [reading(item["source"].text, item["metric"].needed, value, item["unit"].text, taken, dimensions)]
+
+
+def reading(
+    source: str | None, name: str, value: float, unit: str | None, taken: datetime | None, dimensions: Mapping[str, str]
+) -> Draft:
+    """Its id is its name, dimensions and time, so a corrected value replaces the wrong one."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    pairs = sorted(dimensions.items())
+    subject = name + (f" ({', '.join(f'{key}={text}' for key, text in pairs)})" if pairs else "")
+    text = f"{subject}: {value}" + ("" if not unit else unit if unit == "%" else f" {unit}")
+    if taken:
+        clock = f"{taken:%H:%M:%S}".removesuffix(":00")
+        text += f" on {taken:%Y-%m-%d}" + ("" if taken.time() == time() else f" at {clock} UTC")
+    metadata = dict(pairs) | known(metric=name, value=value, unit=unit, dimensions=dict(pairs))
+    reading_id = f"{subject}@{stamp(taken)}" if taken else subject
+    return draft(source or SOURCE, "metric", reading_id, text, metadata, made=taken)

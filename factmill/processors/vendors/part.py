@@ -1,0 +1,70 @@
+"""Reading a payload whose fields may be absent, null or of another type."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from factmill.models.artifact import is_blank
+from factmill.processors.dates import read_time
+
+
+class Missing(Exception):
+    """A payload lacks something without which it cannot be an artifact."""
+
+
+class Part:
+    """A place in a payload. Going to one that does not exist gives an empty part, which is false."""
+
+    __slots__ = ("path", "value")
+
+    def __init__(self, value: Any, path: str = "") -> None:
+        self.value = value
+        self.path = path
+
+    def __getitem__(self, name: str) -> "Part":
+        found = self.value.get(name) if isinstance(self.value, dict) else None
+        return Part(found, f"{self.path}.{name}" if self.path else name)
+
+    def __iter__(self) -> Iterator["Part"]:
+        items = self.value if isinstance(self.value, list) else []
+        return (Part(item, f"{self.path}[{place}]") for place, item in enumerate(items))
+
+    def __bool__(self) -> bool:
+        return self.value is not False and not is_blank(self.value)
+
+    def has(self, *names: str) -> bool:
+        """Whether all these fields are there, even if null."""
+        return isinstance(self.value, dict) and all(name in self.value for name in names)
+
+    @property
+    def text(self) -> str | None:
+        """A string or a number, trimmed. None if it is blank or anything else."""
+        if isinstance(self.value, bool) or not isinstance(self.value, str | int | float):
+            return None
+        return str(self.value).strip() or None
+
+    @property
+    def needed(self) -> str:
+        if (text := self.text) is None:
+            raise Missing(f"`{self.path}` is missing or is not text")
+        return text
+
+    @property
+    def time(self) -> datetime | None:
+        try:
+            return read_time(self.value) if self else None
+        except ValueError as error:
+            raise Missing(f"`{self.path}`: {error}") from None
+
+    @property
+    def pairs(self) -> dict[str, str]:
+        """A map's fields that are text."""
+        names = self.value if isinstance(self.value, dict) else {}
+        return {name: text for name in sorted(names) if (text := self[name].text)}
+
+    def name(self, *fields: str) -> str | None:
+        """The first of these fields that is set, or the part itself if it is text."""
+        return next(filter(None, (self[field].text for field in fields)), self.text)
+
+    def names(self, *fields: str) -> list[str]:
+        return [name for item in self if (name := item.name(*fields))]
