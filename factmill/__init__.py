@@ -10,8 +10,10 @@ from factmill.errors import FactmillError, UsageError
 
 __version__ = "0.1.0"
 __all__ = [
+    "Answer",
     "Artifact",
     "ContentUpdate",
+    "Context",
     "DeadLetter",
     "Fact",
     "FactmillError",
@@ -20,27 +22,36 @@ __all__ = [
     "Mill",
     "Provenance",
     "Relationship",
+    "Report",
+    "SearchResults",
     "Settings",
     "Status",
     "UsageError",
     "enrich",
+    "synthesize",
 ]
 
 if TYPE_CHECKING:
+    from factmill.answers.desk import synthesize
     from factmill.application.enrichment import enrich
     from factmill.application.mill import Mill
+    from factmill.models.answers import Answer, Report
     from factmill.models.artifact import Artifact
     from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
     from factmill.models.reports import IngestReport, Status
+    from factmill.models.search import Context, SearchResults
     from factmill.settings import Settings
 else:
     # Imported on first use, so that `factmill --help` is quick.
     _HOMES = {
+        "answers.desk": ["synthesize"],
         "application.enrichment": ["enrich"],
         "application.mill": ["Mill"],
+        "models.answers": ["Answer", "Report"],
         "models.artifact": ["Artifact"],
         "models.records": ["ContentUpdate", "DeadLetter", "Fact", "Knowledge", "Provenance", "Relationship"],
         "models.reports": ["IngestReport", "Status"],
+        "models.search": ["Context", "SearchResults"],
         "settings": ["Settings"],
     }
 

@@ -1,7 +1,142 @@
 """The part of the application object that answers questions."""
 
-from factmill.application.store import Store
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from factmill.application.searching import Searching
+from factmill.errors import UsageError
+from factmill.models.answers import Answer, Event, Question, Report, ReportRequest, Turn
+from factmill.processors.topics import QUESTIONS
+
+if TYPE_CHECKING:
+    from factmill.answers.desk import Desk
+    from factmill.answers.drafts import Draft
+    from factmill.answers.evidence import Evidence, Filters
+    from factmill.answers.sessions import Sessions
+    from factmill.answers.tasks import Task
+    from factmill.answers.workflows.registry import Registry
+    from factmill.retrieval.searcher import Found
+
+OnEvent = Callable[[Event], None]
 
 
-class Answering(Store):
-    pass
+class Answering(Searching):
+    def ask(self, query: str, *, on_event: OnEvent | None = None, **options: Any) -> Answer:
+        """A cited answer, or a refusal. Keyword arguments are the options in docs/answers.md, and `scope`.
+
+        `on_event` gets each step, and an LLM's sentences as they pass the check.
+        """
+        from factmill.answers.desk import parse_request
+
+        question = parse_request(Question, query=query, **options)
+        return self._answer(question, self._evidence(question.scope), on_event)
+
+    def report(self, query: str, *, on_event: OnEvent | None = None, **options: Any) -> Report:
+        """As `ask`, but thorough: laid out by a template, or made by the `workflow` of that name from its `inputs`."""
+        from factmill.answers.desk import parse_request
+
+        request = parse_request(ReportRequest, query=query, **options)
+        return self._report(request, self._evidence(request.scope), on_event)
+
+    def history(self, query: str = "", *, session: str | None = None, scope: str | None = None) -> list[Turn]:
+        """The turns of one session or of all, oldest first; with a query, those that match it, best first."""
+        return self._sessions(scope).turns(session, query)
+
+    def forget(self, session: str, *, scope: str | None = None) -> int:
+        """Erase a session, and return how many turns it had."""
+        return self._sessions(scope).forget(session)
+
+    def _answer(
+        self, question: Question, evidence: "Evidence", on_event: OnEvent | None = None, intent: str | None = None
+    ) -> Answer:
+        """But for a session's turns, it reads nothing except through `evidence`."""
+        from factmill.answers.desk import announce
+        from factmill.answers.sessions import standalone
+        from factmill.answers.tasks import Task
+        from factmill.models.answers import MAX_QUERY
+
+        history = self.history(session=question.session, scope=question.scope) if question.session else []
+        task = Task.of(question.query, question, datetime.now(UTC), intent)
+        task = replace(task, query=standalone(task.query, history, evidence.named)[:MAX_QUERY])
+        research = self._desk.research(task, evidence, question.filters, question.limit)
+        self._desk.vet(task, question.filters)
+        announce(on_event, task)
+        drafts = [self._desk.draft(task, research, history, on_event)]
+        self._remember(question, task, drafts)
+        return self._desk.finish(task, drafts, on_event)
+
+    def _report(self, request: ReportRequest, evidence: "Evidence", on_event: OnEvent | None = None) -> Report:
+        from factmill.answers.tasks import Task
+        from factmill.answers.workflows.run import Run
+
+        if not request.workflow:
+            if request.inputs:
+                raise UsageError("inputs: are for a workflow, and none is named")
+            return Report(**dict(self._answer(request, evidence, on_event, intent="research")))
+        task = Task.of(request.query, request, datetime.now(UTC), "research")
+        self._desk.vet(task, request.filters)
+        run = Run(self._desk, self._workflows().plan(request.workflow), task, request, evidence)
+        report = run.report(on_event)
+        self._remember(request, task, run.drafts)
+        return report
+
+    def _evidence(self, scope: str | None) -> "Evidence":
+        from factmill.answers.indexed import IndexEvidence
+
+        # An answer reads time phrases itself, to tell when a thing was resolved from when it was last touched.
+        search = self.settings.search.model_copy(update={"time_phrases": False})
+
+        def find(query: str, filters: "Filters", limit: int, profile: str | None) -> "Found":
+            ranking = {"preset": profile} if profile else None
+            return self._find(replace(self._request(query, limit, filters, ranking=ranking, scope=scope), search=search))
+
+        return IndexEvidence(self._index(scope), find, self.settings)
+
+    def _workflows(self) -> "Registry":
+        from factmill.answers.workflows.registry import Registry
+
+        return Registry(self.settings.answers.templates, self._desk.templates.names())
+
+    def _sessions(self, scope: str | None) -> "Sessions":
+        from factmill.answers.sessions import Sessions
+
+        def supports(refs: Sequence[str]) -> dict[str, str]:
+            return {ref: record["fact_id"] for ref, record in self._index(scope).records(set(refs)).items()}
+
+        return Sessions(self.settings.data, self._scope(scope), supports)
+
+    def _remember(self, question: Question, task: "Task", drafts: Sequence["Draft"]) -> None:
+        from factmill.answers.publishing import Text
+
+        if question.session and (text := Text(task, drafts)).cited:
+            cited = {passage.ref or "": passage.fact_id or "" for passage in text.cited.values()}
+            turn = Turn(
+                session=question.session,
+                time=task.now,
+                query=task.query,
+                answer=text.written(),
+                refs=list(cited),
+                fact_ids=list(cited.values()),
+            )
+            self._sessions(question.scope).add(turn, self.settings.answers.history)
+
+    def _run_answer_agent(self, stop: threading.Event) -> None:
+        from factmill.answers import agent
+
+        def ask(question: Question) -> Answer:
+            return self._answer(question, self._evidence(question.scope))
+
+        self._engine.respond(agent.NAME, QUESTIONS, lambda *got: agent.respond(*got, self.settings, ask), stop)
+
+    @cached_property
+    def _desk(self) -> "Desk":
+        from factmill.answers.desk import Desk
+
+        desk = Desk(self.settings)
+        self._owned.callback(desk.close)
+        self._owned.callback(self.__dict__.pop, "_desk", None)
+        return desk

@@ -1,3 +1,169 @@
 """Commands that answer questions."""
 
-COMMANDS = ()
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from factmill.cli.options import Json, open_mill
+from factmill.cli.output import counted, print_json, printable, say, warn
+from factmill.cli.search import Filter, Since, Until, read_filters
+from factmill.errors import UsageError
+
+if TYPE_CHECKING:
+    from factmill.models.answers import Answer, Event
+
+Question = Annotated[list[str], typer.Argument(metavar="QUERY", help="Plain text.", show_default=False)]
+Format = Annotated[
+    str | None,
+    typer.Option("--format", metavar="NAME", help="markdown, plain or json. Unset: plain on a terminal, else markdown."),
+]
+Template = Annotated[str | None, typer.Option(metavar="NAME", help="The template. `factmill templates` lists them.")]
+MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="The most to write, without the Sources list.")]
+Limit = Annotated[int | None, typer.Option("--limit", "-n", metavar="N", help="How many matches a listing shows.")]
+Language = Annotated[str | None, typer.Option(metavar="NAME", help="What an LLM writes in, if not the question's.")]
+Session = Annotated[str | None, typer.Option(metavar="NAME", help="Keep the turn, and read follow-ups against it.")]
+NoLlm = Annotated[bool, typer.Option("--no-llm", help="Quote the sources even if an LLM is set.")]
+Option = Annotated[
+    list[str] | None,
+    typer.Option("--option", "-o", metavar="NAME=VALUE", help="Any option of an answer, such as unsupported=mark."),
+]
+
+
+def ask(
+    query: Question,
+    intent: Annotated[str | None, typer.Option(metavar="NAME", help="search, research or chat.")] = None,
+    output_format: Format = None,
+    template: Template = None,
+    max_tokens: MaxTokens = None,
+    limit: Limit = None,
+    language: Language = None,
+    session: Session = None,
+    no_llm: NoLlm = False,
+    filters: Filter = None,
+    since: Since = None,
+    until: Until = None,
+    more: Option = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a question from the facts, with citations that are checked."""
+    named = {"intent": intent, "synthesis_template": template, "max_tokens": max_tokens, "limit": limit}
+    named |= {"language": language, "session": session}
+    options = _options(named, output_format, no_llm, more, as_json)
+    live = _Live()
+    with open_mill() as mill:
+        on_event = live.show if sys.stdout.isatty() and not as_json and options["format"] != "json" else None
+        answer = mill.ask(" ".join(query), filters=read_filters(filters, since, until), on_event=on_event, **options)
+    _show(answer, as_json, live.shown)
+
+
+def report(
+    query: Question,
+    template: Template = None,
+    style: Annotated[str | None, typer.Option(metavar="NAME", help="concise, comprehensive or with_facts.")] = None,
+    areas: Annotated[
+        list[str] | None, typer.Option("--area", metavar="TEXT", help="A research area, with a retrieval of its own.")
+    ] = None,
+    workflow: Annotated[str | None, typer.Option(metavar="NAME[@VERSION]", help="Run this workflow.")] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="A value for the workflow.")
+    ] = None,
+    output_format: Format = None,
+    max_tokens: MaxTokens = None,
+    limit: Limit = None,
+    language: Language = None,
+    session: Session = None,
+    no_llm: NoLlm = False,
+    filters: Filter = None,
+    since: Since = None,
+    until: Until = None,
+    more: Option = None,
+    as_json: Json = False,
+) -> None:
+    """Write a cited report, from a template or a workflow."""
+    named: dict[str, Any] = {"synthesis_template": template, "synthesis_style": style, "research_areas": areas}
+    named |= {"workflow": workflow, "inputs": _assignments("--input", inputs), "max_tokens": max_tokens}
+    named |= {"limit": limit, "language": language, "session": session}
+    options = _options(named, output_format, no_llm, more, as_json)
+    with open_mill() as mill:
+        _show(mill.report(" ".join(query), filters=read_filters(filters, since, until), **options), as_json)
+
+
+def history(
+    query: Annotated[list[str] | None, typer.Argument(metavar="[QUERY]", help="Only turns that match.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session.")] = None,
+    forget: Annotated[bool, typer.Option("--forget", help="Erase the session.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show or search the questions and answers that sessions have kept."""
+    with open_mill() as mill:
+        if forget:
+            if not session or query:
+                raise UsageError("--forget takes --session NAME, and no query")
+            warn(f"Erased {counted(mill.forget(session), 'turn')}.")
+            return
+        turns = mill.history(" ".join(query or []), session=session)
+    if as_json:
+        print_json([turn.model_dump(mode="json") for turn in turns])
+    for turn in () if as_json else turns:
+        say(f"{turn.time:%Y-%m-%d %H:%M} {turn.session}: {turn.query}\n\n{turn.answer}\n")
+        say("".join(f"  {ref}\n" for ref in turn.refs))
+
+
+def templates(as_json: Json = False) -> None:
+    """List the templates and workflows, and report every problem in a workflow file."""
+    with open_mill() as mill:
+        names, workflows = mill._desk.templates.names(), mill._workflows()
+    problems = workflows.problems()
+    if as_json:
+        print_json({"templates": names, "workflows": workflows.names(), "problems": problems})
+    else:
+        say(f"Templates: {', '.join(names)}\nWorkflows: {', '.join(workflows.names())}")
+    for problem in problems:
+        warn(problem)
+    if problems:
+        raise typer.Exit(1)
+
+
+def _assignments(flag: str, given: list[str] | None) -> dict[str, str]:
+    if wrong := [assignment for assignment in given or [] if "=" not in assignment]:
+        raise UsageError(f"{flag} {wrong[0]}: write NAME=VALUE")
+    return dict(assignment.split("=", 1) for assignment in given or [])
+
+
+def _options(
+    named: dict[str, Any], output_format: str | None, no_llm: bool, more: list[str] | None, as_json: bool
+) -> dict[str, Any]:
+    usual = {"format": "plain" if sys.stdout.isatty() and not as_json else "markdown"}
+    flags = named | {"format": output_format, "llm": False if no_llm else None}
+    others = _assignments("--option", more)
+    if taken := others.keys() & {"query", "filters", "on_event"}:
+        raise UsageError(f"--option {taken.pop()}: is not an option")
+    return usual | others | {name: value for name, value in flags.items() if value is not None}
+
+
+class _Live:
+    """Prints an LLM's sentences as they pass the check."""
+
+    def __init__(self) -> None:
+        self.shown = ""
+
+    def show(self, event: "Event") -> None:
+        if event.type == "output":
+            text, restart = event.data["text"], event.data["restart"]
+            print("\n\n" * restart + printable(text), end="", flush=True)
+            self.shown = text if restart else self.shown + text
+
+
+def _show(answer: "Answer", as_json: bool, shown: str = "") -> None:
+    if as_json:
+        print_json(answer)
+        return
+    say(answer.answer.removeprefix(shown) if answer.answer.startswith(shown) else f"\n\n{answer.answer}")
+    for warning in answer.metadata.warnings:
+        # The log has said so already.
+        if not warning.startswith("the LLM failed"):
+            warn(f"Note: {warning}.")
+
+
+COMMANDS = (ask, report, history, templates)

@@ -1,0 +1,134 @@
+"""Where a question is answered: research, writing and publishing over one Evidence."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from factmill.answers.briefs import Brief
+from factmill.answers.drafts import Draft
+from factmill.answers.evidence import Evidence, Filters
+from factmill.answers.given import GivenEvidence
+from factmill.answers.llm import LlmClient
+from factmill.answers.publishing import Publisher, Text
+from factmill.answers.research import Research
+from factmill.answers.tasks import Task
+from factmill.answers.templates import Templates
+from factmill.answers.writer import Writer
+from factmill.errors import UsageError
+from factmill.models.answers import Answer, Dropped, Event, GivenContext, SynthesisRequest, Turn
+from factmill.models.fields import explain
+from factmill.retrieval.filters import Filters as IndexFilters
+from factmill.settings import Settings
+
+OnEvent = Callable[[Event], None]
+Request = TypeVar("Request", bound=BaseModel)
+
+_TOKENS_PER_LISTED = 45
+
+
+def parse_request(kind: type[Request], /, **given: Any) -> Request:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise UsageError(explain(error)) from None
+
+
+class Desk:
+    """Safe to share between threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.templates = Templates(settings.answers.templates)
+        self.writer = Writer(self.templates, LlmClient(settings.llm) if settings.llm.url else None)
+        self.publisher = Publisher(settings.answers, self.templates)
+
+    def close(self) -> None:
+        if self.writer.llm:
+            self.writer.llm.close()
+
+    def vet(self, task: Task, filters: Filters) -> None:
+        """Raises UsageError for a wrong name or filter, before any work is done or any event is sent."""
+        self.templates.choose(task.options)
+        IndexFilters.parse(filters)
+        if self.writer.llm:
+            self.writer.llm.model_for(task.options.tier, task.intent)
+
+    def research(self, task: Task, evidence: Evidence, filters: Filters | None = None, limit: int | None = None) -> Research:
+        """A listing is as long as the setting says, unless the caller has set a number of tokens."""
+        settings, shares = self.settings.answers, 1 + len(task.options.research_areas)
+        fitting = max(1, (task.options.max_tokens or 10**6) // (shares * _TOKENS_PER_LISTED) - 1)
+        listed = limit or min(settings.listed, fitting)
+        return Research(evidence, task.now, task.appetite(shares), settings.min_relevance, listed, filters or {})
+
+    def draft(self, task: Task, research: Research, history: Sequence[Turn] = (), on_event: OnEvent | None = None) -> Draft:
+        if task.small_talk:
+            return Draft([Brief()])
+        briefs = [research.brief(task.query)]
+        briefs += [research.area(task.query, area) for area in dict.fromkeys(task.options.research_areas)]
+        if on_event:
+            on_event(Event(type="progress", data={"passages": len({p for brief in briefs for p in brief.passages})}))
+        if all(brief.total is not None for brief in briefs):
+            # An LLM could only make a complete list less so.
+            task = replace(task, options=task.options.model_copy(update={"llm": False}))
+        return self.writer.write(task, briefs, history, _as_output(task, on_event) if on_event else None)
+
+    def synthesize(self, request: SynthesisRequest, on_event: OnEvent | None = None) -> Answer:
+        """The caller has chosen the contexts, so they need be only half as relevant as those of a search."""
+        task = Task.of(request.query, request, datetime.now(UTC), usual_intent="general")
+        evidence = GivenEvidence(request.contexts, self.settings)
+        research = self.research(task, evidence)
+        research = replace(research, min_relevance=research.min_relevance / 2, reads_conditions=False)
+        self.vet(task, {})
+        announce(on_event, task)
+        return self.finish(task, [self.draft(task, research, on_event=on_event)], on_event, evidence.dropped)
+
+    def finish(self, task: Task, drafts: Sequence[Draft], on_event: OnEvent | None, dropped: Sequence[Dropped] = ()) -> Answer:
+        answer = self.publisher.publish(task, drafts, dropped)
+        conclude(on_event, answer)
+        return answer
+
+
+def announce(on_event: OnEvent | None, task: Task, **more: Any) -> None:
+    if on_event:
+        on_event(Event(type="started", data={"query": task.query, "intent": task.intent, **more}))
+
+
+def conclude(on_event: OnEvent | None, answer: Answer) -> None:
+    if on_event:
+        on_event(Event(type="tokens", data={"tokens_used": answer.metadata.tokens_used, "cost": answer.metadata.cost}))
+        on_event(Event(type="completed", data=answer.model_dump(mode="json")))
+
+
+def _as_output(task: Task, on_event: OnEvent) -> Callable[[Draft], None]:
+    sent = ""
+
+    def on_draft(draft: Draft) -> None:
+        nonlocal sent
+        if (text := Text(task, [draft]).written()) != sent:
+            data = {"text": text.removeprefix(sent), "restart": not text.startswith(sent)}
+            on_event(Event(type="output", data=data))
+            sent = text
+
+    return on_draft
+
+
+def synthesize(
+    query: str,
+    contexts: Sequence[GivenContext | dict[str, Any] | str],
+    intent: str | None = None,
+    *,
+    settings: Settings | None = None,
+    **options: Any,
+) -> Answer:
+    """A cited answer from the caller's own contexts, each a text or `{"text": ..., "metadata": {...}}`.
+
+    It stores nothing and needs no index. Keyword arguments are the options in docs/answers.md. Settings come from the
+    environment unless they are given. Raises UsageError for a bad option; a failing LLM only degrades the answer.
+    """
+    request = parse_request(SynthesisRequest, query=query, contexts=contexts, intent=intent, **options)
+    with closing(Desk(settings or Settings())) as desk:
+        return desk.synthesize(request)

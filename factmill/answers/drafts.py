@@ -1,0 +1,113 @@
+"""A draft: checked text, and what each of its markers stands for. Nothing is cited except through it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from factmill.answers import markdown
+from factmill.answers.briefs import Brief, Disagreement, Finding
+from factmill.answers.check import Quote, check, check_code
+from factmill.answers.evidence import Passage
+from factmill.answers.labels import details_of, is_dated, name_of
+from factmill.answers.llm import Usage
+from factmill.answers.markdown import escape
+from factmill.answers.sentences import Unit, locate
+from factmill.models.answers import Dropped
+
+_MAX_TITLE = 70
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str
+    quotes: Sequence[tuple[Passage, str]]
+    """What bears it out, in each source's own spelling."""
+    area: str = ""
+
+
+@dataclass
+class Draft:
+    briefs: Sequence[Brief]
+    blocks: list[markdown.Block] = field(default_factory=list)
+    passages: list[Passage] = field(default_factory=list)
+    """The marker `[n]` is the nth of these."""
+    statements: list[Statement] = field(default_factory=list)
+    unsupported: list[Dropped] = field(default_factory=list)
+    support: float | None = None
+    """Set if the share that passed the check is not that of `statements` and `unsupported`."""
+    template: str | None = None
+    model: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    degraded: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def number(self, passage: Passage) -> int:
+        if passage not in self.passages:
+            self.passages.append(passage)
+        return self.passages.index(passage) + 1
+
+    def cite(self, text: str, quotes: Sequence[Quote], area: str = "") -> list[int]:
+        """Record a checked statement. There are no numbers if none of the quotes can be found in its source."""
+        found = [(passage, quote) for passage, unit in quotes if (quote := _verbatim(unit, passage))]
+        if found:
+            self.statements.append(Statement(text, found, area))
+        return list(dict.fromkeys(self.number(passage) for passage, _ in found))
+
+    def write(self, finding: Finding, area: str = "", labelled: bool = False, under: Passage | None = None) -> str:
+        """A finding as Markdown. `under` is what was written just before it."""
+        text, previous = "", None
+        for unit in finding.units:
+            if written := self._unit(finding, unit, area):
+                is_block = unit.kind in ("item", "code", "table") or previous in ("item", "code", "table")
+                gap = "" if not previous else "\n" if unit.kind == previous == "item" else "\n\n" if is_block else " "
+                text, previous = text + gap + written, unit.kind
+        if not text or not (labelled or finding.lead or is_dated(finding.passage)):
+            return text
+        starts_with_block = finding.units[0].kind in ("item", "code", "table")
+        return _label(finding, under) + (":\n\n" if starts_with_block else ": ") + text
+
+    def write_disagreement(self, found: Disagreement) -> str:
+        preferred, other = (self.write(side, labelled=True) for side in (found.preferred, found.other))
+        numbers = [self.number(found.preferred.passage)]
+        verdict = markdown.cited(escape(f"The first is preferred, because {found.reason}."), numbers)
+        return f"Sources disagree. {preferred} {other} {verdict}" if preferred and other else ""
+
+    def _unit(self, finding: Finding, unit: Unit, area: str) -> str:
+        passage, is_block = finding.passage, unit.kind in ("code", "table")
+        verdict = (check_code if is_block or unit.is_cut else check)(unit.text, [passage])
+        quotes = [(passage, unit), *finding.repeats.get(unit, ())]
+        if not verdict.holds or not (numbers := self.cite(unit.text, quotes, area)):
+            self.unsupported.append(Dropped(reason=verdict.reason or "unquotable", detail=verdict.detail or unit.text[:80]))
+            return ""
+        if is_block:
+            source = markdown.cited(escape(f"From {name_of(passage)}:"), numbers) + "\n\n"
+            rows = ("|" + "|".join(map(_cell, row[1:].split("|"))) for row in unit.text.splitlines())
+            body = markdown.fenced(unit.text + "\n…" * unit.is_cut, unit.mark) if unit.kind == "code" else "\n".join(rows)
+            is_introduced = unit is not finding.units[0] and finding.units[finding.units.index(unit) - 1].kind != "code"
+            return body if is_introduced else source + body
+        sentence = markdown.cited(escape(unit.text) + " …" * unit.is_cut, numbers)
+        return f"{unit.mark if unit.mark[0].isdigit() else '-'} {sentence}" if unit.kind == "item" else sentence
+
+
+def _cell(text: str) -> str:
+    return text if not text.strip(" :-") else f" {escape(text)} "
+
+
+def _label(finding: Finding, under: Passage | None) -> str:
+    passage, name = finding.passage, name_of(finding.passage)
+    if passage.parent and under and under.thread == passage.parent:
+        name = passage.type.replace("_", " ")
+    elif passage.parent and passage.about:
+        name += f", “{passage.about if len(passage.about) <= _MAX_TITLE else passage.about[: _MAX_TITLE - 1] + '…'}”"
+    lead, details = finding.lead, ", ".join(details_of(passage, finding.in_full))
+    if lead.startswith(("commit ", "comment ")):
+        lead = lead[0].upper() + lead[1:]
+    elif not lead and (passage.parent or passage.type == "commit"):
+        name = name[0].upper() + name[1:]
+    return f"{escape(lead)} **{escape(name)}**".lstrip() + (f" ({escape(details)})" if details else "")
+
+
+def _verbatim(unit: Unit, passage: Passage) -> str | None:
+    if any(unit.text in original for original in passage.originals):
+        return unit.text
+    spans = [(original, span) for original in passage.originals if (span := locate(unit.text, original))]
+    return max((original[start:end] for original, (start, end) in spans), key=len, default=None)

@@ -1,0 +1,1 @@
+"""Workflows: YAML definitions, compiled to plans, whose independent nodes run at once."""
