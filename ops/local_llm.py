@@ -92,7 +92,9 @@ def _add_vocabulary(writer: gguf.GGUFWriter) -> None:
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens])
-    writer.add_token_merges([" ".join(pair) if isinstance(pair, list) else pair for pair in tokenizer["model"]["merges"]])
+    writer.add_token_merges(
+        [" ".join(pair) if isinstance(pair, list) else pair for pair in tokenizer["model"]["merges"]]
+    )
     writer.add_add_bos_token(False)
     writer.add_chat_template(_fetch_json("tokenizer_config.json")["chat_template"])
 
@@ -114,8 +116,20 @@ def _tensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 def serving(port: int | None = None) -> Iterator[str]:
     """The endpoint's address, once the model is loaded."""
     port, log_path = port or free_port(), TOOLS / "llama.log"
-    options = {"--host": "127.0.0.1", "--port": port, "--ctx-size": WINDOW, "--parallel": 1, "--threads": 1, "--seed": 1}
-    command = [server_program(), "--model", str(model_file()), *(str(part) for pair in options.items() for part in pair)]
+    options = {
+        "--host": "127.0.0.1",
+        "--port": port,
+        "--ctx-size": WINDOW,
+        "--parallel": 1,
+        "--threads": 1,
+        "--seed": 1,
+    }
+    command = [
+        server_program(),
+        "--model",
+        str(model_file()),
+        *(str(part) for pair in options.items() for part in pair),
+    ]
     with log_path.open("wb") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             deadline = time.monotonic() + 120

@@ -132,7 +132,9 @@ def _without_dates(text: str, passages: Sequence[Passage]) -> str:
 
 
 def _faults(claim: list[Word], sources: list[list[Word]], known: set[str]) -> Iterator[tuple[str, str]]:
-    content = {word.stem: word for word in claim if word.is_content and (word.stem in known or word.stem not in _POINTING)}
+    content = {
+        word.stem: word for word in claim if word.is_content and (word.stem in known or word.stem not in _POINTING)
+    }
     missing = [word for word in content.values() if word.stem not in known]
     if len(missing) > (1 - MIN_SUPPORT) * len(content) + 1e-9 and not all(word.is_exact for word in missing):
         yield "unsupported", f"{len(missing)} of its {len(content)} words are not in what it cites"
@@ -180,7 +182,9 @@ def _substitutions(claim: list[Word], source: list[Word], others: list[list[Word
             continue
         replaced = source[source_start:source_end]
         # At either end of the sentence the source may simply go on.
-        replaced = replaced[-(end - start) :] if start == 0 else replaced[: end - start] if end == len(claim) else replaced
+        replaced = (
+            replaced[-(end - start) :] if start == 0 else replaced[: end - start] if end == len(claim) else replaced
+        )
         for word in claim[start:end] if len(replaced) <= 3 else ():
             for original in replaced:
                 if reason := _clash(word, original, original.stem in ours):

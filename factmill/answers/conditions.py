@@ -187,7 +187,9 @@ def _statuses(values: Sequence[str], in_period: bool) -> dict[str, list[str]]:
     """A status that the data has means just that one. Other words, and all words for an event, mean a class."""
     done = [value for value in values if value.lower() in DONE]
     unfinished = [value for value in values if value.lower() not in DONE | ABANDONED]
-    classes = dict.fromkeys(_FINISHED if values else (), done) | dict.fromkeys(_UNFINISHED if values else (), unfinished)
+    classes = dict.fromkeys(_FINISHED if values else (), done) | dict.fromkeys(
+        _UNFINISHED if values else (), unfinished
+    )
     if "merged" in map(str.lower, values):
         classes["unmerged"] = [value for value in values if value.lower() != "merged"]
     own = {phrase: named for phrase, named in _phrases(values).items() if phrase not in ("new", "fixed")}

@@ -57,14 +57,18 @@ class Desk:
         if self.writer.llm:
             self.writer.llm.model_for(task.options.tier, task.intent)
 
-    def research(self, task: Task, evidence: Evidence, filters: Filters | None = None, limit: int | None = None) -> Research:
+    def research(
+        self, task: Task, evidence: Evidence, filters: Filters | None = None, limit: int | None = None
+    ) -> Research:
         """A listing is as long as the setting says, unless the caller has set a number of tokens."""
         settings, shares = self.settings.answers, 1 + len(task.options.research_areas)
         fitting = max(1, (task.options.max_tokens or 10**6) // (shares * _TOKENS_PER_LISTED) - 1)
         listed = limit or min(settings.listed, fitting)
         return Research(evidence, task.now, task.appetite(shares), settings.min_relevance, listed, filters or {})
 
-    def draft(self, task: Task, research: Research, history: Sequence[Turn] = (), on_event: OnEvent | None = None) -> Draft:
+    def draft(
+        self, task: Task, research: Research, history: Sequence[Turn] = (), on_event: OnEvent | None = None
+    ) -> Draft:
         if task.small_talk:
             return Draft([Brief()])
         briefs = [research.brief(task.query)]
@@ -86,7 +90,9 @@ class Desk:
         announce(on_event, task)
         return self.finish(task, [self.draft(task, research, on_event=on_event)], on_event, evidence.dropped)
 
-    def finish(self, task: Task, drafts: Sequence[Draft], on_event: OnEvent | None, dropped: Sequence[Dropped] = ()) -> Answer:
+    def finish(
+        self, task: Task, drafts: Sequence[Draft], on_event: OnEvent | None, dropped: Sequence[Dropped] = ()
+    ) -> Answer:
         answer = self.publisher.publish(task, drafts, dropped)
         conclude(on_event, answer)
         return answer

@@ -76,12 +76,16 @@ class Draft:
         verdict = (check_code if is_block or unit.is_cut else check)(unit.text, [passage])
         quotes = [(passage, unit), *finding.repeats.get(unit, ())]
         if not verdict.holds or not (numbers := self.cite(unit.text, quotes, area)):
-            self.unsupported.append(Dropped(reason=verdict.reason or "unquotable", detail=verdict.detail or unit.text[:80]))
+            self.unsupported.append(
+                Dropped(reason=verdict.reason or "unquotable", detail=verdict.detail or unit.text[:80])
+            )
             return ""
         if is_block:
             source = markdown.cited(escape(f"From {name_of(passage)}:"), numbers) + "\n\n"
             rows = ("|" + "|".join(map(_cell, row[1:].split("|"))) for row in unit.text.splitlines())
-            body = markdown.fenced(unit.text + "\n…" * unit.is_cut, unit.mark) if unit.kind == "code" else "\n".join(rows)
+            body = (
+                markdown.fenced(unit.text + "\n…" * unit.is_cut, unit.mark) if unit.kind == "code" else "\n".join(rows)
+            )
             is_introduced = unit is not finding.units[0] and finding.units[finding.units.index(unit) - 1].kind != "code"
             return body if is_introduced else source + body
         sentence = markdown.cited(escape(unit.text) + " …" * unit.is_cut, numbers)

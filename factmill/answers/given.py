@@ -80,7 +80,11 @@ def _passage(context: GivenContext, place: int, rules: Rules) -> Passage:
         given = (metadata.get(name) for name in names)
         return next((storable(str(value)) for value in given if isinstance(value, str | int) and value != ""), None)
 
-    source, artifact_id, page = field("source") or f"context {place + 1}", field("artifact_id", "id"), metadata.get("page")
+    source, artifact_id, page = (
+        field("source") or f"context {place + 1}",
+        field("artifact_id", "id"),
+        metadata.get("page"),
+    )
     confidence = metadata.get("confidence")
     is_rated = isinstance(confidence, int | float) and 0 <= confidence <= 1
     return Passage(

@@ -73,14 +73,18 @@ def disagreements(findings: Sequence[Finding], evidence: Evidence) -> list[Disag
 
 
 def _both_sides(link: Relationship, cited: dict[str, Passage], evidence: Evidence) -> Iterator[Disagreement]:
-    sides = [side for ref in (link.from_, link.to) for side in ([cited[ref]] if ref in cited else evidence.named(ref)[:1])]
+    sides = [
+        side for ref in (link.from_, link.to) for side in ([cited[ref]] if ref in cited else evidence.named(ref)[:1])
+    ]
     if len(sides) < 2 or not all(side.units for side in sides):
         return
     if link.label == "status":
         preferred, other = map(headline, sides)
     else:
         words = frozenset(terms(link.evidence.words or ""))
-        preferred, other = (Finding(side, [max(side.units, key=lambda unit: len(unit.terms & words))]) for side in sides)
+        preferred, other = (
+            Finding(side, [max(side.units, key=lambda unit: len(unit.terms & words))]) for side in sides
+        )
     yield Disagreement(link.label or "value", preferred, other, _why(link.label, *sides))
 
 

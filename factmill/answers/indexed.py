@@ -105,7 +105,9 @@ class IndexEvidence:
                 **described,
             )
 
-    def _stretches(self, head: Head, places: Sequence[int], is_whole: bool) -> Iterator[tuple[str, str | None, int | None]]:
+    def _stretches(
+        self, head: Head, places: Sequence[int], is_whole: bool
+    ) -> Iterator[tuple[str, str | None, int | None]]:
         """Each of the index's passages with its neighbours, so that no sentence or code block starts in the middle.
 
         An issue or a comment is read whole, while a document keeps its sections and pages apart.

@@ -16,7 +16,9 @@ _DESCRIBED = ("status", "resolution", "priority", "author", "assignee", "fix_ver
 def values_of(passage: Passage, name: str) -> list[str]:
     found = passage.metadata.get(name)
     listed = found if isinstance(found, list) else [found]
-    return [str(value) for value in listed if isinstance(value, str | int | float) and str(value).lower() not in _NO_VALUE]
+    return [
+        str(value) for value in listed if isinstance(value, str | int | float) and str(value).lower() not in _NO_VALUE
+    ]
 
 
 def short_id(artifact_id: str) -> str:

@@ -42,7 +42,9 @@ def list_matches(conditions: Conditions, given: Filters, evidence: Evidence, lim
         intro = f"There {'is' if total == 1 else 'are'} {total:,} {noun}{criteria}{_breakdown(matches, total)}."
         if len(shown) < total:
             by_priority = not newest and len(set(map(_importance, matches))) > 1
-            intro += f" Here are {len(shown):,} of {total:,}, the {'most important' if by_priority else 'newest'} first."
+            intro += (
+                f" Here are {len(shown):,} of {total:,}, the {'most important' if by_priority else 'newest'} first."
+            )
     findings = [headline(passage) for passage in shown if passage.units]
     intro += _also_unfinished(conditions, given, evidence)
     return Brief(intro=intro, findings=findings, relevance=1, total=total, filters=conditions.filters() | dict(given))
@@ -70,7 +72,9 @@ def _holds(conditions: Conditions, match: Passage) -> bool:
 def _importance(match: Passage) -> tuple[int, int]:
     """Work items, then commits, then talk; and each by priority."""
     kind = 3 if match.parent else 2 if match.metadata.get("merge") is True else 0 if match.status else 1
-    return kind, min((_URGENCY.get(value.lower(), _ORDINARY) for value in values_of(match, "priority")), default=_ORDINARY)
+    return kind, min(
+        (_URGENCY.get(value.lower(), _ORDINARY) for value in values_of(match, "priority")), default=_ORDINARY
+    )
 
 
 def _also_unfinished(conditions: Conditions, given: Filters, evidence: Evidence) -> str:
@@ -106,7 +110,8 @@ def _breakdown(matches: Sequence[Passage], total: int) -> str:
 
 def _criteria(conditions: Conditions, given: Filters) -> str:
     allowed = conditions.allowed | {
-        name: list(map(str, values)) if isinstance(values, list | tuple) else [str(values)] for name, values in given.items()
+        name: list(map(str, values)) if isinstance(values, list | tuple) else [str(values)]
+        for name, values in given.items()
     }
     named = [(name, values) for name, values in allowed.items() if name not in ("type", "issue_type") and values]
     states = [f"{name} {_either(values)}" for name, values in named if name not in _WORDING]
@@ -116,7 +121,9 @@ def _criteria(conditions: Conditions, given: Filters) -> str:
     parts += [f"{conditions.clock} {period}"] if (period := _period(conditions.since, conditions.until)) else []
     for name, values in conditions.excluded.items():
         is_abandoned = name == "resolution" and len(values) > 1
-        parts.append("that were not abandoned" if is_abandoned else "and not " + _WORDING.get(name, "{}").format(_either(values)))
+        parts.append(
+            "that were not abandoned" if is_abandoned else "and not " + _WORDING.get(name, "{}").format(_either(values))
+        )
     return "".join(f" {part}" for part in parts)
 
 

@@ -143,7 +143,7 @@ class LlmClient:
         return LlmFailed(message)
 
     def _completion(self, request: dict[str, Any], chunks: Iterator[Any], on_text: Callable[[str], None]) -> Completion:
-        text, finish, model, counts = "", None, request["model"], {}
+        text, finish, model, counts = "", None, request["model"], dict[str, int]()
         try:
             for chunk in chunks:
                 if chunk is None:

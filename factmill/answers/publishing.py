@@ -41,7 +41,9 @@ class Text:
 
     def written(self, *after: Block) -> str:
         options = self._options
-        blocks = markdown.simplified([*self.blocks, *after], options.headings is not False, options.lists, options.code_blocks)
+        blocks = markdown.simplified(
+            [*self.blocks, *after], options.headings is not False, options.lists, options.code_blocks
+        )
         return markdown.write(blocks, plain=options.format != "markdown")
 
     def _renumbered(self, block: Block, draft: Draft) -> Block:
@@ -130,7 +132,10 @@ def _citations(text: Text) -> list[Citation]:
     return [
         Citation(
             n=n,
-            **{name: getattr(passage, name) for name in ("fact_id", "ref", "artifact_id", "source", "url", "page", "section")},
+            **{
+                name: getattr(passage, name)
+                for name in ("fact_id", "ref", "artifact_id", "source", "url", "page", "section")
+            },
             quote=(joined := _joined(list(quotes[place]), passage))[0],
             quotes=joined,
             title=passage.title or passage.about or None,
@@ -185,7 +190,8 @@ def _conflicts(drafts: Sequence[Draft], text: Text) -> list[Conflict]:
 
 
 def _degraded(drafts: Sequence[Draft]) -> list[str]:
-    return list(dict.fromkeys(name for draft in drafts for part in (*draft.briefs, draft) for name in part.degraded))
+    searching = [name for draft in drafts for brief in draft.briefs for name in brief.degraded]
+    return list(dict.fromkeys(searching + [name for draft in drafts for name in draft.degraded]))
 
 
 def _metadata(task: Task, drafts: Sequence[Draft], text: str, dropped: Sequence[Dropped]) -> AnswerMetadata:

@@ -56,7 +56,11 @@ class Research:
     def area(self, question: str, area: str) -> Brief:
         """Its own retrieval. Evidence for the question that says nothing of the area is none for the area."""
         subjects, required = self._subjects(question), self._need(area)
-        brief = self._about(subjects, f"{area} {question}") if subjects else self._by_search(f"{area}: {question}", Conditions(), required)
+        brief = (
+            self._about(subjects, f"{area} {question}")
+            if subjects
+            else self._by_search(f"{area}: {question}", Conditions(), required)
+        )
         is_linked = any(finding.lead for finding in brief.findings[:1])
         if not is_linked and all(required.covered(f.passage.terms) < _OF_AN_AREA for f in brief.findings):
             brief = Brief(degraded=brief.degraded)
@@ -142,7 +146,9 @@ class Research:
         for thread, passages in threads.items():
             if all(passage.parent for passage in passages) and thread not in (passage.ref for passage in shown):
                 findings += [headline(parent) for parent in self.evidence.named(thread)[:1] if parent.units]
-            in_order = sorted(passages, key=lambda passage: (bool(passage.parent), str(passage.parent and passage.created)))
+            in_order = sorted(
+                passages, key=lambda passage: (bool(passage.parent), str(passage.parent and passage.created))
+            )
             findings += [excerpt(passages[passage], self.appetite.ceiling) for passage in in_order]
         return findings
 
@@ -167,7 +173,9 @@ class Research:
         brief.intro = " ".join(sentence[0].upper() + sentence[1:] for sentence in missing)
         return brief
 
-    def _own_words(self, subject: Passage, need: Need, appetite: Appetite, is_brief: bool) -> tuple[list[Finding], float]:
+    def _own_words(
+        self, subject: Passage, need: Need, appetite: Appetite, is_brief: bool
+    ) -> tuple[list[Finding], float]:
         """The subject's headline, and what its text and comments say to the question."""
         title = headline(subject, in_full=True)
         if is_brief:
@@ -180,7 +188,9 @@ class Research:
         if not useful:
             opening = [c for c in ranked if c.passage == subject and c.unit.kind in ("sentence", "item")]
             latest = [c for c in ranked if c.passage in comments[:1] and c.unit.kind == "sentence"]
-            useful = [c for part in (opening, latest) for c in sorted(part, key=lambda c: c.place)[: appetite.per_passage]]
+            useful = [
+                c for part in (opening, latest) for c in sorted(part, key=lambda c: c.place)[: appetite.per_passage]
+            ]
             appetite = replace(appetite, share=0)
         findings = self._findings(self._pick(useful, 0, appetite), shown=[subject])
         if findings and findings[0].passage == subject:

@@ -110,7 +110,9 @@ def says_the_same(first: Unit, second: Unit) -> bool:
     """Sentences that differ in a number or a negation are never repeats, however alike."""
     if min(overlap(first.terms, second.terms), overlap(second.terms, first.terms)) < _SAME:
         return False
-    decisive = [[word.stem for word in words(unit.text) if word.is_exact or word.is_negation] for unit in (first, second)]
+    decisive = [
+        [word.stem for word in words(unit.text) if word.is_exact or word.is_negation] for unit in (first, second)
+    ]
     return decisive[0] == decisive[1]
 
 
@@ -128,7 +130,9 @@ class Appetite:
     passages: int
 
 
-def pick(ranked: Sequence[Candidate], appetite: Appetite, floor: float, overhead: Mapping[Passage, int]) -> list[Candidate]:
+def pick(
+    ranked: Sequence[Candidate], appetite: Appetite, floor: float, overhead: Mapping[Passage, int]
+) -> list[Candidate]:
     """The best that fit, each with its repeats. `overhead` is what it costs to introduce a passage."""
     picked: list[Candidate] = []
     left = appetite.tokens

@@ -19,7 +19,9 @@ from factmill.models.answers import Turn
 from factmill.streams.embedded.database import connect, storage_errors
 
 FORMAT = 1
-_POINTS_BACK = re.compile(r"\b(it|its|they|them|their|that one|(this|that|those|these)(?=\W*$| (issue|bug|commit|fix)))\b", re.I)
+_POINTS_BACK = re.compile(
+    r"\b(it|its|they|them|their|that one|(this|that|those|these)(?=\W*$| (issue|bug|commit|fix)))\b", re.I
+)
 _ELLIPSIS = re.compile(r"^\W*(?:and|(?:and )?(?:what|how) about)(?: in| for)? (.+?)\W*$", re.IGNORECASE)
 _SHAPES = (re.compile(r"\b[A-Z][A-Z0-9]+-\d+\b|\b(?=\d*[a-f])[0-9a-f]{7,40}\b"), re.compile(r"\b\d+(?:\.\d+)+\b"))
 _OWN_SUBJECT = 3
@@ -37,7 +39,9 @@ class Sessions:
             db.execute("INSERT INTO turns VALUES (NULL, ?, ?, ?)", (self._scope, turn.session, turn.model_dump_json()))
             mine = "scope = ?1 AND session = ?2"
             newest = f"SELECT number FROM turns WHERE {mine} ORDER BY number DESC LIMIT ?3"
-            db.execute(f"DELETE FROM turns WHERE {mine} AND number NOT IN ({newest})", (self._scope, turn.session, keep))
+            db.execute(
+                f"DELETE FROM turns WHERE {mine} AND number NOT IN ({newest})", (self._scope, turn.session, keep)
+            )
 
     def turns(self, session: str | None = None, query: str = "") -> list[Turn]:
         """Oldest first; or with a query, those that match it, best first. Reading erases what has been withdrawn."""
@@ -45,7 +49,9 @@ class Sessions:
             return []
         with self._open() as db:
             select = "SELECT number, turn FROM turns WHERE scope = ?1 AND (?2 IS NULL OR session = ?2) ORDER BY number"
-            kept = {number: Turn.model_validate_json(turn) for number, turn in db.execute(select, (self._scope, session))}
+            kept = {
+                number: Turn.model_validate_json(turn) for number, turn in db.execute(select, (self._scope, session))
+            }
             now = self._supports([ref for turn in kept.values() for ref in turn.refs])
             gone = [number for number, turn in kept.items() if [now.get(ref) for ref in turn.refs] != turn.fact_ids]
             if gone:

@@ -66,7 +66,9 @@ class Task:
         analysis = analyse(query, now).analysis
         is_chat = analysis.intent == "chat"
         is_research = options.force_research or options.workflow_type == "research" or options.research_areas
-        intent = options.intent or ("chat" if is_chat else "research" if is_research else usual_intent or analysis.intent)
+        intent = options.intent or (
+            "chat" if is_chat else "research" if is_research else usual_intent or analysis.intent
+        )
         manner = INTENTS.get(intent, _OTHERWISE)
         named = (options.language or "").lower()
         return cls(
@@ -78,7 +80,9 @@ class Task:
             max_tokens=options.max_tokens or manner.tokens + _TOKENS_PER_AREA * len(options.research_areas),
             citations=manner.citations if options.citations is None else options.citations,
             query_language=analysis.language,
-            language=next((code for code, name in _LANGUAGES.items() if name.lower() == named), named or analysis.language),
+            language=next(
+                (code for code, name in _LANGUAGES.items() if name.lower() == named), named or analysis.language
+            ),
             small_talk=next(r for said, r in _REPLIES.items() if re.search(said, query.lower())) if is_chat else None,
         )
 

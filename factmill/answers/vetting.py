@@ -90,7 +90,10 @@ class Vetting:
             return text, Verdict(reason="unknown_marker", detail=f"there is no source {numbers[0]}")
         verdict = check(text, cited) if cited else self._attribute(text)
         foreign = [passage for passage in cited or self._offered if passage in self._foreign]
-        return text, check_translation(text, foreign) if foreign and verdict.reason in ("unsupported", "name") else verdict
+        return text, check_translation(text, foreign) if foreign and verdict.reason in (
+            "unsupported",
+            "name",
+        ) else verdict
 
     def _attribute(self, text: str) -> Verdict:
         """A sentence without markers gets those of the passage that bears it out."""

@@ -42,20 +42,14 @@ _NUMBER_WORDS = {
 } | {"twenty": "20", "thirty": "30", "forty": "40", "fifty": "50", "hundred": "100", "thousand": "1000"}
 _MAGNITUDES = frozenset({"million", "billion", "trillion"})
 # The stemmer knows nothing of irregular verbs, and a question is in another tense than its answer: "did it begin".
-_IRREGULAR = {
-    form: forms[0]
-    for forms in map(
-        str.split,
-        """become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
-        choose chose chosen, come came, die died dying death, draw drew drawn, drive drove driven, fall fell fallen,
-        fight fought, find found, freeze froze frozen, get got, give gave given, go went gone, grow grew grown,
-        hang hung, hide hid hidden, hold held, keep kept, know knew known, lead led, leave left, lose lost loss,
-        make made, mean meant, meet met, pay paid, rise rose risen, run ran, say said, see saw seen, sell sold,
-        send sent, show shown, speak spoke spoken, spend spent, take took taken, teach taught, tell told,
-        think thought, throw threw thrown, win won, write wrote written, fail failure failures""".split(","),
-    )
-    for form in forms[1:]
-}
+_VERB_FORMS = """become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
+choose chose chosen, come came, die died dying death, draw drew drawn, drive drove driven, fall fell fallen,
+fight fought, find found, freeze froze frozen, get got, give gave given, go went gone, grow grew grown,
+hang hung, hide hid hidden, hold held, keep kept, know knew known, lead led, leave left, lose lost loss,
+make made, mean meant, meet met, pay paid, rise rose risen, run ran, say said, see saw seen, sell sold,
+send sent, show shown, speak spoke spoken, spend spent, take took taken, teach taught, tell told,
+think thought, throw threw thrown, win won, write wrote written, fail failure failures"""
+_IRREGULAR = {form: forms[0] for forms in map(str.split, _VERB_FORMS.split(",")) for form in forms[1:]}
 
 _stemmer = Stemmer.Stemmer("english")
 _stemming = threading.Lock()

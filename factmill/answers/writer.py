@@ -61,7 +61,9 @@ class Writer:
             draft.warnings.append("without an LLM, the answer is in its sources' own words")
         variables = layout_variables(task, draft, with_findings=not draft.model)
         if not draft.model:
-            draft.blocks = markdown.parse(self.templates.render(draft.template or "", "layout", variables, draft.warnings))
+            draft.blocks = markdown.parse(
+                self.templates.render(draft.template or "", "layout", variables, draft.warnings)
+            )
         elif variables.main.intro:
             draft.blocks.insert(0, markdown.Block("paragraph", variables.main.intro))
         closing = self.templates.render(draft.template or "", "closing", variables, draft.warnings)
@@ -71,7 +73,13 @@ class Writer:
         return draft
 
     def _generate(
-        self, llm: LlmClient, task: Task, empty: Draft, history: Sequence[Turn], on_draft: OnDraft | None, deadline: float | None
+        self,
+        llm: LlmClient,
+        task: Task,
+        empty: Draft,
+        history: Sequence[Turn],
+        on_draft: OnDraft | None,
+        deadline: float | None,
     ) -> Draft:
         """A draft with no model's name if nothing that the model wrote could be kept."""
         room = llm.settings.window
@@ -91,16 +99,23 @@ class Writer:
             except PromptTooLong:
                 if room < llm.settings.window // 4:
                     raise
-                room, tokens = min(room, sum(count_tokens(m["content"]) for m in messages) + tokens) // 2, min(tokens, room // 4)
+                room, tokens = (
+                    min(room, sum(count_tokens(m["content"]) for m in messages) + tokens) // 2,
+                    min(tokens, room // 4),
+                )
             else:
-                return _kept(vetted(_whole_sentences(completion.text) if completion.cut else completion.text), completion)
+                return _kept(
+                    vetted(_whole_sentences(completion.text) if completion.cut else completion.text), completion
+                )
 
     def _prompt(
         self, task: Task, draft: Draft, history: Sequence[Turn], room: int
     ) -> tuple[list[Passage], list[Message], list[Passage]]:
         by_turns = zip_longest(*(brief.passages for brief in draft.briefs))
         passages = list(dict.fromkeys(passage for turn in by_turns for passage in turn if passage))
-        foreign = [p for p in passages if analyse(f"{p.title} {p.text}"[:400], task.now).analysis.language != task.language]
+        foreign = [
+            p for p in passages if analyse(f"{p.title} {p.text}"[:400], task.now).analysis.language != task.language
+        ]
         results = [result(n, p, f"{p.title}\n{p.text}".strip()) for n, p in enumerate(passages, 1)]
         earlier = [
             {"role": role, "content": clipped(Unit(markdown.without_markers(text)), room // 20).text}
@@ -120,9 +135,14 @@ class Writer:
         variables, options = prompt_variables(task, draft.briefs, results), task.options
         if has_foreign:
             variables = replace(variables, language_instruction=variables.language_instruction + _QUOTE_FOREIGN)
-        unwanted = [name.replace("_", " ") for name in ("headings", "lists", "code_blocks") if not getattr(variables, name)]
+        unwanted = [
+            name.replace("_", " ") for name in ("headings", "lists", "code_blocks") if not getattr(variables, name)
+        ]
         instructions = options.synthesis_template_override or "\n\n".join(
-            [self.templates.contract(variables), self.templates.render(draft.template or "", "prompt", variables, draft.warnings)]
+            [
+                self.templates.contract(variables),
+                self.templates.render(draft.template or "", "prompt", variables, draft.warnings),
+            ]
             + [f"Use no {' or '.join(unwanted)}."] * bool(unwanted)
         )
         # Indented, a source's text cannot pass for the start of another source or for the question.

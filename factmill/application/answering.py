@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from factmill.application.searching import Searching
@@ -92,7 +92,9 @@ class Answering(Searching):
 
         def find(query: str, filters: "Filters", limit: int, profile: str | None) -> "Found":
             ranking = {"preset": profile} if profile else None
-            return self._find(replace(self._request(query, limit, filters, ranking=ranking, scope=scope), search=search))
+            return self._find(
+                replace(self._request(query, limit, filters, ranking=ranking, scope=scope), search=search)
+            )
 
         return IndexEvidence(self._index(scope), find, self.settings)
 
@@ -130,7 +132,7 @@ class Answering(Searching):
         def ask(question: Question) -> Answer:
             return self._answer(question, self._evidence(question.scope))
 
-        self._engine.respond(agent.NAME, QUESTIONS, lambda *got: agent.respond(*got, self.settings, ask), stop)
+        self._engine.respond(agent.NAME, QUESTIONS, partial(agent.respond, settings=self.settings, ask=ask), stop)
 
     @cached_property
     def _desk(self) -> "Desk":

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 Question = Annotated[list[str], typer.Argument(metavar="QUERY", help="Plain text.", show_default=False)]
 Format = Annotated[
     str | None,
-    typer.Option("--format", metavar="NAME", help="markdown, plain or json. Unset: plain on a terminal, else markdown."),
+    typer.Option(
+        "--format", metavar="NAME", help="markdown, plain or json. Unset: plain on a terminal, else markdown."
+    ),
 ]
 Template = Annotated[str | None, typer.Option(metavar="NAME", help="The template. `factmill templates` lists them.")]
 MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="The most to write, without the Sources list.")]

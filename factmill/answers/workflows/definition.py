@@ -99,7 +99,9 @@ class Source:
         for name in ("nodes", "inputs"):
             theirs, ours = parent.values.get(name) or {}, self.values.get(name) or {}
             if isinstance(theirs, dict) and isinstance(ours, dict):
-                both = {key: theirs[key] | own for key, own in ours.items() if type(theirs.get(key)) is type(own) is dict}
+                both = {
+                    key: theirs[key] | own for key, own in ours.items() if type(theirs.get(key)) is type(own) is dict
+                }
                 merged[name] = {key: entry for key, entry in (theirs | ours | both).items() if entry is not None}
         return Source(merged, parent.lines | self.lines, parent.problems + self.problems)
 
@@ -115,12 +117,14 @@ def read_source(path: Path) -> Source:
         raise InvalidWorkflow([f"{path}:{line}: not YAML: {error.problem}"]) from None
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise InvalidWorkflow([f"{path}:1: cannot be read: {error}"]) from None
-    if not isinstance(values, dict):
+    if root is None or not isinstance(values, dict):
         raise InvalidWorkflow([f"{path}:1: a workflow is a map with a name, a version and nodes"])
     source = Source(values, {(): f"{path}:1"}, [])
     _note_lines(root, (), path, source, set())
-    # As a number, YAML would read the version 1.10 as 1.1.
-    values |= {"version": v.value for key, v in root.value if key.value == "version" and isinstance(v, yaml.ScalarNode)}
+    for key, value in root.value:
+        # As a number, YAML would read the version 1.10 as 1.1.
+        if key.value == "version" and isinstance(value, yaml.ScalarNode):
+            values["version"] = value.value
     return source
 
 
@@ -128,9 +132,11 @@ def _note_lines(node: yaml.Node, place: Place, path: Path, source: Source, seen:
     if isinstance(node, yaml.ScalarNode) or id(node) in seen:
         return
     seen.add(id(node))
+    is_map = isinstance(node, yaml.MappingNode)
     for number, entry in enumerate(node.value):
-        key, start, child = (str(entry[0].value), *entry) if isinstance(node, yaml.MappingNode) else (number, entry, entry)
-        if (*place, key) in source.lines:
-            source.problems.append(((*place, key), "is given twice"))
-        source.lines[*place, key] = f"{path}:{start.start_mark.line + 1}"
-        _note_lines(child, (*place, key), path, source, seen)
+        start, child = entry if is_map else (entry, entry)
+        inner = (*place, str(start.value) if is_map else number)
+        if inner in source.lines:
+            source.problems.append((inner, "is given twice"))
+        source.lines[inner] = f"{path}:{start.start_mark.line + 1}"
+        _note_lines(child, inner, path, source, seen)

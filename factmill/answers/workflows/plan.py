@@ -74,7 +74,9 @@ def _graph_problems(values: Mapping[str, Any], templates: Collection[str]) -> It
         for field, message in _node_problems(node, templates):
             yield ("nodes", name, *field), message
         filters = node["filters"] if isinstance(node.get("filters"), dict) else {}
-        texts = {("query",): node.get("query"), ("title",): node.get("title")} | {("filters", k): v for k, v in filters.items()}
+        texts = {("query",): node.get("query"), ("title",): node.get("title")} | {
+            ("filters", k): v for k, v in filters.items()
+        }
         for field, text in texts.items():
             yield from _text_problems(("nodes", name, *field), text, known | ({"item"} if node.get("over") else set()))
     try:
@@ -108,4 +110,6 @@ def _text_problems(place: Place, text: object, known: set[str]) -> Iterator[Prob
     except TemplateSyntaxError as error:
         yield place, f"is not a valid template: {error.message}"
     else:
-        yield from ((place, f"{name!r} is not an input; there are {', '.join(sorted(known))}") for name in sorted(unknown))
+        yield from (
+            (place, f"{name!r} is not an input; there are {', '.join(sorted(known))}") for name in sorted(unknown)
+        )

@@ -57,7 +57,9 @@ class Registry:
         found = [key for key in self._sources if key[0] == name and list(map(str, key[1]))[: len(parts)] == parts]
         if not (found := [key for key in found if key not in but]):
             unread = [problem for error in self._unreadable.values() for problem in error.problems]
-            raise UsageError("; ".join([f"unknown workflow {wanted!r}; choose from {', '.join(self.names())}", *unread]))
+            raise UsageError(
+                "; ".join([f"unknown workflow {wanted!r}; choose from {', '.join(self.names())}", *unread])
+            )
         return max(found)
 
     def _extended(self, chain: list[Key]) -> Source:
@@ -67,7 +69,9 @@ class Registry:
             return source
         where = f"{source.where(('extends',))}: extends"
         try:
-            parent = self._find(wanted, but=[key for key in self._sources if key[0] == chain[-1][0] and key >= chain[-1]])
+            parent = self._find(
+                wanted, but=[key for key in self._sources if key[0] == chain[-1][0] and key >= chain[-1]]
+            )
         except UsageError as error:
             raise InvalidWorkflow([f"{where}: {error}"]) from None
         if parent in chain:

@@ -29,7 +29,13 @@ _SECTIONS = "sections"
 
 class Run:
     def __init__(
-        self, desk: Desk, plan: Plan, task: Task, request: ReportRequest, evidence: Evidence, deadline: float | None = None
+        self,
+        desk: Desk,
+        plan: Plan,
+        task: Task,
+        request: ReportRequest,
+        evidence: Evidence,
+        deadline: float | None = None,
     ) -> None:
         self._desk, self._plan, self._task, self._request = desk, plan, task, request
         self._evidence, self._deadline = evidence, deadline
@@ -50,7 +56,9 @@ class Run:
         failures = {name: outcome.error for name, outcome in outcomes.items() if outcome.status != "done"}
         if failures.keys() >= set(plan.outputs) and self._deadline is None:
             raise FactmillError("; ".join(f"{plan.name}: {name}: {error}" for name, error in failures.items()))
-        opening = Draft([Brief()], self._heading(plan.workflow.title, "#"), degraded=[f"node:{name}" for name in failures])
+        opening = Draft(
+            [Brief()], self._heading(plan.workflow.title, "#"), degraded=[f"node:{name}" for name in failures]
+        )
         opening.usage = sum(self._spent.values(), Usage())
         opening.warnings = [f"the node {name} was left out: {error}" for name, error in failures.items()]
         self.drafts = [opening, *(draft for name in plan.outputs if (draft := outcomes[name].output.draft))]
@@ -73,7 +81,9 @@ class Run:
         return Output([self._retrieve(name, node)])
 
     def _retrieve(self, name: str, node: Node, item: str | None = None) -> Brief:
-        filters = {key: self._text(value, item) if isinstance(value, str) else value for key, value in node.filters.items()}
+        filters = {
+            key: self._text(value, item) if isinstance(value, str) else value for key, value in node.filters.items()
+        }
         filters = {key: value for key, value in filters.items() if value != ""} | self._request.filters
         task = replace(self._task, max_tokens=node.max_tokens or self._share(name))
         research = self._desk.research(task, self._evidence, filters, self._request.limit or node.limit)
@@ -85,7 +95,11 @@ class Run:
 
     def _synthesize(self, name: str, node: Node, briefs: Sequence[Brief], is_last_try: bool) -> Draft:
         options = self._task.options
-        changes = {"synthesis_template": node.template or _SECTIONS, "tier": node.tier or options.tier, "llm": node.llm and options.llm}
+        changes = {
+            "synthesis_template": node.template or _SECTIONS,
+            "tier": node.tier or options.tier,
+            "llm": node.llm and options.llm,
+        }
         task = replace(
             self._task,
             query=self._text(node.query),
@@ -134,7 +148,11 @@ class Run:
 
     def _result(self, name: str, outcome: Outcome) -> NodeResult:
         draft, usage = outcome.output.draft, self._spent.get(name, Usage())
-        bare = [b if b.kind == "code" else b._replace(text=markdown.without_markers(b.text)) for b in draft.blocks] if draft else []
+        bare = (
+            [b if b.kind == "code" else b._replace(text=markdown.without_markers(b.text)) for b in draft.blocks]
+            if draft
+            else []
+        )
         return NodeResult(
             id=name,
             type=self._plan.workflow.nodes[name].type,
@@ -182,7 +200,9 @@ def _split(briefs: Sequence[Brief], name: str, groups: Mapping[str, Sequence[str
         degraded=[name for brief in briefs for name in brief.degraded],
     )
     relevance = max((brief.relevance for brief in briefs), default=0)
-    yield from (Brief(title, findings=found, relevance=relevance, total=len(found)) for title, found in split.items() if found)
+    yield from (
+        Brief(title, findings=found, relevance=relevance, total=len(found)) for title, found in split.items() if found
+    )
 
 
 def _within(briefs: Sequence[Brief], tokens: int) -> list[Brief]:
@@ -193,7 +213,9 @@ def _within(briefs: Sequence[Brief], tokens: int) -> list[Brief]:
         findings = [f for f in brief.findings if brief.total is not None or (f.passage.ref, *f.units) not in seen]
         seen.update((finding.passage.ref, *finding.units) for finding in findings)
         fresh.append(replace(brief, findings=findings))
-    cost = sum(count_tokens(unit.text) + 15 / len(f.units) for brief in fresh for f in brief.findings for unit in f.units)
+    cost = sum(
+        count_tokens(unit.text) + 15 / len(f.units) for brief in fresh for f in brief.findings for unit in f.units
+    )
     for brief in fresh:
         if (kept := max(1, int(len(brief.findings) * tokens / max(cost, 1)))) < len(brief.findings):
             brief.findings = brief.findings[:kept]

@@ -1,0 +1,75 @@
+"""Answers without an LLM: how often they hold a gold answer, how often they refuse, and what the check catches.
+
+python -m benchmarks.bench_answers [EMBEDDER]      (the default is `none`)
+"""
+
+import json
+import os
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from factmill import Mill, Settings
+from tests.answers.measures import corruptions, has_gold, is_accepted, passages_of
+
+_FOLDS = 2
+
+
+def _lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def _share(name, outcomes):
+    outcomes = list(outcomes)
+    print(f"{name:<58} {statistics.fmean(outcomes):6.1%} of {len(outcomes):,}")
+
+
+def _article(artifact_id):
+    return artifact_id.rpartition("-")[0]
+
+
+def answers(data, embedder):
+    """Each half of the articles is also indexed alone, and asked the other half's questions."""
+    artifacts = _lines(data / "qa/squad2/artifacts.jsonl")
+    questions = [question for question in _lines(data / "qa/squad2/questions.jsonl") if question["answerable"]]
+    articles = sorted({_article(artifact["id"]) for artifact in artifacts})
+    folds = {f"fold-{n}": articles[n::_FOLDS] for n in range(_FOLDS)}
+    texts = {artifact["id"]: "\n".join(artifact["content"].values()) for artifact in artifacts}
+    with tempfile.TemporaryDirectory() as folder, Mill(Settings.alone(data=folder, embedder=embedder)) as mill:
+        mill.ingest(artifacts)
+        for scope, own in folds.items():
+            mill.ingest([artifact for artifact in artifacts if _article(artifact["id"]) in own], scope=scope)
+        mill.embed()
+        given = [mill.ask(question["text"]) for question in questions]
+        _share("Answerable: a gold answer in the first 80 words", map(has_gold, given, questions))
+        _share("Answerable: refused", (answer.refused for answer in given))
+        _share("Quotes that are in their source", (c.quote in texts[c.artifact_id] for a in given for c in a.citations))
+        foreign = _lines(data / "retrieval/cranfield/queries.jsonl")
+        _share("Refused: Cranfield's queries", (mill.ask(query["text"]).refused for query in foreign))
+        left_out = [(q, scope) for q in questions for scope in folds if _article(q["artifact_id"]) not in folds[scope]]
+        _share("Refused: articles left out", (mill.ask(q["text"], scope=scope).refused for q, scope in left_out))
+        print(f"Median time for an answer: {statistics.median(answer.metadata.latency_ms for answer in given):.0f} ms")
+
+
+def citation_check(data):
+    passages = passages_of(
+        artifact["content"]["description"] for artifact in _lines(data / "qa/squad2/artifacts.jsonl")
+    )
+    outcomes = {}
+    for kind, sentence, offered in corruptions(passages):
+        outcomes.setdefault(kind, []).append(is_accepted(sentence, offered))
+    for kind, accepted in sorted(outcomes.items(), key=lambda pair: not pair[0].startswith("true")):
+        is_true = kind.startswith("true")
+        _share(f"Check {'passes' if is_true else 'rejects'}: {kind}", (outcome == is_true for outcome in accepted))
+
+
+def main():
+    if not (data := os.environ.get("FACTMILL_TEST_DATA")):
+        raise SystemExit("Set FACTMILL_TEST_DATA to the folder of test data.")
+    answers(Path(data), sys.argv[1] if sys.argv[1:] else "none")
+    citation_check(Path(data))
+
+
+if __name__ == "__main__":
+    main()
