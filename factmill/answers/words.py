@@ -42,7 +42,8 @@ _NUMBER_WORDS = {
 } | {"twenty": "20", "thirty": "30", "forty": "40", "fifty": "50", "hundred": "100", "thousand": "1000"}
 _MAGNITUDES = frozenset({"million", "billion", "trillion"})
 # The stemmer knows nothing of irregular verbs, and a question is in another tense than its answer: "did it begin".
-_VERB_FORMS = """become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
+_VERB_FORMS = """
+become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
 choose chose chosen, come came, die died dying death, draw drew drawn, drive drove driven, fall fell fallen,
 fight fought, find found, freeze froze frozen, get got, give gave given, go went gone, grow grew grown,
 hang hung, hide hid hidden, hold held, keep kept, know knew known, lead led, leave left, lose lost loss,
