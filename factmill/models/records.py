@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from factmill.models.fields import Frozen
+from factmill.models.views import View
 
 MAX_SUPPORTERS = 20
 MAX_DERIVED_FROM = 100
@@ -67,6 +68,7 @@ class Knowledge(Frozen):
     content: str
     count: int
     derived_from: list[str] = Field(description=f"The {MAX_DERIVED_FROM} lowest fact ids.")
+    view: View | None = Field(None, description="For an entity, what `content` says, as data.")
 
 
 class Evidence(Frozen):

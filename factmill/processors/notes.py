@@ -114,11 +114,11 @@ class Wording(Message, tag=5):
 
     party: Party
     role: str
-    """`change`, `issue`, `settled issue`, `reading` or `statement`."""
+    """`change`, `issue`, `settled issue` or `statement`."""
     headline: str
     body: str
-    tail: list[int]
-    """A sketch of the text that did not fit."""
+    sketch: list[int]
+    """A sketch of the whole body, if it did not fit."""
 
 
 class Direction(Message, tag=6):
@@ -139,7 +139,7 @@ class Note(Message):
 
 class Address(NamedTuple):
     name: str
-    """The key, without its scope."""
+    """The key, without its scope. Empty for match, where the section is a fact id."""
     section: str
     slot: bytes
 

@@ -1,9 +1,14 @@
 """The whole dataflow, declared once for both engines.
 
-artifacts ─▶ normalize ─▶ track ─┬─▶ dedup ─┬─▶ facts, content-updates
-                 │               │          └─▶ synthesize ─▶ knowledge, relationships
-                 ▼               ├─▶ provenance
-           dead-letters          └─▶ versions ─▶ extract ─▶ link ─▶ relationships, knowledge
+artifacts ─▶ normalize ─▶ track ─┬─▶ provenance
+                 │               ├─▶ dedup ─┬─▶ content-updates
+                 ▼               │          ├─▶ synthesize ─▶ knowledge, relationships
+           dead-letters          │          └─▶ facts ─▶ embed ─▶ vectors
+                                 │                                   ▼
+                                 └─▶ versions ─▶ extract ─┬──────▶ match ─▶ relationships
+                                                          │          ▼
+                                                          ├──────▶ link ─▶ relationships, knowledge
+                                                          └─▶ relationships
 """
 
 from collections.abc import Sequence
@@ -16,8 +21,9 @@ from factmill.processors.dedup import dedup, recheck_support
 from factmill.processors.embed import Embed, Embedder
 from factmill.processors.extract.stage import Extract
 from factmill.processors.link.stage import Join
+from factmill.processors.match.stage import Match, gather_vectors
 from factmill.processors.normalize import Normalize
-from factmill.processors.notes import NOTES, recheck_note, recheck_version
+from factmill.processors.notes import NOTES, WORDINGS, recheck_note, recheck_version
 from factmill.processors.synthesize import Synthesize
 from factmill.processors.track import Rank, Track, leader_order
 from factmill.streams.stage import Stage
@@ -86,8 +92,14 @@ def _linking_stages(rules: Rules) -> list[Stage]:
         Stage(
             "extract",
             inputs={t.VERSIONS: Extract(rules)},
-            outputs=(t.RELATIONSHIPS, NOTES),
+            outputs=(t.RELATIONSHIPS, NOTES, WORDINGS),
             redo={t.VERSIONS: recheck_version},
+        ),
+        Stage(
+            "match",
+            inputs={t.VECTORS: gather_vectors, WORDINGS: Match(rules)},
+            outputs=(t.RELATIONSHIPS, NOTES, WORDINGS),
+            redo={WORDINGS: partial(recheck_note, WORDINGS)},
         ),
         Stage(
             "link",

@@ -18,7 +18,9 @@ MAX_NAMED = 100
 """How many issues, merge requests and commits one artifact can name."""
 MAX_OF_A_KIND = 10
 """How many entities of any other kind."""
+_MAX_GUESSES = 20
 _MAX_CLAIMS = 8
+_COMMIT_FIELDS = ("commit", "merge_commit")
 _MAX_TITLE = 100
 _IMPLIED = 0.7
 
@@ -33,6 +35,7 @@ class Reader:
         self._version = version
         self._project = identity.project_of(version)
         self._mentions: dict[str, Mention] = {}
+        self._guesses = 0
         self._kinds: Counter[str] | None = None
         self._own = identity.entity_of(version.id, role, self._project) if role in ARTIFACT_KINDS else None
         self._parent = version.parent and identity.entity_of(version.parent.partition(":")[2], "issue", self._project)
@@ -71,6 +74,11 @@ class Reader:
             self._mention(Mention(party, self._parent, shaped, 1.0, "parent", version.parent))
         for found in from_metadata(metadata, self.role == "comment"):
             self._add_entity(found)
+        for field in _COMMIT_FIELDS:
+            if field in metadata and (sha := identity.label(metadata[field])) and sha.isalnum():
+                self._mention(
+                    Mention(party, "commit:" + sha.lower(), len(sha) >= 40, 1.0, "metadata." + field, sha, True)
+                )
         if links := metadata.get("links"):
             for entity, words, claim in causes.from_link_fields(links, self._project):
                 self._mention(Mention(party, entity, entity[-1].isdigit(), 1.0, "metadata.links", words, True), claim)
@@ -116,7 +124,9 @@ class Reader:
         name = key_name(mention.entity)
         held = self._mentions.get(name)
         if held is None:
-            if len(self._mentions) >= MAX_NAMED:
+            # A table of figures is full of what might be loose keys, and they must not crowd out the real ones.
+            self._guesses += not mention.certain
+            if len(self._mentions) >= MAX_NAMED or (self._guesses > _MAX_GUESSES and not mention.certain):
                 return
             held = self._mentions[name] = mention
         elif (mention.refers, mention.certain) > (held.refers, held.certain) and held.rule != "id":

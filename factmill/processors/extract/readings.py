@@ -40,8 +40,12 @@ _UNITS = {
 _NOT_A_SERIES = frozenset({"metric", "name", "value", "unit", "author", "url", "title", "description", "message"})
 
 
-def metric_entity(name: str) -> str:
-    return "metric:" + " ".join(re.findall(r"[^\W_]+", name.lower())).removeprefix("the ")
+def metric_entity(name: str, dimensions: Any = None) -> str:
+    """Such as `metric:error rate`, or `metric:error rate{region=eu}` for one of its series."""
+    entity = "metric:" + " ".join(re.findall(r"[^\W_]+", name.lower())).removeprefix("the ")
+    if isinstance(dimensions, dict) and dimensions:
+        entity += "{" + ",".join(f"{key}={label(dimensions[key]) or ''}" for key in sorted(dimensions))[:500] + "}"
+    return entity
 
 
 def find_readings(version: Version, role: str, text: str, party: Party) -> Iterator[Reading]:
@@ -53,7 +57,7 @@ def find_readings(version: Version, role: str, text: str, party: Party) -> Itera
         written = f"{value} {label(fields.get('unit')) or ''}".strip()
         if amount := _VALUE.fullmatch(written) or _VALUE.fullmatch(value):
             unit = amount["unit"] or label(fields.get("unit")) or ""
-            yield from _reading(party, name, amount, unit, f"{name}: {written}", _series(fields))
+            yield from _reading(party, name, amount, unit, f"{name}: {written}", fields)
             return
     # In an issue or a commit, "Timeout: 30 s" is about that issue or commit.
     if role in ("metric", "text") and len(text) <= _MAX_TEXT:
@@ -65,26 +69,27 @@ def find_readings(version: Version, role: str, text: str, party: Party) -> Itera
     for line in lines:
         found = _LINE.fullmatch(line.strip())
         if found and (len(lines) == 1 or role == "metric" or " " in found["name"]):
-            series = _series(fields if role == "metric" else {"project": fields.get("project")})
-            yield from _reading(party, found["name"], found, found["unit"] or "", found[0], series)
+            about = fields if role == "metric" else {"project": fields.get("project")}
+            yield from _reading(party, found["name"], found, found["unit"] or "", found[0], about)
 
 
 def _reading(
-    party: Party, name: str, amount: re.Match[str], unit: str, words: str, series: dict[str, str]
+    party: Party, name: str, amount: re.Match[str], unit: str, words: str, fields: dict[str, Any]
 ) -> Iterator[Reading]:
     unit = (amount["currency"] or "") + unit.lower()
     base, factor = _UNITS.get(unit, (unit, 1.0))
     number = amount["number"].replace(",", "")
     digits, _, exponent = number.partition("e")
     margin = 0.5 * 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
-    if math.isfinite(value := float(number) * factor) and (metric := metric_entity(name)) != "metric:":
-        yield Reading(party, metric, value, margin * factor, base, series, words[:200])
+    metric = metric_entity(name, fields.get("dimensions"))
+    if math.isfinite(value := float(number) * factor) and metric != "metric:":
+        yield Reading(party, metric, value, margin * factor, base, _series(fields), words[:200])
 
 
 def _series(fields: dict[str, Any]) -> dict[str, str]:
-    """What tells one series of a metric from another, such as its region."""
+    """Other fields. Readings that differ in one, such as a region, are not of the same thing."""
     flat = dict(fields)
-    for group in ("labels", "tags", "dimensions"):
+    for group in ("labels", "tags"):
         if isinstance(flat.get(group), dict):
             flat |= flat.pop(group)
     names = sorted(name for name in flat.keys() - _NOT_A_SERIES if isinstance(flat[name], str))

@@ -11,13 +11,14 @@ import msgspec
 from factmill.models.rules import Rules
 from factmill.processors.extract.entities import Gazetteer
 from factmill.processors.extract.reader import Reader
-from factmill.processors.match.wordings import wording_of
+from factmill.processors.extract.wordings import wording_of
 from factmill.processors.messages import Message, pack, read_version
 from factmill.processors.notes import NOTES, WORDINGS, Address, Note
 from factmill.processors.relationships import Link
 from factmill.processors.step import Record, Step
 from factmill.processors.text import fact_id, fact_text
 from factmill.processors.topics import RELATIONSHIPS
+from factmill.processors.track import leader_order
 
 
 class _Sent(Message):
@@ -59,8 +60,9 @@ class Extract:
                 new.entities[entity] = checksum = crc32(link[1])
                 if known.entities.get(entity) != checksum:
                     links.append(link)
-            if not version.parent:
-                reader.notes.update(wording_of(version, text, reader.role, reader.party, self._rules))
+            if not version.parent and reader.role != "metric":
+                rank = leader_order(version, self._rules.confidence_of(version.source))
+                reader.notes[Address("", fact, rank)] = wording_of(version, text, reader.role, reader.party)
             for address, body in reader.notes.items():
                 note = pack(Note(address.section, address.slot, body))
                 new.notes[address] = checksum = crc32(note)

@@ -49,6 +49,7 @@ def view_record(scope: str, name: str, dossier: Dossier) -> bytes | None:
         "content": ". ".join(sentences),
         "count": facts.count,
         "derived_from": b" ".join(sorted(facts.first)).decode().split(),
+        "view": view,
     }
     return _encode(knowledge)
 

@@ -1,0 +1,150 @@
+"""How right the links are on public data, and what they cost.
+
+python -m benchmarks.bench_links [titanium] [cost] [hub] [enrich] [paws] [sick] [similar]
+
+`paws` and `similar` embed, which takes some minutes.
+"""
+
+import csv
+import gzip
+import json
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.rig import REPEATS, scratch, titanium, titanium_files
+from factmill import Mill, Settings, enrich
+from factmill.testing import commit, issue
+
+
+def data(*parts: str) -> Path:
+    return titanium_files()[0].parent.parent.joinpath(*parts)
+
+
+def rows(path: Path) -> list[list[str]]:
+    return list(csv.reader(path.read_text().splitlines(), delimiter="\t"))[1:]
+
+
+def records(path: Path) -> list[dict]:
+    raw = path.read_bytes()
+    return [json.loads(line) for line in (gzip.decompress(raw) if path.suffix == ".gz" else raw).splitlines()]
+
+
+def links_of(mill: Mill) -> Iterable[dict]:
+    return map(json.loads, mill.export("relationships", all_scopes=True))
+
+
+def ingest_seconds(artifacts: list, **settings: object) -> float:
+    with scratch() as folder, Mill(Settings.alone(data=folder, embedder="none", **settings)) as mill:
+        began = time.process_time()
+        mill.ingest(artifacts)
+        return time.process_time() - began
+
+
+def score_titanium(mill: Mill) -> None:
+    marked = {(sha, key) for sha, key, _ in rows(data("titanium", "links.tsv"))}
+    issues = records(data("titanium", "issues.jsonl.gz"))
+    fixed = {one["id"] for one in issues if one["metadata"].get("resolution") == "Fixed"} & {key for _, key in marked}
+    keys = {one["id"] for one in issues}
+    found, with_fix, counts = set(), set(), Counter()
+    for link in links_of(mill):
+        counts[" ".join(filter(None, (link["type"], link["label"])))] += 1
+        (source, _, start), end = link["from"].partition(":"), link["to"].partition(":")[2]
+        if source == "github" and end in keys:
+            if link["type"] == "references":
+                found.add((start, end))
+            elif link["label"] == "fixes":
+                with_fix.add(end)
+    print(f"references: {len(found & marked) / len(marked):.2%} of {len(marked):,} found", end=", ")
+    print(f"{len(found & marked) / len(found):.2%} of {len(found):,} right")
+    print(f"fixes: {len(with_fix & fixed) / len(fixed):.1%} of {len(fixed):,} fixed issues with a commit")
+    print("links:", ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.items())))
+
+
+def bench_titanium() -> None:
+    with scratch() as folder, Mill(Settings.alone(data=folder, embedder="none")) as mill:
+        mill.ingest(titanium())
+        score_titanium(mill)
+
+
+def bench_cost() -> None:
+    lines = titanium()
+    runs = [[ingest_seconds(lines, links={"enabled": on}) for on in (False, True)] for _ in range(REPEATS)]
+    without, linked = (statistics.median(times) for times in zip(*runs, strict=True))
+    print(f"ingest: {without:.1f} s of CPU without links, {linked:.1f} s with, {linked / without:.2f} times")
+
+
+def bench_hub(mentions: int = 100_000) -> None:
+    """The same commits, in shuffled time order, about one issue or about one issue for every ten."""
+    for each in (10, mentions):
+        artifacts = [issue(f"PAY-{n + 1}", f"Problem {n}", timestamp=1) for n in range(mentions // each)]
+        artifacts += [
+            commit(f"c{n}", f"Step {n} for PAY-{n // each + 1}", timestamp=10**9 + n * 7919 % mentions)
+            for n in range(mentions)
+        ]
+        with scratch() as folder, Mill(Settings.alone(data=folder, embedder="none")) as mill:
+            began = time.process_time()
+            mill.ingest(artifacts)
+            seconds, links = time.process_time() - began, sum(1 for _ in mill.export("relationships"))
+        print(f"{each:,} mentions of an entity: {seconds / links * 1e6:.0f} µs of CPU for each of {links:,} links")
+
+
+def bench_enrich() -> None:
+    commits = list(islice(records(data("titanium", "commits.jsonl.gz")), 1000))
+    for links in (False, True):
+        times = []
+        for _ in range(21):
+            began = time.process_time()
+            enrich(commits, links=links)
+            times.append(time.process_time() - began)
+        print(f"enrich, 1,000 commits, links={links}: {statistics.median(times) * 1000:.0f} ms of CPU")
+
+
+def linked_pairs(pairs: list[dict], type: str, **settings: object) -> set[int]:
+    """Which pairs get such a link, each in a scope of its own."""
+    artifacts = [
+        {"id": side, "source": "pairs", "scope": str(number), "content": pair[side]}
+        for number, pair in enumerate(pairs)
+        for side in "ab"
+    ]
+    with scratch() as folder, Mill(Settings.alone(data=folder, **settings)) as mill:
+        mill.ingest(artifacts)
+        mill.embed()
+        return {int(link["scope"]) for link in links_of(mill) if link["type"] == type}
+
+
+def bench_paws() -> None:
+    pairs = records(data("pairs", "paws", "pairs.jsonl.gz"))
+    totals = Counter(pair["label"] for pair in pairs)
+    for name, settings in (("lexical", {"embedder": "none"}), ("lexical and semantic", {})):
+        joined = Counter(pairs[number]["label"] for number in linked_pairs(pairs, "near_duplicate", **settings))
+        print(f"PAWS, {name}:", ", ".join(f"{joined[label] / totals[label]:.2%} of {label}" for label in totals))
+
+
+def bench_sick() -> None:
+    pairs = records(data("pairs", "sick", "pairs.jsonl"))
+    found = linked_pairs(pairs, "conflicting_facts", embedder="none")
+    wanted = {number for number, pair in enumerate(pairs) if pair["label"] == "contradiction"}
+    print(f"SICK: precision {len(found & wanted) / len(found):.3f}, recall {len(found & wanted) / len(wanted):.3f}")
+
+
+def score_similar(mill: Mill) -> None:
+    marked = rows(data("duplicates", "titanium", "duplicates.tsv"))
+    hits = sum(f"jira:{earlier}" in [one.ref for one in mill.similar(f"jira:{later}")] for later, earlier in marked)
+    print(f"similar: the marked duplicate is in the top 10 for {hits / len(marked):.1%} of {len(marked)}")
+
+
+def bench_similar() -> None:
+    with scratch() as folder, Mill(Settings.alone(data=folder)) as mill:
+        mill.ingest(records(data("duplicates", "titanium", "artifacts.jsonl.gz")))
+        mill.embed()
+        score_similar(mill)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("titanium", "cost", "hub", "enrich", "paws", "sick", "similar"):
+        globals()[f"bench_{part}"]()

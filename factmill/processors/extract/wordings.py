@@ -1,0 +1,37 @@
+"""As much of an artifact's text as match compares."""
+
+import re
+from heapq import nsmallest
+from zlib import crc32
+
+from factmill.processors.extract.identity import is_fixed, label
+from factmill.processors.extract.prose import MAX_PROSE
+from factmill.processors.messages import Version
+from factmill.processors.notes import Party, Wording
+
+_MAX_HEADLINE = 500
+_MAX_BODY = 3000
+_SKETCH = 48
+_DIGITS = re.compile(rb"[0-9]+")
+_ROLES = {"commit": "change", "merge_request": "change", "issue": "issue"}
+
+
+def wording_of(version: Version, text: tuple[str, str], role: str, party: Party) -> Wording:
+    content, body = text[0].lstrip(), text[1]
+    headline = content[:_MAX_HEADLINE].partition("\n")[0]
+    if len(headline) == _MAX_HEADLINE:
+        headline = headline.rpartition(" ")[0] or headline
+    if len(headline) < len(content):
+        body = f"{content[len(headline) :]}\n{body}"
+    role = _ROLES.get(role, "statement")
+    resolution = label(version.metadata.get("resolution"))
+    if role == "issue" and (resolution or is_fixed(label(version.metadata.get("status")), None)):
+        role = "settled issue"
+    return Wording(party, role, headline, body[:_MAX_BODY].strip(), _sketch(body) if len(body) > _MAX_BODY else [])
+
+
+def _sketch(text: str) -> list[int]:
+    """A checksum of its numbers, then the lowest hashes of its words."""
+    data = text[:MAX_PROSE].encode().lower()
+    exact = crc32(b" ".join(_DIGITS.findall(data)), crc32(text[MAX_PROSE:].encode()))
+    return [exact, *nsmallest(_SKETCH, map(crc32, set(data.split())))]

@@ -1,0 +1,97 @@
+"""Where a fact looks for its likes: buckets that similar texts and vectors probably share.
+
+Every hash is fixed here, so that a fact lands in the same buckets on any machine and in any release.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from hashlib import md5, shake_128
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from factmill.processors.match.words import Word, is_content
+from factmill.processors.notes import Direction, Wording
+
+if TYPE_CHECKING:
+    import numpy as np
+
+ROOM_TO_DIFFER = 6
+"""A text with fewer content words than this has a lexical near-duplicate only in the same words."""
+_BANDS, _ROWS = 3, 3
+_VECTOR_BANDS, _VECTOR_BITS = 16, 16
+_LONGEST_STATEMENT = 40
+_unpack = struct.Struct(f">{_BANDS * _ROWS}I").unpack
+
+
+def buckets_of(scope: str, wording: Wording, words: Sequence[Word], direction: Direction | None) -> list[bytes]:
+    stems = {word.stem for word in words if is_content(word)}
+    if len(stems) < 2:
+        return []
+    # Near-duplicates agree in their numbers, so a thousand texts from one template need not meet.
+    numbers = sorted({word.stem for word in words if word.kind == "number"})
+    names = [f"{numbers}{band}" for band in _bands(stems)]
+    if wording.role == "statement" and not wording.body and len(words) <= _LONGEST_STATEMENT:
+        names += _topics(stems.difference(numbers), any(word.kind == "negation" for word in words))
+    if direction:
+        names += [f"{numbers}{direction.model}{band}" for band in _sides(direction)]
+    return [md5(f"{scope}/{name}".encode(), usedforsecurity=False).digest()[:12] for name in names]
+
+
+def _bands(stems: set[str]) -> list[object]:
+    """MinHash, in bands."""
+    if len(stems) < ROOM_TO_DIFFER:
+        return [sorted(stems)]
+    lowest = list(map(min, *map(_hashes, stems)))
+    return [lowest[band::_BANDS] for band in range(_BANDS)]
+
+
+def _topics(stems: set[str], is_negative: bool) -> list[str]:
+    """A denial may leave words out, so its two lowest are likely to be among the statement's three lowest."""
+    lowest = sorted(stems, key=_hashes)[: 2 if is_negative else 3]
+    return [f"about {pair}" for pair in combinations(lowest, 2)]
+
+
+@lru_cache(maxsize=2**16)
+def _hashes(stem: str) -> tuple[int, ...]:
+    return _unpack(shake_128(stem.encode()).digest(4 * _BANDS * _ROWS))
+
+
+def _sides(direction: Direction) -> Iterator[tuple[int, str]]:
+    """Which side of each of some fixed planes the vector is on, in bands."""
+    import numpy as np
+
+    bits = np.packbits(_planes(len(direction.data)) @ _integers(direction) > 0).tobytes()
+    width = _VECTOR_BITS // 8
+    return ((band, bits[band * width : (band + 1) * width].hex()) for band in range(_VECTOR_BANDS))
+
+
+@lru_cache(maxsize=4)
+def _planes(dimensions: int) -> "np.ndarray[Any, Any]":
+    import numpy as np
+
+    noise = shake_128(b"planes").digest(_VECTOR_BANDS * _VECTOR_BITS * dimensions)
+    return (np.frombuffer(noise, np.uint8).astype(np.int64) % 2 * 2 - 1).reshape(-1, dimensions)
+
+
+def _integers(direction: Direction) -> "np.ndarray[Any, Any]":
+    import numpy as np
+
+    return np.frombuffer(direction.data, np.int8).astype(np.int64)
+
+
+def direction_of(model: str, dimensions: int, data: bytes) -> Direction | None:
+    """The mean of the passages' vectors, in whole numbers: those add up the same on every processor."""
+    import numpy as np
+
+    mean = np.frombuffer(data, "<f4").reshape(-1, dimensions).astype(np.float64).sum(axis=0)
+    if not 0 < (largest := float(np.abs(mean).max())) < np.inf:
+        return None
+    return Direction(model, np.rint(mean * (127 / largest)).astype(np.int8).tobytes())
+
+
+def cosine(one: Direction | None, other: Direction | None) -> float:
+    if not (one and other and one.model == other.model and len(one.data) == len(other.data)):
+        return 0.0
+    first, second = _integers(one), _integers(other)
+    return float(int(first @ second) / (int(first @ first) * int(second @ second)) ** 0.5)

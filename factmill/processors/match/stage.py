@@ -1,0 +1,153 @@
+"""match: near-duplicates, and statements that deny each other.
+
+Two facts are compared while both are on the first page of some bucket. A link joins their leading supporters.
+
+State:
+    f<scope>/<fact id>        the leader's wording, the vector, and the buckets that they put the fact in
+    s<scope>/<fact id><rank>  each other supporter's wording
+    b<bucket>                 a bucket's first page; c<bucket><fact id> for its other members
+    p<scope>/<id><id>         what was found for a pair
+"""
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from factmill.models.rules import Rules
+from factmill.models.vectors import Vectors
+from factmill.processors.findings import Results, announce, publish
+from factmill.processors.ledger import Ledger, Page
+from factmill.processors.match.buckets import buckets_of, direction_of
+from factmill.processors.match.verdicts import Text, judge
+from factmill.processors.match.words import words_of
+from factmill.processors.messages import Message, pack
+from factmill.processors.notes import WORDINGS, Direction, Finding, Note, Wording, read_note
+from factmill.processors.step import Record, Step
+
+BUCKET_PAGE = 16
+
+
+class _Fact(Message):
+    supporters: Page[Wording]
+    direction: Direction | None = None
+    buckets: list[bytes] = []
+
+    @property
+    def leader(self) -> Wording | None:
+        return next(iter(self.supporters.first.values()), None)
+
+
+_read_fact = msgspec.msgpack.Decoder(_Fact).decode
+_read_wording = msgspec.msgpack.Decoder(Wording).decode
+_read_bucket = msgspec.msgpack.Decoder(Page[bool]).decode
+_read_member = msgspec.msgpack.Decoder(bool).decode
+_read_finding = msgspec.msgpack.Decoder(Finding).decode
+
+
+def gather_vectors(records: Sequence[Record], step: Step) -> None:
+    """Send each fact's vector to its scope's partition. With several models, it is the first's by name."""
+    for record in records:
+        scope, _, fact_id = (record.key or b"").partition(b"/")
+        direction = None
+        for embedding in Vectors.model_validate_json(record.value).embeddings[:1] if record.value else ():
+            direction = direction_of(embedding.model, embedding.dimensions, base64.b64decode(embedding.data))
+        step.emit(WORDINGS, scope, pack(Note(fact_id.decode(), b"", direction)))
+
+
+class Match:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+
+    def __call__(self, records: Sequence[Record], step: Step) -> None:
+        by_scope: dict[bytes, dict[bytes, list[Note]]] = {}
+        for record in records:
+            note = read_note(record.value or b"")
+            by_scope.setdefault(record.key or b"", {}).setdefault(note.section.encode(), []).append(note)
+        for scope, by_fact in by_scope.items():
+            index = _Index(scope, step)
+            for fact_id, notes in by_fact.items():
+                index.apply(fact_id, notes)
+            index.settle(self._rules)
+
+
+class _Index:
+    """One batch's work on one scope."""
+
+    def __init__(self, scope: bytes, step: Step) -> None:
+        self._scope, self._prefix = scope.decode(), scope + b"/"
+        self._step, self._state = step, step.state
+        self._texts: dict[bytes, tuple[Text | None, list[bytes]]] = {}
+        self._pairs: set[tuple[bytes, bytes]] = set()
+
+    def apply(self, fact_id: bytes, notes: list[Note]) -> None:
+        key = self._prefix + fact_id
+        row = self._state.get(b"f" + key)
+        fact = _read_fact(row) if row else _Fact(Page())
+        was = fact.leader, fact.direction
+        supporters: Ledger[Any] = Ledger(fact.supporters, 1, self._state, b"s" + key, _read_wording)
+        for note in notes:
+            if note.slot:
+                supporters.set(note.slot, note.body)
+            else:
+                fact.direction = note.body if isinstance(note.body, Direction) else None
+        if (fact.leader, fact.direction) != was:
+            old, text = fact.buckets, _text(fact)
+            fact.buckets = buckets_of(self._scope, *text) if text else []
+            self._texts[fact_id] = text, fact.buckets
+            for bucket in dict.fromkeys(old + fact.buckets):
+                self._move(fact_id, bucket, bucket in old, bucket in fact.buckets)
+        if (kept := fact.supporters.count or fact.direction) or row:
+            self._state.changes[b"f" + key] = pack(fact) if kept else None
+
+    def _move(self, fact_id: bytes, bucket: bytes, was_in: bool, is_in: bool) -> None:
+        """Note every pair whose verdict this may change."""
+        page = self._page(bucket)
+        before = set(page.first)
+        if was_in != is_in:
+            members = Ledger(page, BUCKET_PAGE, self._state, b"c" + bucket, _read_member)
+            members.replace(fact_id, was_in or None, is_in or None)
+            self._state.changes[b"b" + bucket] = pack(page) if page.count else None
+        if before:
+            everyone = before.union(page.first)
+            for moved in before.symmetric_difference(page.first) | (everyone & {fact_id}):
+                self._pairs.update((min(moved, other), max(moved, other)) for other in everyone if other != moved)
+
+    def settle(self, rules: Rules) -> None:
+        before: Results = {}
+        after: Results = {}
+        for pair in sorted(self._pairs):
+            key = b"p" + self._prefix + pair[0] + pair[1]
+            row = self._state.get(key)
+            old, new = _read_finding(row) if row else None, self._verdict(*pair, rules)
+            if old != new:
+                self._state.changes[key] = pack(new) if new else None
+                for finding, results in ((old, before), (new, after)):
+                    if finding:
+                        homes = [None] if finding.kind == "near_duplicate" else []
+                        results |= announce(self._scope, finding, homes=homes)
+        publish(self._scope, before, after, self._step)
+
+    def _verdict(self, first: bytes, second: bytes, rules: Rules) -> Finding | None:
+        (one, buckets), (other, other_buckets) = self._text(first), self._text(second)
+        if not (one and other and (finding := judge(one, other, rules))):
+            return None
+        pages = (self._page(bucket).first for bucket in buckets if bucket in other_buckets)
+        return finding if any(first in page and second in page for page in pages) else None
+
+    def _page(self, bucket: bytes) -> Page[bool]:
+        row = self._state.get(b"b" + bucket)
+        return _read_bucket(row) if row else Page()
+
+    def _text(self, fact_id: bytes) -> tuple[Text | None, list[bytes]]:
+        if fact_id not in self._texts:
+            row = self._state.get(b"f" + self._prefix + fact_id)
+            fact = _read_fact(row) if row else _Fact(Page())
+            self._texts[fact_id] = _text(fact), fact.buckets
+        return self._texts[fact_id]
+
+
+def _text(fact: _Fact) -> Text | None:
+    leader = fact.leader
+    return Text(leader, words_of(leader.headline), fact.direction) if leader else None

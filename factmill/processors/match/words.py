@@ -1,0 +1,82 @@
+"""A text as the words that carry its meaning."""
+
+import re
+import threading
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import Stemmer
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_FILLERS = _set(
+    """a an the this that these those its it his her their our your my is are was were be been being am has have had
+    having do does did there which who whom whose also just very really some as and of s then currently please he she
+    they them him we i you"""
+)
+_LINKERS = _set("in on at to from by for with into onto about via within upon when while where or but so if")
+_NEGATIONS = _set("not no never cannot none nobody nothing neither nor unable dont doesnt isnt cant wont didnt")
+_NUMBER_WORDS = {
+    word: str(number)
+    for number, word in enumerate(
+        ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
+    )
+}
+SMALL_NUMBERS = frozenset(_NUMBER_WORDS.values()) - {"0"}
+# Names that people write in lower case.
+_PLATFORMS = _set(
+    """android ios iphone ipad ipados watchos windows linux macos osx mac ubuntu debian blackberry tizen chrome firefox
+    safari edge web mobile desktop arm staging production prod dev master main postgres mysql sqlite redis kafka"""
+)
+# Scripts without spaces give a word for each character.
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<!\S)-(?=\d))?[^\W{_UNSPACED}]+(?:[.'’][^\W{_UNSPACED}]+)*[+#%]*|[<>]=?|[!=]=")
+_DIGIT = re.compile(r"\d")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemming = threading.Lock()
+
+
+class Word(NamedTuple):
+    stem: str
+    kind: Literal["filler", "linker", "negation", "number", "name", "plain"]
+
+
+def words_of(text: str) -> list[Word]:
+    """In order. The first word is no name for its capital alone."""
+    words = [word for chunk in text.split() for word in _words_in(chunk)]
+    if words and words[0].kind == "name" and (first := _WORD.search(text)) and first[0].istitle():
+        words[0] = _word(first[0].lower())
+    return words
+
+
+def is_content(word: Word) -> bool:
+    return word.kind in ("plain", "name", "number")
+
+
+def _words_in(chunk: str) -> tuple[Word, ...]:
+    return _split(chunk[:200])
+
+
+@lru_cache(maxsize=2**16)
+def _split(chunk: str) -> tuple[Word, ...]:
+    return tuple(map(_word, _WORD.findall(chunk)))
+
+
+def _word(written: str) -> Word:
+    word = written.casefold().replace("’", "'").removesuffix("'s")
+    if word in _NEGATIONS or word.endswith("n't"):
+        return Word("not", "negation")
+    if word in _FILLERS:
+        return Word(word, "filler")
+    if word in _LINKERS:
+        return Word(word, "linker")
+    if word in _NUMBER_WORDS or _DIGIT.search(word):
+        return Word(_NUMBER_WORDS.get(word, word), "number")
+    with _stemming:
+        stem = _stemmer.stemWord(word) if word.isalpha() else word
+    is_name = word in _PLATFORMS or not word.isalpha() or written != written.lower()
+    return Word(stem, "name" if is_name else "plain")
