@@ -1,18 +1,20 @@
 """Commands that search and serve."""
 
+import sys
 import textwrap
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factmill.cli.options import Json, open_mill
+from factmill.cli.options import Json, _value, load_settings, open_mill
 from factmill.cli.output import counted, log_to_stderr, print_json, say, warn
 from factmill.cli.progress import progress_bar
 from factmill.errors import UsageError
 
 if TYPE_CHECKING:
     from factmill.application.mill import Mill
+    from factmill.models.evaluation import Comparison, Quality
     from factmill.models.search import Chunk, Hit
 
 Words = Annotated[list[str] | None, typer.Argument(metavar="[QUERY]", help="Plain text.", show_default=False)]
@@ -111,8 +113,68 @@ def serve(
         server.serve(mill)
 
 
+def eval(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Artifacts, queries.jsonl and qrels.tsv.")],
+    compare: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Also score with this setting changed.")
+    ] = None,
+    tune: Annotated[bool, typer.Option("--tune", help="Look for better weights.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Score search on a judged collection."""
+    from factmill.application.evaluation import evaluate
+
+    changes: dict[str, str] = {}
+    nested: dict[str, Any] = {}
+    for assignment in compare or []:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--compare {assignment}: write NAME=VALUE")
+        section, dot, entry = name.partition(".")
+        changes[name] = value
+        nested[section] = {**nested.get(section, {}), entry: _value(value)} if dot else _value(value)
+    other = (changes, load_settings(**nested)) if changes else None
+    report = evaluate(folder, load_settings(), other, tune, _embed_or_stop)
+    if as_json:
+        print_json(report)
+        return
+    say(f"Present settings: {_measures(report)}")
+    for title, comparison in (
+        ("With", report.compared),
+        ("Tuned on half the queries, and on the others:", report.tuned),
+    ):
+        if comparison:
+            _show_comparison(title, comparison)
+    _say_degraded(report.degraded)
+
+
+def _measures(quality: "Quality") -> str:
+    return (
+        f"nDCG@10 {quality.ndcg_at_10:.4f}, MRR@10 {quality.mrr_at_10:.4f}, "
+        f"recall@100 {quality.recall_at_100:.4f} over {quality.queries:,} queries"
+    )
+
+
+def _show_comparison(title: str, comparison: "Comparison") -> None:
+    low, high = comparison.interval
+    changes = " ".join(f"{name}={value}" for name, value in comparison.settings.items())
+    say(f"{title} {changes or 'no change'}: {_measures(comparison.quality)}")
+    say(
+        f"  nDCG@10 {comparison.difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}); "
+        f"{comparison.better:,} better, {comparison.worse:,} worse" + ("; could be chance" if low <= 0 <= high else "")
+    )
+
+
 def embed_with_progress(mill: "Mill") -> None:
-    """What `ingest` does last. Off a terminal, a line now and then stands in for the bar."""
+    """What `ingest` does last."""
+    try:
+        _embed_or_stop(mill)
+    except KeyboardInterrupt:
+        warn("Stopped embedding. Everything is found by keyword, and the next `ingest` or `serve` resumes.")
+
+
+def _embed_or_stop(mill: "Mill") -> None:
+    """Off a terminal, a line now and then stands in for the bar."""
     if mill.settings.broker or not mill._models:
         return
     began = noticed = time.monotonic()
@@ -120,15 +182,12 @@ def embed_with_progress(mill: "Mill") -> None:
     def on_progress(done: int, due: int) -> None:
         nonlocal noticed
         show(f"{done:,} of {due:,} facts", done / due if due else None)
-        if (now := time.monotonic()) - noticed > _NOTICE_SECONDS and done:
+        if (now := time.monotonic()) - noticed > _NOTICE_SECONDS and done and not sys.stderr.isatty():
             noticed, left = now, (now - began) / done * (due - done)
             warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. Ctrl-C loses nothing.")
 
-    try:
-        with progress_bar("Embedding") as show:
-            mill.embed(on_progress)
-    except KeyboardInterrupt:
-        warn("Stopped embedding. Everything is found by keyword, and the next `ingest` or `serve` resumes.")
+    with progress_bar("Embedding") as show:
+        mill.embed(on_progress)
 
 
 def _show(number: int, hit: "Hit", terms: list[str]) -> None:
@@ -166,4 +225,4 @@ def _say_degraded(degraded: list[str]) -> None:
         warn(_DEGRADED.get(name, f"Searched without {name}."))
 
 
-COMMANDS = (search, context, serve)
+COMMANDS = (search, context, serve, eval)

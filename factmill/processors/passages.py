@@ -59,7 +59,7 @@ class Cutting(NamedTuple):
     def _sections(self, text: str) -> Iterator[tuple[str, str | None, int | None]]:
         page = 1 if "\f" in text else None
         section, start, in_code = None, 0, False
-        for mark in _LANDMARK.finditer(text):
+        for mark in _LANDMARK.finditer(text) if page or "# " in text else ():
             if mark[0] == "```":
                 in_code = not in_code
             elif page and mark[0] == "\f":

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from factmill.errors import UsageError
+from factmill.retrieval.saved_text import numbered_lines
 from factmill.retrieval.terms import terms_of
 
 _WEIGHT = 0.8
@@ -16,8 +15,8 @@ Phrase = tuple[str, ...]
 class Synonyms:
     def __init__(self, path: Path | None = None) -> None:
         self._others: dict[Phrase, set[Phrase]] = {}
-        for number, line in enumerate(_read(path).splitlines() if path else [], 1):
-            if not line.strip() or line.lstrip().startswith("#"):
+        for number, line in numbered_lines(path) if path else []:
+            if line.lstrip().startswith("#"):
                 continue
             left, arrow, right = line.partition("=>")
             phrases, others = _phrases(left), _phrases(right if arrow else left)
@@ -37,15 +36,3 @@ class Synonyms:
 
 def _phrases(text: str) -> set[Phrase]:
     return {tuple(terms_of(phrase, as_query=True)) for phrase in text.split(",")} - {()}
-
-
-def _read(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"cannot read the synonyms in {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        if not (guess := from_bytes(data, cp_isolation=["utf_16", "cp1252", "cp1251"]).best()):
-            raise UsageError(f"cannot read the synonyms in {path}: save it as UTF-8") from None
-        return str(guess)

@@ -3,6 +3,7 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
 
 import Stemmer
@@ -28,6 +29,7 @@ _NUMBERED = re.compile(r"v?(\d+(?:\.\d+)+)", re.I)
 _KEY = re.compile(r"[^\W\d]\w*-\d+")
 _HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})|_+")
 _LONGEST = 64
+_REMEMBERED = 200_000
 
 _stemmers = {"english": Stemmer.Stemmer("english", 0), "russian": Stemmer.Stemmer("russian", 0)}
 _stemming = threading.Lock()
@@ -36,9 +38,9 @@ _stemming = threading.Lock()
 def terms_of(text: str, *, as_query: bool = False) -> list[str]:
     """In order, with repeats. Unspaced scripts give character pairs; texts also give each character alone."""
     if text.isascii():
-        return " ".join(map(_word_terms, text.split())).split()
+        return _spaced_terms(text)
     text = unicodedata.normalize("NFKC", text)
-    terms = " ".join(map(_word_terms, _RUN.sub(" ", text).split())).split()
+    terms = _spaced_terms(_RUN.sub(" ", text))
     for run in _RUN.findall(text):
         terms += [run[at : at + 2] for at in range(len(run) - 1)]
         if len(run) == 1 or not as_query:
@@ -46,15 +48,27 @@ def terms_of(text: str, *, as_query: bool = False) -> list[str]:
     return terms
 
 
-def _word_terms(chunk: str) -> str:
-    return _cached_terms(chunk) if len(chunk) <= 4 * _LONGEST else _chunk_terms(chunk)
+class _Remembered(dict[str, str]):
+    """Most words have been seen before, and a plain lookup is several times cheaper than lru_cache's."""
+
+    def __init__(self, work: Callable[[str], str]) -> None:
+        self._work = work
+
+    def __missing__(self, text: str) -> str:
+        if len(self) > _REMEMBERED:
+            self.clear()
+        terms = self._work(text)
+        if len(text) <= _LONGEST:
+            self[text] = terms
+        return terms
 
 
-def _chunk_terms(chunk: str) -> str:
-    return " ".join(term[:_LONGEST] for word in _WORD.findall(chunk) for term in _split(word) if term)
+_by_word = _Remembered(lambda word: " ".join(term[:_LONGEST] for term in _split(word) if term))
+_by_chunk = _Remembered(lambda chunk: " ".join(map(_by_word.__getitem__, _WORD.findall(chunk))))
 
 
-_cached_terms = lru_cache(maxsize=2**18)(_chunk_terms)
+def _spaced_terms(text: str) -> list[str]:
+    return " ".join(map(_by_chunk.__getitem__, text.split())).split()
 
 
 def _split(word: str) -> list[str]:
@@ -75,6 +89,7 @@ def _split(word: str) -> list[str]:
     return terms
 
 
+@lru_cache(maxsize=2**16)
 def _term(word: str) -> str:
     word = word.casefold()[:_LONGEST]
     if word in STOP_WORDS:

@@ -1,0 +1,182 @@
+"""Search over all of titanium: latency at rest and during ingest, beside Haystack; and the graph's recall.
+
+Embedding everything would take an hour, so 10,000 facts get real vectors, and the others get a noisy blend of two
+real ones. The real vectors and the data folder are kept under .tools/search for the next run.
+"""
+
+import json
+import pickle
+import random
+import shutil
+import subprocess
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.rig import multiplied, scratch, titanium, titanium_files
+from factmill import Mill, Settings
+from factmill.processors.embed import vectors_record
+from factmill.processors.topics import VECTORS
+from factmill.retrieval.encoders import unit
+from factmill.retrieval.index.dense import Dense
+from factmill.streams.engine import Delivery
+from ops.local_kafka import TOOLS
+from tests.support import COMMAND, ROOT, until
+
+KEPT = TOOLS / "search"
+REAL = 10_000
+QUERIES = 500
+PEER_QUERIES = 10
+INGESTED = 20_000
+FILTERS = {"broad": {"source": "jira", "type": "issue"}, "narrow": {"priority": "Critical", "status": "Open"}}
+
+
+def texts_of(fact, model):
+    document = model.cutting.cut(fact.content, fact.body)
+    return [document.standalone(place) for place in range(min(len(document.passages), model.cutting.embedded))]
+
+
+def real_vectors(mill):
+    kept, [model] = KEPT / "real.pickle", mill._models
+    if not kept.exists():
+        sample = random.Random(0).sample(list(mill.facts()), REAL)
+        kept.write_bytes(pickle.dumps({fact.id: model.embed(texts_of(fact, model)) for fact in sample}))
+    return pickle.loads(kept.read_bytes())
+
+
+def publish_vectors(mill):
+    real, [model], draw = real_vectors(mill), mill._models, np.random.default_rng(0)
+    pool = np.frombuffer(b"".join(real.values()), "<f4").reshape(-1, 384)
+    facts = iter(list(mill.facts()))
+    while batch := list(islice(facts, 5000)):
+        delivery = Delivery()
+        for fact in batch:
+            count = len(texts_of(fact, model))
+            first, second = pool[draw.integers(len(pool), size=(2, count))]
+            blend = unit(0.7 * first + 0.3 * second + draw.normal(0, 0.02, first.shape).astype("<f4"))
+            key = f"default/{fact.id}".encode()
+            delivery.add(VECTORS, (key, vectors_record(key, {model.name: real.get(fact.id) or blend.tobytes()}, count)))
+        mill._engine.send(delivery)
+
+
+def prepared():
+    folder = KEPT / "titanium"
+    with Mill(Settings.alone(data=folder)) as mill:
+        if not (folder / "ready").exists():
+            mill.ingest_paths(*titanium_files())
+            publish_vectors(mill)
+            (folder / "ready").touch()
+        mill.wait()
+        began = time.process_time()
+        mill._index()
+        indexed = time.process_time()
+        warmed(mill)
+        print(f"CPU to catch up: index {indexed - began:.0f} s, graph {time.process_time() - indexed:.0f} s")
+    return folder
+
+
+def warmed(mill):
+    mill.search("warm"), mill.search("up")
+    dense = mill._index().dense(mill._models[0].name)
+    until(lambda: dense._graph, 3600)
+    return dense
+
+
+def timed(mill, queries, **options):
+    times = []
+    for query in queries:
+        began, cpu = time.perf_counter(), time.process_time()
+        assert not mill.search(query, **options).degraded
+        times.append((time.perf_counter() - began, time.process_time() - cpu))
+    return np.array(times) * 1000
+
+
+def report(name, times, with_cpu=True):
+    (median, cpu_median), (high, cpu_high) = np.percentile(times, [50, 95], axis=0)
+    cpu = f"; in CPU time {cpu_median:.1f} and {cpu_high:.1f}" if with_cpu else ""
+    print(f"{name}: p50 {median:.1f} ms, p95 {high:.1f} ms{cpu} ({len(times)} queries)", flush=True)
+
+
+def during_ingest(mill, lines, queries, folder):
+    """Another process ingests into the scope that is searched, and this one indexes it. Ten queries a second."""
+    more = folder / "more.jsonl"
+    more.write_bytes(b"\n".join(multiplied(lines[:: len(lines) // INGESTED], 1)))
+    node, times = mill._searcher.node, []
+    before = node.positions
+    with subprocess.Popen([*COMMAND, "--data", mill.settings.data, "ingest", "--no-embed", more]) as ingest:
+        until(lambda: node.positions != before)
+        for query in queries:
+            times += list(timed(mill, [query]))
+            time.sleep(0.1)
+            if ingest.poll() is not None and len(times) % 20 == 0 and node.ends() == node.positions:
+                break
+    return np.array(times)
+
+
+def recall(dense, vectors):
+    return np.mean([len(dense.search(v, 10).keys() & dense.scan(v, 10).keys()) / 10 for v in vectors])
+
+
+def recall_after_churn(live, vectors, folder):
+    """A graph of 15,000 facts, of which a fifth is replaced ten times. Returns the worst round's recall."""
+    rows = [live.vectors(fact).tobytes() for fact in random.Random(0).sample(sorted(live._rows), 45_000)]
+    dense, held, draw, recalls = Dense(384, folder / "graph", 0), [], random.Random(1), []
+    for fact, data in enumerate(rows, 1):
+        dense.put(fact, data)
+        held.append(fact)
+        if len(held) == 15_000:
+            while dense.tend(lambda: None):
+                pass
+            recalls.append(recall(dense, vectors))
+            for _ in range(3000):
+                dense.remove(held.pop(draw.randrange(len(held))))
+    return min(recalls[1:])
+
+
+def haystack(mill, dense, queries, vectors, folder):
+    python, uv = TOOLS / "haystack" / "bin" / "python", Path(sys.executable).with_name("uv")
+    subprocess.run([uv, "venv", "-q", "--allow-existing", "--python", sys.executable, python.parents[1]], check=True)
+    subprocess.run([uv, "pip", "install", "-q", "--python", python, "haystack-ai"], check=True)
+    rows = [row for row in mill._index()._rows("SELECT fact, place, text FROM passages") if row[1] < 32]
+    np.save(folder / "passages.npy", np.stack([dense.vectors(fact)[place] for fact, place, _ in rows]))
+    np.save(folder / "queries.npy", vectors[:PEER_QUERIES])
+    texts = {"passages": [text for *_, text in rows], "queries": queries[:PEER_QUERIES]}
+    (folder / "texts.json").write_text(json.dumps(texts))
+    script = ROOT / "benchmarks" / "peers" / "haystack_hybrid.py"
+    version, times = json.loads(subprocess.run([python, script, folder], check=True, stdout=subprocess.PIPE).stdout)
+    ours = timed(mill, queries[:PEER_QUERIES])
+    report(f"Haystack {version}, its queries embedded beforehand", np.array(times))
+    print(f"factmill is {np.median(times, axis=0)[1] / np.median(ours, axis=0)[1]:.0f} times as fast, in CPU time")
+
+
+def main(parts):
+    lines = titanium()
+    titles = [json.loads(line)["content"]["title"] for line in lines if b'"type": "issue"' in line]
+    queries = random.Random(0).sample(titles, 2 * QUERIES)
+    KEPT.mkdir(parents=True, exist_ok=True)
+    with scratch() as folder:
+        shutil.copytree(prepared(), folder / "data")
+        with Mill(Settings.alone(data=folder / "data")) as mill:
+            dense = warmed(mill)
+            print(
+                f"{len(dense):,} facts with {dense._used:,} vectors, real for {REAL:,} facts and synthetic for the rest"
+            )
+            vectors = np.stack([mill._models[0].embed_query(query) for query in queries[:200]])
+            if "latency" in parts:
+                report("At rest", timed(mill, queries[:QUERIES]))
+                for name, filters in FILTERS.items():
+                    report(f"With a {name} filter", timed(mill, queries[:100], filters=filters))
+            if "recall" in parts:
+                print(f"Recall@10: {recall(dense, vectors):.3f}", flush=True)
+                print(f"Recall@10 under churn, at worst: {recall_after_churn(dense, vectors, folder):.3f}", flush=True)
+            if "haystack" in parts:
+                haystack(mill, dense, queries, vectors, folder)
+            if "ingest" in parts:
+                report("During ingest", during_ingest(mill, lines, queries[QUERIES:], folder), with_cpu=False)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["latency", "recall", "haystack", "ingest"])

@@ -1,0 +1,114 @@
+"""`eval`: scoring search on a judged collection, comparing settings, and looking for better ones."""
+
+import hashlib
+import logging
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from factmill.application.mill import Mill
+from factmill.application.searching import overridden
+from factmill.models.evaluation import Comparison, Evaluation, Quality
+from factmill.retrieval.judgments import Judged, Measures, TestCollection, measure, read_collection
+from factmill.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Changes = Mapping[str, Any]
+"""Settings by their dotted names."""
+
+_TUNED: dict[str, tuple[object, ...]] = {
+    "dense_weight": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
+    "title_weight": (0, 0.15, 0.3, 0.6, 1),
+    "expansion": (0, 0.15, 0.3, 0.5),
+    "fusion": ("linear", "rrf"),
+}
+_LEAST_GAIN = 0.001
+_RESAMPLES = 2000
+
+
+class _Run:
+    def __init__(self, mill: Mill, queries: Sequence[Judged], search: Changes | None = None, depth: int = 100) -> None:
+        self.measures: list[Measures] = []
+        self.degraded: set[str] = set()
+        settings = overridden(mill.settings.search, search, "search")
+        for query in queries:
+            found = mill._find(replace(mill._request(query.text, depth), search=settings)).results
+            cited = [(hit.provenance, *hit.supporters, *hit.duplicates) for hit in found.results]
+            names = [{name for each in artifacts for name in (each.artifact_id, each.ref)} for artifacts in cited]
+            self.measures.append(measure(names, query.grades))
+            self.degraded.update(found.degraded)
+
+    @property
+    def quality(self) -> Quality:
+        means = {name: round(fmean(getattr(each, name) for each in self.measures), 4) for name in Measures._fields}
+        return Quality(queries=len(self.measures), degraded=sorted(self.degraded), **means)
+
+    def against(self, other: "_Run", settings: Changes) -> Comparison:
+        gains = [mine.ndcg_at_10 - its.ndcg_at_10 for mine, its in zip(self.measures, other.measures, strict=True)]
+        draw = random.Random(0).choices
+        means = sorted(round(fmean(draw(gains, k=len(gains))), 4) for _ in range(_RESAMPLES))
+        return Comparison(
+            settings=dict(settings),
+            quality=self.quality,
+            difference=round(fmean(gains), 4),
+            interval=(means[_RESAMPLES // 40], means[-1 - _RESAMPLES // 40]),
+            better=sum(gain > 0 for gain in gains),
+            worse=sum(gain < 0 for gain in gains),
+        )
+
+
+def evaluate(
+    folder: Path,
+    settings: Settings,
+    compare: tuple[Changes, Settings] | None = None,
+    tune: bool = False,
+    embed: Callable[[Mill], object] = Mill.embed,
+) -> Evaluation:
+    """`compare` is what differs, and the settings with that applied. Your own facts are not touched."""
+    collection = read_collection(folder)
+    compared = tuned = None
+    with _indexed(collection, settings, embed) as mill:
+        present = _Run(mill, collection.queries)
+        if tune:
+            tuned = _tune(mill, collection.queries)
+    if compare:
+        with _indexed(collection, compare[1], embed) as mill:
+            compared = _Run(mill, collection.queries).against(present, compare[0])
+    return Evaluation(**dict(present.quality), compared=compared, tuned=tuned)
+
+
+def _tune(mill: Mill, queries: Sequence[Judged]) -> Comparison:
+    """One setting at a time, keeping what helps. It is scored on queries that had no say."""
+    chosen_on, held_out = queries[::2], queries[1::2] or queries
+    best: dict[str, object] = {}
+    record = _Run(mill, chosen_on, depth=10).quality.ndcg_at_10
+    for name, values in _TUNED.items():
+        for value in (value for value in values if value != getattr(mill.settings.search, name)):
+            score = _Run(mill, chosen_on, best | {name: value}, depth=10).quality.ndcg_at_10
+            if score > record + _LEAST_GAIN:
+                best[name], record = value, score
+    named = {f"search.{name}": value for name, value in best.items()}
+    return _Run(mill, held_out, best).against(_Run(mill, held_out), named)
+
+
+@contextmanager
+def _indexed(collection: TestCollection, settings: Settings, embed: Callable[[Mill], object]) -> Iterator[Mill]:
+    """A folder of its own for each collection and way of processing it, kept so that nothing is embedded twice."""
+    digest = hashlib.sha256(repr((settings.shape(), settings.embedder, settings.passages, settings.scope)).encode())
+    for path in collection.artifacts:
+        for file in sorted(filter(Path.is_file, [path, *path.rglob("*")])):
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+    folder = settings.data / "eval" / digest.hexdigest()[:16]
+    with Mill(settings.model_copy(update={"data": folder, "broker": None})) as mill:
+        report = mill.ingest_paths(*collection.artifacts)
+        if report.rejected:
+            first = report.problems[0]
+            log.warning("%d artifacts were refused. The first, at %s: %s", report.rejected, first.origin, first.detail)
+        embed(mill)
+        yield mill
