@@ -1,4 +1,4 @@
-"""nDCG@10 on the judged collections, with the defaults and with each choice undone. Vectors are kept for the next run."""
+"""nDCG@10 on the judged collections, with the defaults and with each choice undone."""
 
 import sys
 from pathlib import Path

@@ -3,6 +3,7 @@
 import sys
 import textwrap
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer

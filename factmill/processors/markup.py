@@ -23,6 +23,7 @@ _HTML = [
     (re.compile(r"(?<=[^\n>])\n(?=[^\n<])(?![-*#\d])"), " "),
     (re.compile(rf"<h([1-6]){_ATTRIBUTES}\s*", re.I), lambda found: "\n\n" + "#" * int(found[1]) + " "),
     (re.compile(rf"</?(?:{_BLOCKS}|h[1-6]){_ATTRIBUTES}", re.I), "\n\n"),
+    (re.compile(r"</li>", re.I), ""),
     (re.compile(rf"\n?<li{_ATTRIBUTES}\s*", re.I), "\n- "),
     (re.compile(rf"</?(?:{_LINES}){_ATTRIBUTES}\n?", re.I), "\n"),
     (re.compile(rf"</?t[dh]{_ATTRIBUTES}", re.I), " "),
@@ -68,7 +69,7 @@ def _prose(text: str, is_html: bool) -> str:
         text = _without_hidden(text)
         for pattern, replacement in _HTML:
             text = pattern.sub(replacement, text)  # type: ignore[call-overload]
-        text = html.unescape(text).replace("\xa0", " ").replace("\n\n- ", "\n- ")
+        text = html.unescape(text).replace("\xa0", " ")
     for pattern, replacement in _TRACKER:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
     return text

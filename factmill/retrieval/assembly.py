@@ -17,7 +17,7 @@ from factmill.retrieval.terms import terms_of
 
 _TOKEN = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|[0-9]{1,2}|\S|\n|[ \t]{2,4}")
 _SENTENCE = re.compile(r"(?<=[.!?。！？])\s+|\n+")
-_SMALLEST_PIECE = 24
+_SMALLEST_PIECE = 16
 _LATER_PASSAGE = 0.8
 """What each further passage of a fact is worth, beside the one before it."""
 

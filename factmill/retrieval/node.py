@@ -2,25 +2,22 @@
 
 import atexit
 import logging
-import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from factmill.errors import FactmillError, StorageError, UsageError
 from factmill.retrieval.embedders import cutting_of
-from factmill.retrieval.index.catalog import FORMAT, Catalog, Change
+from factmill.retrieval.index.catalog import Catalog, Change
 from factmill.retrieval.index.filing import FOLLOWED
-from factmill.retrieval.index.keywords import file_name
+from factmill.retrieval.index.folder import WRITE_LOCK, open_folder
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.index.writer import IndexWriter
 from factmill.settings import Settings
-from factmill.streams.embedded.database import storage_errors
 from factmill.streams.engine import Engine, Positions, Reader, has_reached
 
 log = logging.getLogger(__name__)
@@ -36,7 +33,6 @@ _RETRY_SECONDS = 1.0
 _STALLED_SECONDS = 120
 _LONGEST_PAUSE = 0.05
 _WORK_SLICE = 0.003
-_UNUSED_DAYS = 30
 
 
 class Node:
@@ -46,14 +42,9 @@ class Node:
         self.failure: FactmillError | None = None
         """Why the node is not following the topics now."""
         self._settings, self._engine = settings, engine
-        self.folder = _folder(settings, engine)
+        self.folder = open_folder(settings, engine.instance)
         self._catalog = Catalog(self.folder)
-        with storage_errors(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with FileLock(self.folder / "create.lock"):
-                self._catalog.create()
-            _remove_unused(self.folder)
-        self._write_lock = FileLock(self.folder / "write.lock", thread_local=False)
+        self._write_lock = FileLock(self.folder / WRITE_LOCK, thread_local=False)
         self._writer: IndexWriter | None = None
         self._ends_reader: Reader | None = None
         self._seen = self._catalog.progress()
@@ -233,19 +224,3 @@ class Node:
                 log.warning("a vector graph could not be kept up: %s", error)
                 if self._closing.wait(_STALLED_SECONDS):
                     return
-
-
-def _folder(settings: Settings, engine: Engine) -> Path:
-    """Named for all that its contents depend on, so that a change in any of it starts a new index."""
-    passages, scopes = settings.passages, sorted(settings.index.scopes)
-    name = file_name(engine.instance, str(passages.size), str(passages.overlap), *scopes)
-    return settings.data / "index" / f"v{FORMAT}-{name[:16]}"
-
-
-def _remove_unused(folder: Path) -> None:
-    (folder / "used").touch()
-    for used in folder.parent.glob("v*-*/used"):
-        with suppress(OSError, Timeout):
-            if time.time() - used.stat().st_mtime > _UNUSED_DAYS * 86_400:
-                with FileLock(used.parent / "write.lock", blocking=False):
-                    shutil.rmtree(used.parent)

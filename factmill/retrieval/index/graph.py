@@ -4,7 +4,6 @@ import logging
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import hnswlib
@@ -48,9 +47,7 @@ class Graph:
         with self._lock:
             for fact in facts:
                 for label in _labels(fact, self.counts.pop(fact, 0)):
-                    # A saved graph does not tell which labels it had already marked.
-                    with suppress(RuntimeError):
-                        self._index.mark_deleted(label)
+                    self._index.mark_deleted(label)
                     self.removed += 1
 
     @property
@@ -88,6 +85,13 @@ class Graph:
             log.warning("%s is damaged, so it is being built again: %s", path, error)
             return False
         for label in self._index.get_ids_list():
+            try:
+                # The only way to learn whether a label is marked is to mark it.
+                self._index.mark_deleted(label)
+            except RuntimeError:
+                self.removed += 1
+                continue
+            self._index.unmark_deleted(label)
             fact, place = divmod(label, 1 << _PLACE_BITS)
             self.counts[fact] = max(self.counts.get(fact, 0), place + 1)
         return True

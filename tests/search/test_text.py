@@ -1,0 +1,105 @@
+"""Markup, passages and the reading of queries."""
+
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from factmill.processors.markup import plain_text
+from factmill.processors.passages import Cutting
+from factmill.retrieval.query import analyse
+from factmill.retrieval.terms import terms_of
+
+NOW = datetime(2026, 3, 11, 15, 0, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("marked", "plain"),
+    [
+        ("<p>one\ntwo</p><ul><li>a</li><li>b &lt; c</li></ul><script>x()</script>", "one two\n\n- a\n- b < c"),
+        ("h2. Steps\n*Run* {{make}} as [~ada] !shot.png|thumbnail!", "## Steps\nRun make as @ada shot.png"),
+        ("See [the docs|https://d.example/a]", "See the docs (https://d.example/a)"),
+        ("{code:xml}<p>*kept*</p>{code}", "```\n<p>*kept*</p>\n```"),
+        ("<pre><code>a &amp;&amp; b</code></pre>", "```\na && b\n```"),
+        ("The <div> in List<String> is 2 * 3 * 4, {{ 7*7 }} [2] <script>", None),
+    ],
+)
+def test_markup_becomes_plain_text(marked, plain):
+    assert plain_text(marked) == (plain or marked)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.sampled_from(["word ", "end. ", "\n", "\n\n", "\f", "\n# Head\n", "长" * 90, "x" * 450]), max_size=90)
+)
+def test_passages_fit_and_hold_every_character_once_beside_their_overlap(pieces):
+    text = "Start " + "".join(pieces)
+
+    passages = Cutting(200, 40).cut(text, "").passages
+
+    assert all(len(passage.text) <= 200 and passage.overlap <= 40 for passage in passages)
+    assert "".join("".join(passage.text[passage.overlap :] for passage in passages).split()) == "".join(text.split())
+
+
+def test_a_comment_in_code_is_no_heading():
+    text = "# Setup\n" + "Words. " * 30 + "\n```\n# not a heading\n```\nMore."
+
+    assert {passage.section for passage in Cutting().cut(text, "").passages} == {"Setup"}
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("The retries weren't STRASSE Straße", "retri strass strass"),
+        ("parseHTTPResponse", "parsehttprespons pars http respons"),
+        ("PAY-12 v4.2.1, C# and ＡＰＩ", "pay-12 pay 12 4.2.1 c# api"),
+        ("src/db.py:41", "src db py 41"),
+        ("API超时了", "api 超时 时了"),
+    ],
+)
+def test_terms(text, terms):
+    assert terms_of(text, as_query=True) == terms.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("Thanks a lot!", {"intent": "chat"}),
+        ("hello world crashes", {"intent": "search", "complexity": "simple", "language": "en"}),
+        ("Why is it so?", {"intent": "research", "terms": []}),
+        ("Which MRs aren't merged?", {"intent": "search", "negated": True}),
+        ("Did (a1b2c3d) fix PAY-12's crash, or #7?", {"keys": ["a1b2c3d", "PAY-12", "#7"], "negated": False}),
+        ("Warum ist die Zahlung fehlgeschlagen?", {"language": "de"}),
+        ("Почему не проходит оплата?", {"language": "ru"}),
+    ],
+)
+def test_a_query_is_read_before_its_stop_words_go(text, read):
+    assert analyse(text, NOW).analysis.model_dump(include=set(read)) == read
+
+
+@pytest.mark.parametrize(
+    ("text", "since", "until"),
+    [
+        ("outage in the last 24 hours", "03-10 15", None),
+        ("outage last week", "03-04 15", None),
+        ("outage this week", "03-09 00", None),
+        ("yesterday's outage", "03-10 00", "03-11 00"),
+        ("outage since yesterday", "03-10 00", None),
+        ("outage today?", "03-11 00", None),
+        ("outage between 2026-01-01 and 2026-01-31", "01-01 00", "02-01 00"),
+        ("outage before 2026-02-03", None, "02-03 00"),
+        ("Today widget outage", None, None),
+        ("outage since 2026-13-45", None, None),
+        ("outage in the last 9999 years", None, None),
+    ],
+)
+def test_time_phrases(text, since, until):
+    analysis = analyse(text, NOW).analysis
+
+    assert [bound and f"{bound:%m-%d %H}" for bound in (analysis.since, analysis.until)] == [since, until]
+    assert (analysis.terms == ["outag"]) == bool(since or until)
+
+
+def test_a_repeated_term_weighs_more():
+    assert analyse("flow over a flow", NOW).weights["flow"] == 2
