@@ -17,7 +17,7 @@ IDLE_SECONDS = 15
 
 def produce(broker, topic, lines, due):
     """On schedule, however slow the worker is. Latency counts from when each artifact was due."""
-    producer = Producer({"bootstrap.servers": broker.address, "message.max.bytes": 2**23})
+    producer = Producer({"bootstrap.servers": broker.address})
     for line, moment in zip(lines, due, strict=True):
         time.sleep(max(0, moment - time.monotonic()))
         producer.produce(topic, line)
@@ -43,7 +43,8 @@ def latencies(broker, deployment, lines):
 def main():
     # A fact lists only its first 20 supporters, so texts are not repeated.
     distinct = list({json.dumps(json.loads(line)["content"]): line for line in titanium()[::5]}.values())
-    lines = distinct[: RATE * (WARM_UP_SECONDS + SECONDS)]
+    # A stock producer refuses more than a megabyte, which leaves out one artifact.
+    lines = [line for line in distinct if len(line) < 10**6][: RATE * (WARM_UP_SECONDS + SECONDS)]
     with local_broker() as broker, deployed(broker) as deployment:
         worker = deployment.start_worker()
         deployment.mill.ingest([{"id": n, "source": "bench", "content": f"Ready {n}"} for n in range(50)], wait=True)

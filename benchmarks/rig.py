@@ -59,7 +59,7 @@ def scratch() -> Iterator[Path]:
 @contextmanager
 def local_broker() -> Iterator[Broker]:
     with scratch() as folder:
-        broker = Broker(folder)
+        broker = Broker(folder, config={"message.max.bytes": str(2**24)})
         broker.start()
         try:
             yield broker

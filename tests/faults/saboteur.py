@@ -6,7 +6,7 @@ import signal
 import sys
 from itertools import count
 
-COMMIT_STEPS = ("begun", "partly sent", "sent", "offsets sent", "committed", "stored")
+COMMIT_STEPS = ("begun", "partly sent", "sent", "committed", "stored")
 
 
 def command(**fault):
@@ -29,7 +29,7 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
     """Send ourselves a signal just after a step of one of the stage's commits."""
     from aiokafka import AIOKafkaProducer
 
-    from factmill.streams.kafka import lane, sending
+    from factmill.streams.kafka import convoy, lane, sending
 
     calls = count(1)
 
@@ -37,17 +37,34 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
         if next(calls) == nth:
             os.kill(os.getpid(), getattr(signal, how))
 
+    carriers, transact = {}, convoy.transact
+
+    async def watched(producer, parcels, timeout):
+        carriers[producer] = any(place.topic.endswith(f".{stage}-changelog") for place in parcels)
+        return await transact(producer, parcels, timeout)
+
     def is_its_producer(producer, *_):
-        return f"-{stage}-" in (producer._txn_manager.transactional_id or "")
+        return carriers.get(producer)
+
+    convoy.transact = watched
 
     if step == "stored":
-        _after(lane.Lane, "_commit", lambda own, *_: own.name.startswith(stage), strike)
+        _after(lane.Lane, "_store", lambda own, *_: own.stage.name == stage, strike)
+        return
+    if step == "partly sent":
+        whole = sending.send_all
+
+        async def in_halves(producer, parcels):
+            ends = await whole(producer, dict(list(parcels.items())[1::2]))
+            if is_its_producer(producer):
+                strike()
+            return ends | await whole(producer, dict(list(parcels.items())[::2]))
+
+        sending.send_all = in_halves
         return
     owner, name = {
         "begun": (AIOKafkaProducer, "begin_transaction"),
-        "partly sent": (sending, "_send"),
         "sent": (sending, "send_all"),
-        "offsets sent": (AIOKafkaProducer, "send_offsets_to_transaction"),
         "committed": (AIOKafkaProducer, "commit_transaction"),
     }[step]
     _after(owner, name, is_its_producer, strike)
@@ -55,18 +72,18 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
 
 def torn_commit(first):
     """Break the guarantee: commit only dedup's "state", or only its "outputs", and die before the other."""
-    from factmill.streams.kafka import lane
+    from factmill.streams.kafka import convoy
 
-    whole = lane.transact
+    whole = convoy.transact
 
-    async def torn(producer, parcels, offsets, group, timeout):
+    async def torn(producer, parcels, timeout):
         if not any(place.topic.endswith(".facts") for place in parcels):
-            return await whole(producer, parcels, offsets, group, timeout)
+            return await whole(producer, parcels, timeout)
         half = {at: records for at, records in parcels.items() if at.topic.endswith("changelog") == (first == "state")}
-        await whole(producer, half, offsets, group, timeout)
+        await whole(producer, half, timeout)
         return os.kill(os.getpid(), signal.SIGKILL)
 
-    lane.transact = torn
+    convoy.transact = torn
 
 
 def poison(word):

@@ -24,9 +24,11 @@ from faust.types import TP
 from faust.types.tuples import ConsumerMessage
 
 from factmill.streams.kafka.aiokafka_hooks import assignment_of, position_of
+from factmill.streams.kafka.convoy import Convoy
 from factmill.streams.kafka.inbox import Inbox
-from factmill.streams.kafka.lane import Fetch, Lane
+from factmill.streams.kafka.lane import Fetch
 from factmill.streams.kafka.layout import Layout
+from factmill.streams.kafka.progress import Offsets
 from factmill.streams.stage import Stage
 
 WRITTEN_FOR = "0.15.3"
@@ -79,28 +81,31 @@ class _Consumer(driver.Consumer):
     async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
         await self._in_thread(self._thread.rewind(offsets))
 
+    async def commit_offsets(self, offsets: Offsets) -> None:
+        await self._in_thread(self._thread._consumer.commit(offsets))
+
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
-        lanes, inboxes = self.app.lanes, self.app.inboxes
+        convoys, inboxes = self.app.convoys, self.app.inboxes
         wanted = [
             place
-            for place, (stage, lane) in lanes.items()
-            if lane.is_open and (stage not in inboxes or inboxes[stage].has_room(place))
+            for place, (stage, convoy) in convoys.items()
+            if convoy.is_open and (stage not in inboxes or inboxes[stage].has_room(place))
         ]
         # A fetch cannot be told that a lane has room again, so it returns early while any has none.
-        fetches = await self._in_thread(self._thread.fetch(wanted, 0.25 if len(wanted) == len(lanes) else 0.02))
-        if lanes is not self.app.lanes:
+        fetches = await self._in_thread(self._thread.fetch(wanted, 0.25 if len(wanted) == len(convoys) else 0.02))
+        if convoys is not self.app.convoys:
             return
         new: list[tuple[TP, Inbox]] = []
         for place, fetch in fetches.items():
-            stage = lanes[place][0]
+            stage = convoys[place][0]
             if stage not in inboxes or inboxes[stage].is_taken:
                 inboxes[stage] = Inbox(stage.batch_size)
                 new.append((TP(*place), inboxes[stage]))
             inboxes[stage].add(place, fetch)
         for tp, inbox in new:
-            if lanes is self.app.lanes:
+            if convoys is self.app.convoys:
                 generation = self.app.consumer_generation_id
                 yield tp, ConsumerMessage(*tp, 0, 0, 0, (), None, inbox, None, 0, 0, tp, generation_id=generation)
 
@@ -160,10 +165,10 @@ class Untouched(faust.Schema):
 
 
 class BatchApp(faust.App):
-    """A Faust app whose events are inboxes. `lanes` and `inboxes` are replaced, together, on every rebalance."""
+    """A Faust app whose events are inboxes. `convoys` and `inboxes` are replaced, together, on every rebalance."""
 
     layout: Layout
-    lanes: dict[TopicPartition, tuple[Stage, Lane]]
+    convoys: dict[TopicPartition, tuple[Stage, Convoy]]
     inboxes: dict[Stage, Inbox]
 
     logger = _FAUST_LOG

@@ -56,8 +56,8 @@ class Responder:
         for topic in dict.fromkeys(topic for topic, _ in outputs):
             records = [record for to, record in outputs if to is topic]
             parcels |= by_partition(layout.name(topic), records, layout.partitions)
-        offsets = {request.place: (request.record.offset + 1, "")}
-        await transact(request.producer, parcels, offsets, self._group, layout.connection.timeout)
+        offsets = {request.place: request.record.offset + 1}
+        await transact(request.producer, parcels, layout.connection.timeout, (offsets, self._group))
 
     async def close(self) -> None:
         await self._drop_producers()

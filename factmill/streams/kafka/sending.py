@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from zlib import crc32
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from factmill.processors.step import Outgoing
 
@@ -22,42 +23,40 @@ def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> Pa
 
 async def send_all(producer: AIOKafkaProducer, parcels: Parcels) -> dict[TopicPartition, int]:
     """Return once every record is acknowledged, with the offset after each partition's last."""
-    sends = [asyncio.ensure_future(_send(producer, place, records)) for place, records in parcels.items()]
-    try:
-        return dict(zip(parcels, await asyncio.gather(*sends), strict=True))
-    finally:
-        for send in sends:
-            send.cancel()
+    now, ends = time.time_ns() // 1_000_000, {}
+    while parcels:
+        # A batch for each partition, which aiokafka puts into one request for each broker.
+        batches = {place: _fill(producer.create_batch(), records, now) for place, records in parcels.items()}
+        sends = [await producer.send_batch(batch, at.topic, partition=at.partition) for at, batch in batches.items()]
+        outcomes = await asyncio.gather(*sends)
+        sent = {place: batch.record_count() for place, batch in batches.items()}
+        ends |= {place: outcome.offset + sent[place] for place, outcome in zip(batches, outcomes, strict=True)}
+        parcels = {place: records[sent[place] :] for place, records in parcels.items() if sent[place] < len(records)}
+    return ends
 
 
 async def transact(
     producer: AIOKafkaProducer,
     parcels: Parcels,
-    offsets: Mapping[TopicPartition, tuple[int, str]],
-    group: str,
     timeout: float,
+    offsets: tuple[Mapping[TopicPartition, int], str] | None = None,
 ) -> dict[TopicPartition, int]:
-    """Commit records and a group's offsets together. After an error nobody knows if it did, until it is fenced."""
+    """Commit records, and a group's offsets if given, together. After an error, only fencing tells if it did."""
     # aiokafka retries without end, and would commit even after a send had failed.
     async with asyncio.timeout(timeout):
         await producer.begin_transaction()
         ends = await send_all(producer, parcels)
-        await producer.send_offsets_to_transaction(offsets, group)
+        if offsets:
+            await producer.send_offsets_to_transaction(*offsets)
         await producer.commit_transaction()
     return ends
 
 
-async def _send(producer: AIOKafkaProducer, place: TopicPartition, records: Sequence[Outgoing]) -> int:
-    now, end, sent = time.time_ns() // 1_000_000, 0, 0
-    while sent < len(records):
-        batch = producer.create_batch()
-        append = batch.append
-        # An empty batch takes a record of any size, so this always gets somewhere.
-        for key, value in records[sent:]:
-            if append(key=key, value=value, timestamp=now) is None:
-                break
-        batch.close()
-        sent += batch.record_count()
-        acknowledged = await (await producer.send_batch(batch, place.topic, partition=place.partition))
-        end = acknowledged.offset + batch.record_count()
-    return end
+def _fill(batch: BatchBuilder, records: Sequence[Outgoing], now: int) -> BatchBuilder:
+    """With as many as fit. An empty batch takes a record of any size."""
+    append = batch.append
+    for key, value in records:
+        if append(key=key, value=value, timestamp=now) is None:
+            break
+    batch.close()
+    return batch

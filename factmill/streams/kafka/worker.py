@@ -11,16 +11,19 @@ from typing import Any
 
 import filelock
 import mode
+import uvloop
 from aiokafka import TopicPartition
 
 from factmill.errors import FactmillError, StorageError
 from factmill.settings import Settings
 from factmill.streams.kafka.aiokafka_hooks import tune_for_worker
+from factmill.streams.kafka.convoy import Convoy
 from factmill.streams.kafka.engine import KafkaEngine
 from factmill.streams.kafka.faust_hooks import BatchApp, LaneTables, TableShelf, Untouched
 from factmill.streams.kafka.inbox import Inbox
 from factmill.streams.kafka.lane import Lane
 from factmill.streams.kafka.layout import Layout, changelog
+from factmill.streams.kafka.progress import Progress
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
@@ -54,16 +57,20 @@ class Worker(BatchApp):
             stream_wait_empty=False,
             web_enabled=False,
         )
-        self.layout, self.lanes, self.inboxes = layout, {}, {}
+        self.layout, self.convoys, self.inboxes = layout, {}, {}
         self.failure: BaseException | None = None
         self.finished = asyncio.Event()
         self._shelves = {stage: self._declare(stage) for stage in layout.topology.stages}
+        self.progress = Progress(self.consumer.commit_offsets)
         self._closing = asyncio.Lock()
         self.on_partitions_revoked.connect(self._on_revoked, weak=False)
 
     def fail(self, error: BaseException) -> None:
         self.failure = self.failure or error
         self.finished.set()
+
+    async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
+        await self.consumer.rewind(offsets)
 
     async def crash(self, reason: BaseException) -> None:
         self.fail(reason)
@@ -78,17 +85,21 @@ class Worker(BatchApp):
             return
         partitions = sorted({place.partition for place in assigned})
         log.info("working on partitions %s of %d", partitions, self.layout.partitions)
-        self.lanes, self.inboxes = {}, {}
+        lanes: dict[str, list[Lane]] = {}
         for (stage, shelf), partition in itertools.product(self._shelves.items(), partitions):
             # A stage that only some workers have, such as embed, is shared out among those.
             if all(TopicPartition(self.layout.name(topic), partition) in assigned for topic in stage.inputs):
-                lane = Lane(self.layout, stage, partition, shelf, self.consumer.rewind, self.fail)
-                self.lanes |= dict.fromkeys(lane.inputs, (stage, lane))
+                name = f"{stage.convoy or stage.name}-{partition}"
+                lanes.setdefault(name, []).append(Lane(self, stage, partition, shelf))
+        convoys = [Convoy(self, name, members) for name, members in lanes.items()]
+        self.convoys = {at: (lane.stage, convoy) for convoy in convoys for at, lane in convoy.lanes.items()}
+        self.inboxes = {}
 
     async def close_lanes(self) -> None:
         async with self._closing:
-            lanes, self.lanes, self.inboxes = {lane for _, lane in self.lanes.values()}, {}, {}
-            await asyncio.gather(*(lane.close() for lane in lanes))
+            convoys, self.convoys, self.inboxes = {convoy for _, convoy in self.convoys.values()}, {}, {}
+            await asyncio.gather(*(convoy.close() for convoy in convoys))
+            await self.progress.settle(timeout=1)
 
     async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
         await self.close_lanes()
@@ -98,7 +109,7 @@ class Worker(BatchApp):
             async for inbox in inboxes:
                 inbox.is_taken = True
                 fetches, inbox.fetches = inbox.fetches, {}
-                work = [self.lanes[at][1].process(at, fetch) for at, fetch in fetches.items() if at in self.lanes]
+                work = [self.convoys[at][1].process(at, fetch) for at, fetch in fetches.items() if at in self.convoys]
                 try:
                     await asyncio.gather(*work)
                 except Exception as error:
@@ -118,7 +129,7 @@ def run_worker(settings: Settings, topology: Topology) -> None:
     layout.require_sound()
     tune_for_worker()
     with _own_folder(settings.data / "workers") as folder, layout.connection.plain_errors():
-        asyncio.run(_work(layout, folder))
+        uvloop.run(_work(layout, folder))
 
 
 async def _work(layout: Layout, folder: Path) -> None:
