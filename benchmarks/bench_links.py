@@ -134,7 +134,9 @@ def bench_sick() -> None:
 
 def score_similar(mill: Mill) -> None:
     marked = rows(data("duplicates", "titanium", "duplicates.tsv"))
-    hits = sum(f"jira:{earlier}" in [one.ref for one in mill.similar(f"jira:{later}")] for later, earlier in marked)
+    hits = sum(
+        f"jira:{earlier}" in [one.ref for one in mill.similar(f"jira:{later}") or ()] for later, earlier in marked
+    )
     print(f"similar: the marked duplicate is in the top 10 for {hits / len(marked):.1%} of {len(marked)}")
 
 

@@ -1,7 +1,103 @@
 """The part of the application object that follows links."""
 
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cached_property
+from typing import cast
+
+from factmill.application.searching import Searching
 from factmill.application.store import Store
+from factmill.errors import UsageError
+from factmill.models.entities import EntityView, Similar
+from factmill.models.records import Knowledge
+from factmill.models.views import View
+from factmill.processors.topics import KNOWLEDGE
+from factmill.streams.engine import Engine, read_to_end
+
+MAX_SIMILAR = 100
 
 
 class Linking(Store):
-    pass
+    def show(self, name: str, *, scope: str | None = None) -> EntityView | None:
+        """All that is known about one thing, or None if nothing is.
+
+        `name` is a ref, an entity such as `person:ada`, or an id or the start of a SHA that only one artifact has.
+        """
+        from factmill.retrieval.views import find_artifact, links_of, spelt_as_stored, view_from_links
+
+        index, name = cast(Searching, self)._index(scope), _tidy(name)
+        artifact = find_artifact(index, name)
+        entity: str | None = spelt_as_stored(name)
+        if artifact is None and entity and (view := self._view(index.scope, entity)) and view.ref:
+            artifact = index.provenance(view.ref)
+        links = links_of(index, [artifact.ref if artifact else entity or name])
+        if artifact:
+            own = (link.to for link in links if link.from_ == artifact.ref and link.evidence.rule == "id")
+            entity = next(own, f"commit:{artifact.artifact_id}" if artifact.artifact_type == "commit" else None)
+        elif not links:
+            return None
+        view = self._view(index.scope, entity) if entity else None
+        if view is None or (artifact and view.ref != artifact.ref):
+            view = view_from_links(index, entity, artifact, links)
+        return EntityView(**dict(view), provenance=artifact, links=links)
+
+    def similar(self, ref: str, *, limit: int = 10, scope: str | None = None) -> list[Similar] | None:
+        """The likeliest duplicates of an artifact among those of its type, or None if there is no such artifact."""
+        from factmill.retrieval.similar import find_similar
+        from factmill.retrieval.views import find_artifact
+
+        if not 1 <= limit <= MAX_SIMILAR:
+            raise UsageError(f"limit: must be from 1 to {MAX_SIMILAR}")
+        index = cast(Searching, self)._index(scope)
+        if not (artifact := find_artifact(index, _tidy(ref))):
+            return None
+        return find_similar(
+            index, artifact, [model.name for model in cast(Searching, self)._models], self.settings.search, limit
+        )
+
+    def _graphml(self, scope: str | None = None, all_scopes: bool = False) -> Iterator[bytes]:
+        from factmill.application.graphml import graphml
+
+        return graphml(self._engine, None if all_scopes else self._scope(scope))
+
+    def _view(self, scope: str, entity: str) -> View | None:
+        key = f"{scope}/{entity}".encode()
+        if self.settings.broker:
+            record = self._knowledge_copy.get(key)
+        else:
+            found, record = next(self._engine.current(KNOWLEDGE, key), (key, None))
+            record = record if found == key else None
+        return Knowledge.model_validate_json(record).view if record else None
+
+    @cached_property
+    def _knowledge_copy(self) -> "_KnowledgeCopy":
+        self._owned.callback(vars(self).pop, "_knowledge_copy", None)
+        return self._owned.enter_context(closing(_KnowledgeCopy(self._engine)))
+
+
+class _KnowledgeCopy:
+    """Kafka cannot look a key up. This reads the topic once into a temporary file, and from then on what is new."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._reader = engine.reader([KNOWLEDGE])
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.execute("CREATE TABLE latest (key BLOB UNIQUE, value BLOB)")
+
+    def get(self, key: bytes) -> bytes | None:
+        with self._lock, self._db:
+            for run in read_to_end(self._reader):
+                self._db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", (one[:2] for one in run.records))
+                self._db.commit()
+            row = self._db.execute("SELECT value FROM latest WHERE key = ?", (key,)).fetchone()
+        return bytes(row[0]) if row and row[0] else None
+
+    def close(self) -> None:
+        self._reader.close()
+        self._db.close()
+
+
+def _tidy(name: str) -> str:
+    return name.strip().encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -1,12 +1,13 @@
 """Commands that read results out."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from factmill.cli.options import AllScopes, Json, open_mill
 from factmill.cli.output import print_json, say
+from factmill.errors import UsageError
 
 
 def export(
@@ -16,12 +17,21 @@ def export(
     ],
     follow: Annotated[bool, typer.Option("--follow", help="Then stream changes, until interrupted.")] = False,
     all_scopes: AllScopes = False,
+    form: Annotated[
+        Literal["jsonl", "graphml"], typer.Option("--format", help="Relationships can also be written as GraphML.")
+    ] = "jsonl",
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Print the current records of a kind, as sorted JSON Lines."""
     out = sys.stdout.buffer
+    if form == "graphml" and (kind != "relationships" or follow):
+        raise UsageError("--format graphml is for `export relationships`, without --follow")
     with open_mill() as mill:
-        for line in mill.export(kind, all_scopes=all_scopes, follow=follow):
+        if form == "graphml":
+            lines = mill._graphml(all_scopes=all_scopes)
+        else:
+            lines = mill.export(kind, all_scopes=all_scopes, follow=follow)
+        for line in lines:
             out.write(line + b"\n")
             if follow:
                 out.flush()
@@ -47,7 +57,6 @@ def schema(
     record: Annotated[str, typer.Argument(metavar="RECORD", help="Such as artifact, fact or dead-letter.")],
 ) -> None:
     """Print a record's JSON Schema."""
-    from factmill.errors import UsageError
     from factmill.models.schemas import SCHEMAS, json_schema
 
     if record not in SCHEMAS:

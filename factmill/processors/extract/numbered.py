@@ -37,6 +37,7 @@ _PAGES = re.compile(
     r"|(?:[^?#]*/)?(?P<key>[A-Z][A-Z0-9_]{1,19}-[1-9]\d{0,8})"
     r")(?![\w-])"
 )
+_ISSUE_BRANCH = re.compile(r"(?:^|/)(?:issue[-_]?)?([1-9]\d{0,8})(?:[-_][A-Za-z]|$)")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY, _MONTH = r"(\d\d?)(?:st|nd|rd|th)?", rf"((?:{'|'.join(_MONTHS)})[a-z]{{0,6}})\.?"
 _BEFORE_YEAR = re.compile(rf"\b(?:{_DAY} {_MONTH}|{_MONTH} {_DAY}),? $", re.IGNORECASE)
@@ -87,6 +88,13 @@ def find_numbered(text: str, around: Surroundings) -> Iterator[Sighting]:
             for match in _PATTERNS.finditer(text, start, min(end, at + _MAX_WORD)):
                 if found := _READERS[match.lastgroup or ""](text, match, around):
                     yield found
+
+
+def find_in_branch(branch: str, around: Surroundings) -> Iterator[Sighting]:
+    """GitLab and GitHub name an issue's branch `7-its-title`."""
+    if found := _ISSUE_BRANCH.search(branch):
+        yield Sighting(numbered(around.project, "#", found[1]), *found.span(1), "issue number", certain=False)
+    yield from find_numbered(branch, around)
 
 
 def named_by_url(url: str) -> str | None:

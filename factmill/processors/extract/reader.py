@@ -8,7 +8,7 @@ from factmill.models.fields import EPOCH
 from factmill.models.link_rules import ARTIFACT_KINDS
 from factmill.processors.extract import causes, identity
 from factmill.processors.extract.entities import Found, Gazetteer, from_metadata
-from factmill.processors.extract.numbered import Sighting, Surroundings, find_numbered
+from factmill.processors.extract.numbered import Sighting, Surroundings, find_in_branch, find_numbered
 from factmill.processors.extract.prose import prose
 from factmill.processors.extract.readings import find_readings
 from factmill.processors.messages import Version
@@ -100,7 +100,7 @@ class Reader:
                 self._sighted(text, sighting, claim)
         if is_change and (branch := identity.label(self._version.metadata.get("branch"))):
             undoes = causes.is_undoing(text[:subject_end]) or causes.is_undoing(branch)
-            for sighting in find_numbered(branch, around):
+            for sighting in find_in_branch(branch, around):
                 # Whatever the text says of the issue, such as that this does not fix it, comes first.
                 if sighting.entity.startswith("issue:") and sighting.entity not in self._mentions:
                     claim = None if undoes else _implied_fix("branch", branch)
