@@ -13,7 +13,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 _DATA = os.environ.get("FACTMILL_TEST_DATA")
-_SERVERS = {"broker"}
+_SERVERS = {"broker", "redis", "prometheus", "browser"}
 
 
 def pytest_collection_modifyitems(items):

@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from factmill import __version__
-from factmill.cli import answers, demo, enrich, export, ingest, kafka, links, search
+from factmill.cli import agents, answers, cache, demo, enrich, export, ingest, kafka, links, operations, search
 from factmill.cli.options import with_settings
 from factmill.cli.output import log_to_stderr, say, warn
 from factmill.errors import FactmillError, UsageError
 
-_MODULES = (demo, ingest, search, answers, links, export, enrich, kafka)
+_MODULES = (demo, ingest, search, answers, cache, links, agents, export, enrich, kafka, operations)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,7 +36,11 @@ def _group(
 app.callback()(with_settings(_group, first=True))
 for _module in _MODULES:
     for _command in _module.COMMANDS:
-        app.command()(with_settings(_command))
+        # A group, such as `watch`, adds the common flags to its own commands.
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command)
+        else:
+            app.command()(with_settings(_command))
 
 
 def main() -> None:

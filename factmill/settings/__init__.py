@@ -13,16 +13,20 @@ from pydantic_settings import SettingsError as UnreadableVariable
 from factmill.errors import UsageError
 from factmill.models.fields import DEFAULT_SCOPE, Scope, explain
 from factmill.models.rules import Rules
+from factmill.settings.agents import AgentSettings
 from factmill.settings.answers import AnswerSettings
 from factmill.settings.cache import CacheSettings
 from factmill.settings.kafka import Kafka
 from factmill.settings.search import SearchSettings
 from factmill.settings.sources import SourceSettings
+from factmill.settings.telemetry import TelemetrySettings
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 
 
-class Settings(BaseSettings, CacheSettings, AnswerSettings, SearchSettings, SourceSettings, Rules):
+class Settings(
+    BaseSettings, TelemetrySettings, AgentSettings, CacheSettings, AnswerSettings, SearchSettings, SourceSettings, Rules
+):
     """Every setting. Raises UsageError, naming the setting, when one is wrong.
 
     A section's entry is a variable of its own: `dedup.keep_case` is `FACTMILL_DEDUP_KEEP_CASE`.

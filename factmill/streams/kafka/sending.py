@@ -23,7 +23,8 @@ def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> Pa
 
 async def send_all(producer: AIOKafkaProducer, parcels: Parcels) -> dict[TopicPartition, int]:
     """Return once every record is acknowledged, with the offset after each partition's last."""
-    now, ends = time.time_ns() // 1_000_000, {}
+    now = time.time_ns() // 1_000_000
+    ends: dict[TopicPartition, int] = {}
     while parcels:
         # A batch for each partition, which aiokafka puts into one request for each broker.
         batches = {place: _fill(producer.create_batch(), records, now) for place, records in parcels.items()}

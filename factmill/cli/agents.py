@@ -1,0 +1,3 @@
+"""Commands that serve AI agents and manage learned ranking."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands that manage the cache and watches."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands that back up and restore."""
+
+COMMANDS = ()
