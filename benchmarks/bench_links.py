@@ -8,7 +8,9 @@ python -m benchmarks.bench_links [titanium] [cost] [hub] [enrich] [paws] [sick] 
 import csv
 import gzip
 import json
+import os
 import statistics
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -19,6 +21,7 @@ from pathlib import Path
 from benchmarks.rig import REPEATS, scratch, titanium, titanium_files
 from factmill import Mill, Settings, enrich
 from factmill.testing import commit, issue
+from tests.support import COMMAND
 
 
 def data(*parts: str) -> Path:
@@ -38,11 +41,16 @@ def links_of(mill: Mill) -> Iterable[dict]:
     return map(json.loads, mill.export("relationships", all_scopes=True))
 
 
-def ingest_seconds(artifacts: list, **settings: object) -> float:
-    with scratch() as folder, Mill(Settings.alone(data=folder, embedder="none", **settings)) as mill:
-        began = time.process_time()
-        mill.ingest(artifacts)
-        return time.process_time() - began
+def ingest_seconds(links: bool) -> float:
+    """The CPU time of the command."""
+    settings = ["--set", "embedder=none", "--set", f"links.enabled={links}"]
+    with scratch() as folder:
+        before = os.times()
+        subprocess.run(
+            [*COMMAND, "ingest", *titanium_files(), "--data", folder, *settings], check=True, capture_output=True
+        )
+        after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def score_titanium(mill: Mill) -> None:
@@ -72,8 +80,7 @@ def bench_titanium() -> None:
 
 
 def bench_cost() -> None:
-    lines = titanium()
-    runs = [[ingest_seconds(lines, links={"enabled": on}) for on in (False, True)] for _ in range(REPEATS)]
+    runs = [[ingest_seconds(on) for on in (False, True)] for _ in range(REPEATS)]
     without, linked = (statistics.median(times) for times in zip(*runs, strict=True))
     print(f"ingest: {without:.1f} s of CPU without links, {linked:.1f} s with, {linked / without:.2f} times")
 

@@ -10,10 +10,9 @@ import msgspec
 _encode = msgspec.json.Encoder().encode
 
 
-@lru_cache(maxsize=64)
-def id_prefix(scope: str, start: str) -> str:
-    """What the ids of all links from one place start with. They lie together on disk, and are read as one range."""
-    return "rel-" + md5(f"{scope}\0{start}".encode(), usedforsecurity=False).hexdigest()[:16]
+@lru_cache(maxsize=2**14)
+def _half(*names: str | None) -> str:
+    return md5("\0".join([name or "" for name in names]).encode(), usedforsecurity=False).hexdigest()[:16]
 
 
 class Link(NamedTuple):
@@ -29,9 +28,9 @@ class Link(NamedTuple):
 
     @property
     def id(self) -> str:
+        """The ids of all links from one place start alike, so an artifact's links share a page of an index."""
         scope, kind, start, end, label, owner = self
-        rest = md5(f"{kind}\0{end}\0{label}\0{owner}".encode(), usedforsecurity=False)
-        return id_prefix(scope, start) + rest.hexdigest()[:16]
+        return f"rel-{_half(scope, start)}{_half(kind, end, label, owner)}"
 
     def withdrawn(self) -> tuple[bytes, None]:
         return f"{self.scope}/{self.id}".encode(), None

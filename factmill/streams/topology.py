@@ -53,22 +53,26 @@ def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank 
             "normalize",
             inputs={t.ARTIFACTS: Normalize(rules)},
             outputs=(t.ARRIVALS,),
+            convoy="facts",
         ),
         Stage(
             "track",
             inputs={t.ARRIVALS: track, t.RECHECKS: track.recheck},
             outputs=(t.VERSIONS, t.PROVENANCE, t.SUPPORT, t.RECHECKS),
+            convoy="facts",
         ),
         Stage(
             "dedup",
             inputs={t.SUPPORT: dedup},
             outputs=(t.FACTS, t.CONTENT_UPDATES, t.TALLIES),
             redo={t.SUPPORT: recheck_support},
+            convoy="facts",
         ),
         Stage(
             "synthesize",
             inputs={t.TALLIES: Synthesize(rules)},
             outputs=(t.KNOWLEDGE, t.RELATIONSHIPS),
+            convoy="facts",
         ),
     ]
     if embedders:
@@ -94,17 +98,20 @@ def _linking_stages(rules: Rules) -> list[Stage]:
             inputs={t.VERSIONS: Extract(rules)},
             outputs=(t.RELATIONSHIPS, NOTES, WORDINGS),
             redo={t.VERSIONS: recheck_version},
+            convoy="links",
         ),
         Stage(
             "match",
             inputs={t.VECTORS: gather_vectors, WORDINGS: Match(rules)},
             outputs=(t.RELATIONSHIPS, NOTES, WORDINGS),
             redo={WORDINGS: partial(recheck_note, WORDINGS)},
+            convoy="links",
         ),
         Stage(
             "link",
             inputs={NOTES: Join(rules)},
             outputs=(t.RELATIONSHIPS, t.KNOWLEDGE, NOTES),
             redo={NOTES: partial(recheck_note, NOTES)},
+            convoy="links",
         ),
     ]

@@ -49,7 +49,10 @@ _UNDOING = re.compile(
     r"(?:^|\n\n|[/\]:] ?|[0-9] )(?:revert|back(?:s|ed|ing)? out|roll(?:s|ed|ing)? ?back)", re.IGNORECASE
 )
 _SIDE_WORK = re.compile(r"\b(?:tests?|test ?cases?|docs?|documentation|changelog|wip|typos?)\b", re.IGNORECASE)
-_CATCH_UP = re.compile(r"Merge (?:remote[- ](?:tracking )?)?branch '(?:\S*/)?(?:master|main|develop)'")
+# A merge of the main line, or into another issue's branch, delivers nothing.
+_CATCH_UP = re.compile(
+    r"Merge (?:remote\S* (?:tracking )?)?branch (?:'(?:\S*/)?(?:master|main|develop)'|.* into \S*[A-Za-z]-\d\d)"
+)
 _OTHER_FIELDS = {"depend": "depends on", "dependency": "depends on", "block": "blocks", "blockedby": "blocked by"}
 
 
@@ -118,7 +121,7 @@ def implies_a_fix(text: str, named: Sighting, subject_end: int) -> bool:
         return False
     before = text[max(0, named.start - 60) : named.start].lower()
     # Had such words made this a fix, they would have made a claim of their own.
-    return not (_ASIDE.search(before) or _CUE.search(before))
+    return not (_ASIDE.search(before) or (_CUE_STEMS.search(before) and _CUE.search(before)))
 
 
 def is_undoing(subject: str) -> bool:

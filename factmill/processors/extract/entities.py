@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -31,19 +32,25 @@ _ANNOTATIONS = frozenset(
 )
 
 
-def from_metadata(metadata: dict[str, Any], is_comment: bool) -> Iterator[Found]:
+def from_metadata(metadata: dict[str, Any], is_comment: bool) -> list[Found]:
+    found = []
     for field, value in metadata.items():
         # A comment's project is its issue's.
-        if (kind := _FIELDS.get(field)) and not (is_comment and kind == "project"):
+        if field in _FIELDS and not (is_comment and field == "project"):
             for item in value[:_MAX_MATCHES] if isinstance(value, list) else (value,):
                 if name := label(item):
-                    yield f"{kind}:{_tidy(kind, name)}", 1.0, "metadata." + field, name
+                    found.append(_from_field(field, name))
+    return found
 
 
-def _tidy(kind: str, name: str) -> str:
+@lru_cache(maxsize=4096)
+def _from_field(field: str, written: str) -> Found:
+    kind, name = _FIELDS[field], written
     if kind == "version":
-        return re.sub(r"(?i)^(?:release |version |v)(?=\d)", "", name)
-    return name.lower() if kind == "person" else name
+        name = re.sub(r"(?i)^(?:release |version |v)(?=\d)", "", written)
+    elif kind == "person":
+        name = written.lower()
+    return f"{kind}:{name}", 1.0, "metadata." + field, written
 
 
 class Gazetteer:

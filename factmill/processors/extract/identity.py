@@ -1,6 +1,7 @@
 """Which entity an artifact is, and how it stands."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from factmill.processors.messages import Version
@@ -21,8 +22,8 @@ _UNMERGED = frozenset({"open", "opened", "draft", "declined", "closed", "locked"
 
 def role_of(version: Version) -> str:
     """`issue`, `merge_request`, `commit`, `metric`, `comment` or `text`."""
-    role = _ROLES.get((version.type or "").lower().replace(" ", "_").replace("-", "_"))
-    if role:
+    kind = version.type or ""
+    if role := _ROLES.get(kind) or (kind != "comment" and _ROLES.get(re.sub("[ -]", "_", kind.lower()))):
         return role
     if version.parent:
         return "comment"
@@ -36,6 +37,7 @@ def role_of(version: Version) -> str:
     return "text"
 
 
+@lru_cache(maxsize=4096)
 def entity_of(artifact_id: str, role: str, project: str) -> str:
     """The entity that an id stands for. A bare number belongs to the project."""
     if role == "commit" or _SHA.fullmatch(artifact_id):
@@ -62,6 +64,7 @@ def project_of(version: Version) -> str:
     return label(version.metadata.get("project")) or ""
 
 
+@lru_cache(maxsize=4096)
 def tracker_of(entity: str | None) -> str | None:
     """PAY, for issue:PAY-12."""
     return entity[6:].rpartition("-")[0] if entity and entity[0] == "i" and _KEY.fullmatch(entity, 6) else None
@@ -80,6 +83,8 @@ def is_unmerged(status: str | None) -> bool:
 
 def label(value: Any) -> str | None:
     """A metadata value as a short text. Trackers often wrap one in an object."""
+    if value is None:
+        return None
     if isinstance(value, dict):
         value = next((value[name] for name in ("key", "login", "username", "name", "id") if value.get(name)), None)
     if isinstance(value, str):

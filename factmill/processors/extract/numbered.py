@@ -14,15 +14,17 @@ from factmill.processors.extract.identity import numbered
 _MAX_WORDS = 2000
 _MAX_WORD = 300
 _FROM_DIGIT = re.compile(r"[0-9]\S*")
+# Leaves out what can be nothing but the end of a key written with a space, such as "7", "2)" or "10px".
+_FROM_TELLING_DIGIT = re.compile(r"[0-9](?:(?<=[^\s(0-9].)|[0-9]*[./-]\w|[0-9a-f]{3})\S*")
 _PATTERNS = re.compile(
     r"""(?P<url>https?://[^\s<>"'|\])]+)
-      | (?<![\w.-])(?P<project>[\w.-]+(?:/[\w.-]+)*)?(?<![&'"=])(?P<mark>[\#!])(?P<number>[1-9]\d{0,8})(?!\w|\.\d)
+      | (?<![\w.-])(?P<project>[\w.-]++(?:/[\w.-]++)*+)?(?<![&'"=])(?P<mark>[\#!])(?P<number>[1-9]\d{0,8})(?!\w|\.\d)
       | (?<![A-Za-z0-9])(?:
-            (?P<key>[A-Z][A-Z0-9]{1,19}(?:_[A-Z][A-Z0-9]{0,19})?-[1-9]\d{0,8})(?![A-Za-z0-9])
+            (?P<key>[A-Z][A-Z0-9]{1,19}+(?:_[A-Z][A-Z0-9]{0,19})?-[1-9]\d{0,8})(?![A-Za-z0-9])
           | (?<![_.#-])(?P<sha>[0-9a-f]{7,40}|[0-9a-f]{64})(?![\w-])
           | (?P<date>(?:19|20)\d\d-\d\d-\d\d)(?!\d)
           | (?<![.$€£])(?P<v>[vV])?(?P<version>\d{1,4}(?:\.\d{1,4}){1,2})(?!\.?\d|%)
-          | (?P<prefix>[A-Za-z]{2,20})(?P<joint>[-_=]{0,2})(?P<serial>[1-9]\d{0,8})(?!\d|\.\d)
+          | (?P<prefix>[A-Za-z]{2,20}+)(?P<joint>[-_=]{0,2}+)(?P<serial>[1-9]\d{0,8})(?!\d|\.\d)
         )""",
     re.VERBOSE,
 )
@@ -77,14 +79,16 @@ class Surroundings(NamedTuple):
 
 def find_numbered(text: str, around: Surroundings) -> Iterator[Sighting]:
     done = 0
-    for digits in islice(_FROM_DIGIT.finditer(text), _MAX_WORDS):
+    may_be_spaced = not around.tracker or f"{around.tracker} " in text.upper()
+    for digits in islice((_FROM_DIGIT if may_be_spaced else _FROM_TELLING_DIGIT).finditer(text), _MAX_WORDS):
         at, end = digits.span()
         earliest = max(done, at - _MAX_WORD)
         start = max(text.rfind(" ", earliest, at), text.rfind("\n", earliest, at), earliest - 1) + 1
         done = end
-        if start == at and (bare := _BARE.fullmatch(text, at, end)) and (found := _bare(text, bare, around)):
+        bare = _BARE.fullmatch(text, at, end) if start == at else None
+        if bare and (found := _bare(text, bare, around)):
             yield found
-        if end - start > 1:
+        if end - start > 1 and not (bare and bare.end(1) == end < at + 7):
             for match in _PATTERNS.finditer(text, start, min(end, at + _MAX_WORD)):
                 if found := _READERS[match.lastgroup or ""](text, match, around):
                     yield found
@@ -114,7 +118,7 @@ def _word_before(text: str, at: int) -> re.Match[str] | None:
 def _bare(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
     """A number on its own: a year, or the end of a key that was written with a space."""
     at, end = match.span(1)
-    if end - at == 4 and (day := _BEFORE_YEAR.search(text, max(0, at - 18), at)):
+    if end - at == 4 and text[at] in "12" and (day := _BEFORE_YEAR.search(text, max(0, at - 18), at)):
         month = _MONTHS.index((day[2] or day[3])[:3].lower()) + 1
         return _day(f"{match[1]}-{month:02}-{int(day[1] or day[4]):02}", day.start(), end)
     if around.tracker and text[max(0, at - len(around.tracker) - 1) : at - 1].upper() != around.tracker:

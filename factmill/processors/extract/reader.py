@@ -47,7 +47,8 @@ class Reader:
         for found in gazetteer.find(written):
             self._add_entity(found)
         slot = newest_first(self.party.made) + version.ref.encode()
-        self._read_values(written, slot)
+        if role != "comment":
+            self._read_values(written, slot)
         for name, mention in self._mentions.items():
             self.notes[Address(name, "mentions", slot)] = mention
 

@@ -16,6 +16,7 @@ _AMOUNT = (
     r" ?(?P<unit>%|[^\W\d][\w/]{0,19})?"
 )
 _VALUE = re.compile(_AMOUNT)
+_ENDS_IN_AMOUNT = re.compile(r"[0-9] ?[^ 0-9]{0,21}\s*$")
 _LINE = re.compile(
     rf"(?:[-*] )?(?P<name>[^\W\d][\w ./()-]{{0,79}}?)"
     rf"(?: ?[:=] ?| (?:is|was|are|were)(?: now| set to| at)? ){_AMOUNT}\.?"
@@ -62,12 +63,12 @@ def find_readings(version: Version, role: str, text: str, party: Party) -> Itera
     # In an issue or a commit, "Timeout: 30 s" is about that issue or commit.
     if role in ("metric", "text") and len(text) <= _MAX_TEXT:
         lines = text.split("\n", _MAX_LINES)[:_MAX_LINES]
-    elif role != "comment" and len(text) < 120:
+    elif len(text) < 120:
         lines = [text]
     else:
         return
     for line in lines:
-        found = _LINE.fullmatch(line.strip())
+        found = _LINE.fullmatch(line.strip()) if _ENDS_IN_AMOUNT.search(line) else None
         if found and (len(lines) == 1 or role == "metric" or " " in found["name"]):
             about = fields if role == "metric" else {"project": fields.get("project")}
             yield from _reading(party, found["name"], found, found["unit"] or "", found[0], about)
