@@ -5,10 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cached_property
-from typing import cast
 
 from factmill.application.searching import Searching
-from factmill.application.store import Store
 from factmill.errors import UsageError
 from factmill.models.entities import EntityView, Similar
 from factmill.models.records import Knowledge
@@ -19,7 +17,7 @@ from factmill.streams.engine import Engine, read_to_end
 MAX_SIMILAR = 100
 
 
-class Linking(Store):
+class Linking(Searching):
     def show(self, name: str, *, scope: str | None = None) -> EntityView | None:
         """All that is known about one thing, or None if nothing is.
 
@@ -27,7 +25,7 @@ class Linking(Store):
         """
         from factmill.retrieval.views import find_artifact, links_of, spelt_as_stored, view_from_links
 
-        index, name = cast(Searching, self)._index(scope), _tidy(name)
+        index, name = self._index(scope), _tidy(name)
         artifact = find_artifact(index, name)
         entity: str | None = spelt_as_stored(name)
         if artifact is None and entity and (view := self._view(index.scope, entity)) and view.ref:
@@ -50,12 +48,10 @@ class Linking(Store):
 
         if not 1 <= limit <= MAX_SIMILAR:
             raise UsageError(f"limit: must be from 1 to {MAX_SIMILAR}")
-        index = cast(Searching, self)._index(scope)
+        index = self._index(scope)
         if not (artifact := find_artifact(index, _tidy(ref))):
             return None
-        return find_similar(
-            index, artifact, [model.name for model in cast(Searching, self)._models], self.settings.search, limit
-        )
+        return find_similar(index, artifact, [model.name for model in self._models], self.settings.search, limit)
 
     def _graphml(self, scope: str | None = None, all_scopes: bool = False) -> Iterator[bytes]:
         from factmill.application.graphml import graphml
