@@ -2,11 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from factmill.application.intake import Intake
 from factmill.application.store import Store
 from factmill.errors import UsageError
-from factmill.models.fields import split_ref
+from factmill.models.fields import explain, split_ref
+from factmill.application.syncing import Round
+from factmill.processors.topics import VERSIONS
+from factmill.sources.hints import Hints
+from factmill.sources.holdings import FolderNames, Holdings
 from factmill.models.reports import IngestReport
 from factmill.sources.objects import ArtifactLike, read_objects
 from factmill.sources.paths import Paths
@@ -24,16 +31,51 @@ class Ingesting(Store):
         return self._ingest(read_objects(artifacts), scope, wait)
 
     def ingest_paths(
-        self, *paths: str | Path, scope: str | None = None, wait: bool = False, progress: Progress | None = None
+        self,
+        *paths: str | Path,
+        scope: str | None = None,
+        wait: bool = False,
+        progress: Progress | None = None,
+        **hints: Any,
     ) -> IngestReport:
-        """As `ingest`, from files, folders, git repositories or `-` for standard input."""
-        source = Paths(paths, self.settings.limits.size)
+        """As `ingest`, from files, folders, git repositories or `-` for standard input.
+
+        Other keywords are the command's flags: `format`, `map`, `decimal`, `encoding`, `source`, `project`,
+        `parent`, `name` and `code`.
+        """
+        try:
+            given = Hints(**hints)
+        except ValidationError as error:
+            raise UsageError(explain(error)) from None
+        scope = self._scope(scope)
+        names = FolderNames(self.settings.data / "folders.json", scope)
+        source = Paths(paths, self.settings, given, self._holdings(scope), names)
 
         def on_batch(report: IngestReport) -> None:
             if progress:
                 progress(report, source.bytes_read / source.bytes_in_all if source.bytes_in_all else None)
 
-        return self._ingest(source, scope, wait, on_batch)
+        return self._ingest(source, scope, wait, on_batch).model_copy(update={"unchanged": source.unchanged})
+
+    def sync(
+        self,
+        service: str,
+        *,
+        reconcile: bool = False,
+        scope: str | None = None,
+        wait: bool = False,
+        progress: Progress | None = None,
+    ) -> IngestReport:
+        """Fetch what has changed in `gitlab` or `youtrack`, as the settings of that name describe it.
+
+        `reconcile` reads everything again, and deletes what the tracker no longer has.
+        """
+        scope = self._scope(scope)
+        sync = Round(self._engine, self.settings, service, scope, lambda sofar: progress(sofar, None) if progress else None)
+        report = sync.run(self._holdings(scope) if reconcile else None)
+        if wait or not self.settings.broker:
+            self.wait()
+        return report
 
     def delete(self, *refs: str, scope: str | None = None, wait: bool = False) -> IngestReport:
         """Delete whichever version is current, and the comments with it. Ingesting that version again undoes it."""
@@ -55,3 +97,6 @@ class Ingesting(Store):
         if wait or not self.settings.broker:
             self.wait()
         return report
+
+    def _holdings(self, scope: str) -> Holdings:
+        return Holdings(lambda source: (row for _, row in self._engine.current(VERSIONS, f"{scope}/{source}:".encode())))

@@ -1,5 +1,7 @@
 """Checking input and handing it to an engine in batches."""
 
+import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -14,6 +16,9 @@ from factmill.processors.topics import DEAD_LETTERS
 from factmill.sources.payload import Pause, Payload, Reading
 from factmill.streams.engine import Delivery, Engine
 
+log = logging.getLogger(__name__)
+
+_has_stray_comments = re.compile(rb":comment-(?:(?<=/gitlab:comment-)|(?<=/youtrack:comment-)|(?<=/jira:comment-))").search
 _BATCH_RECORDS = 5000
 _BATCH_BYTES = 8 * 2**20
 _BATCH_SECONDS = 1.0
@@ -29,6 +34,7 @@ class Intake:
         self.keys: set[bytes] | None = None
         """If set, it gains the key of each artifact that is admitted."""
         self._scope = scope
+        self._has_warned = False
         self._read = self._rejected = 0
         self._problems: list[Problem] = []
 
@@ -79,6 +85,9 @@ class Intake:
                 letter = self._normalize.letter(why, Origin(file=file, line=line), data, self._scope)
                 delivery.add(DEAD_LETTERS, letter_record(letter))
                 self._note(letter)
+        if not self._has_warned and _has_stray_comments(b"\n".join([key for key, _ in delivery.arrivals])):
+            self._has_warned = True
+            log.warning("Comments that do not name their issue stand alone. --parent REF says whose they are.")
         if self.keys is not None:
             self.keys.update(key for key, _ in delivery.arrivals)
         for later in self._engine.send(delivery):

@@ -1,30 +1,56 @@
 """Commands that put artifacts in."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from factmill.cli.options import AllScopes, Json, Wait, open_mill
 from factmill.cli.output import counted, finish
-from factmill.cli.progress import progress_bar
+from factmill.cli.progress import NoEmbed, progress_bar, summary_of
+from factmill.cli.search import embed_with_progress
+from factmill.cli.sync import sync
+from factmill.errors import UsageError
+
+
+def _hint(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, show_default=False)
 
 
 def ingest(
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Files, folders, git repositories, or - for standard input.")
     ],
+    form: Annotated[
+        str | None, _hint("--format", "json|csv|text", "How to read the files named, if their names do not say.")
+    ] = None,
+    columns: Annotated[list[str] | None, _hint("--map", "FIELD=COLUMN", "The table's column for a field.")] = None,
+    date_order: Annotated[str | None, _hint("--date-order", "dmy|mdy", "Whether 03/04/2026 is in April or March.")] = None,
+    decimal: Annotated[str | None, _hint("--decimal", "point|comma", "The decimal mark in tables.")] = None,
+    encoding: Annotated[str | None, _hint("--encoding", "NAME", "The files' encoding, such as windows-1251.")] = None,
+    source: Annotated[str | None, _hint("--source", "NAME", "The source of table rows that name none.")] = None,
+    project: Annotated[str | None, _hint("--project", "NAME", "The project of records that name none.")] = None,
+    parent: Annotated[str | None, _hint("--parent", "REF", "The issue of API comments that name none.")] = None,
+    name: Annotated[str | None, _hint("--name", "NAME", "What starts a folder's file ids, if not its name.")] = None,
+    code: Annotated[bool, typer.Option("--code", help="Also take a git repository's source files.")] = False,
+    no_embed: NoEmbed = False,
     wait: Wait = False,
     as_json: Json = False,
 ) -> None:
-    """Read artifacts and turn them into facts."""
-    with open_mill() as mill:
+    """Read artifacts, vendors' payloads, tables and documents, and turn them into facts."""
+    pairs = [column.partition("=") for column in columns or []]
+    if not all(field and title for field, _, title in pairs):
+        raise UsageError("--map: write FIELD=COLUMN, such as title=Problem")
+    hints: dict[str, Any] = {"format": form, "decimal": decimal, "encoding": encoding, "source": source, "name": name}
+    hints |= {"project": project, "parent": parent, "code": code, "map": {field: title for field, _, title in pairs}}
+    with open_mill(**{"intake": {"date_order": date_order}} if date_order else {}) as mill:
         with progress_bar("Ingesting") as show:
-            report = mill.ingest_paths(*paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share))
+            report = mill.ingest_paths(*paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share), **hints)
             if wait:
                 show("waiting for the workers", None)
                 mill.wait()
-        summary = f"Read {counted(report.read, 'record')}: {report.accepted:,} accepted, {report.rejected:,} refused."
-    finish(report, as_json, summary)
+        if not no_embed:
+            embed_with_progress(mill)
+    finish(report, as_json, summary_of(report))
 
 
 def delete(
@@ -55,4 +81,4 @@ def replay(
     finish(report, as_json, f"Found {counted(report.read, 'dead letter')}: {done}, {report.rejected:,} still refused.")
 
 
-COMMANDS = (ingest, delete, replay)
+COMMANDS = (ingest, sync, delete, replay)

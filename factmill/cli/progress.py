@@ -1,7 +1,25 @@
-"""The progress bar. It shows only on a terminal."""
+"""How commands that put artifacts in show their work. The progress bar shows only on a terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from factmill.cli.output import counted
+
+if TYPE_CHECKING:
+    from factmill.models.reports import IngestReport
+
+NoEmbed = Annotated[bool, typer.Option("--no-embed", help="Leave the vectors to the next ingest or serve.")]
+
+
+def summary_of(report: "IngestReport") -> str:
+    text = f"Read {counted(report.read, 'record')}: {report.accepted:,} accepted, {report.rejected:,} refused"
+    text += f", {report.ignored:,} with nothing to keep." if report.ignored else "."
+    if report.unchanged:
+        text += f" Passed over {report.unchanged:,} unchanged."
+    return text + (f" Masked {counted(report.masked, 'secret')}." if report.masked else "")
 
 
 @contextmanager

@@ -4,11 +4,13 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from factmill.errors import FactmillError
 from factmill.processors.messages import to_json
+from factmill.processors.vendors.drafts import deletion
+from factmill.sources.holdings import Held
 from factmill.sources.payload import Payload
 from factmill.sources.streams import CHUNK
 
@@ -25,11 +27,19 @@ def is_repository(path: Path) -> bool:
     return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
 
 
-def read_commits(path: Path) -> Iterator[Payload]:
-    """The history of the branch that is checked out."""
+def read_commits(path: Path, held: Mapping[str, Held]) -> Iterator[Payload | None]:
+    """The history of the branch that is checked out, with None for each commit that is already held.
+
+    Then come the deletions of held commits that an amend, a rebase or a reset has left behind.
+    """
     project, site = _project(path)
+    missing = {sha for sha, stored in held.items() if stored.type and stored.project == project}
     for entry in _log(path):
         sha, parents, time, author, message = entry.decode(errors="replace").split("\n", 4)
+        if sha in missing:
+            missing.remove(sha)
+            yield None
+            continue
         commit = {
             "id": sha,
             "source": "git",
@@ -40,6 +50,22 @@ def read_commits(path: Path) -> Iterator[Payload]:
             "metadata": {"project": project, "author": author, "merge": " " in parents},
         }
         yield Payload(to_json(commit), f"{path}@{sha}".encode(errors="replace").decode())
+    for sha in _abandoned(path, missing):
+        yield Payload(to_json(deletion("git", sha)), f"{path}@{sha}".encode(errors="replace").decode())
+
+
+def _abandoned(path: Path, shas: set[str]) -> list[str]:
+    """Those that no branch or tag leads to. One that this clone never had may just be newer than the clone."""
+    if not shas or _ask(path, "rev-parse", "--is-shallow-repository") != ["false"]:
+        return []
+    wanted = "".join(f"{sha}\n" for sha in shas if re.fullmatch("[0-9a-f]{40,64}", sha))
+    arguments = ("--ignore-missing", "--stdin", "--not", "--branches", "--tags", "--remotes", "HEAD", "--")
+    return sorted(shas.intersection(_ask(path, "rev-list", *arguments, question=wanted)))
+
+
+def _ask(path: Path, *arguments: str, question: str = "") -> list[str]:
+    with _git(path, *arguments, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as git:
+        return git.communicate(question.encode())[0].decode(errors="replace").split()
 
 
 def _project(path: Path) -> tuple[str, str | None]:
@@ -65,13 +91,13 @@ def _log(path: Path) -> Iterator[bytes]:
             raise FactmillError(f"git cannot read {path}: {complaints.readline().decode(errors='replace').strip()}")
 
 
-def _git(path: Path, *arguments: str, stderr: int) -> subprocess.Popen[bytes]:
+def _git(path: Path, *arguments: str, stderr: int, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
     # Inside a git hook these would point at the hook's repository instead.
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
     try:
         return subprocess.Popen(
             ["git", "-C", path, *arguments],
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,
             env=environment,

@@ -1,46 +1,151 @@
 """What `ingest` makes of a path."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from io import BufferedIOBase
+from itertools import chain, islice
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from factmill.errors import UsageError
+from factmill.models.rules import Rules
 from factmill.processors.dead_letters import Refusal
+from factmill.processors.messages import to_json
+from factmill.processors.vendors.drafts import deletion
+from factmill.sources import files
+from factmill.sources.charsets import Chunks, as_utf8
+from factmill.sources.documents import kind_of
+from factmill.sources.folders import list_files
 from factmill.sources.git import is_repository, read_commits
+from factmill.sources.hints import Hints
+from factmill.sources.holdings import FolderNames, Holdings
 from factmill.sources.json_values import json_values
 from factmill.sources.payload import Payload, Reading
 from factmill.sources.streams import read_chunks
 
 STDIN = "-"
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+log = logging.getLogger(__name__)
+
+
+class _Root(NamedTuple):
+    """A path that was given. For a lone file, `folder` is the one that it is in."""
+
+    folder: Path
+    name: str
+    wanted: list[Path]
+    present: set[str] | None = None
+    """The ids of all the files that are there, if the whole folder was given."""
+    has_commits: bool = False
 
 
 class Paths:
-    """Files, folders of JSON files, git repositories and `-`. A missing path is refused before anything is read."""
+    """Files, folders, git repositories and `-`. A missing path is refused before anything is read."""
 
-    def __init__(self, paths: Sequence[str | Path], size_limit: int) -> None:
-        self._size_limit = size_limit
-        self._paths = [found for path in paths for found in _expand(Path(path))]
-        self.bytes_read = 0
-        is_known = all(path.is_file() and str(path) != STDIN for path in self._paths)
-        self.bytes_in_all = sum(path.stat().st_size for path in self._paths) if is_known else None
+    def __init__(
+        self, paths: Sequence[str | Path], rules: Rules, hints: Hints, holdings: Holdings, names: FolderNames
+    ) -> None:
+        self._rules, self._hints, self._holdings, self._names = rules, hints, holdings, names
+        self._skipped: list[Path] = []
+        self._roots = [self._expand(Path(path)) for path in paths]
+        if hints.name and len({root.folder.resolve() for root in self._roots}) > 1:
+            raise UsageError("--name is for one folder at a time")
+        self.bytes_read = self.unchanged = 0
+        every = [root.folder / file for root in self._roots for file in root.wanted]
+        is_known = all(path.is_file() for path in every) and not any(root.has_commits for root in self._roots)
+        self.bytes_in_all = sum(path.stat().st_size for path in every) if is_known else None
+
+    def _expand(self, path: Path) -> _Root:
+        if str(path) != STDIN and not path.exists():
+            raise UsageError(f"{path}: no such file or folder")
+        if str(path) == STDIN or not path.is_dir():
+            return _Root(path.parent, self._name(path.parent), [Path(path.name)])
+        name, has_commits = self._name(path), is_repository(path)
+        listed = [] if has_commits and not (path / ".git").exists() else list_files(path)
+        if has_commits:
+            # A repository's JSON and CSV files are fixtures and settings, not records.
+            wanted = [file for file in listed if kind_of(file) == "document" or (self._hints.code and kind_of(file))]
+            if code := sum(kind_of(file) == "code" for file in listed) * (not self._hints.code):
+                log.info("Left out %s source files of %r; --code takes them too.", f"{code:,}", name)
+        else:
+            wanted = [file for file in listed if files.format_of(file)]
+            self._skipped += [path / file for file in listed if not files.format_of(file)]
+            if not wanted and not self._held_under(name):
+                raise UsageError(f"{path}: not a git repository, and it holds no JSON, CSV, text or source files")
+        return _Root(path, name, wanted, {_file_id(name, file) for file in listed}, has_commits)
+
+    def _name(self, folder: Path) -> str:
+        return _printable(self._hints.name or folder.resolve().name or "root")
+
+    def _held_under(self, name: str) -> list[str]:
+        return [key for key, held in self._holdings.of(files.SOURCE).items() if held.type and key.startswith(name + "/")]
 
     def __iter__(self) -> Iterator[Reading]:
-        for path in self._paths:
-            name = str(path).encode(errors="replace").decode()
-            try:
-                if name == STDIN:
-                    name = "<stdin>"
-                    yield from read_json(cast(BufferedIOBase, sys.stdin.buffer), name, self._size_limit, self._count)
-                elif path.is_dir():
-                    yield from read_commits(path)
+        for root in self._roots:
+            for commit in read_commits(root.folder, self._holdings.of("git")) if root.has_commits else ():
+                self.unchanged += commit is None
+                yield from [commit] if commit else []
+            for file in root.wanted:
+                yield from self._read(root, file)
+            if root.present is not None and (self._hints.name or not self._names.rival(root.name, root.folder)):
+                for gone in sorted(set(self._held_under(root.name)) - root.present):
+                    yield Payload(to_json(deletion(files.SOURCE, gone)), gone)
+        if self._skipped:
+            shown = ", ".join(repr(_printable(path)) for path in self._skipped[:3]) + ", ..." * (len(self._skipped) > 3)
+            log.info("Skipped %s of no known kind: %s. Ingest one by name to see why.", len(self._skipped), shown)
+
+    def _read(self, root: _Root, file: Path) -> Iterator[Reading]:
+        path = root.folder / file
+        is_stdin = root.present is None and str(path) == STDIN
+        name = "<stdin>" if is_stdin else _printable(path)
+        try:
+            with nullcontext(cast(BufferedIOBase, sys.stdin.buffer)) if is_stdin else path.open("rb") as stream:
+                chunks = as_utf8(read_chunks(stream, self._count), name, self._hints.encoding)
+                form = files.format_of(file)
+                if root.present is None:
+                    is_unsure = form is None or files.plain_name(file).suffix.lower() == ".txt"
+                    form = self._hints.format or (form if path.is_file() else "json")
+                    if is_unsure and path.is_file() and not self._hints.format:
+                        form, chunks = files.sniff(chunks)
+                if form == "text":
+                    yield from self._document(root, file, chunks, name)
                 else:
-                    with path.open("rb") as stream:
-                        yield from read_json(stream, name, self._size_limit, self._count)
-            except OSError as error:
-                yield Payload(b"", name, None, Refusal("unreadable", f"cannot be read: {error.strerror}"))
+                    readings = files.read_records(chunks, name, form or "json", self._rules, self._hints)
+                    yield from readings if root.present is None else self._if_ours(readings, path)
+        except OSError as error:
+            yield Payload(b"", name, None, Refusal("unreadable", f"cannot be read: {error.strerror}"))
+        except Refusal as refusal:
+            if root.present is not None and refusal.reason in ("invalid_table", "unsupported_file"):
+                self._skipped.append(path)
+            else:
+                yield Payload(b"", name, None, refusal)
+
+    def _if_ours(self, readings: Iterator[Reading], path: Path) -> Iterator[Reading]:
+        first = list(islice(readings, 1))
+        is_json = files.plain_name(path).suffix.lower() == ".json"
+        if is_json and first and isinstance(first[0], Payload) and not files.is_record(first[0], self._rules):
+            raise Refusal("unsupported_file", "holds no artifacts")
+        return chain(first, readings)
+
+    def _document(self, root: _Root, file: Path, chunks: Chunks, name: str) -> Iterator[Payload]:
+        if not self._hints.name and (rival := self._names.rival(root.name, root.folder)):
+            raise UsageError(
+                f"{root.folder}: the name {root.name!r} is taken by {rival}. Give this folder its own with --name, "
+                f"or say that it is the same with --name {root.name}"
+            )
+        self._names.claim(root.name, root.folder)
+        file_id, path = _file_id(root.name, file), root.folder / file
+        held = self._holdings.of(files.SOURCE).get(file_id)
+        # A file that is put back from a backup has an old time, but is the newer version.
+        times = [datetime.fromtimestamp(int(path.stat().st_mtime), UTC) if path.is_file() else None, held and held.time]
+        found = files.read_document(chunks, file_id, max(filter(None, times), default=None), self._rules, self._hints)
+        if found and held and held.digest == found["metadata"]["digest"]:
+            self.unchanged += 1
+        elif found or (held and held.type):
+            yield Payload(to_json(found or deletion(files.SOURCE, file_id)), name)
 
     def _count(self, size: int) -> None:
         self.bytes_read += size
@@ -50,25 +155,14 @@ def read_json(
     stream: BufferedIOBase, name: str, size_limit: int, on_read: Callable[[int], None] = lambda size: None
 ) -> Iterator[Reading]:
     try:
-        yield from json_values(read_chunks(stream, on_read), name, size_limit)
+        yield from json_values(as_utf8(read_chunks(stream, on_read), name, guess=False), name, size_limit)
     except Refusal as refusal:
         yield Payload(b"", name, None, refusal)
 
 
-def _expand(path: Path) -> list[Path]:
-    if str(path) == STDIN:
-        return [path]
-    if not path.exists():
-        raise UsageError(f"{path}: no such file or folder")
-    if not path.is_dir() or is_repository(path):
-        return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    ]
-    if not files:
-        raise UsageError(f"{path}: not a git repository, and it holds no JSON files")
-    return files
+def _file_id(name: str, file: Path) -> str:
+    return _printable(f"{name}/{file.as_posix()}")
+
+
+def _printable(path: Path | str) -> str:
+    return str(path).encode(errors="replace").decode()

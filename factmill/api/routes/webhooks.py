@@ -1,0 +1,61 @@
+"""Vendors' own webhooks."""
+
+from urllib.parse import unquote_to_bytes
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+
+from factmill.api.access import OpenMill, authorize
+from factmill.application.mill import Mill
+from factmill.models.fields import Scope
+from factmill.models.reports import IngestReport
+from factmill.processors.dead_letters import Refusal
+from factmill.processors.normalize import Normalize
+from factmill.sources.payload import Payload
+from factmill.sources.signatures import PROOFS
+
+router = APIRouter(prefix="/v1", tags=["artifacts"])
+
+_WAIT_SECONDS = 60
+_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
+
+
+@router.post("/webhooks/{service}", openapi_extra=_BODY)
+async def webhook(
+    service: str, request: Request, mill: OpenMill, scope: Scope | None = None, wait: bool = False
+) -> IngestReport:
+    """A payload from gitlab, github, jira, youtrack, alertmanager or debezium. Answers once it is durable.
+
+    It must prove the service's `webhook_secret` in that vendor's way; with none set, the server's tokens apply.
+    A payload that is refused is kept as a dead letter and still answered with 200, since sending it again cannot help.
+    """
+    if service not in PROOFS:
+        raise HTTPException(404, f"no such service; choose from {', '.join(PROOFS)}")
+    body, (header, is_proven) = await request.body(), PROOFS[service]
+    if not (secret := getattr(mill.settings, service).webhook_secret):
+        bearer = request.headers.get("authorization", "").partition(" ")[2]
+        scope = authorize(mill, bearer or None, "write").scope(scope)
+    elif not is_proven(secret.get_secret_value().encode(), request.headers, body):
+        raise HTTPException(401, f"{header} is missing, or does not match the setting {service}.webhook_secret")
+    if body.startswith(b"payload="):
+        # GitHub's default content type is a form.
+        body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+    if not body.strip():
+        raise HTTPException(422, "the body is empty")
+    return await run_in_threadpool(_take, mill, service, body, mill._scope(scope), wait)
+
+
+def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> IngestReport:
+    """One service's secret opens only that service's artifacts, in the scope of the address."""
+    payload = Payload(body, f"POST /v1/webhooks/{service}")
+    try:
+        admitted = Normalize(mill.settings).admit(body, scope)
+    except Refusal as refusal:
+        payload = payload._replace(refusal=Refusal(refusal.reason, refusal.detail))
+    else:
+        if not all(key.startswith(f"{scope}/{service}:".encode()) for key, _ in admitted):
+            raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")
+    report = mill._ingest([payload], scope, False)
+    if wait:
+        mill.wait(_WAIT_SECONDS)
+    return report

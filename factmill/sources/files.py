@@ -1,0 +1,96 @@
+"""One file's records or text. Its name says which, or else its first bytes do."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain
+from pathlib import PurePath
+
+from factmill.models.rules import Rules
+from factmill.processors.dead_letters import Refusal
+from factmill.processors.decode import check_size, decode
+from factmill.processors.messages import to_json
+from factmill.processors.vendors import translate
+from factmill.processors.vendors.drafts import Draft, draft, known
+from factmill.sources.charsets import Chunks
+from factmill.sources.documents import content_of, kind_of
+from factmill.sources.hints import Hints
+from factmill.sources.json_values import json_values
+from factmill.sources.payload import Pause, Payload, Reading
+from factmill.sources.tables import read_table
+from factmill.sources.tables.columns import find_header
+
+SOURCE = "file"
+_FORMATS = dict.fromkeys((".json", ".jsonl", ".ndjson"), "json") | dict.fromkeys((".csv", ".tsv", ".tab"), "csv")
+_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
+_PEEK = 4096
+
+
+def plain_name(path: PurePath) -> PurePath:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def format_of(path: PurePath) -> str | None:
+    path = plain_name(path)
+    return _FORMATS.get(path.suffix.lower()) or ("text" if kind_of(path) else None)
+
+
+def sniff(chunks: Chunks) -> tuple[str, Chunks]:
+    """The format of a file whose name does not tell. A spreadsheet's "Unicode text" is a TSV named .txt."""
+    head = b""
+    for chunk in chunks:
+        if isinstance(chunk, bytes) and len(head := head + chunk) >= _PEEK:
+            break
+    chunks = chain([head], chunks)
+    if _JSON_START.match(head):
+        return "json", chunks
+    try:
+        place, delimiter, columns = find_header(head[:_PEEK].decode(errors="replace").splitlines()[:5], {})
+    except Refusal:
+        return "text", chunks
+    return "csv" if delimiter == "\t" or (place == 0 and columns.kind != "series") else "text", chunks
+
+
+def read_records(chunks: Chunks, name: str, form: str, rules: Rules, hints: Hints) -> Iterator[Reading]:
+    """Raises Refusal where the rest of the file cannot be read."""
+    if form == "csv":
+        return read_table(chunks, name, rules, hints)
+    readings = json_values(chunks, name, rules.limits.size)
+    context = known(project=hints.project, parent=hints.parent)
+    return (_with(to_json(context), reading) for reading in readings) if context else readings
+
+
+def _with(context: bytes, reading: Reading) -> Reading:
+    """Put fields at the start of an object, where any that it has itself override them."""
+    if isinstance(reading, Pause) or not (reading.data.startswith(b"{") and _JSON_START.match(reading.data)):
+        return reading
+    return reading._replace(data=context[:-1] + b"," + reading.data[1:])
+
+
+def is_record(payload: Payload, rules: Rules) -> bool:
+    """Whether a file that starts so is meant for us, as a folder's package.json is not. In doubt, it is."""
+    try:
+        value = decode(payload.data, rules.limits)
+        if isinstance(value, dict) and len(value.keys() & {"id", "source", "content"}) > 1:
+            return True
+        return translate(value, rules.intake) is not None
+    except Refusal as refusal:
+        return refusal.reason != "invalid_json" or b'"id"' in payload.data or b'"' not in payload.data
+
+
+def read_document(chunks: Chunks, file_id: str, time: datetime | None, rules: Rules, hints: Hints) -> Draft | None:
+    """None if it has no text. Raises Refusal."""
+    data = bytearray()
+    for chunk in chunks:
+        if isinstance(chunk, bytes):
+            data += chunk
+            check_size(len(data), rules.limits)
+    path = plain_name(PurePath(file_id))
+    if not (content := content_of(path, bytes(data))):
+        return None
+    folder, _, relative = file_id.partition("/")
+    metadata = {"project": hints.project or folder, "path": relative}
+    # The setting is part of it, so that turning masking on has the files read again.
+    metadata["digest"] = hashlib.sha256(to_json([content, metadata, rules.intake.mask_secrets])).hexdigest()[:16]
+    return draft(SOURCE, kind_of(path) or "document", file_id, content, metadata, changed=time)

@@ -1,0 +1,70 @@
+"""The files in a folder, leaving out hidden ones, links and what .gitignore names."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from factmill.errors import FactmillError
+
+_Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+_NEVER = ("node_modules", "__pycache__")
+
+
+def list_files(folder: Path) -> list[Path]:
+    """Sorted, and relative to it. Raises if part of it cannot be listed, since those files would seem to be gone."""
+    root = folder.resolve()
+    top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+    rules = _rules(top, top / ".git" / "info" / "exclude")
+    for above in reversed(root.parents[: len(root.parts) - len(top.parts)]):
+        rules += _rules(above, above / ".gitignore")
+    # A folder that is asked for by name is wanted, even if its repository ignores it.
+    if any(_is_ignored(each, True, rules) for each in (root, *root.parents) if top in each.parents):
+        rules = ()
+    try:
+        return sorted(file.relative_to(root) for file in _walk(root, rules))
+    except OSError as error:
+        raise FactmillError(f"cannot list {error.filename}: {error.strerror}") from None
+
+
+def _walk(root: Path, outer: _Rules) -> Iterator[Path]:
+    pending = [(root, outer)]
+    while pending:
+        folder, rules = pending.pop()
+        rules += _rules(folder, folder / ".gitignore")
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
+                if entry.name.startswith(".") or entry.name in _NEVER or _is_ignored(path, is_folder, rules):
+                    continue
+                if is_folder:
+                    pending.append((path, rules))
+                elif entry.is_file(follow_symlinks=False):
+                    yield path
+
+
+def _rules(folder: Path, file: Path) -> _Rules:
+    if not file.is_file():
+        return ()
+    lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    return ((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),)
+
+
+def _is_pattern(line: str) -> bool:
+    """Git passes over a line that it cannot read."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except Exception:
+        return False
+    return True
+
+
+def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
+    """The nearest .gitignore that has a word on it decides."""
+    for folder, spec in reversed(rules):
+        if folder in path.parents:
+            verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
+            if verdict is not None:
+                return verdict
+    return False

@@ -1,0 +1,96 @@
+"""Following YouTrack projects.
+
+A query's dates are in the time zone of the token's owner, so none is used: issues are read newest first, down to
+the cursor. In that order an edit meanwhile only repeats an issue. A deletion could skip one, so pages overlap.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from factmill.errors import UsageError
+from factmill.sources.sync.client import Client, NotThere, Page
+
+Item = dict[str, Any]
+
+_VISIBILITY = "visibility(permittedGroups(id),permittedUsers(id))"
+_COMMENT = f"id,text,created,updated,deleted,author(login),{_VISIBILITY}"
+_ISSUE = (
+    f"idReadable,summary,description,created,updated,resolved,reporter(login),tags(name),{_VISIBILITY},"
+    "customFields(name,projectCustomField(field(fieldType(id))),value(name,login,presentation,text,isResolved)),"
+    "links(direction,linkType(name,sourceToTarget,targetToSource),issues(idReadable)),"
+    f"commentsCount,comments({_COMMENT})"
+)
+_PAGE = 100
+_FIRST_LOOK = 10
+_OVERLAP_MS = 120_000
+
+
+class YouTrack:
+    def __init__(self, client: Client, confidential: bool) -> None:
+        self._client = client
+
+    def projects(self, named: Sequence[str]) -> list[str]:
+        projects = self._all("/api/admin/projects", "shortName,name")
+        keys = {str(each.get(field)).casefold(): each["shortName"] for field in ("name", "shortName") for each in projects}
+        if unknown := [name for name in named if name.casefold() not in keys]:
+            raise UsageError(f"{unknown[0]} at {self._client.site}: the token sees no such project")
+        return list(dict.fromkeys([keys[name.casefold()] for name in named] or keys.values()))
+
+    def changes(self, project: str, cursor: Item) -> Iterator[Page]:
+        if "unfinished" in cursor:
+            yield from self._sweep(project, cursor)
+        yield from self._sweep(project, cursor)
+
+    def _sweep(self, project: str, cursor: Item) -> Iterator[Page]:
+        """`seen` has the newest issues of the last whole sweep, by the time that each was updated."""
+        before: dict[str, int] = cursor.get("seen", {})
+        floor = max(before.values(), default=0) - _OVERLAP_MS
+        sweep = cursor.get("unfinished") or {"skip": 0, "reached": None, "seen": {}}
+        query = {"query": f"project: {{{project}}} sort by: updated desc", "fields": _ISSUE}
+        while True:
+            skip, size = max(0, sweep["skip"] - 1), _FIRST_LOOK if before and not sweep["skip"] else _PAGE
+            issues = self._client.get_list("/api/issues", query | {"$skip": skip, "$top": size}).body
+            if skip and (not issues or (issues[0]["idReadable"] != sweep["last"] and issues[0]["updated"] <= sweep["reached"])):
+                sweep["skip"] = max(0, skip - _PAGE // 2)
+                continue
+            if skip + len(issues) <= sweep["skip"]:
+                break
+            wanted = [issue for issue in issues if issue["updated"] >= floor]
+            fresh = [self._whole(issue) for issue in wanted if (before | sweep["seen"]).get(issue["idReadable"]) != issue["updated"]]
+            seen = sweep["seen"] | {issue["idReadable"]: issue["updated"] for issue in wanted}
+            newest = max(seen.values(), default=0)
+            sweep["seen"] = {key: time for key, time in seen.items() if time >= newest - _OVERLAP_MS}
+            sweep.update(skip=skip + len(issues), last=issues[-1]["idReadable"], reached=issues[-1]["updated"])
+            cursor["unfinished"] = sweep
+            yield Page(f"{self._client.site}/api/issues", fresh)
+            if len(wanted) < len(issues):
+                break
+        cursor.pop("unfinished", None)
+        cursor["seen"] = sweep["seen"] or before
+
+    def is_gone(self, project: str, artifact_id: str) -> bool:
+        if not artifact_id.removeprefix(project + "-").isdigit():
+            return False
+        try:
+            found = self._client.get(f"/api/issues/{quote(artifact_id, safe='')}", {"fields": "idReadable"}).body
+        except NotThere as error:
+            return error.status == 404
+        return bool(found["idReadable"] != artifact_id)
+
+    def _whole(self, issue: Item) -> Item:
+        key = quote(issue["idReadable"], safe="")
+        if (issue.get("commentsCount") or 0) > len(issue.get("comments") or []):
+            with suppress(NotThere):
+                issue = issue | {"comments": self._all(f"/api/issues/{key}/comments", _COMMENT)}
+        return issue | {"url": f"{self._client.site}/issue/{key}"}
+
+    def _all(self, path: str, fields: str) -> list[Item]:
+        """Until an empty page, since a server may allow fewer in a page than we ask for."""
+        found: list[Item] = []
+        while page := self._client.get_list(path, {"fields": fields, "$skip": len(found), "$top": _PAGE}).body:
+            if page == found[: len(page)]:
+                break
+            found += page
+        return found

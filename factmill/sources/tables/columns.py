@@ -1,0 +1,114 @@
+"""Finding a table's header, and what each column is."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from factmill.processors.dead_letters import Refusal
+from factmill.processors.vendors.drafts import field_name
+
+# Each field's usual headers, the best first: Jira has both "Issue key" and "Issue id".
+_HEADERS = {
+    "id": "issue_key key idreadable issue_id mr_iid iid id number issue_number ticket_id ticket issue sha",
+    "title": "summary title subject headline",
+    "description": "description content body details text message",
+    "source": "source",
+    "scope": "scope",
+    "type": "type",
+    "issue_type": "issue_type work_item_type tracker",
+    "parent": "parent",
+    "timestamp": "timestamp created created_at createdat created_on created_date creation_date datetime date_time "
+    "date time day ts opened week month",
+    "clock": "time time_of_day",
+    "updated": "updated updated_at updatedat updated_on last_updated modified last_modified changed_date",
+    "url": "url web_url html_url link",
+    "project": "project_key project repository repo",
+    "status": "status state",
+    "resolution": "resolution",
+    "priority": "priority severity",
+    "author": "author_username reporter author created_by creator",
+    "assignee": "assignee_username assignee assignees assigned_to owner",
+    "labels": "labels label tags",
+    "components": "component_s components component subsystem subsystems",
+    "fix_versions": "fix_version_s fix_versions fix_version milestone",
+    "branch": "source_branch branch",
+    "confidential": "confidential security_level",
+    "comments": "comment",
+    "metric": "metric metric_name measure measurement kpi indicator series name",
+    "value": "value metric_value reading amount",
+    "unit": "unit units",
+}
+_REPEATED = ("labels", "components", "fix_versions", "comments")
+_DELIMITERS = (",", ";", "\t", "|")
+
+
+class Columns:
+    """`kind` is `records`, `readings` (a metric in each row), `series` (a metric in each column) or None."""
+
+    def __init__(self, titles: Sequence[str], mapped: Mapping[str, str]) -> None:
+        self.titles = [title.strip() for title in titles]
+        names = [field_name(title).removesuffix("_utc") for title in titles]
+        self.places: dict[str, list[int]] = {}
+        self.free = {place: name for place, name in enumerate(names) if name}
+        for field, title in mapped.items():
+            self._assign(field, field_name(title).removesuffix("_utc"))
+        self.unmatched = [title for field, title in mapped.items() if field not in self.places]
+        for field, headers in _HEADERS.items():
+            for name in headers.split():
+                self._assign(field, name)
+        if "id" in self.places and "value" not in self.places and "title" not in self.places:
+            self.places |= {"title": self.places.pop("metric")} if "metric" in self.places else {}
+        has = self.places.keys()
+        self.kind = None
+        if has >= {"metric", "value"} and not has >= {"id", "title"}:
+            self.kind = "readings"
+        elif "id" in has and has & {"title", "description"}:
+            self.kind = "records"
+        elif "timestamp" in has and (self.free or "value" in has) and not has & {"id", "title", "description"}:
+            self.kind = "series"
+
+    def _assign(self, field: str, name: str) -> None:
+        if field not in self.places and (places := [place for place, found in self.free.items() if found == name]):
+            self.places[field] = places if field in _REPEATED else places[:1]
+            for place in self.places[field]:
+                del self.free[place]
+
+    def cells_of(self, cells: Sequence[str], *fields: str) -> list[str]:
+        """Those that are not blank."""
+        places = (place for field in fields for place in self.places.get(field, []))
+        return [cells[place] for place in places if place < len(cells) and cells[place]]
+
+    def title_of(self, field: str) -> str:
+        return self.titles[self.places[field][0]] if field in self.places else ""
+
+    def numbers(self, cells: Sequence[str]) -> list[str]:
+        others = [cell for place, cell in enumerate(cells) if place in self.free] if self.kind == "series" else []
+        return self.cells_of(cells, "value") + others
+
+
+def find_header(lines: Sequence[str], mapped: Mapping[str, str]) -> tuple[int, str, Columns]:
+    """Which line it is, the delimiter and the columns. Lines above it are titles. Raises Refusal."""
+    found = []
+    for place, line in enumerate(lines):
+        for delimiter in _DELIMITERS:
+            with suppress(csv.Error):
+                titles = next(csv.reader([line[:65536]], delimiter=delimiter, skipinitialspace=delimiter != "\t"), [])
+                found.append((place, delimiter, Columns(titles[:2000], mapped)))
+    fitting = [each for each in found if each[2].kind and not each[2].unmatched]
+    # A title row such as "Date:,2026-03-01" looks like a series, but is narrower than the header or has no words.
+    fitting = [each for each in fitting if each[2].kind != "series" or _has_words(each[2])]
+    if named := [each for each in fitting if each[2].kind != "series"]:
+        return min(named, key=lambda each: (each[0], -len(each[2].places)))
+    if fitting:
+        return max(fitting, key=lambda each: len(each[2].free))
+    nearest = max((each[2] for each in found), key=lambda each: (len(each.places), len(each.free)), default=None)
+    titles = [title.encode(errors="replace").decode() for title in nearest.titles] if nearest else []
+    problem = "no header has an id and a title, or a metric and a value"
+    if nearest and nearest.unmatched:
+        problem = f"no header has the column {nearest.unmatched[0]!r}"
+    detail = f"{problem}; the nearest has {', '.join(filter(None, titles))[:300]}"
+    raise Refusal("invalid_table", f"{detail}. Name the columns, as with --map id=Ticket --map title=Problem")
+
+
+def _has_words(columns: Columns) -> bool:
+    return "value" in columns.places or any(name[0].isalpha() for name in columns.free.values())

@@ -1,0 +1,162 @@
+"""A table's rows as artifacts: issues and other records, or a metric's readings."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+from factmill.models.intake_rules import Admission
+from factmill.processors.vendors import drafts, metrics
+from factmill.processors.vendors.drafts import Drafts, known
+from factmill.sources.hints import Hints
+from factmill.sources.tables.cells import Habits, quantity_in
+from factmill.sources.tables.columns import Columns
+
+_Read = TypeVar("_Read")
+_PAGES = (
+    ("gitlab", re.compile(r"\w+://[^/]+/(.+?)/-/(issues|work_items|merge_requests)/(\d+)")),
+    ("github", re.compile(r"\w+://[^/]*github[^/]*/([^/]+/[^/]+)/(issues|pull)/(\d+)")),
+)
+_KEY = re.compile(r"([A-Za-z]\w*)-\d+")
+_LINK = re.compile(r"(in|out)ward issue link \((.+)\)")
+_WORDING = {("in", "blocks"): "is blocked by", ("in", "duplicate"): "is duplicated by", ("out", "duplicate"): "duplicates"}
+_WORDING |= {("in", "cloners"): "is cloned by", ("out", "cloners"): "clones", ("out", "relates"): "relates to"}
+_WORDING |= {("in", "problem/incident"): "is caused by", ("out", "problem/incident"): "causes"}
+_UNIT_IN_TITLE = re.compile(r"(.+?) ?[(\[]([^()\[\]]+)[)\]]")
+_OWN = ("id", "title", "description", "source", "scope", "timestamp", "clock", "updated", "url", "confidential", "comments")
+_LISTS = ("labels", "components", "fix_versions")
+_NOTHING = ("", "-", "n/a", "na", "#n/a", "nan", "null", "none")
+
+
+class Layout:
+    def __init__(self, columns: Columns, habits: Habits, hints: Hints, admission: Admission, file: str) -> None:
+        self._columns, self._habits, self._hints, self._admission = columns, habits, hints, admission
+        self._stem = PurePath(file).name.partition(".")[0]
+        self._cells: list[str] = []
+        self._named = {place: field for field, places in columns.places.items() for place in places} | columns.free
+        self._link_columns = {
+            place: _WORDING.get((found[1], found[2]), found[2] if found[1] == "out" else "relates to")
+            for place, title in enumerate(columns.titles)
+            if (found := _LINK.fullmatch(title.lower()))
+        }
+
+    def drafts(self, cells: list[str]) -> Drafts:
+        """Raises ValueError, naming the column."""
+        titles = self._columns.titles
+        if [cell.casefold() for cell in cells] == [title.casefold() for title in titles]:
+            return []
+        if any(cell and not (place < len(titles) and titles[place]) for place, cell in enumerate(cells) if place):
+            raise ValueError("the row has a cell with no header; quote any cell that holds the delimiter")
+        self._cells = cells + [""] * (len(titles) - len(cells))
+        found = self._record() if self._columns.kind == "records" else self._readings()
+        return [each | known(scope=self._cell("scope")) for each in found]
+
+    def _cell(self, field: str) -> str | None:
+        return next(iter(self._columns.cells_of(self._cells, field)), None)
+
+    def _needed(self, field: str) -> str:
+        if not (text := self._cell(field)):
+            raise ValueError(f"{self._columns.title_of(field)}: is empty")
+        return text
+
+    def _time(self, field: str) -> datetime | None:
+        text, clock = self._cell(field), self._cell("clock") or ""
+        if text and field == "timestamp" and ":" in clock and ":" not in text:
+            text += " " + clock
+        return _in_column(self._columns.title_of(field), self._habits.time, text) if text else None
+
+    def _others(self, *own: str) -> Iterator[tuple[int, str]]:
+        return ((place, name) for place, name in sorted(self._named.items()) if name not in own)
+
+    def _identity(self) -> tuple[str, str, str | None]:
+        """The source, id and project, as the tracker's API would give them."""
+        given, source = self._needed("id"), self._cell("source") or self._hints.source
+        project = self._hints.project or self._cell("project")
+        for vendor, pattern in _PAGES:
+            if (page := pattern.match(self._cell("url") or "")) and given.isdigit():
+                return source or vendor, f"{page[1]}{'!' if page[2] == 'merge_requests' else '#'}{page[3]}", page[1]
+        if key := _KEY.fullmatch(given):
+            header = drafts.field_name(self._columns.title_of("id"))
+            return source or {"issue_key": "jira", "issue_id": "youtrack"}.get(header, "csv"), given, key[1]
+        if given.lstrip("#").isdigit() and not self._cell("source") and (project or not source):
+            # Every export counts from 1, so a bare number would overwrite another file's row.
+            given = f"{project or self._stem}#{given.lstrip('#')}"
+        return source or "csv", given, project
+
+    def _record(self) -> Drafts:
+        """Partial, since an export has only the columns that were chosen."""
+        source, record_id, project = self._identity()
+        made, changed = self._time("timestamp"), self._time("updated")
+        is_secret = (self._cell("confidential") or "no").lower() not in ("no", "false", "0", "none")
+        if is_secret and not self._admission.confidential:
+            return [drafts.deletion(source, record_id, changed)]
+        content = {field: self._cell(field) for field in ("title", "description") if field in self._columns.places}
+        self._cell("description") or self._needed(next(iter(content)))
+        metadata, kind = self._metadata() | known(project=project), "issue" if "title" in content else "text"
+        if "source" in self._columns.places:
+            kind = metadata.pop("type", None) or kind
+        elif "type" in metadata:
+            metadata.setdefault("issue_type", metadata.pop("type"))
+        kind = "merge_request" if source == "gitlab" and "!" in record_id else kind
+        url, parent = self._cell("url"), self._cell("parent") or ""
+        found = drafts.draft(source, kind, record_id, content, metadata, made=made, changed=changed, url=url, partial=True)
+        return [found | {"parent": parent if ":" in parent else None}, *self._comments(source, record_id, project)]
+
+    def _metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = {}
+        for place, name in self._others(*_OWN):
+            cell = self._cells[place]
+            if place in self._link_columns:
+                metadata.setdefault("links", []).extend([{"type": self._link_columns[place], "target": cell}] * bool(cell))
+            elif name in _LISTS:
+                metadata[name] = sorted({*metadata.get(name, []), *map(str.strip, re.split("[,;\n]", cell))} - {""})
+            elif cell and name != "links":
+                metadata[name] = f"{metadata[name]}, {cell}" if metadata.get(name) else cell
+            elif place not in self._columns.free and name != "project":
+                metadata.setdefault(name, None)
+        return metadata
+
+    def _comments(self, source: str, parent: str, project: str | None) -> Drafts:
+        """Jira writes each as `time;author;text`. It gives no id, so one is made from the rest."""
+        found = []
+        for cell in self._columns.cells_of(self._cells, "comments"):
+            try:
+                when, author, text = cell.split(";", 2)
+                made, mark = self._habits.time(when), f"{when};{author};{text[:20]}"
+            except ValueError:
+                made, author, text, mark = None, "", cell, cell
+            number = hashlib.sha256(mark.encode()).hexdigest()[:10]
+            found += drafts.comment(source, parent, number, text.strip(), known(project=project, author=author), made=made)
+        return found
+
+    def _readings(self) -> Drafts:
+        columns, cells = self._columns, self._cells
+        if columns.kind == "readings":
+            measured = {columns.places["value"][0]: self._needed("metric")}
+            self._needed("value")
+        else:
+            self._needed("timestamp")
+            numeric = [place for place, _ in self._others(*_OWN) if place in columns.free and quantity_in(cells[place])]
+            measured = {place: columns.titles[place] for place in numeric}
+            measured |= {place: self._stem for place in columns.places.get("value", []) if cells[place]}
+            if not measured and any(cells[place].lower() not in _NOTHING for place in columns.free):
+                raise ValueError("the row has no number; if the table holds no metrics, name its columns with --map")
+        others = self._others(*_OWN, "metric", "unit", "type")
+        dimensions = {name: cells[at] for at, name in others if at not in measured and cells[at].lower() not in _NOTHING}
+        taken, source, found = self._time("timestamp"), self._cell("source") or self._hints.source, []
+        for place, name in measured.items():
+            value, unit = _in_column(columns.titles[place], self._habits.quantity, cells[place])
+            if titled := _UNIT_IN_TITLE.fullmatch(columns.titles[place]):
+                name, unit = titled[1] if name == columns.titles[place] else name, unit or titled[2]
+            found.append(metrics.reading(source, name, value, unit or self._cell("unit"), taken, dimensions))
+        return found
+
+
+def _in_column(title: str, read: Callable[[str], _Read], text: str) -> _Read:
+    try:
+        return read(text)
+    except ValueError as error:
+        error.args = (f"{title}: {error}",)
+        raise
