@@ -8,13 +8,13 @@ from pydantic import ValidationError
 
 from factmill.application.intake import Intake
 from factmill.application.store import Store
+from factmill.application.syncing import Round
 from factmill.errors import UsageError
 from factmill.models.fields import explain, split_ref
-from factmill.application.syncing import Round
+from factmill.models.reports import IngestReport
 from factmill.processors.topics import VERSIONS
 from factmill.sources.hints import Hints
 from factmill.sources.holdings import FolderNames, Holdings
-from factmill.models.reports import IngestReport
 from factmill.sources.objects import ArtifactLike, read_objects
 from factmill.sources.paths import Paths
 from factmill.sources.payload import Reading
@@ -71,7 +71,9 @@ class Ingesting(Store):
         `reconcile` reads everything again, and deletes what the tracker no longer has.
         """
         scope = self._scope(scope)
-        sync = Round(self._engine, self.settings, service, scope, lambda sofar: progress(sofar, None) if progress else None)
+        sync = Round(
+            self._engine, self.settings, service, scope, lambda sofar: progress(sofar, None) if progress else None
+        )
         report = sync.run(self._holdings(scope) if reconcile else None)
         if wait or not self.settings.broker:
             self.wait()
@@ -99,4 +101,6 @@ class Ingesting(Store):
         return report
 
     def _holdings(self, scope: str) -> Holdings:
-        return Holdings(lambda source: (row for _, row in self._engine.current(VERSIONS, f"{scope}/{source}:".encode())))
+        return Holdings(
+            lambda source: (row for _, row in self._engine.current(VERSIONS, f"{scope}/{source}:".encode()))
+        )

@@ -18,7 +18,9 @@ from factmill.streams.engine import Delivery, Engine
 
 log = logging.getLogger(__name__)
 
-_has_stray_comments = re.compile(rb":comment-(?:(?<=/gitlab:comment-)|(?<=/youtrack:comment-)|(?<=/jira:comment-))").search
+_has_stray_comments = re.compile(
+    rb":comment-(?:(?<=/gitlab:comment-)|(?<=/youtrack:comment-)|(?<=/jira:comment-))"
+).search
 _BATCH_RECORDS = 5000
 _BATCH_BYTES = 8 * 2**20
 _BATCH_SECONDS = 1.0

@@ -86,7 +86,7 @@ class Round:
     def _follow(self, follower: "Follower", project: str, file: Path, held: dict[str, Held] | None) -> None:
         # A cursor means nothing to another store, and says too much or too little if what is let in has changed.
         basis = [self._engine.instance, self._settings.intake.confidential]
-        saved = read_saved(file) | {"service": self._service, "scope": self._scope, "project": project}
+        saved: dict[str, Any] = read_saved(file) | {"service": self._service, "scope": self._scope, "project": project}
         is_valid = saved.get("basis") == basis and held is None
         cursor: dict[str, Any] = saved.get("cursor", {}) if is_valid else {}
         self._intake.keys = None if held is None else set()
@@ -112,4 +112,6 @@ class Round:
 
 
 def _name_of(item: dict[str, Any]) -> str:
-    return ascii(next((item[name] for name in ("idReadable", "id", "name", "slug") if name in item), "")).strip("'")[:80]
+    return ascii(next((item[name] for name in ("idReadable", "id", "name", "slug") if name in item), "")).strip("'")[
+        :80
+    ]

@@ -24,7 +24,9 @@ def ingest(
         str | None, _hint("--format", "json|csv|text", "How to read the files named, if their names do not say.")
     ] = None,
     columns: Annotated[list[str] | None, _hint("--map", "FIELD=COLUMN", "The table's column for a field.")] = None,
-    date_order: Annotated[str | None, _hint("--date-order", "dmy|mdy", "Whether 03/04/2026 is in April or March.")] = None,
+    date_order: Annotated[
+        str | None, _hint("--date-order", "dmy|mdy", "Whether 03/04/2026 is in April or March.")
+    ] = None,
     decimal: Annotated[str | None, _hint("--decimal", "point|comma", "The decimal mark in tables.")] = None,
     encoding: Annotated[str | None, _hint("--encoding", "NAME", "The files' encoding, such as windows-1251.")] = None,
     source: Annotated[str | None, _hint("--source", "NAME", "The source of table rows that name none.")] = None,
@@ -44,7 +46,9 @@ def ingest(
     hints |= {"project": project, "parent": parent, "code": code, "map": {field: title for field, _, title in pairs}}
     with open_mill(**{"intake": {"date_order": date_order}} if date_order else {}) as mill:
         with progress_bar("Ingesting") as show:
-            report = mill.ingest_paths(*paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share), **hints)
+            report = mill.ingest_paths(
+                *paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share), **hints
+            )
             if wait:
                 show("waiting for the workers", None)
                 mill.wait()

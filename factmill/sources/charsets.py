@@ -42,7 +42,9 @@ def _recoded(chunks: Chunks, encoding: str) -> Chunks:
     if encoding == "utf-8":
         yield from chunks
         return
-    decode = codecs.getincrementaldecoder(encoding + "-le" if encoding in ("utf-16", "utf-32") else encoding)("replace").decode
+    decode = codecs.getincrementaldecoder(encoding + "-le" if encoding in ("utf-16", "utf-32") else encoding)(
+        "replace"
+    ).decode
     for chunk in chunks:
         yield chunk if isinstance(chunk, Pause) else decode(chunk).encode(errors="replace")
     yield decode(b"", True).encode(errors="replace")

@@ -53,7 +53,9 @@ def content_of(path: PurePath, data: bytes) -> dict[str, str] | None:
 def _title(text: str, first: str) -> str:
     """The heading, if the text starts with one or has only badges and the like before it."""
     lines = (line.strip() for line in text[:4000].split("\n"))
-    line = next((line for line in lines if re.search(r"\w", line) and not line.startswith(("<", "[!", "![", ".."))), first)
+    line = next(
+        (line for line in lines if re.search(r"\w", line) and not line.startswith(("<", "[!", "![", ".."))), first
+    )
     line = line.strip("#= ") or first
     return line if len(line) <= _LONGEST_TITLE else line[:_LONGEST_TITLE].rsplit(" ", 1)[0] + "..."
 
@@ -75,10 +77,26 @@ class _Page(HTMLParser):
     """What a reader sees, as Markdown."""
 
     _UNSEEN = ("script", "style", "template", "svg", "nav")
-    _BLOCKS = ("p", "div", "section", "article", "header", "footer", "main", "table", "ul", "ol", "dl", "blockquote", "hr")
+    _BLOCKS = (
+        "p",
+        "div",
+        "section",
+        "article",
+        "header",
+        "footer",
+        "main",
+        "table",
+        "ul",
+        "ol",
+        "dl",
+        "blockquote",
+        "hr",
+    )
     _OPENS = {"br": "\n", "li": "\n- ", "tr": "\n|", "dt": "\n", "dd": "\n", "td": " ", "th": " ", "pre": "\n\n```\n"}
     _OPENS |= {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)} | dict.fromkeys(_BLOCKS, "\n\n")
-    _CLOSES = {"td": " |", "th": " |", "pre": "\n```\n\n"} | dict.fromkeys((*_BLOCKS, *(f"h{n}" for n in range(1, 7))), "\n\n")
+    _CLOSES = {"td": " |", "th": " |", "pre": "\n```\n\n"} | dict.fromkeys(
+        (*_BLOCKS, *(f"h{n}" for n in range(1, 7))), "\n\n"
+    )
 
     def __init__(self) -> None:
         super().__init__()

@@ -81,7 +81,9 @@ class Paths:
         return _printable(self._hints.name or folder.resolve().name or "root")
 
     def _held_under(self, name: str) -> list[str]:
-        return [key for key, held in self._holdings.of(files.SOURCE).items() if held.type and key.startswith(name + "/")]
+        return [
+            key for key, held in self._holdings.of(files.SOURCE).items() if held.type and key.startswith(name + "/")
+        ]
 
     def __iter__(self) -> Iterator[Reading]:
         for root in self._roots:

@@ -41,7 +41,8 @@ class Part:
         """A string or a number, trimmed. None if it is blank or anything else."""
         if isinstance(self.value, bool) or not isinstance(self.value, str | int | float):
             return None
-        return str(self.value).strip() or None
+        is_whole = isinstance(self.value, float) and self.value.is_integer()
+        return str(int(self.value) if is_whole else self.value).strip() or None
 
     @property
     def needed(self) -> str:

@@ -95,7 +95,9 @@ class Client:
             problem = "is wrong, has expired or was revoked" if self._token else "is not set"
             raise FactmillError(f"{url} answered 401: the token {problem}. Set FACTMILL_{self._service.upper()}_TOKEN")
         if 300 <= status < 400:
-            raise FactmillError(f"{url} redirects elsewhere; set {self._service}.url and the projects to where they are now")
+            raise FactmillError(
+                f"{url} redirects elsewhere; set {self._service}.url and the projects to where they are now"
+            )
         if status >= 400:
             message = f"{url} answered {status}: {' '.join(body.decode(errors='replace').split())[:200]!r}"
             raise NotThere(message, status) if status in (400, 403, 404) else FactmillError(message)

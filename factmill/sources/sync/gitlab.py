@@ -42,14 +42,20 @@ class GitLab:
         try:
             return self._all(f"/api/v4/groups/{quote(name, safe='')}/projects", query)
         except NotThere as error:
-            problem = "the token lacks the scope read_api" if error.status == 403 else "the token sees no such project or group"
+            problem = (
+                "the token lacks the scope read_api"
+                if error.status == 403
+                else "the token sees no such project or group"
+            )
             raise UsageError(f"{name} at {self._client.site}: {problem}") from None
 
     def changes(self, project: str, cursor: Item) -> Iterator[Page]:
         for kind in ("issues", "merge_requests", "pipelines", "deployments"):
             path = f"{_path(project)}/{kind}"
             for items in self._updated(path, cursor.setdefault(kind, {})):
-                yield Page(self._client.site + path, [each for item in items for each in self._whole(project, kind, item)])
+                yield Page(
+                    self._client.site + path, [each for item in items for each in self._whole(project, kind, item)]
+                )
         yield from self._commits(project, cursor.setdefault("commits", {}))
         for kind, query in _LISTS.items():
             path = f"{_path(project)}/{kind}"
@@ -82,7 +88,9 @@ class GitLab:
                 fresh = [item for item in items if seen.get(str(item["id"])) != marks[str(item["id"])]]
                 if fresh:
                     latest = max(parse_time(mark[0]) for mark in (seen | marks).values())
-                    recent = {key: mark for key, mark in (seen | marks).items() if parse_time(mark[0]) >= latest - _OVERLAP}
+                    recent = {
+                        key: mark for key, mark in (seen | marks).items() if parse_time(mark[0]) >= latest - _OVERLAP
+                    }
                     position.update(since=stamp(latest), seen=recent)
                     yield fresh
                 last = items and stamp(parse_time(items[-1]["updated_at"]))
@@ -155,7 +163,10 @@ class GitLab:
                 raise
             link, number = _NEXT.search(headers.get("link", "")), headers.get("x-next-page")
             # Only a link's query is used, since behind a proxy its host is often not the one that we can reach.
-            following = {**query, **({"page": number} if number else dict(parse_qsl(urlsplit(link[1]).query)) if link else {})}
+            following = {
+                **query,
+                **({"page": number} if number else dict(parse_qsl(urlsplit(link[1]).query)) if link else {}),
+            }
             yield items, following != query
             if following == query:
                 return

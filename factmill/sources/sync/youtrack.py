@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from factmill.errors import UsageError
+from factmill.errors import Unavailable, UsageError
 from factmill.sources.sync.client import Client, NotThere, Page
 
 Item = dict[str, Any]
@@ -24,6 +24,7 @@ _ISSUE = (
 )
 _PAGE = 100
 _FIRST_LOOK = 10
+_MOST_STEPS_BACK = 500
 _OVERLAP_MS = 120_000
 
 
@@ -33,7 +34,9 @@ class YouTrack:
 
     def projects(self, named: Sequence[str]) -> list[str]:
         projects = self._all("/api/admin/projects", "shortName,name")
-        keys = {str(each.get(field)).casefold(): each["shortName"] for field in ("name", "shortName") for each in projects}
+        keys = {
+            str(each.get(field)).casefold(): each["shortName"] for field in ("name", "shortName") for each in projects
+        }
         if unknown := [name for name in named if name.casefold() not in keys]:
             raise UsageError(f"{unknown[0]} at {self._client.site}: the token sees no such project")
         return list(dict.fromkeys([keys[name.casefold()] for name in named] or keys.values()))
@@ -49,16 +52,25 @@ class YouTrack:
         floor = max(before.values(), default=0) - _OVERLAP_MS
         sweep = cursor.get("unfinished") or {"skip": 0, "reached": None, "seen": {}}
         query = {"query": f"project: {{{project}}} sort by: updated desc", "fields": _ISSUE}
+        steps_back = 0
         while True:
             skip, size = max(0, sweep["skip"] - 1), _FIRST_LOOK if before and not sweep["skip"] else _PAGE
             issues = self._client.get_list("/api/issues", query | {"$skip": skip, "$top": size}).body
-            if skip and (not issues or (issues[0]["idReadable"] != sweep["last"] and issues[0]["updated"] <= sweep["reached"])):
+            if skip and (
+                not issues or (issues[0]["idReadable"] != sweep["last"] and issues[0]["updated"] <= sweep["reached"])
+            ):
+                if (steps_back := steps_back + 1) > _MOST_STEPS_BACK:
+                    raise Unavailable(f"the issues of {project} keep changing places; the next sync tries again")
                 sweep["skip"] = max(0, skip - _PAGE // 2)
                 continue
             if skip + len(issues) <= sweep["skip"]:
                 break
             wanted = [issue for issue in issues if issue["updated"] >= floor]
-            fresh = [self._whole(issue) for issue in wanted if (before | sweep["seen"]).get(issue["idReadable"]) != issue["updated"]]
+            fresh = [
+                self._whole(issue)
+                for issue in wanted
+                if (before | sweep["seen"]).get(issue["idReadable"]) != issue["updated"]
+            ]
             seen = sweep["seen"] | {issue["idReadable"]: issue["updated"] for issue in wanted}
             newest = max(seen.values(), default=0)
             sweep["seen"] = {key: time for key, time in seen.items() if time >= newest - _OVERLAP_MS}

@@ -44,8 +44,8 @@ def read_table(chunks: Chunks, name: str, rules: Rules, hints: Hints) -> Iterato
         except Refusal as refusal:
             yield Payload(row.text.encode(errors="surrogateescape"), name, row.line, refusal)
         except ValueError as error:
-            refusal = Refusal("ambiguous_value" if isinstance(error, Ambiguous) else "invalid_row", str(error))
-            yield Payload(row.text.encode(errors="surrogateescape"), name, row.line, refusal)
+            reason = "ambiguous_value" if isinstance(error, Ambiguous) else "invalid_row"
+            yield Payload(row.text.encode(), name, row.line, Refusal(reason, str(error)))
         else:
             yield from (Payload(to_json(draft), name, row.line) for draft in drafts)
 

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
 from factmill.models.intake_rules import DateOrder
@@ -25,12 +27,19 @@ class Habits:
         self._order, self._decimal, self._delimiter = order, decimal, delimiter
         self._orders: set[DateOrder] = set()
         self._decimals: set[str] = set()
+        self._leaning: Counter[int] = Counter()
 
-    def learn(self, dates: Iterable[str], numbers: Iterable[str]) -> None:
+    def learn(self, dates: Iterable[str], numbers: Mapping[int, str]) -> None:
         self._orders.update(filter(None, map(order_shown, dates)))
-        for found in filter(None, map(quantity_in, numbers)):
-            if len(readings := _readings(found)) == 1:
+        for place, text in numbers.items():
+            readings = _readings(found) if (found := _quantity_in(text)) else {}
+            self._leaning[place] += 1 if readings else -1
+            if len(readings) == 1:
                 self._decimals.update(readings)
+
+    def is_numeric(self, place: int) -> bool:
+        """Whether at least half of a column's cells are numbers."""
+        return self._leaning[place] >= 0
 
     def time(self, text: str) -> datetime:
         """Raises ValueError."""
@@ -40,12 +49,14 @@ class Habits:
 
     def quantity(self, text: str) -> tuple[float, str | None]:
         """A number, and the unit that is written with it. Raises ValueError."""
-        found = quantity_in(text)
+        found = _quantity_in(text)
         readings = _readings(found) if found else {}
         if self._decimal:
             readings = {mark: value for mark, value in readings.items() if mark == self._decimal}
         if not found or not readings:
-            raise ValueError(f"{text[:60]!r} is not a number" + (f" with a decimal {self._decimal}" * bool(self._decimal)))
+            raise ValueError(
+                f"{text[:60]!r} is not a number" + (f" with a decimal {self._decimal}" * bool(self._decimal))
+            )
         if len(set(readings.values())) > 1:
             # Where the decimal mark is a comma, spreadsheets separate cells with semicolons.
             usual = {"point"} if self._delimiter != ";" and "." in text else set()
@@ -56,8 +67,9 @@ class Habits:
         return next(iter(readings.values())), found["unit"] or found["currency"] or None
 
 
-def quantity_in(text: str) -> re.Match[str] | None:
-    return _QUANTITY.fullmatch(" ".join(text.replace("\u2212", "-").split())) if len(text) < 80 else None
+def _quantity_in(text: str) -> re.Match[str] | None:
+    text = " ".join(unicodedata.normalize("NFKC", text).replace("\u2212", "-").split())
+    return _QUANTITY.fullmatch(text) if len(text) < 80 else None
 
 
 def _readings(found: re.Match[str]) -> dict[str, float]:

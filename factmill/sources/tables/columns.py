@@ -1,6 +1,7 @@
 """Finding a table's header, and what each column is."""
 
 import csv
+import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -38,6 +39,7 @@ _HEADERS = {
     "value": "value metric_value reading amount",
     "unit": "unit units",
 }
+NOTHING = ("", "-", "n/a", "na", "#n/a", "nan", "null", "none")
 _REPEATED = ("labels", "components", "fix_versions", "comments")
 _DELIMITERS = (",", ";", "\t", "|")
 
@@ -46,8 +48,8 @@ class Columns:
     """`kind` is `records`, `readings` (a metric in each row), `series` (a metric in each column) or None."""
 
     def __init__(self, titles: Sequence[str], mapped: Mapping[str, str]) -> None:
-        self.titles = [title.strip() for title in titles]
-        names = [field_name(title).removesuffix("_utc") for title in titles]
+        self.titles = [unicodedata.normalize("NFKC", title).strip() for title in titles]
+        names = [field_name(title).removesuffix("_utc") for title in self.titles]
         self.places: dict[str, list[int]] = {}
         self.free = {place: name for place, name in enumerate(names) if name}
         for field, title in mapped.items():
@@ -81,9 +83,10 @@ class Columns:
     def title_of(self, field: str) -> str:
         return self.titles[self.places[field][0]] if field in self.places else ""
 
-    def numbers(self, cells: Sequence[str]) -> list[str]:
-        others = [cell for place, cell in enumerate(cells) if place in self.free] if self.kind == "series" else []
-        return self.cells_of(cells, "value") + others
+    def numbers(self, cells: Sequence[str]) -> dict[int, str]:
+        """The cells that may be a metric's values, by their places."""
+        places = {*self.places.get("value", []), *(self.free if self.kind == "series" else [])}
+        return {place: cell for place, cell in enumerate(cells) if place in places and cell.lower() not in NOTHING}
 
 
 def find_header(lines: Sequence[str], mapped: Mapping[str, str]) -> tuple[int, str, Columns]:

@@ -11,8 +11,8 @@ from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts, metrics
 from factmill.processors.vendors.drafts import Drafts, known
 from factmill.sources.hints import Hints
-from factmill.sources.tables.cells import Habits, quantity_in
-from factmill.sources.tables.columns import Columns
+from factmill.sources.tables.cells import Habits
+from factmill.sources.tables.columns import NOTHING, Columns
 
 _Read = TypeVar("_Read")
 _PAGES = (
@@ -21,13 +21,28 @@ _PAGES = (
 )
 _KEY = re.compile(r"([A-Za-z]\w*)-\d+")
 _LINK = re.compile(r"(in|out)ward issue link \((.+)\)")
-_WORDING = {("in", "blocks"): "is blocked by", ("in", "duplicate"): "is duplicated by", ("out", "duplicate"): "duplicates"}
+_WORDING = {
+    ("in", "blocks"): "is blocked by",
+    ("in", "duplicate"): "is duplicated by",
+    ("out", "duplicate"): "duplicates",
+}
 _WORDING |= {("in", "cloners"): "is cloned by", ("out", "cloners"): "clones", ("out", "relates"): "relates to"}
 _WORDING |= {("in", "problem/incident"): "is caused by", ("out", "problem/incident"): "causes"}
 _UNIT_IN_TITLE = re.compile(r"(.+?) ?[(\[]([^()\[\]]+)[)\]]")
-_OWN = ("id", "title", "description", "source", "scope", "timestamp", "clock", "updated", "url", "confidential", "comments")
+_OWN = (
+    "id",
+    "title",
+    "description",
+    "source",
+    "scope",
+    "timestamp",
+    "clock",
+    "updated",
+    "url",
+    "confidential",
+    "comments",
+)
 _LISTS = ("labels", "components", "fix_versions")
-_NOTHING = ("", "-", "n/a", "na", "#n/a", "nan", "null", "none")
 
 
 class Layout:
@@ -101,7 +116,9 @@ class Layout:
             metadata.setdefault("issue_type", metadata.pop("type"))
         kind = "merge_request" if source == "gitlab" and "!" in record_id else kind
         url, parent = self._cell("url"), self._cell("parent") or ""
-        found = drafts.draft(source, kind, record_id, content, metadata, made=made, changed=changed, url=url, partial=True)
+        found = drafts.draft(
+            source, kind, record_id, content, metadata, made=made, changed=changed, url=url, partial=True
+        )
         return [found | {"parent": parent if ":" in parent else None}, *self._comments(source, record_id, project)]
 
     def _metadata(self) -> dict[str, Any]:
@@ -109,7 +126,9 @@ class Layout:
         for place, name in self._others(*_OWN):
             cell = self._cells[place]
             if place in self._link_columns:
-                metadata.setdefault("links", []).extend([{"type": self._link_columns[place], "target": cell}] * bool(cell))
+                metadata.setdefault("links", []).extend(
+                    [{"type": self._link_columns[place], "target": cell}] * bool(cell)
+                )
             elif name in _LISTS:
                 metadata[name] = sorted({*metadata.get(name, []), *map(str.strip, re.split("[,;\n]", cell))} - {""})
             elif cell and name != "links":
@@ -128,23 +147,28 @@ class Layout:
             except ValueError:
                 made, author, text, mark = None, "", cell, cell
             number = hashlib.sha256(mark.encode()).hexdigest()[:10]
-            found += drafts.comment(source, parent, number, text.strip(), known(project=project, author=author), made=made)
+            found += drafts.comment(
+                source, parent, number, text.strip(), known(project=project, author=author), made=made
+            )
         return found
 
     def _readings(self) -> Drafts:
         columns, cells = self._columns, self._cells
+        if "timestamp" in columns.places:
+            self._needed("timestamp")
         if columns.kind == "readings":
             measured = {columns.places["value"][0]: self._needed("metric")}
             self._needed("value")
         else:
-            self._needed("timestamp")
-            numeric = [place for place, _ in self._others(*_OWN) if place in columns.free and quantity_in(cells[place])]
-            measured = {place: columns.titles[place] for place in numeric}
-            measured |= {place: self._stem for place in columns.places.get("value", []) if cells[place]}
-            if not measured and any(cells[place].lower() not in _NOTHING for place in columns.free):
-                raise ValueError("the row has no number; if the table holds no metrics, name its columns with --map")
+            given = columns.numbers(cells)
+            numeric = [place for place in given if place not in columns.free or self._habits.is_numeric(place)]
+            measured = {place: columns.titles[place] if place in columns.free else self._stem for place in numeric}
+            if given and not any(map(self._habits.is_numeric, [*columns.free, *columns.places.get("value", [])])):
+                raise ValueError("no column has numbers; if the table holds no metrics, name its columns with --map")
         others = self._others(*_OWN, "metric", "unit", "type")
-        dimensions = {name: cells[at] for at, name in others if at not in measured and cells[at].lower() not in _NOTHING}
+        dimensions = {
+            name: cells[at] for at, name in others if at not in measured and cells[at].lower() not in NOTHING
+        }
         taken, source, found = self._time("timestamp"), self._cell("source") or self._hints.source, []
         for place, name in measured.items():
             value, unit = _in_column(columns.titles[place], self._habits.quantity, cells[place])
