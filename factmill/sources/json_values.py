@@ -18,10 +18,12 @@ _SPACE_IN_ARRAY = re.compile(rb"[ \t\r\n,]*")
 _STRUCTURE = re.compile(rb'["{}\[\]\n]')
 _STRING_BODY = re.compile(rb'(?:[^"\\\n]++|\\[^\n])*+')
 _FIRST_ARRAY = re.compile(rb'\[\s*(?:[{\["\]\d-]|true|false|null|\Z)')
-_LATER_ARRAY = re.compile(rb"\[\s*(?:\{|\Z)")
+_LATER_ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
 _LINE_END = re.compile(rb"\n")
 _ITEM_END = re.compile(rb"[,\]\n]")
 _UNINDENTED_LINE = re.compile(rb"(?<=\n)(?=[^\s}\]])")
+# Far past any depth limit. The rest of such a line is taken at once, rather than bracket by bracket.
+_HOPELESS_DEPTH = 10_000
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 _Waiting = Generator[Pause, None, bool]
@@ -102,6 +104,10 @@ class _Cutter:
                 else:
                     at = len(buffer)
                     break
+                if depth > _HOPELESS_DEPTH:
+                    self._take(at)
+                    yield from self._take_until(_LINE_END)
+                    return False
                 if not depth and not in_string:
                     self._take(at)
                     return True

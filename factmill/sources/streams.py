@@ -12,6 +12,9 @@ CHUNK = 2**18
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP = 16 + zlib.MAX_WBITS
 _PAUSE_SECONDS = 0.05
+# Real data shrinks about tenfold, and the most repetitive logs a hundredfold. Deflate's limit is 1,032.
+_BOMB_RATIO = 500
+_BOMB_SIZE = 16 * 2**20
 
 
 def read_chunks(stream: BufferedIOBase, on_read: Callable[[int], None]) -> Iterator[bytes | Pause]:
@@ -40,7 +43,7 @@ def _has_more(stream: BufferedIOBase) -> bool:
 
 
 def _unzip(chunks: Iterator[bytes | Pause]) -> Iterator[bytes | Pause]:
-    member = zlib.decompressobj(_GZIP)
+    member, packed, unpacked = zlib.decompressobj(_GZIP), 0, 0
     for chunk in chunks:
         if isinstance(chunk, Pause):
             yield chunk
@@ -55,7 +58,13 @@ def _unzip(chunks: Iterator[bytes | Pause]) -> Iterator[bytes | Pause]:
                 unzipped = member.decompress(rest, CHUNK)
             except zlib.error as error:
                 raise Refusal("unreadable", f"the gzip data is damaged, so the rest was not read: {error}") from None
-            rest = member.unused_data if member.eof else member.unconsumed_tail
+            offered, rest = len(rest), member.unused_data if member.eof else member.unconsumed_tail
+            packed, unpacked = packed + offered - len(rest), unpacked + len(unzipped)
+            if unpacked > _BOMB_SIZE:
+                if unpacked > _BOMB_RATIO * packed:
+                    detail = f"the gzip data grows over {_BOMB_RATIO} times, so the rest was not read; unzip it first"
+                    raise Refusal("too_large", detail + " if it is sound")
+                packed = unpacked = 0
             is_full = len(unzipped) == CHUNK
             yield unzipped
     if not member.eof:

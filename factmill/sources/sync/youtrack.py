@@ -50,7 +50,7 @@ class YouTrack:
         """`seen` has the newest issues of the last whole sweep, by the time that each was updated."""
         before: dict[str, int] = cursor.get("seen", {})
         floor = max(before.values(), default=0) - _OVERLAP_MS
-        sweep = cursor.get("unfinished") or {"skip": 0, "reached": None, "seen": {}}
+        sweep = cursor.get("unfinished") or {"skip": 0, "last": None, "reached": None, "seen": {}}
         query = {"query": f"project: {{{project}}} sort by: updated desc", "fields": _ISSUE}
         steps_back = 0
         while True:
@@ -66,11 +66,8 @@ class YouTrack:
             if skip + len(issues) <= sweep["skip"]:
                 break
             wanted = [issue for issue in issues if issue["updated"] >= floor]
-            fresh = [
-                self._whole(issue)
-                for issue in wanted
-                if (before | sweep["seen"]).get(issue["idReadable"]) != issue["updated"]
-            ]
+            had = before | sweep["seen"] | {sweep["last"]: sweep["reached"]}
+            fresh = [self._whole(issue) for issue in wanted if had.get(issue["idReadable"]) != issue["updated"]]
             seen = sweep["seen"] | {issue["idReadable"]: issue["updated"] for issue in wanted}
             newest = max(seen.values(), default=0)
             sweep["seen"] = {key: time for key, time in seen.items() if time >= newest - _OVERLAP_MS}

@@ -166,9 +166,7 @@ class Layout:
             if given and not any(map(self._habits.is_numeric, [*columns.free, *columns.places.get("value", [])])):
                 raise ValueError("no column has numbers; if the table holds no metrics, name its columns with --map")
         others = self._others(*_OWN, "metric", "unit", "type")
-        dimensions = {
-            name: cells[at] for at, name in others if at not in measured and cells[at].lower() not in NOTHING
-        }
+        dimensions = {name: cells[at] for at, name in others if at not in measured and cells[at].lower() not in NOTHING}
         taken, source, found = self._time("timestamp"), self._cell("source") or self._hints.source, []
         for place, name in measured.items():
             value, unit = _in_column(columns.titles[place], self._habits.quantity, cells[place])

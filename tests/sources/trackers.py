@@ -1,0 +1,106 @@
+"""A server on loopback that answers as GitLab's and YouTrack's API documentation describes."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from factmill.models.fields import parse_time
+
+TOKEN = "a-token-of-no-known-format"
+PAGE = 3
+
+
+class Trackers(ThreadingHTTPServer):
+    """`before` is called with each request's path and query, and may answer in the server's place."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.issues, self.notes, self.branches, self.releases, self.youtrack = {}, {}, {}, [], {}
+        self.hidden, self.requests, self.before = set(), [], lambda path, query: None
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def answer(self, path, query):
+        if path.startswith("/api/v4/"):
+            found = self._gitlab(path.removeprefix("/api/v4"), query)
+            if isinstance(found, list):
+                page = int(query.get("page", 1))
+                items = [item for item in found[(page - 1) * PAGE : page * PAGE] if item.get("iid") not in self.hidden]
+                return 200, items, {"X-Next-Page": page + 1 if page * PAGE < len(found) else ""}
+        elif isinstance(found := self._youtrack(path, query), list):
+            found = found[int(query["$skip"]) :][: min(int(query["$top"]), PAGE)]
+        return (404, {"message": "404 Not Found"}, {}) if found is None else (200, found, {})
+
+    def _gitlab(self, path, query):
+        project = {"path_with_namespace": "acme/pay"}
+        if path in ("/projects", "/groups/acme/projects"):
+            return [project]
+        if not path.startswith("/projects/acme%2Fpay"):
+            return None
+        match path.split("/")[3:]:
+            case []:
+                return project
+            case ["issues"]:
+                assert (query["order_by"], query["sort"]) == ("updated_at", "asc")
+                since = parse_time(query.get("updated_after", 0))
+                found = [issue for issue in self.issues.values() if parse_time(issue["updated_at"]) >= since]
+                return sorted(found, key=lambda issue: (parse_time(issue["updated_at"]), issue["id"]))
+            case ["issues", iid]:
+                return self.issues.get(int(iid))
+            case ["issues", iid, "notes"]:
+                return self.notes.get(int(iid), [])
+            case ["issues", "1", "links"]:
+                return [{"iid": 9, "link_type": "is_blocked_by", "references": {"full": "acme/db#9"}}]
+            case ["repository", "branches"]:
+                return [
+                    {"name": name, "default": name == "main", "commit": {"id": log[-1]}}
+                    for name, log in self.branches.items()
+                ]
+            case ["repository", "commits"]:
+                old, _, new = query["ref_name"].rpartition("..")
+                shas = [sha for sha in self._history(new) if sha not in self._history(old)]
+                return [
+                    {"id": sha, "short_id": sha, "title": f"Commit {sha}", "committed_date": 0}
+                    for sha in reversed(shas)
+                ]
+            case ["repository", "commits", sha]:
+                return {"id": sha} if self._history(sha) else None
+            case ["releases"]:
+                return self.releases
+            case ["releases", _] | ["wikis"]:
+                return None
+        return []
+
+    def _history(self, sha):
+        return next((log[: log.index(sha) + 1] for log in self.branches.values() if sha in log), [])
+
+    def _youtrack(self, path, query):
+        if path == "/api/admin/projects":
+            return [{"shortName": "PAY", "name": "Payments"}]
+        if path == "/api/issues":
+            assert query["query"] == "project: {PAY} sort by: updated desc"
+            asked = {"$type", *re.findall(r"\w+", query["fields"])}
+            issues = sorted(self.youtrack.values(), key=lambda issue: -issue["updated"])
+            return [{name: value for name, value in issue.items() if name in asked} for issue in issues]
+        return self.youtrack.get(unquote(path.rpartition("/")[2]))
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        self.server.requests.append(url.path)
+        if self.headers["Authorization"] != f"Bearer {TOKEN}":
+            status, body, headers = 401, {"message": "401 Unauthorized"}, {}
+        else:
+            status, body, headers = self.server.before(url.path, query) or self.server.answer(url.path, query)
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *arguments):
+        pass
