@@ -29,7 +29,7 @@ from tests.support import COMMAND, ROOT, until
 KEPT = TOOLS / "search"
 REAL = 10_000
 QUERIES = 500
-PEER_QUERIES = 10
+PEER_QUERIES = 5
 INGESTED = 20_000
 FILTERS = {"broad": {"source": "jira", "type": "issue"}, "narrow": {"priority": "Critical", "status": "Open"}}
 

@@ -15,7 +15,7 @@ from factmill.retrieval.request import Candidate, overlap
 from factmill.retrieval.searcher import Found
 from factmill.retrieval.terms import terms_of
 
-_TOKEN = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|[0-9]{1,2}|\S|\n|[ \t]{2,4}")
+_TOKEN = re.compile(r"[A-Z][a-z]{1,3}|[a-z]{1,4}|[A-Z]{1,2}|[0-9]{1,2}|\S|\n|[ \t]{2,4}")
 _SENTENCE = re.compile(r"(?<=[.!?。！？])\s+|\n+")
 _SMALLEST_PIECE = 16
 _LATER_PASSAGE = 0.8
