@@ -1,4 +1,4 @@
-"""nDCG@10 on the judged collections, with the defaults and with each choice undone."""
+"""nDCG@10 on the judged collections, with the defaults and with each choice reversed."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,7 @@ from factmill.application.evaluation import _indexed, _Run
 from factmill.retrieval.judgments import read_collection
 from ops.local_kafka import TOOLS
 
-VARIANTS = [{"expansion": 0}, {"title_weight": 0}, {"fusion": "rrf"}]
+VARIANTS = [{"expansion": 0.3}, {"title_weight": 0}, {"fusion": "rrf"}]
 
 
 def main(folders):

@@ -94,6 +94,7 @@ def _offered(found: Found, per_artifact: int) -> list[_Piece]:
 def _fill(offered: Sequence[_Piece], budget: Budget, asked: frozenset[str]) -> list[_Piece]:
     taken: dict[tuple[int, int], _Piece] = {}
     threads, texts, left = Counter[str](), set[str](), budget.max_tokens
+    smallest = min(_SMALLEST_PIECE, budget.max_tokens // 4)
     for piece in offered:
         number, text = piece.candidate.head.number, piece.passage.text
         if threads[piece.thread] >= budget.per_artifact or text in texts:
@@ -104,7 +105,7 @@ def _fill(offered: Sequence[_Piece], budget: Budget, asked: frozenset[str]) -> l
             text = text.removesuffix(after.text[: after.passage.overlap].rstrip()).rstrip()
         room = min(left, budget.chunk_tokens or left)
         if budget.count(text) > room:
-            text = best_part(text, room, asked, budget.count) if left >= _SMALLEST_PIECE or not taken else ""
+            text = best_part(text, room, asked, budget.count) if left >= smallest else ""
         if text and (tokens := budget.count(text)) <= room:
             piece.text, left = text, left - tokens
             taken[number, piece.place] = piece

@@ -52,7 +52,9 @@ def read_collection(folder: Path) -> TestCollection:
         if grade > 0:
             grades.setdefault(query, {})[artifact] = grade
     if not (queries := [Judged(text, grades[query]) for query, text in texts.items() if query in grades]):
-        raise UsageError(f"{folder}: qrels.tsv judges nothing relevant to any id in queries.jsonl")
+        raise UsageError(
+            f"{folder}: qrels.tsv judges nothing relevant to any id in queries.jsonl; are tabs between its cells?"
+        )
     return TestCollection(artifacts, queries)
 
 
@@ -83,13 +85,17 @@ def _queries(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def _judgments(path: Path) -> Iterator[tuple[str, str, float]]:
-    for place, (number, line) in enumerate(numbered_lines(path)):
-        cells = [cell.strip().strip('"') for cell in line.strip().split("\t" if "\t" in line else None)]
+    is_past_header = False
+    for number, line in numbered_lines(path):
+        cells = [cell for part in line.split("\t" if "\t" in line else None) if (cell := part.strip().strip('"'))]
+        if not cells:
+            continue
         try:
             grade = float(cells[-1].replace(",", "."))
         except ValueError:
             grade = math.nan
         if len(cells) in (3, 4) and math.isfinite(grade):
+            is_past_header = True
             yield cells[0], cells[-2], grade
-        elif place:
+        elif is_past_header:
             raise UsageError(f"{path}:{number}: write a query's id, an artifact's id and a grade, with tabs between")
