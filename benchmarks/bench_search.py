@@ -31,6 +31,7 @@ REAL = 10_000
 QUERIES = 500
 PEER_QUERIES = 5
 INGESTED = 20_000
+CHURNED = 15_000
 FILTERS = {"broad": {"source": "jira", "type": "issue"}, "narrow": {"priority": "Critical", "status": "Open"}}
 
 
@@ -121,17 +122,17 @@ def recall(dense, vectors):
 
 
 def recall_after_churn(live, vectors, folder):
-    """A graph of 15,000 facts, of which a fifth is replaced ten times. Returns the worst round's recall."""
-    rows = [live.vectors(fact).tobytes() for fact in random.Random(0).sample(sorted(live._rows), 45_000)]
+    """A fifth of a graph's facts is replaced ten times. Returns the worst round's recall."""
+    rows = [live.vectors(fact).tobytes() for fact in random.Random(0).sample(sorted(live._rows), 3 * CHURNED)]
     dense, held, draw, recalls = Dense(384, folder / "graph", 0), [], random.Random(1), []
     for fact, data in enumerate(rows, 1):
         dense.put(fact, data)
         held.append(fact)
-        if len(held) == 15_000:
+        if len(held) == CHURNED:
             while dense.tend(lambda: None):
                 pass
             recalls.append(recall(dense, vectors))
-            for _ in range(3000):
+            for _ in range(CHURNED // 5):
                 dense.remove(held.pop(draw.randrange(len(held))))
     return min(recalls[1:])
 

@@ -1,6 +1,8 @@
 """Joining the keyword list and each model's list into one similarity, from 0 to 1."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from statistics import fmean
 from typing import NamedTuple
 
 from factmill.settings.search import Search
@@ -23,12 +25,14 @@ def fuse(keyword: Mapping[int, float], dense: Sequence[Nearest], settings: Searc
     else:
         sparse, share = _scaled(keyword, keyword, settings.candidates), settings.dense_weight
         models = [_scaled(path.cosines, path.found, settings.candidates) for path in dense]
-    fused = {}
-    for fact in {*keyword, *(fact for path in dense for fact in path.found)}:
-        by_keyword = sparse.get(fact, 0.0)
-        by_vector = [values[fact] for values in models if fact in values] or [by_keyword]
-        fused[fact] = share * sum(by_vector) / len(by_vector) + (1 - share) * by_keyword
-    return dict(sorted(fused.items(), key=lambda hit: (-hit[1], hit[0])))
+    by_vector = sparse | (models[0] if len(models) == 1 else _averaged(models))
+    fused = {fact: share * by_vector[fact] + (1 - share) * sparse.get(fact, 0.0) for fact in sorted(by_vector)}
+    return dict(sorted(fused.items(), key=itemgetter(1), reverse=True))
+
+
+def _averaged(models: Sequence[Mapping[int, float]]) -> dict[int, float]:
+    facts = {fact for values in models for fact in values}
+    return {fact: fmean([values[fact] for values in models if fact in values]) for fact in facts}
 
 
 def _scaled(scores: Mapping[int, float], found: Mapping[int, float], wanted: int) -> dict[int, float]:
@@ -36,7 +40,7 @@ def _scaled(scores: Mapping[int, float], found: Mapping[int, float], wanted: int
     high = max(scores.values(), default=0.0)
     low = min(found.values()) if len(found) >= wanted else 0.0
     low = low if low < high else 0.0
-    return {fact: max(0.0, (score - low) / (high - low)) if high > low else 0.0 for fact, score in scores.items()}
+    return {fact: (score - low) / (high - low) if score > low else 0.0 for fact, score in scores.items()}
 
 
 def _reciprocal(scores: Mapping[int, float], k: int) -> dict[int, float]:

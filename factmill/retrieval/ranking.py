@@ -99,7 +99,7 @@ def choose(ranked: Sequence[Candidate], request: Request) -> list[Candidate]:
     likeness = dict.fromkeys(ranked if weight else ranked[: request.limit], 0.0)
     chosen: list[Candidate] = []
     while likeness and len(chosen) < request.limit:
-        best = max(likeness, key=lambda candidate: candidate.score - weight * likeness[candidate])
+        best = max(likeness, key=lambda one: one.score - weight * likeness[one]) if weight else next(iter(likeness))
         best.scores["diversity"] = 1 - likeness.pop(best)
         best.score += weight * best.scores["diversity"]
         if rule.threshold and best.score < rule.threshold:

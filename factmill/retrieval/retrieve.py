@@ -97,7 +97,7 @@ class Retrieval:
             return find(self.wanted, self._among) if self._among != [] else {}
         limit, checked = self.wanted * 2, set[int]()
         passed: set[int] = set()
-        while True:
+        while limit <= 2 * _FEW:
             found = find(limit, None)
             passed.update(self.index.passing(found.keys() - checked, self.filters))
             checked.update(found)
@@ -105,3 +105,6 @@ class Retrieval:
             if len(kept) >= self.wanted or len(found) < limit:
                 return dict(kept[: self.wanted])
             limit *= 4
+        # Few of the best pass, so it is quicker to learn which facts do.
+        self._among = self.index.all_passing(self.filters)
+        return self._filtered(find)

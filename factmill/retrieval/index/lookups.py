@@ -16,7 +16,7 @@ _EACH = "(SELECT value FROM json_each(?))"
 _SHA = re.compile("[0-9a-f]{7,63}")
 _WHOLE_SHA = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _MOST_NAMED = 20
-_PROBE = 10_000
+_PROBE = 5000
 _FACT_OF = "CROSS JOIN facts f ON f.scope = s.scope AND f.id = s.fact_id"
 _LEADER = "json_extract(head, '$.provenance.ref')"
 _HEADS = f"""FROM facts f WHERE number IN {_EACH}"""
@@ -168,10 +168,16 @@ class Lookups:
         return {number: ref for number, ref in rows if ref}
 
     def few_passing(self, filters: Filters, most: int) -> list[int] | None:
-        """Every fact that meets the filters, or None if there are more than `most`."""
+        """Every fact that meets the filters. None if there are more than `most`, or no one filter is narrow."""
+        if not (filters.since or filters.until) and min(self._counts(filters).values()) == _PROBE:
+            return None
         source, arguments = self._matching(filters)
         found = self._gathered("number", f"FROM (SELECT DISTINCT f.number {source} LIMIT {most + 1})", *arguments)
         return found if len(found) <= most else None
+
+    def all_passing(self, filters: Filters) -> list[int]:
+        source, arguments = self._matching(filters)
+        return self._gathered("DISTINCT f.number", source, *arguments)
 
     def listing(self, filters: Filters, limit: int, after: tuple[int, str] | None) -> tuple[list[Listed], int]:
         """A page of the facts that meet the filters, by their newest supporter that does; and how many there are."""
@@ -195,13 +201,7 @@ class Lookups:
 
     def _matching(self, filters: Filters) -> tuple[str, list[object]]:
         """The supporters that meet the filters, and their facts, starting from the rarest attribute."""
-        probe = (
-            f"SELECT count(*) FROM (SELECT 1 FROM attributes WHERE scope = ? AND name = ? AND value IN {_EACH} LIMIT ?)"
-        )
-        counts = {
-            name: self._rows(probe, self.scope, name, listed(values), _PROBE)[0][0]
-            for name, values in filters.allowed.items()
-        }
+        counts = self._counts(filters)
         rarest = min(counts, key=counts.__getitem__, default=None)
         if rarest is None or (counts[rarest] == _PROBE and (filters.since or filters.until)):
             conditions, arguments = _conditions(filters)
@@ -215,6 +215,16 @@ class Lookups:
             f" WHERE k.scope = ? AND k.name = ? AND k.value IN {_EACH} {conditions}",
             [self.scope, rarest, listed(filters.allowed[rarest]), *arguments],
         )
+
+    def _counts(self, filters: Filters) -> dict[str, int]:
+        """How many supporters each filter admits by itself, up to a bound."""
+        probe = (
+            f"SELECT count(*) FROM (SELECT 1 FROM attributes WHERE scope = ? AND name = ? AND value IN {_EACH} LIMIT ?)"
+        )
+        return {
+            name: self._rows(probe, self.scope, name, listed(values), _PROBE)[0][0]
+            for name, values in filters.allowed.items()
+        }
 
     def _key(self, name: str) -> tuple[str, str]:
         return self.scope, storable(name)
