@@ -19,6 +19,7 @@ class Finding:
     """Our words for the link that led here, such as "PAY-12 is fixed by"."""
     in_full: bool = False
     """The label gives priority, people and versions too."""
+    is_disputed: bool = False
     repeats: Mapping[Unit, Sequence[Quote]] = field(default_factory=dict)
     """Other passages that say the same."""
 

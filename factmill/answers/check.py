@@ -13,15 +13,15 @@ from itertools import pairwise
 from factmill.answers.evidence import Passage
 from factmill.answers.labels import known_about, time_of
 from factmill.answers.sentences import Unit
-from factmill.answers.words import Word, stem, terms, words
+from factmill.answers.words import PRONOUN, Word, stem, terms, words
 
 MIN_SUPPORT = 0.8
 _MAX_UNITS = 4
 _SCOPE = 3
+_DIRECTIONS = frozenset({"from", "to", "before", "after", "above", "below", "over", "under", "until", "since"})
 _LAYOUT = re.compile(r"\s+|\|(?: --- \|)+|\|")
 _STOPS = " .!?:;,。！？"
 _QUOTATION = re.compile(r'["“„«]\s?([^"“”«»]{12,}?)\s?["”“»]')
-_PRONOUN = re.compile(r"\b(he|she|it|they|his|her|its|their|this|these)\b", re.IGNORECASE)
 # Words with which a writer points at a source, and which so need no support.
 _POINTING = frozenset(
     terms(
@@ -113,7 +113,7 @@ def _cover(wanted: frozenset[str], cited: Sequence[Passage]) -> list[Quote]:
 
 
 def _is_antecedent(earlier: Quote, later: Quote) -> bool:
-    return (earlier[1], later[1]) in pairwise(later[0].units) and bool(_PRONOUN.search(later[1].text))
+    return (earlier[1], later[1]) in pairwise(later[0].units) and bool(PRONOUN.search(later[1].text))
 
 
 def _seconding(wanted: frozenset[str], claim: list[Word], others: Sequence[Passage]) -> Iterator[Quote]:
@@ -145,8 +145,18 @@ def _faults(claim: list[Word], sources: list[list[Word]], known: set[str]) -> It
             yield "name", f"{word.text} is not in what it cites"
     if not _negations_agree(claim, sources):
         yield "negation", "it and its source differ in what they deny"
+    if swapped := _swapped_numbers(claim, sources):
+        yield "number", f"{swapped} stands in the place of another number"
     for source in sources:
         yield from _substitutions(claim, source, [other for other in sources if other is not source])
+
+
+def _swapped_numbers(claim: list[Word], sources: list[list[Word]]) -> str | None:
+    """As in "from 64 to 16": the word before a number leads to another number in the source."""
+    pairs = {(first.stem, second.stem) for source in sources for first, second in pairwise(source) if second.is_exact}
+    leads = {first for first, _ in pairs} & _DIRECTIONS
+    wrong = (b.text for a, b in pairwise(claim) if b.is_exact and a.stem in leads and (a.stem, b.stem) not in pairs)
+    return next(wrong, None)
 
 
 def _denied(text: list[Word]) -> list[list[str]]:
@@ -178,9 +188,16 @@ def _substitutions(claim: list[Word], source: list[Word], others: list[list[Word
     ours = {word.stem for word in claim}
     steps = SequenceMatcher(None, stems, [word.stem for word in source], autojunk=False).get_opcodes()
     for step, start, end, source_start, source_end in steps:
+        changed = claim[start:end] + source[source_start:source_end]
+        if step in ("insert", "delete") and start > 0 and [word.stem for word in changed] == ["not"]:
+            yield "negation", "it and its source differ in what they deny"
         if step != "replace" or end - start > 3 or elsewhere.intersection(pairwise(stems[max(start - 1, 0) : end + 1])):
             continue
         replaced = source[source_start:source_end]
+        is_reordered = ours.issuperset(word.stem for word in replaced if word.is_content)
+        if is_reordered and end - start > 1 and not claim[start].is_content:
+            # A whole phrase has moved: "On Tuesday, ...".
+            continue
         # At either end of the sentence the source may simply go on.
         replaced = (
             replaced[-(end - start) :] if start == 0 else replaced[: end - start] if end == len(claim) else replaced

@@ -36,7 +36,7 @@ _FILLER = frozenset(
     for word in """list show give tell find get count number total currently remain right release version ship land
     include change happen new news update activity recent latest newest status priority marked work assign assignee
     report file create raise made make author write went go part contain item thing everything exist summarize
-    summarise summary overview own component project label planned scheduled""".split()  # noqa: SIM905
+    summarise summary mention overview own component project label tag planned scheduled""".split()  # noqa: SIM905
 )
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _CALENDAR = re.compile(
@@ -104,6 +104,11 @@ class _Words:
         is_placed = 0 <= self.noun_at - span.stop < 4 or after == ["priority"] or is_after_noun
         return is_placed or before in _BEFORE_A_STATE or stem(before or "x") == "not" or not self.rest(span)
 
+    def is_a_release(self, span: range) -> bool:
+        """In "fixed in 1.8", but not in "JDK 1.8"."""
+        before = self.all[span.start - 1] if span.start else "in"
+        return len(span) > 1 or before in FUNCTION_WORDS or stem(before) in _FILLER or before == "sdk"
+
     def rest(self, but: range = range(0)) -> list[str]:
         left = (self.all[at] for at in sorted(self.left) if at not in but)
         return [word for word in left if stem(word) not in FUNCTION_WORDS and stem(word) not in _FILLER]
@@ -123,7 +128,7 @@ def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
                 chosen[name] = list(dict.fromkeys(chosen.get(name, []) + values))
 
     _take_kind(question, found, evidence)
-    take("fix_versions", _versions(evidence.values("fix_versions"), question.all))
+    take("fix_versions", _versions(evidence.values("fix_versions"), question.all), question.is_a_release)
     role = "assignee" if said & _ASSIGNED and found.allowed.get("type") != ["commit"] else "author"
     take(role, _phrases(evidence.values(role)))
     take("priority", _phrases(evidence.values("priority")), question.is_a_state)
@@ -135,7 +140,8 @@ def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
         found.excluded["resolution"] = [value for value in evidence.values("resolution") if value.lower() in ABANDONED]
     if found.noun or found.narrows:
         take("resolution", _phrases(evidence.values("resolution")), question.is_a_state)
-        for name in ("components", "project", "labels", "source"):
+        is_labelled = any(word.startswith(("label", "tag")) for word in said)
+        for name in ("components", "project", "source", "labels")[: 3 + is_labelled]:
             take(name, _phrases(evidence.values(name)))
     found.excluded = {name: values for name, values in found.excluded.items() if values}
     found.clock = "created" if said & _CREATED else "resolved" if said & (_FINISHED | {"shipped"}) else "updated"
@@ -167,7 +173,8 @@ def _take_kind(question: _Words, found: Conditions, evidence: Evidence) -> None:
                 found.allowed[name] = values
                 question.take(span)
         for span, values in question.find(aliases | kinds):
-            if not found.allowed and {"which", "what"} & set(question.all[: span.start][-2:]):
+            is_verb = values == ["commit"] and "did" in question.all[: span.start]
+            if not found.allowed and (is_verb or {"which", "what"} & set(question.all[: span.start][-2:])):
                 found.allowed[name], question.noun_at = values, span.start
                 question.take(span)
 

@@ -8,8 +8,9 @@ from factmill.answers.evidence import Passage
 from factmill.models.answers import ConfidenceParts
 from factmill.settings.answers import Answers
 
-_WEIGHTS = {"relevance": 0.5, "support": 0.2, "source_confidence": 0.2, "corroboration": 0.1}
-_PER_CONFLICT = 0.7
+_FLOOR = 0.4
+_WEIGHTS = {"support": 0.3, "source_confidence": 0.2, "corroboration": 0.1}
+_PER_CONFLICT = 0.69
 
 
 def parts_of(drafts: Sequence[Draft], cited: Sequence[Passage], conflicts: int) -> ConfidenceParts:
@@ -29,7 +30,7 @@ def parts_of(drafts: Sequence[Draft], cited: Sequence[Passage], conflicts: int) 
 
 def confidence_of(parts: ConfidenceParts) -> float:
     weighed: float = sum(weight * getattr(parts, name) for name, weight in _WEIGHTS.items())
-    return round(weighed * _PER_CONFLICT ** min(parts.open_conflicts, 2), 3)
+    return round(parts.relevance * (_FLOOR + weighed) * _PER_CONFLICT ** min(parts.open_conflicts, 2), 3)
 
 
 def doubt(parts: ConfidenceParts, contexts: int, settings: Answers) -> str | None:
@@ -42,5 +43,5 @@ def doubt(parts: ConfidenceParts, contexts: int, settings: Answers) -> str | Non
         }
         return "the sources disagree" if parts.open_conflicts else min(reasons, key=reasons.__getitem__)
     if contexts < settings.min_contexts:
-        return "it rests on one source" if contexts == 1 else f"it rests on {contexts} sources"
+        return "it rests on a single passage" if contexts == 1 else f"it rests on only {contexts} passages"
     return None

@@ -81,11 +81,11 @@ class Desk:
         return self.writer.write(task, briefs, history, _as_output(task, on_event) if on_event else None)
 
     def synthesize(self, request: SynthesisRequest, on_event: OnEvent | None = None) -> Answer:
-        """The caller has chosen the contexts, so they need be only half as relevant as those of a search."""
+        """The caller has chosen the contexts, so they need be far less relevant than those of a search."""
         task = Task.of(request.query, request, datetime.now(UTC), usual_intent="general")
         evidence = GivenEvidence(request.contexts, self.settings)
         research = self.research(task, evidence)
-        research = replace(research, min_relevance=research.min_relevance / 2, reads_conditions=False)
+        research = replace(research, min_relevance=research.min_relevance / 4, reads_conditions=False)
         self.vet(task, {})
         announce(on_event, task)
         return self.finish(task, [self.draft(task, research, on_event=on_event)], on_event, evidence.dropped)

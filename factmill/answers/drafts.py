@@ -60,16 +60,23 @@ class Draft:
                 is_block = unit.kind in ("item", "code", "table") or previous in ("item", "code", "table")
                 gap = "" if not previous else "\n" if unit.kind == previous == "item" else "\n\n" if is_block else " "
                 text, previous = text + gap + written, unit.kind
-        if not text or not (labelled or finding.lead or is_dated(finding.passage)):
+        if not text or not (labelled or finding.is_disputed or finding.lead or is_dated(finding.passage)):
             return text
         starts_with_block = finding.units[0].kind in ("item", "code", "table")
         return _label(finding, under) + (":\n\n" if starts_with_block else ": ") + text
 
-    def write_disagreement(self, found: Disagreement) -> str:
-        preferred, other = (self.write(side, labelled=True) for side in (found.preferred, found.other))
-        numbers = [self.number(found.preferred.passage)]
-        verdict = markdown.cited(escape(f"The first is preferred, because {found.reason}."), numbers)
-        return f"Sources disagree. {preferred} {other} {verdict}" if preferred and other else ""
+    def write_disagreement(self, found: Disagreement, shown: str = "") -> str:
+        """A side whose words are in the text that is `shown` already is only named."""
+        unseen = [
+            self.write(side, labelled=True)
+            for side in (found.preferred, found.other)
+            if side.passage not in self.passages or any(escape(u.text).rstrip(".") not in shown for u in side.units)
+        ]
+        first, second = (
+            f"{escape(name_of(s.passage))} [{self.number(s.passage)}]" for s in (found.preferred, found.other)
+        )
+        verdict = f"Sources disagree: {first} is preferred to {second}, because {escape(found.reason)}."
+        return " ".join([verdict, *unseen]) if all(unseen) else ""
 
     def _unit(self, finding: Finding, unit: Unit, area: str) -> str:
         passage, is_block = finding.passage, unit.kind in ("code", "table")

@@ -5,22 +5,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from factmill.answers.briefs import Finding, headline
+from factmill.answers.evidence import Passage
 from factmill.answers.labels import is_dated
 from factmill.answers.selection import Candidate, says_the_same
 from factmill.answers.sentences import Unit
 from factmill.answers.words import count_tokens
 
-_SHARE_OF_ONE_UNIT = 2
+_POINTS_AHEAD = re.compile(r":$|work.?around|\binstead\b", re.IGNORECASE)
+_MOST_PASTED = 80
+"""Tokens of a record's code or log."""
 
 
 def excerpt(picked: Sequence[Candidate], budget: int) -> Finding:
     passage = picked[0].passage
     units, places = passage.units, {candidate.place for candidate in picked}
-    left = budget // 2
-    for place in (place for candidate in picked for place in _belonging(units, candidate.place)):
-        if place not in places and (left := left - min(count_tokens(units[place].text), budget // 3)) >= 0:
+    left = budget * 2 // 3
+    for place in (place for candidate in picked for place in _belonging(units, candidate.place, is_dated(passage))):
+        if (
+            place not in places
+            and (left := left - min(count_tokens(units[place].text), _room(units[place], passage, budget))) >= 0
+        ):
             places.add(place)
-    chosen = [clipped(units[place], budget // _SHARE_OF_ONE_UNIT) for place in sorted(places)]
+    chosen = [clipped(units[place], _room(units[place], passage, budget)) for place in sorted(places)]
     if is_dated(passage) and passage.title:
         [title] = headline(passage).units
         chosen = [title, *(unit for unit in chosen if unit.kind != "title" and not says_the_same(unit, title))]
@@ -28,8 +34,15 @@ def excerpt(picked: Sequence[Candidate], budget: int) -> Finding:
     return Finding(passage, chosen, repeats=repeats)
 
 
-def _belonging(units: Sequence[Unit], place: int) -> Iterator[int]:
+def _room(unit: Unit, passage: Passage, budget: int) -> int:
+    return min(budget // 2, _MOST_PASTED) if unit.kind == "code" and is_dated(passage) else budget * 9 // 10
+
+
+def _belonging(units: Sequence[Unit], place: int, is_record: bool) -> Iterator[int]:
     """A list is one thing with the line that introduces it, and so are code and a table."""
+    if is_record and units[place].kind == "item":
+        # Mostly a step to reproduce something.
+        return
     start = place
     while start and units[start].kind == "item" == units[start - 1].kind:
         start -= 1
@@ -38,6 +51,9 @@ def _belonging(units: Sequence[Unit], place: int) -> Iterator[int]:
             yield start - 1
     elif units[start + 1 :] and (units[start].text.endswith(":") or units[start + 1].kind in ("item", "code", "table")):
         if units[start + 1].heading != units[start].heading or units[start].kind == "title":
+            return
+        # In a tracker, what follows a sentence is mostly a test case or a log.
+        if is_record and not _POINTS_AHEAD.search(units[start].text):
             return
         start += 1
     yield start

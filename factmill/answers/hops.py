@@ -39,8 +39,10 @@ def asked_relations(question: str) -> tuple[list[str], str]:
     return asked, question
 
 
-def follow(subject: Passage, relations: Collection[str], evidence: Evidence, limit: int) -> tuple[list[Finding], int]:
-    """The first findings at the other end of the subject's links, and how many links there are."""
+def follow(
+    subject: Passage, relations: Collection[str], evidence: Evidence, limit: int, kind: str | None = None
+) -> tuple[list[Finding], int]:
+    """The first findings at the other end of the subject's links, of one kind if named, and how many there are."""
     ends: dict[str, tuple[str, Relationship]] = {}
     links = evidence.links(subject.ref) if subject.ref else ()
     for name in (name for name in RELATIONS if name in relations):
@@ -51,7 +53,7 @@ def follow(subject: Passage, relations: Collection[str], evidence: Evidence, lim
         (passage, name, link)
         for ref, (name, link) in list(ends.items())[: 4 * limit]
         for passage in evidence.named(ref)[:1]
-        if passage.units and passage.parent != subject.ref
+        if passage.units and passage.parent != subject.ref and kind in (None, passage.type)
     ]
     reached.sort(key=lambda end: (list(RELATIONS).index(end[1]), _is_noise(end[0]), time_of(end[0]) or EPOCH))
     findings: dict[object, Finding] = {}
@@ -59,7 +61,7 @@ def follow(subject: Passage, relations: Collection[str], evidence: Evidence, lim
         verb = RELATIONS[name].active if link.from_ == subject.ref else RELATIONS[name].passive
         finding = headline(passage, f"{name_of(subject)} {verb}")
         findings.setdefault(finding.units[0].terms if passage.type == "commit" else passage, finding)
-    return list(findings.values())[:limit], len(ends)
+    return list(findings.values())[:limit], len(reached) if len(ends) <= 4 * limit else len(ends)
 
 
 def _is_noise(passage: Passage) -> bool:

@@ -46,12 +46,12 @@ def time_of(passage: Passage) -> datetime | None:
 
 def details_of(passage: Passage, in_full: bool = False) -> list[str]:
     status, resolution = values_of(passage, "status"), values_of(passage, "resolution")
-    details = [" as ".join(dict.fromkeys(status + resolution))] if status else []
+    details = ["/".join(dict.fromkeys(status + resolution))] if status else []
     if in_full:
         details += [f"{value} priority" for value in values_of(passage, "priority")]
         details += [f"reported by {value}" for value in values_of(passage, "author") if status]
         details += [f"assigned to {value}" for value in values_of(passage, "assignee")]
-        details += [f"for {' and '.join(versions)}" for versions in [values_of(passage, "fix_versions")] if versions]
+        details += [f"for {' + '.join(versions)}" for versions in [values_of(passage, "fix_versions")] if versions]
     if not status:
         details += values_of(passage, "author") or ([passage.source] if passage.artifact_id else [])
     time = time_of(passage)

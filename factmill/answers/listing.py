@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from factmill.answers.briefs import Brief, headline
@@ -32,20 +33,25 @@ _MOST_VALUES = 4
 
 def list_matches(conditions: Conditions, given: Filters, evidence: Evidence, limit: int, newest: bool = False) -> Brief:
     matches, total = _matches(conditions, given, evidence)
+    by_creation = conditions.clock == "created" and (conditions.since or conditions.until)
+    matches = list(map(_as_reported, matches)) if by_creation else matches
     ordered = sorted(matches, key=lambda match: time_of(match) or EPOCH, reverse=True)
     ordered = ordered if newest else sorted(ordered, key=_importance)
     shown = [passage for match in ordered[:limit] for passage in evidence.named(match.ref or "")[:1]]
-    noun, criteria = _noun(conditions, matches, total), _criteria(conditions, given)
+    shown = list(map(_as_reported, shown)) if by_creation else shown
+    noun, criteria = _noun(conditions, matches, total), _criteria(conditions, given, matches)
     if not shown:
         intro = f"There are no {noun}{criteria}."
     else:
         intro = f"There {'is' if total == 1 else 'are'} {total:,} {noun}{criteria}{_breakdown(matches, total)}."
         if len(shown) < total:
-            by_priority = not newest and len(set(map(_importance, matches))) > 1
+            by_priority = not newest and len({_importance(m)[1] for m in matches} | {m.type for m in matches}) > 2
             intro += (
                 f" Here are {len(shown):,} of {total:,}, the {'most important' if by_priority else 'newest'} first."
             )
     findings = [headline(passage) for passage in shown if passage.units]
+    if shown and conditions.excluded.get("resolution", [])[1:]:
+        intro += " Duplicates and others that were closed without a fix are left out."
     intro += _also_unfinished(conditions, given, evidence)
     return Brief(intro=intro, findings=findings, relevance=1, total=total, filters=conditions.filters() | dict(given))
 
@@ -67,6 +73,11 @@ def _holds(conditions: Conditions, match: Passage) -> bool:
         return True
     time = (match.created if conditions.clock == "created" else time_of(match)) or EPOCH
     return (conditions.since or time) <= time and (conditions.until is None or time < conditions.until)
+
+
+def _as_reported(match: Passage) -> Passage:
+    """With the day on which it was reported as its date."""
+    return replace(match, updated=None, metadata={**match.metadata, "resolved": None})
 
 
 def _importance(match: Passage) -> tuple[int, int]:
@@ -108,22 +119,26 @@ def _breakdown(matches: Sequence[Passage], total: int) -> str:
     return ": " + _either(counted, "and")
 
 
-def _criteria(conditions: Conditions, given: Filters) -> str:
+def _criteria(conditions: Conditions, given: Filters, matches: Sequence[Passage]) -> str:
     allowed = conditions.allowed | {
         name: list(map(str, values)) if isinstance(values, list | tuple) else [str(values)]
         for name, values in given.items()
     }
+    period = _period(conditions.since, conditions.until)
+    if period and conditions.clock == "resolved" and "status" not in given:
+        allowed.pop("status", None)
+    elif matches and "status" in allowed:
+        allowed["status"] = sorted({match.status or "" for match in matches})
     named = [(name, values) for name, values in allowed.items() if name not in ("type", "issue_type") and values]
     states = [f"{name} {_either(values)}" for name, values in named if name not in _WORDING]
     parts = ["with " + " and ".join(states)] if states else []
     parts += [_WORDING[name].format(_either(values)) for name, values in named if name in _WORDING]
-    parts += [f"that mention “{conditions.rest}”"] if conditions.rest else []
-    parts += [f"{conditions.clock} {period}"] if (period := _period(conditions.since, conditions.until)) else []
+    parts += [f"with the words “{conditions.rest}”"] if conditions.rest else []
+    verb = "made" if allowed.get("type") in (["commit"], ["comment"]) else conditions.clock
+    parts += [f"{verb} {period}"] if period else []
     for name, values in conditions.excluded.items():
-        is_abandoned = name == "resolution" and len(values) > 1
-        parts.append(
-            "that were not abandoned" if is_abandoned else "and not " + _WORDING.get(name, "{}").format(_either(values))
-        )
+        if not ABANDONED.issuperset(map(str.lower, values)):
+            parts.append("and not " + _WORDING.get(name, "{}").format(_either(values)))
     return "".join(f" {part}" for part in parts)
 
 

@@ -72,7 +72,8 @@ def cited(sentence: str, numbers: list[int]) -> str:
     """The markers go inside the sentence, so that whoever splits the text keeps them with it."""
     stop = sentence[-1:] if sentence.endswith(tuple(".!?:。！？")) and not sentence.endswith("..") else ""
     marks = "".join(f"[{n}]" for n in numbers)
-    return f"{sentence.removesuffix(stop).rstrip(' ,;')} {marks}{stop or '.'}"
+    is_closed = re.search(r"[.!?][\"'”’)]$", sentence)
+    return f"{sentence.removesuffix(stop).rstrip(' ,;')} {marks}{stop or ('' if is_closed else '.')}"
 
 
 def fenced(code: str, language: str = "") -> str:

@@ -1,5 +1,6 @@
 """From a question to a brief. There are three ways: by filter, from an artifact that it names, and by search."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,18 +11,29 @@ from factmill.answers.conditions import Conditions, read_conditions
 from factmill.answers.evidence import Evidence, Filters, Passage
 from factmill.answers.excerpts import excerpt
 from factmill.answers.hops import CAUSAL, RELATIONS, asked_relations, disagreements, follow
-from factmill.answers.labels import is_dated, label_of, name_of
+from factmill.answers.labels import is_dated, name_of
 from factmill.answers.listing import list_matches
-from factmill.answers.selection import Appetite, Candidate, Need, pick, rank
-from factmill.answers.words import count_tokens, stem, terms, words
+from factmill.answers.selection import EXPLAINS, Appetite, Candidate, Need, pick, rank, relevance
+from factmill.answers.words import stem, terms, words
 from factmill.retrieval.query import analyse
 
 _CANDIDATES = 20
 _MOST_SUBJECTS = 4
-_FOR_AN_LLM = 10
+_MOST_FOR_AN_LLM = 10
+_FOR_AN_LLM = 12
+"""The margin within which a passage is worth an LLM's reading."""
+_AMONG_RECORDS = 2
+"""A tracker has many near misses, so the margin is narrower by this."""
+_MOST_COMMENTS = 50
+_ANSWERED_IN_COMMENTS = re.compile(r"\b(why|cause[sd]?|work.?around|how (do|can|to))\b", re.IGNORECASE)
+_WHY = frozenset(terms("cause"))
+_LIGHT = 0.4
+_NO_WORD = "qqqqqqqq"
 _OF_AN_AREA = 0.4
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9]+-\d+|\S*[#!]\d+|[0-9a-f]{7,64}|[a-z]+:\S+|\S+/\S+|\S+\.[a-z]{1,4}")
 _COUNTING = re.compile(r"^\W*(how many|list|show|count)\b", re.IGNORECASE)
+_NOT_FOR_A_LIST = re.compile(r"\W*(does|can|should|why|how (do|does|can|to))\b", re.IGNORECASE)
+_FOR_A_FIELD = re.compile(r"^\W*(who|when)\b|\b(status|priority|assigned|version|release)\b", re.IGNORECASE)
 _NEWEST = re.compile(r"\b(latest|newest|recent(ly)?)\b", re.IGNORECASE)
 _ASKING = re.compile(
     r"^\W*(please )?(can you |could you )?(summari[sz]e|explain|describe|tell me|show me|give me|list|find)\b"
@@ -31,7 +43,10 @@ _ASKING = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_A_RECORD = frozenset(
-    terms("status state happened issue ticket commit bug assigned assignee reported priority version release summary")
+    terms(
+        """status state happened issue ticket commit bug assigned assignee reported priority version release summary
+        working owns"""
+    )
 )
 
 
@@ -45,12 +60,15 @@ class Research:
     filters: Filters = field(default_factory=dict)
     profile: str | None = None
     reads_conditions: bool = True
+    adds_links: bool = True
+    """An account of an artifact has its fixes, blockers and causes, though they were not asked for."""
 
     def brief(self, question: str, only_list: bool = False) -> Brief:
         subjects = [] if only_list else self._subjects(question)
         brief = self._about(subjects, question) if subjects else self._without_subject(question, only_list)
         if brief.total is None:
             brief.disagreements = disagreements(brief.findings, self.evidence)
+            brief.findings = _preferred_first(brief)
         return brief
 
     def area(self, question: str, area: str) -> Brief:
@@ -85,11 +103,17 @@ class Research:
                 return brief
         return self._by_search(question, conditions)
 
-    def _need(self, question: str, without: frozenset[str] = frozenset()) -> Need:
-        text = _ASKING.sub(" ", question)
-        wanted = {word.stem: word.text for word in words(text) if word.is_content and word.stem not in without}
-        weights = dict(zip(wanted, self.evidence.rarity(list(wanted.values())), strict=True))
-        return Need(question, {term: weight / sum(weights.values()) for term, weight in weights.items()})
+    def _need(self, question: str, without: frozenset[str] = frozenset(), light: frozenset[str] = frozenset()) -> Need:
+        said = [word for word in words(_ASKING.sub(" ", question)) if word.is_content and word.stem not in without]
+        unknown, *rarities = self.evidence.rarity([_NO_WORD, *(word.text for word in said)])
+        weights = {
+            w.stem: rarity * (_LIGHT if w.stem in light else 1) for w, rarity in zip(said, rarities, strict=True)
+        }
+        total, names = (
+            sum(weights.values()),
+            frozenset(word.stem for word in said if word.is_capitalized and word.start),
+        )
+        return Need(question, {term: weight / total for term, weight in weights.items()}, names, total / unknown)
 
     def _by_search(self, question: str, conditions: Conditions, required: Need | None = None) -> Brief:
         """What the question implies only adds candidates: "release 4.2" may be in a text, and not in a field."""
@@ -107,19 +131,42 @@ class Research:
         if len(searches) > 1:
             passages = {p: p if p in searches[0].passages else p.scored(p.score / 2) for p in passages.values()}
         tracked = any(passage.status for passage in passages)
-        need = self._need(question, frozenset(terms(conditions.noun)) if tracked else frozenset())
-        if asked and tracked and terms(text):
-            need = _lightened(need, frozenset(terms(question)) - frozenset(terms(text)))
+        # A link may say what no text does, so the word for it counts for less.
+        light = frozenset(terms(question)) - frozenset(terms(text))
+        need = self._need(question, frozenset(terms(conditions.noun)), light) if tracked else self._need(question)
         ranked = rank(need, [p for p in passages.values() if not required or required.covered(p.terms) >= _OF_AN_AREA])
+        if tracked and _ANSWERED_IN_COMMENTS.search(question) and not filters and not required:
+            ranked = self._with_comments(need, ranked)
         brief = Brief(filters=filters, degraded=list(dict.fromkeys(name for s in searches for name in s.degraded)))
-        brief.relevance = max((candidate.relevance for candidate in ranked), default=0)
-        if brief.relevance < self.min_relevance or not ranked or _lacks_a_key(question, ranked):
+        # An area's evidence has to be about the area, and need only touch on the question.
+        brief.relevance = max(
+            relevance(need, ranked),
+            relevance(required, rank(required, [ranked[0].passage])) if required and ranked else 0,
+        )
+        is_vacuous = not need.weights and self.reads_conditions
+        if brief.relevance < self.min_relevance or not ranked or is_vacuous or _lacks_a_key(question, ranked):
             return brief
-        floor = max(self.min_relevance, 0.8 * brief.relevance) * 0.75
-        brief.findings = self._findings(self._pick(ranked, floor))
-        brief.more = list(dict.fromkeys(c.passage for c in ranked if c.relevance >= floor))[:_FOR_AN_LLM]
+        margin = self.appetite.margin - _AMONG_RECORDS * is_dated(ranked[0].passage)
+        brief.findings = self._findings(pick(ranked, replace(self.appetite, margin=margin)))
+        brief.more = list(dict.fromkeys(c.passage for c in ranked if c.score >= ranked[0].score - _FOR_AN_LLM))[
+            :_MOST_FOR_AN_LLM
+        ]
         self._add_hop(brief, [name for name in asked if name in CAUSAL])
+        is_unanswered = not any(
+            f.lead or "blocks" in asked_relations(f"{f.passage.title} {f.passage.text}")[0] for f in brief.findings
+        )
+        if tracked and "blocks" in asked and is_unanswered:
+            # What merely mentions a release would be read as what blocks it.
+            return Brief(filters=filters, degraded=brief.degraded)
         return brief
+
+    def _with_comments(self, need: Need, ranked: Sequence[Candidate]) -> list[Candidate]:
+        """A comment that gives the reason or the way round seldom repeats the words of the problem."""
+        passages = list(dict.fromkeys(candidate.passage for candidate in ranked))
+        for issue in [passage for passage in passages if passage.status][:3]:
+            comments = self.evidence.comments(issue.ref or "", _MOST_COMMENTS)
+            passages[:0] = [replace(c, score=issue.score, similarity=issue.similarity) for c in comments]
+        return rank(need, list(dict.fromkeys(passages)))
 
     def _add_hop(self, brief: Brief, asked: Sequence[str]) -> None:
         """What was asked about the best match follows it at once."""
@@ -128,14 +175,6 @@ class Research:
             linked, _ = follow(top, asked, self.evidence, 2)
             reached = {finding.passage.ref for finding in linked}
             brief.findings[1:] = linked + [f for f in brief.findings[1:] if f.passage.ref not in reached]
-
-    def _pick(self, ranked: Sequence[Candidate], floor: float, appetite: Appetite | None = None) -> list[Candidate]:
-        passages = {candidate.passage for candidate in ranked}
-        overhead = {p: count_tokens(label_of(p) + p.title + p.about * 2) if is_dated(p) else 0 for p in passages}
-        appetite = appetite or self.appetite
-        if ranked and is_dated(ranked[0].passage):
-            appetite = replace(appetite, tokens=appetite.ceiling)
-        return pick(ranked, appetite, floor, overhead)
 
     def _findings(self, picked: Sequence[Candidate], shown: Sequence[Passage] = ()) -> list[Finding]:
         """Thread by thread, the best first. A comment comes under what it is on."""
@@ -149,27 +188,36 @@ class Research:
             in_order = sorted(
                 passages, key=lambda passage: (bool(passage.parent), str(passage.parent and passage.created))
             )
-            findings += [excerpt(passages[passage], self.appetite.ceiling) for passage in in_order]
+            findings += [excerpt(passages[passage], self.appetite.tokens) for passage in in_order]
         return findings
 
     def _about(self, subjects: Sequence[Passage], question: str) -> Brief:
         asked, text = asked_relations(question)
         names = frozenset(term for key in analyse(question, self.now).analysis.keys for term in terms(key))
-        need = replace(self._need(text, names | _ABOUT_A_RECORD), text=question)
-        share = replace(self.appetite, ceiling=self.appetite.ceiling // (2 * len(subjects)), passages=3)
+        need = replace(
+            self._need(question if _asks_for_a_reason(question) else text, names | _WHY | _ABOUT_A_RECORD),
+            text=question,
+        )
+        share = replace(self.appetite, tokens=self.appetite.tokens // (2 * len(subjects)), passages=3)
+        is_in_label = not need.weights and not asked and bool(_FOR_A_FIELD.search(question))
+        kind = "commit" if re.search(r"(?i)\b(which|what) commits?\b", question) else None
         brief, missing = Brief(relevance=1), []
         for subject in subjects:
-            limit = max(2, self.appetite.ceiling // (60 * len(subjects)))
-            linked, total = follow(subject, asked, self.evidence, limit)
+            limit = max(2, self.appetite.tokens // (60 * len(subjects)))
+            linked, total = follow(subject, asked, self.evidence, limit, kind)
             if total > len(linked) >= limit:
                 missing.append(f"{name_of(subject)} has {total:,} such links; here are {len(linked)}.")
             elif asked and not linked and asked[0] in _NONE_LINKED and not _asks_for_a_reason(question):
                 missing.append(f"No source is linked as {_NONE_LINKED[asked[0]]} {name_of(subject)}.")
-            own, relevance = self._own_words(subject, need, share, is_brief=bool(linked))
-            others = [name for name in RELATIONS if name not in asked and (name in CAUSAL or (asked and not linked))]
-            further = [] if linked else follow(subject, others, self.evidence, 2)[0]
+            own, found = self._own_words(subject, need, share, is_brief=bool(linked) or is_in_label)
+            others = [
+                name
+                for name in RELATIONS
+                if name not in asked and (name in CAUSAL or (name == "references" and "fixes" in asked))
+            ]
+            further = [] if linked or not self.adds_links else follow(subject, others, self.evidence, 2)[0]
             brief.findings += [*linked, *own, *further]
-            brief.relevance = min(brief.relevance, 1 if linked else relevance, 0.6 if missing and not linked else 1)
+            brief.relevance = min(brief.relevance, 1 if linked else found, 0.6 if missing and not linked else 1)
         brief.intro = " ".join(sentence[0].upper() + sentence[1:] for sentence in missing)
         return brief
 
@@ -180,26 +228,58 @@ class Research:
         title = headline(subject, in_full=True)
         if is_brief:
             return [title], 1
-        comments = [c for c in self.evidence.comments(subject.ref or "", 100) if c.units]
+        comments = [c for c in self.evidence.comments(subject.ref or "", _MOST_COMMENTS) if c.units]
         whole = self.evidence.search(need.text, {}, 5).passages if len(subject.text) > 3000 else ()
         ranked = rank(need, [subject, *comments, *(p for p in whole if p.ref == subject.ref and p != subject)])
-        useful = [c for c in ranked if c.unit.kind != "title" and (c.has_terms or c.fits)]
-        relevance = max((c.relevance for c in ranked), default=0) if need.weights else 1
+        useful = [c for c in ranked if c.unit.kind != "title" and c.is_readable]
+        useful = [c for c in useful if c.signals["own"] or c.signals["fits"]]
+        found = relevance(need, ranked)
         if not useful:
-            opening = [c for c in ranked if c.passage == subject and c.unit.kind in ("sentence", "item")]
-            latest = [c for c in ranked if c.passage in comments[:1] and c.unit.kind == "sentence"]
-            useful = [
-                c for part in (opening, latest) for c in sorted(part, key=lambda c: c.place)[: appetite.per_passage]
-            ]
-            appetite = replace(appetite, share=0)
-        findings = self._findings(self._pick(useful, 0, appetite), shown=[subject])
+            useful, appetite = (
+                _gist(subject, ranked, appetite.per_passage, self.adds_links),
+                replace(appetite, margin=math.inf),
+            )
+        findings = self._findings(pick(useful, appetite), shown=[subject])
         if findings and findings[0].passage == subject:
-            return [replace(findings[0], in_full=True), *findings[1:]], max(relevance, 0.5)
-        return [title, *findings], max(relevance, 0.5)
+            return [replace(findings[0], in_full=True), *findings[1:]], max(found, 0.5)
+        return [title, *findings], max(found, 0.5)
+
+
+def _gist(subject: Passage, ranked: Sequence[Candidate], sentences: int, with_reason: bool) -> list[Candidate]:
+    """How the text begins, the first comment that gives a reason or a way round, and the last that says anything."""
+    prose = sorted((c for c in ranked if c.unit.kind in ("sentence", "item") and c.is_readable), key=lambda c: c.place)
+    talk = sorted(
+        (c for c in prose if c.passage != subject and _is_a_sentence(c.unit.text)), key=lambda c: str(c.passage.created)
+    )
+    telling = [c for c in talk if EXPLAINS.search(c.unit.text)][:1]
+    if not with_reason:
+        talk, telling = [c for c in talk if c not in telling], []
+    last = [c for c in talk if c.passage == talk[-1].passage and c not in telling][:1]
+    opening = [c for c in prose if c.passage == subject][:sentences]
+    return [*opening[:1], *telling, *opening[1:], *last]
+
+
+def _is_a_sentence(text: str) -> bool:
+    """Not a line of a tester's set-up, such as "SDK build: 4.0.0"."""
+    return not text.isascii() or ":" not in text or any(not word.is_content for word in words(text))
 
 
 _NONE_LINKED = {"fixes": "fixing", "reverts": "reverting", "blocks": "blocking", "references": "mentioning"}
-_NONE_LINKED |= {"causes": "causing", "near_duplicate": "a near-duplicate of"}
+_NONE_LINKED |= {"causes": "causing"}
+
+
+def _preferred_first(brief: Brief) -> list[Finding]:
+    """A disputed value is never given bare, nor before the one that is preferred."""
+    findings = list(brief.findings)
+    for found in (found for found in brief.disagreements if found.label != "status"):
+        refs = [found.preferred.passage.ref, found.other.passage.ref]
+        if places := [at for at, finding in enumerate(findings) if finding.passage.ref in refs]:
+            sides = [
+                next((f for f in findings if f.passage.ref == s.passage.ref), s) for s in (found.preferred, found.other)
+            ]
+            findings = [finding for finding in findings if finding not in sides]
+            findings[places[0] : places[0]] = [replace(side, is_disputed=True) for side in sides]
+    return findings
 
 
 def _asks_for_a_reason(question: str) -> bool:
@@ -207,16 +287,12 @@ def _asks_for_a_reason(question: str) -> bool:
 
 
 def _is_a_listing(question: str, conditions: Conditions, has_filters: bool) -> bool:
+    if _NOT_FOR_A_LIST.match(question):
+        return False
     if not conditions.rest:
         return bool(conditions.narrows or conditions.noun or has_filters)
     is_denied = any(word.is_negation for word in words(conditions.rest))
     return bool(conditions.noun and not is_denied and (conditions.narrows or _COUNTING.match(question)))
-
-
-def _lightened(need: Need, light: frozenset[str]) -> Need:
-    """A link may say what the text does not, so the word for it counts for less."""
-    weights = {term: weight * (0.4 if term in light else 1) for term, weight in need.weights.items()}
-    return Need(need.text, {term: weight / sum(weights.values()) for term, weight in weights.items()})
 
 
 def _lacks_a_key(question: str, ranked: Sequence[Candidate]) -> bool:

@@ -1,5 +1,6 @@
 """Which sentences of some passages answer a question, and how well."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +9,9 @@ from itertools import pairwise
 from rank_bm25 import BM25Plus
 
 from factmill.answers.evidence import Passage
-from factmill.answers.labels import known_about
+from factmill.answers.labels import is_dated, known_about, label_of
 from factmill.answers.sentences import Unit
-from factmill.answers.words import count_tokens, overlap, terms, words
+from factmill.answers.words import PRONOUN, count_tokens, overlap, terms, words
 
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _NUMBER = r"\d|\b(?i:one|two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|hundred|thousand|million|half)"
@@ -20,14 +21,44 @@ _EXPECTED = [
     for asks, gives in (
         (r"\bwhen\b|\b(what|which) (year|date|day|month|century|decade)", rf"\b\d{{3,4}}s?\b|centur|day\b|{_MONTHS}"),
         (r"\bhow (many|much|long|old|large|big|far|often|fast|slow)|\bpercent|\bwhat (size|rate|version)", _NUMBER),
-        (r"\bwhy\b|\bcause|\breason", r"(?i)because|due to|\bcause|\bsince\b|\breason|\bresult|\bso that|began when"),
-        (r"\bwork.?around|\bhow (do|can|should|to)\b", r"(?i)work.?around|\b(use|set|add|call|try|run|instead)\b|`"),
+        (
+            r"\bwhy\b|\bcause|\breason",
+            r"(?i)because|due to|\bcause|\bsince\b|\breason|as a result|result(ed|s) from|\bso that|began when",
+        ),
+        (r"\bwork.?around", r"(?i)work(s|ed)?.?around|\binstead\b"),
+        (
+            r"\bhow (do|can|should) (i|we|you)\b|\bhow to\b",
+            r"(?i)work.?around|\b(use|set|add|call|try|run|instead)\b|`",
+        ),
+        (
+            r"\b(what|who|which \w+|how was .*) (fixed|fixes|resolved)\b",
+            r"\bPR\b|(?i:pull request|/pull/|\bfix|\bmerged)",
+        ),
         (r"\bwho(m|se)?\b|\bwhere\b", r"(?<=[a-z,] )[A-Z][a-z]|\bteam\b"),
     )
 ]
+EXPLAINS = re.compile(r"because|due to|\bcause|began when|work.?around|the (problem|issue|fix) (is|was)", re.IGNORECASE)
+# Pasted output and greetings, which no fence sets apart.
+_NOISE = re.compile(
+    r"(?<!\S)(?!http)\S{70}|[{}]|\);|^\W*(hi|hello|hey|dear|thanks?|cheers|regards)\b.{0,40}$", re.IGNORECASE
+)
 _MAX_UNITS = 150
-_LONG_UNIT = 45
+_LONGEST_READABLE = 90
 _SAME = 0.8
+_PREFIX = 5
+_BY_PREFIX = 0.7
+# Both tables are log-odds, rounded from a logistic fit to public questions; docs/answers.md has the method.
+_ORDER = {"own": 1, "before": 4.3, "after": 1, "passage": 1, "phrases": 1.4, "fits": 1.8, "first": 0.4, "rank": 4}
+_ORDER_BM25, _ORDER_COSINE = 1.7, 10
+_BY_WORDS = {"before": 8.2, "passage": 1.8, "phrases": 0, "names_missing": -4.3, "amount": 3.75, "bias": -8.55}
+_WITH_COSINE = {"before": 4.4, "passage": 1.6, "phrases": 2, "names_missing": -4, "amount": 1.6, "bias": -9.5}
+_COSINE = 13.3
+_SOFTNESS = 1.5
+_HARD_TO_READ = 4
+_SECOND_HAND = 3
+"""A commit often repeats its issue's title, and the issue also tells how things stand."""
+
+Credits = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -37,26 +68,53 @@ class Need:
     text: str
     weights: Mapping[str, float]
     """The question's terms, which add up to 1."""
+    names: frozenset[str] = frozenset()
+    amount: float = 0
+    """How much the question says, in words that no source has."""
+
+    def credits(self, found: frozenset[str]) -> Credits:
+        """A word with the same beginning counts for part: it may be misspelt, or derived as no stemmer knows."""
+        credits = {}
+        for term, weight in self.weights.items():
+            if term in found:
+                credits[term] = weight
+            elif len(term) >= _PREFIX and term.isalpha() and any(t.startswith(term[:_PREFIX]) for t in found):
+                credits[term] = weight * _BY_PREFIX
+        return credits
 
     def covered(self, found: frozenset[str]) -> float:
-        return sum(weight for term, weight in self.weights.items() if term in found)
+        return sum(self.credits(found).values())
 
 
 @dataclass
 class Candidate:
     passage: Passage
     place: int
-    score: float
-    relevance: float
-    """An absolute measure, from 0 to 1. The score only orders."""
-    has_terms: bool
-    fits: bool
-    """It looks like what is asked for, such as a date or a reason."""
+    signals: dict[str, float]
+    """How much of the question the unit has: alone, with its neighbour before or after, and in its whole passage."""
+    score: float = 0
     repeats: list["Candidate"] = field(default_factory=list)
 
     @property
     def unit(self) -> Unit:
         return self.passage.units[self.place]
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it reads well as part of an answer."""
+        unit, passage = self.unit, self.passage
+        count, is_all = len(unit.text.split()), len(passage.units) == 1
+        if unit.kind == "title":
+            return bool(passage.status) or passage.type == "commit" or is_all
+        is_fragment = (
+            count < 4
+            and "/pull/" not in unit.text
+            and unit.text.isascii()
+            and unit.kind == "sentence"
+            and (passage.parent or not is_all)
+        )
+        is_noise = unit.kind == "code" or count > _LONGEST_READABLE or (is_dated(passage) and _NOISE.search(unit.text))
+        return not (is_noise or is_fragment or unit.text.endswith("?"))
 
 
 def bm25(query: Sequence[str], documents: Sequence[Sequence[str]]) -> list[float]:
@@ -68,42 +126,65 @@ def bm25(query: Sequence[str], documents: Sequence[Sequence[str]]) -> list[float
 
 
 def rank(need: Need, passages: Sequence[Passage]) -> list[Candidate]:
-    """Every unit, best first."""
+    """Every unit, best first. A passage that has no vector yet is not marked down for it."""
     candidates = [candidate for passage in passages for candidate in _candidates(need, passage)]
-    for candidate, score in zip(
-        candidates, bm25(list(need.weights), [list(candidate.unit.terms) for candidate in candidates]), strict=True
-    ):
-        candidate.score += 0.3 * score
+    nearest = max((passage.similarity or 0 for passage in passages), default=0)
+    has_issues = any(passage.status for passage in passages) and not re.search(r"(?i)\b(commit|who)", need.text)
+    keyword = bm25(list(need.weights), [list(candidate.unit.terms) for candidate in candidates])
+    for candidate, score in zip(candidates, keyword, strict=True):
+        similarity = candidate.passage.similarity
+        candidate.score = sum(weight * candidate.signals[name] for name, weight in _ORDER.items())
+        candidate.score += _ORDER_BM25 * score + _ORDER_COSINE * (nearest if similarity is None else similarity)
+        candidate.score -= _SECOND_HAND * (has_issues and candidate.passage.type == "commit")
+        candidate.score -= _HARD_TO_READ * (not candidate.is_readable) + 0.01 * candidate.place
     return sorted(candidates, key=lambda candidate: -candidate.score)
 
 
+def relevance(need: Need, ranked: Sequence[Candidate]) -> float:
+    """From 0 to 1, and absolute: it does not rise because everything else is worse."""
+    if not ranked or not need.weights:
+        return float(bool(ranked))
+    best = max(ranked, key=lambda c: c.signals["before"] + c.signals["passage"] + 2 * (c.passage.similarity or 0))
+    signals = best.signals | {
+        "phrases": max(c.signals["phrases"] for c in ranked if c.passage is best.passage),
+        "amount": math.log1p(best.signals["passage"] * need.amount),
+        "bias": 1,
+    }
+    odds = sum(weight * signals[name] for name, weight in _BY_WORDS.items())
+    if best.passage.similarity is not None:
+        odds = sum(weight * signals[name] for name, weight in _WITH_COSINE.items())
+        odds += _COSINE * max(candidate.passage.similarity or 0 for candidate in ranked)
+    # A sentence with every word of the question bears on it, whatever a model makes of a bare name or an error code.
+    return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / _SOFTNESS))
+
+
 def _candidates(need: Need, passage: Passage) -> Iterable[Candidate]:
-    setting = frozenset(terms(f"{known_about(passage)} {passage.about} {passage.title} {passage.section or ''}"))
-    in_passage = need.covered(passage.terms | setting)
+    around = f"{known_about(passage)} {passage.about} {passage.title} {passage.section or ''}"
+    setting, whole = need.credits(frozenset(terms(around))), need.credits(passage.terms)
+    shared = {
+        "passage": _together(whole, setting),
+        "names_missing": sum(need.weights.get(name, 0) for name in need.names - whole.keys() - setting.keys()),
+        "rank": passage.score,
+    }
     pairs = set(pairwise(terms(need.text)))
     gives = [gives for asks, gives in _EXPECTED if asks.search(need.text)][:1]
     units = passage.units[:_MAX_UNITS]
+    own = [need.credits(unit.terms) for unit in units]
     for place, unit in enumerate(units):
-        own = need.covered(unit.terms)
-        near = need.covered(unit.terms | setting | frozenset(terms(unit.heading)) | units[max(place - 1, 0)].terms)
-        phrases = len(pairs.intersection(pairwise(terms(unit.text)))) / len(pairs) if pairs and own else 0
-        fits = any(pattern.search(unit.text) for pattern in gives)
-        score = 0.6 * own + 0.5 * near + 0.5 * in_passage + 0.4 * passage.score + 0.3 * phrases + 0.2 * fits
-        relevance = (near + in_passage) / 2 if need.weights else passage.score
-        if passage.similarity is not None:
-            relevance = 0.6 * relevance + 0.4 * min(max((passage.similarity - 0.1) / 0.55, 0), 1)
-        yield Candidate(passage, place, score * _worth(unit, passage) - 0.002 * place, relevance, own > 0, fits)
+        heading = need.credits(frozenset(terms(unit.heading))) if unit.heading else {}
+        signals = {
+            "own": _together(own[place]),
+            "before": _together(setting, heading, *own[max(place - 1, 0) : place + 1]),
+            "after": _together(setting, heading, *own[place : place + 2]),
+            "phrases": len(pairs.intersection(pairwise(terms(unit.text)))) / len(pairs) if own[place] and pairs else 0,
+            "fits": any(pattern.search(unit.text) for pattern in gives),
+            "first": place <= bool(passage.title),
+        }
+        yield Candidate(passage, place, signals | shared)
 
 
-def _worth(unit: Unit, passage: Passage) -> float:
-    """How well a unit reads as part of an answer."""
-    count = len(unit.text.split())
-    if unit.kind == "title":
-        return 1 if passage.status or passage.type == "commit" or len(passage.units) == 1 else 0.6
-    if unit.kind == "code" or count > 2 * _LONG_UNIT:
-        return 0.75
-    is_fragment = count < 4 and unit.text.isascii() and len(passage.units) > 1
-    return 0.7 if is_fragment or unit.text.endswith("?") else 1
+def _together(*credits: Credits) -> float:
+    return sum(max(part.get(term, 0) for part in credits) for term in set().union(*credits))
 
 
 def says_the_same(first: Unit, second: Unit) -> bool:
@@ -121,33 +202,50 @@ class Appetite:
     """How much to take."""
 
     tokens: int
-    """For an answer in prose."""
-    ceiling: int
-    """For one from a tracker or a log, where labels take room and several records may bear on the question."""
-    share: float
-    """Of the best score, which any other sentence has to reach."""
+    words: int
+    """For an answer in prose. One from a tracker needs room for labels, and for the several records that match."""
+    margin: float
+    """How far under the best score a sentence may be."""
     per_passage: int
     passages: int
 
 
-def pick(
-    ranked: Sequence[Candidate], appetite: Appetite, floor: float, overhead: Mapping[Passage, int]
-) -> list[Candidate]:
-    """The best that fit, each with its repeats. `overhead` is what it costs to introduce a passage."""
+def pick(ranked: Sequence[Candidate], appetite: Appetite) -> list[Candidate]:
+    """The best that fit, each with its repeats."""
     picked: list[Candidate] = []
-    left = appetite.tokens
+    tokens, words_left = appetite.tokens, appetite.words
     for candidate in ranked:
-        if picked and candidate.score < appetite.share * picked[0].score:
+        if picked and candidate.score < picked[0].score - appetite.margin:
             break
-        if earlier := next((other for other in picked if says_the_same(other.unit, candidate.unit)), None):
-            if candidate.passage not in (earlier.passage, *(repeat.passage for repeat in earlier.repeats)):
+        passage, text = candidate.passage, candidate.unit.text
+        if earlier := next((other for other in picked if _repeats(other, candidate)), None):
+            if passage not in (earlier.passage, *(repeat.passage for repeat in earlier.repeats)):
                 earlier.repeats.append(candidate)
             continue
         taken = [other.passage for other in picked]
-        siblings = taken.count(candidate.passage)
-        cost = count_tokens(candidate.unit.text) + 2 + (0 if siblings else overhead[candidate.passage])
+        siblings = taken.count(passage)
+        label = label_of(passage) + passage.title + passage.about * 2 if is_dated(passage) and not siblings else ""
+        cost = count_tokens(label + ("" if label and candidate.unit.kind == "title" else text)) + 2
+        length = 0 if is_dated(passage) else len(text.split()) + 1
         has_room = siblings < appetite.per_passage if siblings else len(set(taken)) < appetite.passages
-        if not picked or (cost <= left and has_room and (siblings or candidate.relevance >= floor)):
+        if not picked or (has_room and cost <= tokens and length <= words_left and _adds(candidate, picked, siblings)):
             picked.append(candidate)
-            left -= cost
+            tokens, words_left = tokens - cost, words_left - length
     return picked
+
+
+def _repeats(first: Candidate, second: Candidate) -> bool:
+    """Two issues with one title are two issues, each with a status of its own."""
+    return says_the_same(first.unit, second.unit) and not (second.passage.status and second.passage != first.passage)
+
+
+def _adds(candidate: Candidate, picked: Sequence[Candidate], siblings: int) -> bool:
+    if not candidate.is_readable and (candidate.unit.kind != "code" or is_dated(candidate.passage)):
+        return False
+    earliest = min(
+        (other for other in picked if other.passage == candidate.passage), key=lambda c: c.place, default=None
+    )
+    if earliest and candidate.place < earliest.place and not candidate.signals["own"]:
+        # It could only put off the answer, unless the answer points back to it.
+        return candidate.place == earliest.place - 1 and bool(PRONOUN.search(earliest.unit.text))
+    return bool(siblings) or candidate.signals["passage"] >= picked[0].signals["passage"] / 3

@@ -2,7 +2,7 @@
 
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -23,12 +23,11 @@ INTENTS = {
     "chat": Manner("conversational", 400, citations=False),
 }
 _OTHERWISE = Manner("balanced", 500)
-# Tokens of prose, the share of the best score, sentences from one passage, and passages.
 _APPETITES = {
-    "concise": (135, 0.5, 3, 4),
-    "conversational": (135, 0.6, 3, 3),
-    "balanced": (32_000, 0.4, 4, 6),
-    "thorough": (32_000, 0.45, 4, 10),
+    "concise": Appetite(0, words=80, margin=6, per_passage=4, passages=4),
+    "conversational": Appetite(0, words=80, margin=5, per_passage=3, passages=3),
+    "balanced": Appetite(0, words=10**6, margin=8, per_passage=4, passages=6),
+    "thorough": Appetite(0, words=10**6, margin=6.5, per_passage=4, passages=10),
 }
 _TOKENS_PER_AREA = 400
 _LANGUAGES = dict(
@@ -92,6 +91,5 @@ class Task:
 
     def appetite(self, shares: int = 1) -> Appetite:
         """For one of several parts. A tenth is kept back for headings and markers."""
-        prose, *rest = _APPETITES[self.style]
-        ceiling = self.max_tokens * 9 // (10 * shares)
-        return Appetite(ceiling if self.options.max_tokens else min(prose, ceiling), ceiling, *rest)  # type: ignore[arg-type]
+        appetite = replace(_APPETITES[self.style], tokens=self.max_tokens * 9 // (10 * shares))
+        return replace(appetite, words=10**6) if self.options.max_tokens else appetite

@@ -65,9 +65,6 @@ def layout_variables(task: Task, draft: Draft, with_findings: bool) -> Variables
             count = len(_threads(first.findings)[0])
             opening = "\n\n".join(main.findings[:count])
             main = main if first.total else replace(main, findings=[opening, *main.findings[count:]])
-    disagreements = {
-        (found.preferred.passage.ref, found.other.passage.ref): found for b in draft.briefs for found in b.disagreements
-    }
     results = [result(n, passage, passage.text) for n, passage in enumerate(draft.passages, 1)]
     variables = prompt_variables(task, draft.briefs, [Result(r.n, escape(r.label), escape(r.text)) for r in results])
     return replace(
@@ -77,9 +74,18 @@ def layout_variables(task: Task, draft: Draft, with_findings: bool) -> Variables
         gaps=list(map(escape, variables.gaps)),
         main=main,
         areas=areas,
-        conflicts=[text for found in disagreements.values() if (text := draft.write_disagreement(found))],
+        conflicts=conflicts(draft),
         limitations=list(map(escape, _limitations(draft))),
     )
+
+
+def conflicts(draft: Draft) -> list[str]:
+    """Without repeating what the draft's blocks say so far."""
+    shown = " ".join(block.text for block in draft.blocks)
+    pairs = {
+        (found.preferred.passage.ref, found.other.passage.ref): found for b in draft.briefs for found in b.disagreements
+    }
+    return [text for found in pairs.values() if (text := draft.write_disagreement(found, shown))]
 
 
 def _area(draft: Draft, brief: Brief, findings: Sequence[Finding], title: str | None = None) -> Area:
@@ -120,7 +126,7 @@ def _limitations(draft: Draft) -> Iterator[str]:
     if times := sorted(time for passage in cited if is_dated(passage) and (time := time_of(passage))):
         yield f"The dated sources are from {times[0]:%Y-%m-%d} to {times[-1]:%Y-%m-%d}; things may have changed since."
     if degraded := sorted({name for brief in draft.briefs for name in brief.degraded}):
-        yield f"The search went without: {', '.join(degraded)}."
+        yield "The search was by keyword only." if degraded == ["vectors"] else f"Unavailable: {', '.join(degraded)}."
     yield "This report gives the sources that match best, not every one that bears on the question."
 
 

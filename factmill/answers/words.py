@@ -17,6 +17,7 @@ _HUMP = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
 _CLAUSE_END = re.compile(r"[,;:()—]|[.!?]\s")
 
+PRONOUN = re.compile(r"\b(he|she|it|they|his|her|its|their|this|these)\b", re.IGNORECASE)
 NEGATIONS = frozenset(
     """not no never none nor neither cannot without nobody nothing unable
     nicht kein keine keinen nie ohne pas jamais sans nunca não не нет без 不 没 未 无""".split()  # noqa: SIM905

@@ -15,7 +15,7 @@ from factmill.answers.llm import Completion, LlmClient, LlmFailed, Message, Prom
 from factmill.answers.sentences import Unit, split_sentences
 from factmill.answers.tasks import Task
 from factmill.answers.templates import Result, Templates
-from factmill.answers.variables import layout_variables, prompt_variables, result
+from factmill.answers.variables import conflicts, layout_variables, prompt_variables, result
 from factmill.answers.vetting import Vetting
 from factmill.answers.words import count_tokens
 from factmill.models.answers import Turn
@@ -66,9 +66,11 @@ class Writer:
             )
         elif variables.main.intro:
             draft.blocks.insert(0, markdown.Block("paragraph", variables.main.intro))
+        in_layout = all(conflict in markdown.write(draft.blocks) for conflict in variables.conflicts)
+        variables = replace(variables, conflicts=conflicts(draft))
         closing = self.templates.render(draft.template or "", "closing", variables, draft.warnings)
         # Both sides of a conflict are shown, whatever the template.
-        left_out = [conflict for conflict in variables.conflicts if conflict not in closing]
+        left_out = [conflict for conflict in variables.conflicts if conflict not in closing and not in_layout]
         draft.blocks += markdown.parse("\n\n".join([closing, *left_out]))
         return draft
 

@@ -1,9 +1,11 @@
 """Questions, and the answers and reports that come back."""
 
+import json
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from factmill.models.fields import Frozen, Scope, Section
 
@@ -70,6 +72,14 @@ class Question(_Request):
     filters: dict[str, Any] = Field({}, description="As in a search. They beat those that the question implies.")
     limit: int | None = Field(None, ge=1, le=1000, description="How many matches an answer by filter shows.")
     session: Name | None = Field(None, description="Keep the turn under this name, and read follow-ups against it.")
+
+    @field_validator("filters")
+    @classmethod
+    def _is_text(cls, filters: dict[str, Any]) -> dict[str, Any]:
+        """They are quoted back in the answer."""
+        if re.search("[\ud800-\udfff]", json.dumps(filters, ensure_ascii=False, default=str)):
+            raise ValueError("has a lone surrogate, which is not text")
+        return filters
 
 
 class ReportRequest(Question):

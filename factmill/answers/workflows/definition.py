@@ -35,6 +35,8 @@ class Node(Section):
     """Only by filter, never by search."""
     limit: int | None = Field(None, ge=1, le=1000)
     profile: str | None = None
+    links: bool = True
+    """About a named artifact, add its fixes, blockers and causes."""
 
     over: list[str] = []
     """A retrieval for each of these."""
@@ -50,8 +52,8 @@ class Node(Section):
 
 
 FIELDS = {
-    "retrieve": {"query", "filters", "listing", "limit", "profile"},
-    "fan_out": {"query", "filters", "listing", "limit", "profile", "over", "by", "groups"},
+    "retrieve": {"query", "filters", "listing", "limit", "profile", "links"},
+    "fan_out": {"query", "filters", "listing", "limit", "profile", "links", "over", "by", "groups"},
     "synthesize": {"query", "template", "style", "tier", "llm"},
 }
 """What only some types of node take."""

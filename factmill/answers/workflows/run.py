@@ -62,6 +62,7 @@ class Run:
         opening.usage = sum(self._spent.values(), Usage())
         opening.warnings = [f"the node {name} was left out: {error}" for name, error in failures.items()]
         self.drafts = [opening, *(draft for name in plan.outputs if (draft := outcomes[name].output.draft))]
+        _drop_repeats(self.drafts)
         answer = self._desk.publisher.publish(self._task, self.drafts)
         nodes = [results[name] for name in plan.order]
         totals = {"tokens_used": sum(node.tokens_used for node in nodes), "max_tokens": self._budget()}
@@ -87,7 +88,9 @@ class Run:
         filters = {key: value for key, value in filters.items() if value != ""} | self._request.filters
         task = replace(self._task, max_tokens=node.max_tokens or self._share(name))
         research = self._desk.research(task, self._evidence, filters, self._request.limit or node.limit)
-        research = replace(research, profile=node.profile, appetite=task.appetite(len(node.over) or 1))
+        research = replace(
+            research, profile=node.profile, adds_links=node.links, appetite=task.appetite(len(node.over) or 1)
+        )
         query, title = self._text(node.query, item), self._text(node.title, item) or item or ""
         if item and "query" not in node.model_fields_set:
             return replace(research.area(query, item), title=title)
@@ -183,6 +186,22 @@ def _events(result: NodeResult, done: int, of: int) -> Iterator[Event]:
     if result.output:
         yield Event(type="output", node=result.id, data={"text": result.output})
         yield Event(type="tokens", node=result.id, data={"tokens_used": result.tokens_used, "cost": result.cost})
+
+
+def _drop_repeats(drafts: Sequence[Draft]) -> None:
+    """Parts are written at once, so each introduces the subject and its conflicts again. Listings stay whole."""
+    said, disputes = "", set[str]()
+    for draft in drafts:
+        kept, bare = [], [markdown.without_markers(block.text) for block in draft.blocks]
+        for block, text in zip(draft.blocks, bare, strict=True):
+            is_headline = "**" in text and text.split("**")[1] in said and text.partition("): ")[2] in said
+            dispute = text.partition(", because")[0] if text.startswith("Sources disagree") else None
+            if block.kind != "paragraph" or not (is_headline or dispute in disputes):
+                kept.append(block)
+            disputes.add(dispute or "")
+        said += " ".join(bare)
+        is_emptied = all(block.kind == "heading" for block in kept) and kept != draft.blocks
+        draft.blocks = [*kept[:1], Block("paragraph", "The sources say nothing more on this.")] if is_emptied else kept
 
 
 def _split(briefs: Sequence[Brief], name: str, groups: Mapping[str, Sequence[str]]) -> Iterator[Brief]:

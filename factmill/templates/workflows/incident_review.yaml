@@ -6,6 +6,7 @@ title: "Incident review: {{ query }}"
 nodes:
   incident:
     type: retrieve
+    links: false
     max_tokens: 600
     retries: 1
   what_happened:
@@ -17,6 +18,7 @@ nodes:
   cause:
     type: retrieve
     query: "What caused {{ query }}, and why?"
+    links: false
     max_tokens: 500
     retries: 1
   why:
@@ -39,6 +41,7 @@ nodes:
   related:
     type: retrieve
     query: "What is related to {{ query }}?"
+    links: false
     max_tokens: 400
     optional: true
   follow_up:
