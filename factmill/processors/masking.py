@@ -57,11 +57,19 @@ _RULES = (
     ("password", re.compile(_URL_PASSWORD)),
 )
 
-_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.=+").encode()
+_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-=+").encode()
 _SHAPES = bytes(ord("x") if byte in _TOKEN_CHARACTERS else ord(" ") for byte in range(256))
 _RUN = b"x" * 20
-_LOOK_BACK = 56
-_find_start = re.compile("|".join(rule[1] for rule in _TOKENS + _LABELLED).encode()).search
+_LOOK_BACK = 12
+# A piece of each rule above, in or just before its long run. Each starts with a literal that is rare in words,
+# which lets the regex engine skip; a search for the rules' own starts takes several times as long.
+_find_sign = re.compile(
+    rb"-(?:(?<=sk-)|(?<=SPX-)|(?<=xox.-)|(?<=xapp-)|(?<=pypi-)|TOKEN|(?<=gl..-)|(?<=gl...-)|(?<=gl....-)|(?<=glagent-))"
+    rb"|_(?:(?<=gh._)|(?<=hf_)|(?<=npm_)|(?<=whsec_)|pat_|live_|test_|token|key|KEY)"
+    rb"|A(?:[KS]IA|Iza|T[AC]TT3|ccountKey)|B(?:earer|asic)|G(?:R134|\.)|J(?<=eyJ)|Key|TOKEN|9(?<=ya29)|v[sb]\."
+).search
+# These can be far from their run.
+_FAR_SIGNS = (b"PRIVATE KEY", b"hooks.slack", b"perm:", b"perm-")
 _find_url_password = re.compile(_URL_PASSWORD.encode()).search
 _SECRET_NAMES = re.compile("(?i)(?:aws_?)?secret_?access_?key|private[-_]token")
 
@@ -70,11 +78,13 @@ def may_hold_secret(data: bytes) -> bool:
     """False for nearly all text, and far quicker than `mask`: patterns are tried only around long words."""
     shape = data.translate(_SHAPES)
     at = shape.find(_RUN)
-    if at >= 0 and data.find(b"PRIVATE KEY") >= 0:
-        return True
+    if at >= 0:
+        for sign in _FAR_SIGNS:
+            if data.find(sign) >= 0:
+                return True
     while at >= 0:
         end = shape.find(b" ", at) % (len(shape) + 1)
-        if _find_start(data, at - _LOOK_BACK if at > _LOOK_BACK else 0, end):
+        if _find_sign(data, at - _LOOK_BACK if at > _LOOK_BACK else 0, end):
             return True
         at = shape.find(_RUN, end)
     return ord("@") in data and _find_url_password(data) is not None

@@ -34,6 +34,11 @@ SECRETS = [
             "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.",
         )
     ),
+    *(start + BODY for start in ("gldt-", "glsoat-", "glagent-", "GR1348941", "GOCSPX-", "ya29.", "xapp-1", "hvs.")),
+    *(start + BODY for start in ("pypi-AgE", "dckr_pat_", "rk_test_", "Authorization: Basic ", "PRIVATE-TOKEN: ")),
+    *(start + BODY[:40] for start in ('"SecretAccessKey": "', "AWS_SECRET_ACCESS_KEY='", '"private_token": "')),
+    f"SG.{BODY[:22]}.{BODY[:43]}",
+    "AccountKey=" + BODY * 2,
     "AKIA" + BODY[:16].upper(),
     "aws_secret_access_key = " + BODY[:40],
     "https://hooks.slack.com/services/T00000000/B00000000/" + BODY[:24],
