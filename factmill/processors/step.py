@@ -33,6 +33,9 @@ class Step:
         self.partition = partition
         self.outputs: defaultdict[Topic, list[Outgoing]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
+        """Stored with the position, so their names must be few."""
+        self.supporters: Counter[tuple[str, bool]] = Counter()
+        """New supporters, by source and by whether their fact already had one. For metrics only: it is not stored."""
 
     def emit(self, topic: Topic, key: bytes | None, value: bytes | None) -> None:
         self.outputs[topic].append((key, value))
@@ -44,6 +47,7 @@ class Step:
         """Take over the results of a step that ran on top of this one's state."""
         self.state.changes.update(later.state.changes)
         self.counts.update(later.counts)
+        self.supporters.update(later.supporters)
         for topic, records in later.outputs.items():
             self.outputs[topic] += records
 
