@@ -33,6 +33,7 @@ def test_nothing_is_embedded_twice(hybrid, api):
     assert api.seen == [("words", "Disk full")]
 
 
+@pytest.mark.slow
 def test_an_edit_while_the_embedder_is_down(hybrid, api):
     hybrid.send(note("a", "old bicycle"), note("b", "other"))
     hybrid.mill.embed()
@@ -72,6 +73,7 @@ def test_a_fact_with_no_vector_yet_is_not_marked_down(api, fusion):
         assert ids(mill, "disk quota")[0] == "new"
 
 
+@pytest.mark.slow
 def test_of_several_models_one_that_fails_is_skipped_and_catches_up(api):
     with Harness(**api.settings("one", "two")) as mill:
         api.down.add("two")
@@ -153,6 +155,7 @@ def test_workers_publish_vectors_and_a_node_follows_them(broker, api, tmp_path):
         assert json.loads(record)["embeddings"][0]["dimensions"] == 256
 
 
+@pytest.mark.slow
 def test_the_graph_agrees_with_a_scan_through_churn_and_a_restart(tmp_path):
     draw = np.random.default_rng(0)
     vectors = unit(draw.normal(size=(3000, 16)).astype("<f4"))
