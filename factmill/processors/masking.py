@@ -87,6 +87,9 @@ def may_hold_secret(data: bytes) -> bool:
         if _find_sign(data, at - _LOOK_BACK if at > _LOOK_BACK else 0, end):
             return True
         at = shape.find(_RUN, end)
+    # Slashes can cut an AWS secret into runs that are all short.
+    if b"cretAccessK" in data or b"T_ACCESS_K" in data or b"t_access_k" in data:
+        return True
     return ord("@") in data and _find_url_password(data) is not None
 
 

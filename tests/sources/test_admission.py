@@ -41,6 +41,7 @@ SECRETS = [
     "AccountKey=" + BODY * 2,
     "AKIA" + BODY[:16].upper(),
     "aws_secret_access_key = " + BODY[:40],
+    "SecretAccessKey: " + BODY[:10] + ("/" + BODY[:9]) * 3,
     "https://hooks.slack.com/services/T00000000/B00000000/" + BODY[:24],
     "postgres://ada:" + BODY[:8] + "@db/pay",
     f"{EDGE.format('BEGIN')}\n{BODY}\n{BODY}\n{EDGE.format('END')}",
