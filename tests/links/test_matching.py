@@ -95,6 +95,17 @@ def test_a_semantic_near_duplicate_comes_and_goes_with_the_vectors(mill, ends):
     assert ends(mill, "near_duplicate") == []
 
 
+def test_issues_from_one_template_are_not_near_duplicates(embedded):
+    embedded.send(
+        *(
+            issue(f"A-{n}", f"Create a portable, typed {name} module for the public API")
+            for n, name in enumerate(["zlib", "crypto"])
+        )
+    )
+
+    assert embedded.relationships("near_duplicate") == []
+
+
 def test_comments_on_two_issues_are_not_near_duplicates(embedded):
     embedded.send(comment("youtrack:A-1", 1, "Closing as fixed."), comment("youtrack:A-2", 1, "Closed as fixed"))
 

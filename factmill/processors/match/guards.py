@@ -35,6 +35,7 @@ class Difference(NamedTuple):
     shared: int
     changed: int
     """How many words were put in, left out or replaced."""
+    replaces: bool
 
 
 class _Placed(NamedTuple):
@@ -62,7 +63,7 @@ def difference(one: Sequence[Word], other: Sequence[Word]) -> Difference | None:
         unshared and len(outline) - outline.count(None) != len(other_outline) - other_outline.count(None)
     ):
         return None
-    return Difference(len(shared), max(len(only), len(other_only)))
+    return Difference(len(shared), max(len(only), len(other_only)), bool(only and other_only))
 
 
 def exact_part(words: Sequence[Word]) -> list[str]:

@@ -12,6 +12,7 @@ from factmill.processors.match.words import Word, is_content, words_of
 from factmill.processors.notes import Direction, Finding, Wording
 
 _MAX_SEMANTIC_CHANGES = 2
+_LONG_TITLE = 12
 _LONG_BODY = 30
 _BODY_OVERLAP = {"lexical": 0.8, "semantic": 0.5}
 
@@ -33,11 +34,18 @@ def judge(one: Text, other: Text, rules: Rules) -> Finding | None:
 
 
 def _near_duplicate(one: Text, other: Text, found: Difference, rules: Rules) -> Finding | None:
-    if _is_slight(found) and _bodies_agree(one.wording, other.wording, "lexical"):
+    # Work is often filed from a template, and then the word that was replaced is the whole point.
+    is_suspect = found.replaces and {one.wording.role, other.wording.role} != {"statement"}
+    least_cosine = (1 + rules.links.cosine) / 2 if is_suspect else rules.links.cosine
+    if (
+        _is_slight(found)
+        and not (is_suspect and found.shared < _LONG_TITLE)
+        and _bodies_agree(one.wording, other.wording, "lexical")
+    ):
         label, confidence = "lexical", found.shared / (found.shared + found.changed)
         rule = f"{found.shared} words in common and {found.changed} changed"
     elif found.changed <= _MAX_SEMANTIC_CHANGES and (score := cosine(one.direction, other.direction)):
-        if score < rules.links.cosine or not _bodies_agree(one.wording, other.wording, "semantic"):
+        if score < least_cosine or not _bodies_agree(one.wording, other.wording, "semantic"):
             return None
         label, confidence, rule = "semantic", score, f"cosine {score:.2f}"
     else:
