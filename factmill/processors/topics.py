@@ -1,4 +1,4 @@
-"""The public topics, and those of the first stages. Kafka prefixes their names; embedded, the kept ones are tables."""
+"""Every topic but those of the linking stages. Kafka prefixes their names; embedded, the kept ones are tables."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -34,6 +34,15 @@ VERSIONS = Topic("versions", "compacted")
 SUPPORT = Topic("support", "until read")
 TALLIES = Topic("tallies", "until read")
 REPLAYED = Topic("replayed", "compacted")
+FLUSHES = Topic("flushes", "compacted")
+WATCH_CHECKS = Topic("watch-checks", "by time", days=1)
+WATCH_STATES = Topic("watch-states", "compacted")
+JUDGMENTS = Topic("judgments", "by time", days=90)
+RANKERS = Topic("rankers", "compacted")
 
-OUTSIDE_STAGES = (DEAD_LETTERS, REPLAYED, VECTORS, QUESTIONS, ANSWERS, WATCHES, FEEDBACK)
+OUTSIDE_STAGES = (
+    *(DEAD_LETTERS, REPLAYED, VECTORS, QUESTIONS, ANSWERS),
+    *(FLUSHES, WATCHES, WATCH_CHECKS, WATCH_STATES),
+    *(FEEDBACK, JUDGMENTS, RANKERS),
+)
 """Topics that exist whether or not a stage names them."""
