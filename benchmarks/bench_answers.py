@@ -1,6 +1,6 @@
 """Answers without an LLM: how often they hold a gold answer, how often they refuse, and what the check catches.
 
-python -m benchmarks.bench_answers [EMBEDDER]      (the default is `none`)
+python -m benchmarks.bench_answers [EMBEDDER ...]      (by default the default model, and then `none`)
 """
 
 import json
@@ -22,7 +22,7 @@ def _lines(path):
 
 def _share(name, outcomes):
     outcomes = list(outcomes)
-    print(f"{name:<58} {statistics.fmean(outcomes):6.1%} of {len(outcomes):,}")
+    print(f"{name:<58} {statistics.fmean(outcomes):7.2%} of {len(outcomes):,}")
 
 
 def _article(artifact_id):
@@ -46,9 +46,10 @@ def answers(data, embedder):
         _share("Answerable: refused", (answer.refused for answer in given))
         _share("Quotes that are in their source", (c.quote in texts[c.artifact_id] for a in given for c in a.citations))
         foreign = _lines(data / "retrieval/cranfield/queries.jsonl")
-        _share("Refused: Cranfield's queries", (mill.ask(query["text"]).refused for query in foreign))
+        _share("Refused: Cranfield's queries", far := [mill.ask(query["text"]).refused for query in foreign])
         left_out = [(q, scope) for q in questions for scope in folds if _article(q["artifact_id"]) not in folds[scope]]
-        _share("Refused: articles left out", (mill.ask(q["text"], scope=scope).refused for q, scope in left_out))
+        _share("Refused: articles left out", near := [mill.ask(q["text"], scope=s).refused for q, s in left_out])
+        _share("Refused: both kinds of off-topic question", far + near)
         print(f"Median time for an answer: {statistics.median(answer.metadata.latency_ms for answer in given):.0f} ms")
 
 
@@ -67,7 +68,9 @@ def citation_check(data):
 def main():
     if not (data := os.environ.get("FACTMILL_TEST_DATA")):
         raise SystemExit("Set FACTMILL_TEST_DATA to the folder of test data.")
-    answers(Path(data), sys.argv[1] if sys.argv[1:] else "none")
+    for embedder in sys.argv[1:] or (Settings.alone().embedder, "none"):
+        print(f"Embedder: {embedder}")
+        answers(Path(data), embedder)
     citation_check(Path(data))
 
 

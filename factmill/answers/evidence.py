@@ -48,7 +48,8 @@ class Passage:
 
     @cached_property
     def terms(self) -> frozenset[str]:
-        return frozenset(terms(f"{self.about}\n{self.title}\n{self.section or ''}\n{self.text}"))
+        around = " ".join({self.about, self.section or "", *(unit.heading for unit in self.units)})
+        return frozenset(terms(around)).union(*(unit.terms for unit in self.units))
 
     def scored(self, score: float) -> "Passage":
         return replace(self, score=score)

@@ -30,6 +30,8 @@ def excerpt(picked: Sequence[Candidate], budget: int) -> Finding:
     if is_dated(passage) and passage.title:
         [title] = headline(passage).units
         chosen = [title, *(unit for unit in chosen if unit.kind != "title" and not says_the_same(unit, title))]
+    if is_dated(passage) and sum(unit.kind == "item" for unit in chosen) == 1:
+        chosen = [replace(unit, kind="sentence") if unit.kind == "item" else unit for unit in chosen]
     repeats = {c.unit: [(repeat.passage, repeat.unit) for repeat in c.repeats[:2]] for c in picked}
     return Finding(passage, chosen, repeats=repeats)
 

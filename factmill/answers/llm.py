@@ -2,11 +2,13 @@
 
 import json
 import random
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any
 
 import httpx
@@ -64,13 +66,19 @@ class Completion:
     """The model was stopped by the token limit."""
 
 
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates takes longer than most answers, and `synthesize` makes a client for each call."""
+    return httpx.create_ssl_context()
+
+
 class LlmClient:
     """Safe to share between threads."""
 
     def __init__(self, settings: Llm) -> None:
         self.settings = settings
         headers = {"Authorization": f"Bearer {settings.key.get_secret_value()}"} if settings.key else {}
-        self._http = httpx.Client(headers=headers)
+        self._http = httpx.Client(headers=headers, verify=_tls())
 
     def close(self) -> None:
         self._http.close()

@@ -11,7 +11,7 @@ _MARKER = re.compile(r"( ?)(?<!\\)\[(\d{1,6}(?:, ?\d{1,6})*)\]")
 _LOOKS_LIKE_MARKER = re.compile(r"\[(\d+(?:, ?\d+)*)\]")
 _ACTIVE = re.compile(r"[\\`*]|(?<!\w)_|_(?!\w)|~(?=~)|\](?=[(:\[])|^[#>|+-]|^~")
 _ESCAPED = re.compile(r"\\([\\`*_~\[\]#>|+.)-])")
-_EMPHASIS = re.compile(r"(?<!\\)(\*\*|\*|(?<!\w)_)(?=\S)(.+?)(?<=[^\s\\])\1(?!\w)")
+_EMPHASIS = re.compile(r"(?<!\\)(\*\*|\*|(?<!\w)_)(?=\S)(.{1,500}?)(?<=[^\s\\])\1(?!\w)")
 
 
 class Block(NamedTuple):

@@ -13,7 +13,7 @@ from factmill.answers.excerpts import excerpt
 from factmill.answers.hops import CAUSAL, RELATIONS, asked_relations, disagreements, follow
 from factmill.answers.labels import is_dated, name_of
 from factmill.answers.listing import list_matches
-from factmill.answers.selection import EXPLAINS, Appetite, Candidate, Need, pick, rank, relevance
+from factmill.answers.selection import EXPLAINS, Appetite, Candidate, Need, opening_of, pick, rank, relevance
 from factmill.answers.words import stem, terms, words
 from factmill.retrieval.query import analyse
 
@@ -147,7 +147,10 @@ class Research:
         if brief.relevance < self.min_relevance or not ranked or is_vacuous or _lacks_a_key(question, ranked):
             return brief
         margin = self.appetite.margin - _AMONG_RECORDS * is_dated(ranked[0].passage)
-        brief.findings = self._findings(pick(ranked, replace(self.appetite, margin=margin)))
+        picked = pick(ranked, replace(self.appetite, margin=margin))
+        # However long an answer in prose is, it opens with what a short one would say.
+        opening = [] if is_dated(ranked[0].passage) else opening_of(picked)
+        brief.findings = self._findings(opening) + self._findings([c for c in picked if c not in opening])
         brief.more = list(dict.fromkeys(c.passage for c in ranked if c.score >= ranked[0].score - _FOR_AN_LLM))[
             :_MOST_FOR_AN_LLM
         ]

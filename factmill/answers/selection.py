@@ -42,6 +42,8 @@ EXPLAINS = re.compile(r"because|due to|\bcause|began when|work.?around|the (prob
 _NOISE = re.compile(
     r"(?<!\S)(?!http)\S{70}|[{}]|\);|^\W*(hi|hello|hey|dear|thanks?|cheers|regards)\b.{0,40}$", re.IGNORECASE
 )
+SHORT = 80
+"""Words, with a marker counting as one."""
 _MAX_UNITS = 150
 _LONGEST_READABLE = 90
 _SAME = 0.8
@@ -51,7 +53,7 @@ _BY_PREFIX = 0.7
 _ORDER = {"own": 1, "before": 4.3, "after": 1, "passage": 1, "phrases": 1.4, "fits": 1.8, "first": 0.4, "rank": 4}
 _ORDER_BM25, _ORDER_COSINE = 1.7, 10
 _BY_WORDS = {"before": 8.2, "passage": 1.8, "phrases": 0, "names_missing": -4.3, "amount": 3.75, "bias": -8.55}
-_WITH_COSINE = {"before": 4.4, "passage": 1.6, "phrases": 2, "names_missing": -4, "amount": 1.6, "bias": -9.5}
+_WITH_COSINE = {"before": 4.4, "passage": 1.6, "phrases": 2, "names_missing": -4, "amount": 1.6, "bias": -9.55}
 _COSINE = 13.3
 _SOFTNESS = 1.5
 _HARD_TO_READ = 4
@@ -74,11 +76,11 @@ class Need:
 
     def credits(self, found: frozenset[str]) -> Credits:
         """A word with the same beginning counts for part: it may be misspelt, or derived as no stemmer knows."""
-        credits = {}
+        credits, beginnings = {}, " " + " ".join(found)
         for term, weight in self.weights.items():
             if term in found:
                 credits[term] = weight
-            elif len(term) >= _PREFIX and term.isalpha() and any(t.startswith(term[:_PREFIX]) for t in found):
+            elif len(term) >= _PREFIX and term.isalpha() and f" {term[:_PREFIX]}" in beginnings:
                 credits[term] = weight * _BY_PREFIX
         return credits
 
@@ -86,7 +88,7 @@ class Need:
         return sum(self.credits(found).values())
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     passage: Passage
     place: int
@@ -176,7 +178,7 @@ def _candidates(need: Need, passage: Passage) -> Iterable[Candidate]:
             "own": _together(own[place]),
             "before": _together(setting, heading, *own[max(place - 1, 0) : place + 1]),
             "after": _together(setting, heading, *own[place : place + 2]),
-            "phrases": len(pairs.intersection(pairwise(terms(unit.text)))) / len(pairs) if own[place] and pairs else 0,
+            "phrases": len(pairs & unit.pairs) / len(pairs) if own[place] and pairs else 0,
             "fits": any(pattern.search(unit.text) for pattern in gives),
             "first": place <= bool(passage.title),
         }
@@ -232,6 +234,16 @@ def pick(ranked: Sequence[Candidate], appetite: Appetite) -> list[Candidate]:
             picked.append(candidate)
             tokens, words_left = tokens - cost, words_left - length
     return picked
+
+
+def opening_of(picked: Sequence[Candidate]) -> list[Candidate]:
+    """The best that fit in a short answer."""
+    opening, left = list(picked[:1]), SHORT - len(picked[0].unit.text.split()) - 1
+    for candidate in picked[1:]:
+        if (length := len(candidate.unit.text.split()) + 1) <= left:
+            opening.append(candidate)
+            left -= length
+    return opening
 
 
 def _repeats(first: Candidate, second: Candidate) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from factmill.answers.words import terms
@@ -14,7 +15,7 @@ FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+#.-]*)\s*$")
 BULLET = re.compile(r"(\s*)([-*+•]|\d{1,3}[.)])\s+(?=\S)")
 HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*\S)")
 _RULE = re.compile(r"[\s|:=*_-]+")
-_BOUNDARY = re.compile(r"(?:[.!?]+[\"'”’)*]*(?:(?: ?\[\d+(?:, ?\d+)*\])+\.?)?\s+|[。！？](?: ?\[\d+\])*\s*)")
+_BOUNDARY = re.compile(r"(?:(?<![.!?])[.!?]+[\"'”’)*]*(?:(?: ?\[\d+(?:, ?\d+)*\])+\.?)?\s+|[。！？](?: ?\[\d+\])*\s*)")
 _ABBREVIATION = re.compile(
     r"(?:\b(?:mrs?|ms|dr|prof|st|vs|cf|ca|no|fig|inc|ltd|co|jr|sr|mt|gen|rev|approx|al|e\.g|i\.e)|(?<![\w'-])[a-z])$",
     re.IGNORECASE,
@@ -46,12 +47,17 @@ class Unit:
     def terms(self) -> frozenset[str]:
         return frozenset(terms(self.text))
 
+    @cached_property
+    def pairs(self) -> frozenset[tuple[str, str]]:
+        """The terms that follow each other."""
+        return frozenset(pairwise(terms(self.text)))
+
 
 def split_sentences(text: str) -> list[str]:
     """Markers after a full stop stay with the sentence before them."""
     sentences, start = [], 0
     for match in _BOUNDARY.finditer(text):
-        before, after = text[start : match.start()], text[match.end() : match.end() + 1]
+        before, after = text[max(start, match.start() - _MAX_GAP) : match.start()], text[match.end() : match.end() + 1]
         abbreviated = match[0][0] == "." and "[" not in match[0] and _ABBREVIATION.search(before[-8:])
         if not (after.islower() or abbreviated or before.count("`") % 2):
             sentences.append(text[start : match.end()].strip())

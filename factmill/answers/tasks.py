@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from factmill.answers.selection import Appetite
+from factmill.answers.selection import SHORT, Appetite
 from factmill.models.answers import AnswerOptions, Style
 from factmill.retrieval.query import analyse
 
@@ -24,8 +24,8 @@ INTENTS = {
 }
 _OTHERWISE = Manner("balanced", 500)
 _APPETITES = {
-    "concise": Appetite(0, words=80, margin=6, per_passage=4, passages=4),
-    "conversational": Appetite(0, words=80, margin=5, per_passage=3, passages=3),
+    "concise": Appetite(0, words=SHORT, margin=6, per_passage=4, passages=4),
+    "conversational": Appetite(0, words=SHORT, margin=5, per_passage=3, passages=3),
     "balanced": Appetite(0, words=10**6, margin=8, per_passage=4, passages=6),
     "thorough": Appetite(0, words=10**6, margin=6.5, per_passage=4, passages=10),
 }

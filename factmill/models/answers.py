@@ -11,6 +11,7 @@ from factmill.models.fields import Frozen, Scope, Section
 
 MAX_QUERY = 2000
 MAX_CONTEXTS = 500
+MAX_CONTEXT = 1_000_000
 MAX_AREAS = 20
 
 _lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -90,7 +91,7 @@ class ReportRequest(Question):
 class GivenContext(Frozen):
     """A passage that the caller supplies."""
 
-    text: str | None = None
+    text: str | None = Field(None, max_length=MAX_CONTEXT)
     metadata: dict[str, Any] = Field(
         {}, description="Read if present: source, ref, id, title, url, page, section, status, timestamp, confidence."
     )

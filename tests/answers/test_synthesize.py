@@ -96,6 +96,11 @@ def test_the_thresholds_of_low_confidence_are_settings():
     assert (is_low(), is_low(min_contexts=1), is_low(min_contexts=1, min_confidence=0.99)) == (True, False, True)
 
 
+@pytest.mark.parametrize("filler", [".", "*a _b ", "|", "\n```\npool"])
+def test_a_long_run_of_punctuation_is_no_trouble(filler):
+    assert synthesize("payment pool", [f"The payment pool is full. {filler * 3000}x"]).citations
+
+
 @pytest.mark.parametrize("contexts", [[], [POOL]])
 def test_refuses_what_the_contexts_do_not_cover(contexts):
     assert synthesize("Who painted the Mona Lisa?", contexts).refused
