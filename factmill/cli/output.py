@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from factmill.cli.options import load_settings
+
 if TYPE_CHECKING:
     from factmill.models.reports import IngestReport
 
@@ -55,9 +57,16 @@ def finish(report: "IngestReport", as_json: bool, summary: str) -> None:
 
 
 def log_to_stderr(long_running: bool = False) -> None:
-    layout = "%(asctime)s %(levelname)s %(message)s" if long_running else "%(message)s"
-    logging.basicConfig(format=layout, level=logging.WARNING, stream=sys.stderr, force=True)
-    logging.getLogger("factmill").setLevel(logging.INFO)
+    """A long-running command follows the `log` settings."""
+    handler, level = logging.StreamHandler(sys.stderr), "INFO"
+    if long_running:
+        from factmill.telemetry.logs import LogLines
+
+        settings = load_settings().log
+        handler.setFormatter(LogLines(settings))
+        level = settings.level.upper()
+    logging.basicConfig(format="%(message)s", level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("factmill").setLevel(level)
     # Their retries are noise beside the one line that says what failed.
     for library in ("aiokafka", "asyncio"):
         logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -1,5 +1,6 @@
 """Running the stages in one process, with queues in place of topics."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -8,10 +9,14 @@ from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import Topic
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
+from factmill.telemetry import tracing
+from factmill.telemetry.batches import observe_batch
 
 
 class Flow:
     """Pushes records through the stages until none is left. Subclasses say where state and kept topics live."""
+
+    is_measured = True
 
     def __init__(self, topology: Topology, now: int) -> None:
         self.topology = topology
@@ -42,7 +47,12 @@ class Flow:
 
     def process(self, stage: Stage, topic: Topic, records: Sequence[Record]) -> Step:
         step = Step(self.rows(stage), topic.name)
-        stage.run(topic, records, step, self.topology.rules.limits)
+        with tracing.span(f"stage {stage.name}") as span:
+            tracing.describe(span, {"topic": topic.name, "records": len(records)})
+            began = time.perf_counter()
+            stage.run(topic, records, step, self.topology.rules.limits)
+        if self.is_measured:
+            observe_batch(stage.name, len(records), time.perf_counter() - began, step)
         return step
 
     def accept(self, stage: Stage, step: Step) -> None:
@@ -61,6 +71,8 @@ class Flow:
 
 class MemoryFlow(Flow):
     """Keeps everything in memory, for one request."""
+
+    is_measured = False
 
     def __init__(self, topology: Topology, now: int = 0) -> None:
         super().__init__(topology, now)

@@ -16,6 +16,7 @@ from factmill.streams.kafka.aiokafka_hooks import abandon
 from factmill.streams.kafka.connection import BROKER_FAILURES, FORBIDDEN
 from factmill.streams.kafka.lane import Fetch, Host, Lane
 from factmill.streams.kafka.sending import Parcels, transact
+from factmill.telemetry import metrics
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +83,8 @@ class Convoy:
             if self._producer is None:
                 raise errors.ProducerClosed
             try:
-                return await transact(self._producer, parcels, self._host.layout.connection.timeout)
+                with metrics.COMMIT_SECONDS.time():
+                    return await transact(self._producer, parcels, self._host.layout.connection.timeout)
             except BROKER_FAILURES:
                 await self._drop_producer()
                 raise
@@ -92,6 +94,7 @@ class Convoy:
     def _open_again(self, delay: float, reason: str) -> None:
         if self.is_open:
             log.warning("%s: %s; trying again", self.name, reason)
+            metrics.RECOVERIES.inc()
             self.is_open = False
             self._opening = asyncio.create_task(self._keep_opening(delay))
 

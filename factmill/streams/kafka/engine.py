@@ -23,8 +23,10 @@ from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.layout import Layout, prepare
 from factmill.streams.kafka.responder import Responder
 from factmill.streams.kafka.sending import Parcels, by_partition, send_all
+from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
+from factmill.telemetry import tracing
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,11 @@ class KafkaEngine:
         parcels: Parcels = {}
         for topic, records in (delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}).items():
             parcels |= by_partition(self.layout.name(topic), records, self.layout.partitions)
-        self.run(self._send(parcels))
+        with tracing.span("send", kind="PRODUCER") as span:
+            tracing.describe(span, {"records": sum(map(len, parcels.values()))})
+            if trace := tracing.carrier():
+                parcels = {place: stamped(records, [trace]) for place, records in parcels.items()}
+            self.run(self._send(parcels))
         return []
 
     def wait(self, timeout: float | None = None) -> None:
@@ -99,7 +105,8 @@ class KafkaEngine:
                     if request := self.run(responder.next(0.25)):
                         topic, partition = request.place
                         origin = Origin(topic=topic, partition=partition, offset=request.record.offset)
-                        self.run(responder.commit(request, compute(request.record, origin)))
+                        with tracing.span(f"agent {name}", next(iter(parents_of([request.record])), None), "CONSUMER"):
+                            self.run(responder.commit(request, compute(request.record, origin), tracing.carrier()))
             except StorageError as error:
                 log.warning("%s: %s; recovering", name, error)
                 stop.wait(1)

@@ -22,14 +22,17 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from factmill.errors import FactmillError
 from factmill.processors.step import Record, Step
-from factmill.processors.topics import Topic
+from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.streams.engine import Checkpoint
 from factmill.streams.kafka.aiokafka_hooks import log_ends
 from factmill.streams.kafka.layout import Layout, changelog
 from factmill.streams.kafka.progress import Progress
 from factmill.streams.kafka.sending import Parcels, by_partition
 from factmill.streams.kafka.table import Shelf, Table
+from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.stage import Stage
+from factmill.telemetry import tracing
+from factmill.telemetry.batches import observe_batch
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +98,15 @@ class Lane:
         batch, rest = records[:size], records[size:]
         end = rest[0].offset if rest else fetch.end
         topic = self.inputs[place]
-        await self._store(await self._compute(topic, batch), topic, end, commit)
+        with tracing.spans(f"stage {self.stage.name}", _parents(topic, batch), "CONSUMER") as spans:
+            for span in spans:
+                tracing.describe(span, {"topic": place.topic, "partition": place.partition, "records": len(batch)})
+            began = time.perf_counter()
+            step = await self._compute(topic, batch)
+            seconds = time.perf_counter() - began
+            await self._store(step, topic, end, commit, [each for each in map(tracing.carrier, spans) if each])
+        if batch:
+            observe_batch(self.stage.name, len(batch), seconds, step)
         return Fetch(end, fetch.end, rest) if rest else None
 
     def _positions(self) -> dict[TopicPartition, int]:
@@ -121,7 +132,7 @@ class Lane:
             self.stage.run(topic, records, step, limits)
         return step
 
-    async def _store(self, step: Step, topic: Topic, end: int, commit: Commit) -> None:
+    async def _store(self, step: Step, topic: Topic, end: int, commit: Commit, traces: list[tracing.Carrier]) -> None:
         offsets = self._checkpoint.offsets | {topic.name: end}
         checkpoint = Checkpoint(offsets, dict(self._checkpoint.counts), self.stage.edition)
         checkpoint.add(step.counts)
@@ -129,7 +140,11 @@ class Lane:
         changes = list(step.state.changes.items())
         parcels: Parcels = {self._table.changelog: changes}
         for output, records in step.outputs.items():
-            parcels |= by_partition(self._layout.name(output), records, self._layout.partitions)
+            sorted_out = by_partition(self._layout.name(output), records, self._layout.partitions)
+            # A trace that went round a stage's own loop would ride along with other records for ever.
+            if traces and output not in self.stage.inputs:
+                sorted_out = {place: stamped(parcel, traces) for place, parcel in sorted_out.items()}
+            parcels |= sorted_out
         began = time.time()
         ends = await commit(parcels)
         self._table.write(changes, ends[self._table.changelog], began)
@@ -139,3 +154,10 @@ class Lane:
     def _show_progress(self) -> None:
         counts = msgspec.json.encode(self._checkpoint.counts).decode()
         self._host.progress.note({place: (position, counts) for place, position in self._positions().items()})
+
+
+def _parents(topic: Topic, batch: Sequence[Record]) -> Sequence[tracing.Carrier | None]:
+    """Artifacts that come with no trace start one."""
+    if not batch or not tracing.is_on():
+        return []
+    return parents_of(batch) or ([None] if topic is ARTIFACTS else [])

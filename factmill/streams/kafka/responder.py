@@ -13,6 +13,8 @@ from factmill.processors.topics import Topic
 from factmill.streams.kafka.aiokafka_hooks import abandon, assignment_of
 from factmill.streams.kafka.layout import Layout
 from factmill.streams.kafka.sending import Parcels, by_partition, transact
+from factmill.streams.kafka.traces import stamped
+from factmill.telemetry.tracing import Carrier
 
 
 class Request(NamedTuple):
@@ -50,12 +52,14 @@ class Responder:
                 return Request(place, record, self._producers[place])
         return None
 
-    async def commit(self, request: Request, outputs: list[tuple[Topic, Outgoing]]) -> None:
+    async def commit(self, request: Request, outputs: list[tuple[Topic, Outgoing]], trace: Carrier) -> None:
         layout = self._layout
         parcels: Parcels = {}
         for topic in dict.fromkeys(topic for topic, _ in outputs):
             records = [record for to, record in outputs if to is topic]
             parcels |= by_partition(layout.name(topic), records, layout.partitions)
+        if trace:
+            parcels = {place: stamped(records, [trace]) for place, records in parcels.items()}
         offsets = {request.place: request.record.offset + 1}
         await transact(request.producer, parcels, layout.connection.timeout, (offsets, self._group))
 

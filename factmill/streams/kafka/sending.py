@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from factmill.processors.step import Outgoing
+from factmill.telemetry import tracing
 
 Parcels = dict[TopicPartition, Sequence[Outgoing]]
 
@@ -56,8 +57,13 @@ async def transact(
 def _fill(batch: BatchBuilder, records: Sequence[Outgoing], now: int) -> BatchBuilder:
     """With as many as fit. An empty batch takes a record of any size."""
     append = batch.append
-    for key, value in records:
-        if append(key=key, value=value, timestamp=now) is None:
-            break
+    if tracing.is_on():
+        for record in records:
+            if append(key=record[0], value=record[1], timestamp=now, headers=getattr(record, "headers", [])) is None:
+                break
+    else:
+        for key, value in records:
+            if append(key=key, value=value, timestamp=now) is None:
+                break
     batch.close()
     return batch

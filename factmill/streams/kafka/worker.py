@@ -26,6 +26,8 @@ from factmill.streams.kafka.layout import Layout, changelog
 from factmill.streams.kafka.progress import Progress
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
+from factmill.telemetry import metrics, tracing
+from factmill.telemetry.exposition import metrics_port
 
 log = logging.getLogger(__name__)
 
@@ -85,6 +87,7 @@ class Worker(BatchApp):
             return
         partitions = sorted({place.partition for place in assigned})
         log.info("working on partitions %s of %d", partitions, self.layout.partitions)
+        metrics.REBALANCES.inc()
         lanes: dict[str, list[Lane]] = {}
         for (stage, shelf), partition in itertools.product(self._shelves.items(), partitions):
             # A stage that only some workers have, such as embed, is shared out among those.
@@ -128,7 +131,12 @@ def run_worker(settings: Settings, topology: Topology) -> None:
         layout = engine.layout
     layout.require_sound()
     tune_for_worker()
-    with _own_folder(settings.data / "workers") as folder, layout.connection.plain_errors():
+    with (
+        metrics_port(settings.metrics, metrics.REGISTRY),
+        tracing.exporting(settings.traces),
+        _own_folder(settings.data / "workers") as folder,
+        layout.connection.plain_errors(),
+    ):
         uvloop.run(_work(layout, folder))
 
 

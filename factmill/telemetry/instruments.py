@@ -1,0 +1,57 @@
+"""What prometheus-client lacks: weighted observations, figures read on a scrape, and a cap on a label's values."""
+
+import threading
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+
+class SampledHistogram(Collector):
+    """Takes a few of a batch's values for all of them. Unweighted, the large and slow batches would hardly count."""
+
+    def __init__(self, name: str, meaning: str, bounds: Sequence[float], registry: CollectorRegistry) -> None:
+        self._name, self._meaning, self._bounds = name, meaning, [*bounds, float("inf")]
+        self._counts, self._sum = [0] * len(self._bounds), 0.0
+        self._lock = threading.Lock()
+        registry.register(self)
+
+    def observe(self, value: float, times: int) -> None:
+        with self._lock:
+            self._counts[bisect_left(self._bounds, value)] += times
+            self._sum += value * times
+
+    def collect(self) -> Iterable[Metric]:
+        with self._lock:
+            buckets = list(zip(map(floatToGoString, self._bounds), accumulate(self._counts), strict=True))
+            return [HistogramMetricFamily(self._name, self._meaning, buckets, self._sum)]
+
+
+class Figure:
+    """A metric whose values are kept elsewhere. It is a counter if its name ends in `_total`."""
+
+    def __init__(self, name: str, meaning: str, *labels: str) -> None:
+        self.name, self.meaning, self.labels = name, meaning, labels
+
+    def of(self, values: float | Mapping[str, float] | Mapping[tuple[str, str], float]) -> Metric:
+        kind = CounterMetricFamily if self.name.endswith("_total") else GaugeMetricFamily
+        family = kind(self.name, self.meaning, labels=self.labels)
+        for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+            family.add_metric([labels] if isinstance(labels, str) else labels, value)
+        return family
+
+
+class Bounded:
+    """Lets the first so many values of a label through, and calls the rest `other`."""
+
+    def __init__(self, most: int, known: Iterable[str] = ()) -> None:
+        self._most, self._seen = most, set(known)
+
+    def __call__(self, value: str) -> str:
+        if value not in self._seen and len(self._seen) < self._most:
+            self._seen.add(value)
+        return value if value in self._seen else "other"

@@ -1,0 +1,102 @@
+"""Every metric. A label's values come from the code, or pass through `Bounded`; never a scope, a ref or a query.
+
+Those of the process count what it has done since it started. A `Figure` is read from the store when a node is
+scraped, so every node reports the same value, and a query takes the `max`.
+"""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from factmill import __version__
+from factmill.telemetry.instruments import Figure, SampledHistogram
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(name, meaning, labels, registry=REGISTRY)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
+    return Gauge(name, meaning, labels, registry=REGISTRY)
+
+
+def _histogram(name: str, meaning: str, *labels: str, buckets: tuple[float, ...] = _SECONDS) -> Histogram:
+    return Histogram(name, meaning, labels, registry=REGISTRY, buckets=buckets)
+
+
+_gauge("factmill_build_info", "Always 1.", "version").labels(__version__).set(1)
+
+# The stages.
+STAGE_RECORDS = _counter("factmill_stage_records_total", "Records that a stage has taken in.", "stage")
+STAGE_SECONDS = _histogram("factmill_stage_batch_seconds", "Time to compute one batch.", "stage")
+COMMIT_SECONDS = _histogram("factmill_commit_seconds", "Time to commit one Kafka transaction.")
+RECOVERIES = _counter("factmill_recoveries_total", "Times that a partition was fenced and opened again after a fault.")
+REBALANCES = _counter("factmill_rebalances_total", "Times that a worker was given its partitions.")
+FACT_LATENCY = SampledHistogram(
+    "factmill_fact_latency_seconds", "From an artifact's arrival to the change in its fact.", _SECONDS, REGISTRY
+)
+SUPPORTERS = _counter("factmill_supporters_total", "Artifacts that came to support a fact.", "source")
+DUPLICATES = _counter("factmill_duplicates_total", "Those among them whose fact was already known.", "source")
+LAST_ARTIFACT = _gauge(
+    "factmill_source_last_artifact_timestamp_seconds", "When a source last gave a fact a new supporter.", "source"
+)
+
+# Queries and answers.
+HTTP_REQUESTS = _counter("factmill_http_requests_total", "Requests, by route and status.", "route", "status")
+HTTP_SECONDS = _histogram("factmill_http_request_seconds", "Time until a response began.", "route")
+QUERY_SECONDS = _histogram("factmill_query_step_seconds", "Time in each step of a search; `total` is all.", "step")
+SEARCHES = _counter("factmill_searches_total", "Searches of the index, by `found` or `empty`.", "outcome")
+DEGRADED = _counter("factmill_degraded_total", "Results made without something, by what it was.", "without")
+ANSWERS = _counter("factmill_answers_total", "Answers, by `answered`, `low_confidence` or `refused`.", "outcome")
+ANSWER_SECONDS = _histogram("factmill_answer_seconds", "Time to make an `answer` or a `report`.", "kind")
+CONFIDENCE = _histogram("factmill_answer_confidence_ratio", "The confidence of answers given.", buckets=_SHARES)
+UNSUPPORTED = _counter("factmill_unsupported_sentences_total", "Sentences that failed the citation check.")
+LLM_TOKENS = _counter("factmill_llm_tokens_total", "Tokens spent, by `prompt` or `completion`.", "kind")
+LLM_COST = _counter("factmill_llm_cost_total", "Their cost, in the unit of `llm.prices`.")
+
+# The cache.
+CACHE_LOOKUPS = _counter("factmill_cache_lookups_total", "Lookups, by `l1`, `l2`, `l3` or `miss`.", "tier")
+CACHE_INVALIDATIONS = _counter("factmill_cache_invalidations_total", "Entries dropped because the facts changed.")
+CACHE_DELAY = _histogram("factmill_cache_invalidation_delay_seconds", "From a change to its entries being dropped.")
+CACHE_REDIS_ERRORS = _counter("factmill_cache_redis_errors_total", "Calls to Redis that failed or were too slow.")
+
+# Feedback and coordination.
+FEEDBACK = _counter("factmill_feedback_total", "Feedback taken, by kind.", "kind")
+FEEDBACK_RANK = _histogram(
+    "factmill_feedback_reciprocal_rank_ratio", "One over the rank of a result that was liked.", buckets=_SHARES
+)
+COORDINATIONS = _counter("factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy")
+COORDINATION_PARTS = _counter("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
+
+# The store.
+STORE_UP = Figure("factmill_store_up", "1 if the broker or the database answered; if 0, the rest are left out.")
+STAGE_LAG = Figure("factmill_stage_lag_records", "Input that a stage has not processed.", "stage")
+STAGE_OUTCOMES = Figure("factmill_stage_outcomes_total", "What a stage has made of its input.", "stage", "outcome")
+WORKERS = Figure("factmill_workers", "Workers in the group. Only on Kafka.")
+ARTIFACTS = Figure("factmill_artifacts", "Current artifacts.")
+FACTS = Figure("factmill_facts", "Current facts.")
+LINKS = Figure("factmill_links", "Current links. Conflicts are the type `conflicting_facts`.", "type")
+DEAD_LETTERS = Figure("factmill_dead_letters_total", "Dead letters written, replayed or not.", "reason")
+EMBEDDING_BACKLOG = Figure("factmill_embedding_backlog_records", "Changes to facts that wait for their vectors.")
+INDEX_LAG = Figure("factmill_index_lag_records", "Records that this node has not made searchable.")
+INDEX_FOLLOWING = Figure("factmill_index_following", "1 unless this node's index has failed to follow the topics.")
+LAST_SYNC = Figure(
+    "factmill_sync_last_success_timestamp_seconds", "When all of a tracker's projects were last synced.", "service"
+)
+
+# A series that is born with its first event hides that event from `rate`.
+for _metric, _values in (
+    (SEARCHES, ("found", "empty")),
+    (DEGRADED, ("vectors", "embedder", "index", "llm")),
+    (ANSWERS, ("answered", "low_confidence", "refused")),
+    (LLM_TOKENS, ("prompt", "completion")),
+    (CACHE_LOOKUPS, ("l1", "l2", "l3", "miss")),
+):
+    for _value in _values:
+        _metric.labels(_value)
