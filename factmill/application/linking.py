@@ -85,7 +85,8 @@ class _KnowledgeCopy:
     def get(self, key: bytes) -> bytes | None:
         with self._lock, self._db:
             for run in read_to_end(self._reader):
-                self._db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", (one[:2] for one in run.records))
+                latest = [(record.key, record.value) for record in run.records]
+                self._db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", latest)
                 self._db.commit()
             row = self._db.execute("SELECT value FROM latest WHERE key = ?", (key,)).fetchone()
         return bytes(row[0]) if row and row[0] else None
