@@ -10,6 +10,7 @@ from factmill.models.records import Fact, Provenance, Relationship, Supporter
 
 Intent = Literal["search", "research", "chat"]
 CacheTier = Literal["miss", "l1", "l2", "l3"]
+REACH = "The next offset of each topic and partition. The result reflects every record before these."
 
 
 class QueryAnalysis(Frozen):
@@ -62,7 +63,9 @@ class SearchResults(Frozen):
     query: QueryAnalysis
     total: int | None = Field(None, description="In a listing, how many facts match in all.")
     cursor: str | None = Field(None, description="In a listing, send this for the next page.")
+    query_id: str | None = Field(None, description="Send it with feedback on these results. Null for a listing.")
     cache: CacheTier = "miss"
+    positions: dict[str, dict[int, int]] = Field({}, description=REACH)
     degraded: list[str] = Field([], description="What was unavailable: `vectors`, `embedder:NAME` or `index`.")
 
 
@@ -86,7 +89,10 @@ class Context(Frozen):
     coherence: float = Field(description="From 0 to 1: how closely each chunk follows from the one before.")
     total_tokens: int
     max_tokens: int
+    profile: str = Field("default", description="The profile that was named, or chosen from the query.")
+    query_id: str | None = Field(None, description="Send it with feedback on these chunks.")
     cache: CacheTier = "miss"
+    positions: dict[str, dict[int, int]] = Field({}, description=REACH)
     degraded: list[str] = []
 
 
