@@ -12,6 +12,7 @@ from fastapi import FastAPI
 
 from factmill import __version__
 from factmill.api import routes
+from factmill.api.admission import Admission
 from factmill.api.guard import Guard
 from factmill.api.problems import PROBLEMS, report_problems
 from factmill.application.mill import Mill
@@ -53,7 +54,11 @@ def create_app(mill: Mill) -> FastAPI:
     )
     app.state.mill, app.state.stop, app.state.ready = mill, stop, ready
     report_problems(app)
+    # Each wraps those before it.
+    app.add_middleware(Admission, settings=mill.settings.server)
     app.add_middleware(Guard, settings=mill.settings.server, small_bodies=_SMALL_BODIES)
+    for middleware in [each for module in modules for each in getattr(module, "MIDDLEWARE", ())]:
+        app.add_middleware(middleware)
     for module in modules:
         if hasattr(module, "router"):
             app.include_router(module.router)

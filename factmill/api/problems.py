@@ -28,7 +28,11 @@ class ProblemDocument(Frozen):
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"description": meaning, "content": {MEDIA_TYPE: {"schema": ProblemDocument.model_json_schema()}}}
-    for status, meaning in {"4XX": "The request is at fault.", "503": "Not ready, or the storage failed."}.items()
+    for status, meaning in {
+        "429": "The server is overloaded, and did nothing. `Retry-After` says when to try again.",
+        "4XX": "The request is at fault.",
+        "503": "Not ready, or the storage failed.",
+    }.items()
 }
 
 
