@@ -1,59 +1,102 @@
 """A tour of the bundled sample, in a temporary folder."""
 
+import sys
 import tempfile
+import textwrap
 from importlib import resources
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from factmill.cli.output import counted, say
+import typer
+
+from factmill.cli.output import counted, printable, say
 
 if TYPE_CHECKING:
     from factmill.application.mill import Mill
-    from factmill.models.records import Fact
+
+_QUESTION = "What fixed PAY-12?"
+_WIDTH = 100
 
 
-def demo() -> None:
+def demo(
+    serve: Annotated[bool, typer.Option("--serve", help="Then serve the sample, to see it in the console.")] = False,
+    port: Annotated[int, typer.Option(metavar="N", help="The port for --serve. 0 picks a free one.")] = 8080,
+) -> None:
     """Ingest a small bundled sample and show what factmill makes of it."""
     from factmill.application.mill import Mill
     from factmill.settings import Settings
 
-    with (
-        tempfile.TemporaryDirectory(prefix="factmill-demo-") as folder,
-        Mill(Settings.alone(data=folder, embedder="none")) as mill,
-    ):
-        say("Lantern, an invented web shop, had a bad week at checkout. Its tools tell the story in pieces.\n")
-        report = mill.ingest(_sample("week.jsonl"))
-        before = list(mill.facts())
-        say(f"1. {counted(report.read, 'artifact')} became {counted(len(before), 'fact')}.")
-        for knowledge in mill.knowledge():
-            if knowledge.kind == "source":
-                say(f"   {knowledge.content}")
-        say("\n2. What was said more than once is one fact, which knows who said it.")
-        for fact in before:
-            if fact.supporter_count > 1:
-                _show(fact)
-        _later(mill, before)
-    say("\nNothing was stored. Now try your own: `factmill ingest <a git repository>`, then `factmill export facts`.")
+    with tempfile.TemporaryDirectory(prefix="factmill-demo-") as folder:
+        with Mill(Settings.alone(data=f"{folder}/tour", embedder="none")) as mill:
+            say("Lantern, an invented web shop, had a bad week at checkout. Its tools tell the story in pieces.")
+            for step in (_merge, _disagree, _answer, _change):
+                step(mill)
+        if not serve:
+            say("\nNo model was used, and nothing was stored. Next:")
+            say("   factmill demo --serve       this sample in the console")
+            say("   factmill ingest PATH        your own git repository, documents or tracker export")
+            return
+        from factmill.api import server
+
+        with Mill(Settings.alone(data=f"{folder}/console", embedder="none", server={"port": port})) as mill:
+            mill.ingest(_sample("week.jsonl"))
+            say(f"\nOpen the address below, and ask: {_QUESTION} Ctrl-C ends it, and nothing is kept.")
+            sys.stdout.flush()
+            server.serve(mill)
 
 
-def _later(mill: "Mill", before: "list[Fact]") -> None:
-    report = mill.ingest(_sample("later.jsonl"))
-    old, new = ({fact.id: fact for fact in facts} for facts in (before, mill.facts()))
-    say("\n3. Then come an edit, a deletion, an event that is out of date and a broken line.")
-    for fact in new.values():
-        if fact != old.get(fact.id):
-            _show(fact, "changed: " if fact.id in old else "added: ")
-    for fact in old.values():
-        if fact.id not in new:
-            say(f'   withdrawn: "{fact.content}"')
-    stale = sum(stage.counts.get("stale", 0) for stage in mill.status().stages)
-    say(f"   ignored: {counted(stale, 'record')} older than what was stored")
-    for problem in report.problems:
-        say(f"   kept as a dead letter: line {problem.origin.line}, {problem.detail}")
+def _merge(mill: "Mill") -> None:
+    report = mill.ingest(_sample("week.jsonl"))
+    facts = sorted(mill.facts(), key=lambda fact: -fact.supporter_count)
+    sources = counted(len({source for fact in facts for source in fact.sources}), "source")
+    _heading(f"1. Duplicates merge: {counted(report.read, 'artifact')} from {sources} are {len(facts)} facts")
+    for fact in facts:
+        if fact.supporter_count > 1:
+            _line(f'"{fact.content}"')
+            _line("said by " + ", ".join(supporter.ref for supporter in fact.supporters), depth=2, dim=True)
 
 
-def _show(fact: "Fact", label: str = "") -> None:
-    refs = ", ".join(supporter.ref[:40] for supporter in fact.supporters)
-    say(f'   {label}"{fact.content}"\n      from {refs} (confidence {fact.confidence})')
+def _disagree(mill: "Mill") -> None:
+    from factmill.answers.labels import short_id
+    from factmill.retrieval.conflicts import list_conflicts
+
+    _heading("2. Conflicts surface, with the side to believe and why")
+    for conflict in list_conflicts(mill._index()).conflicts:
+        for side, joint in ((conflict.preferred, ""), (conflict.other, "against ")):
+            status = f", {side.status}" if side.status else ""
+            _line(f'{joint}"{side.title}" ({side.source}:{short_id(side.artifact_id)}{status})')
+        _line(conflict.why, depth=2, dim=True)
+
+
+def _answer(mill: "Mill") -> None:
+    _heading(f"3. Answers cite their sources: {_QUESTION}")
+    _ask(mill)
+
+
+def _change(mill: "Mill") -> None:
+    mill.ingest(_sample("fix.jsonl"))
+    _heading(f"4. A new commit arrives, and the answer follows: {_QUESTION}")
+    _ask(mill)
+
+
+def _ask(mill: "Mill") -> None:
+    from factmill.answers.labels import short_id
+
+    answer = mill.ask(_QUESTION, format="plain", cite_source=False)
+    for paragraph in filter(None, answer.answer.splitlines()):
+        _line(paragraph)
+    cited = (f"[{each.n}] {each.source}:{short_id(each.artifact_id or '')}" for each in answer.citations)
+    _line("  ".join(cited), depth=2, dim=True)
+    _line(f"confidence {answer.confidence:.2f}, {counted(len(answer.conflicts), 'conflict')}", depth=2, dim=True)
+
+
+def _heading(text: str) -> None:
+    typer.secho(f"\n{text}", bold=True)
+
+
+def _line(text: str, depth: int = 1, dim: bool = False) -> None:
+    indent = "   " * depth
+    wrapped = textwrap.fill(text, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
+    typer.secho(printable(wrapped), dim=dim)
 
 
 def _sample(name: str) -> list[bytes]:
