@@ -1,0 +1,2 @@
+export const addWatch = async () => {};
+export const watches = () => [];

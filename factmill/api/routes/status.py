@@ -1,0 +1,36 @@
+"""The state of the pipeline, and what the caller may do."""
+
+from fastapi import APIRouter, HTTPException
+from pydantic import Field
+
+from factmill.api.access import Reader
+from factmill.models.fields import Frozen
+from factmill.models.reports import Status
+from factmill.settings.search import Right
+
+router = APIRouter(prefix="/v1", tags=["health"])
+
+
+class Permissions(Frozen):
+    scope: str = Field(description="A scope to start in: the server's own, if the token opens it.")
+    scopes: list[str] | None = Field(description="Those that the token opens. Null for all.")
+    rights: list[Right]
+
+
+@router.get("/status")
+def status(access: Reader) -> Status:
+    """Counts, lag and health, as `factmill status --json` prints them. Two readings give the rates."""
+    if access.scopes is not None:
+        raise HTTPException(403, "the pipeline's counts cover every scope, so they need a token that opens all: `*`")
+    return access.mill.status()
+
+
+@router.get("/access")
+async def permissions(access: Reader) -> Permissions:
+    """The scopes and rights of the caller's token."""
+    own, scopes, token = access.mill.settings.scope, access.scopes, access.token
+    return Permissions(
+        scope=own if scopes is None or own in scopes else scopes[0],
+        scopes=None if scopes is None else list(scopes),
+        rights=["read", "write", "admin"] if token is None or "admin" in token.rights else list(token.rights),
+    )
