@@ -55,13 +55,23 @@ def follow(
         for passage in evidence.named(ref)[:1]
         if passage.units and passage.parent != subject.ref and kind in (None, passage.type)
     ]
-    reached.sort(key=lambda end: (list(RELATIONS).index(end[1]), _is_noise(end[0]), time_of(end[0]) or EPOCH))
+    undone = {end for end, name, link in reached if name == "fixes" and _is_reverted(link.from_, evidence)}
+    order = list(RELATIONS).index
+    reached.sort(key=lambda end: (order(end[1]), end[0] in undone, _is_noise(end[0]), time_of(end[0]) or EPOCH))
     findings: dict[object, Finding] = {}
     for passage, name, link in reached:
         verb = RELATIONS[name].active if link.from_ == subject.ref else RELATIONS[name].passive
+        if passage in undone:
+            verb = "was reverted after it had fixed" if link.from_ == subject.ref else "had a fix, since reverted, in"
         finding = headline(passage, f"{name_of(subject)} {verb}")
         findings.setdefault(finding.units[0].terms if passage.type == "commit" else passage, finding)
     return list(findings.values())[:limit], len(reached) if len(ends) <= 4 * limit else len(ends)
+
+
+def _is_reverted(ref: str, evidence: Evidence, depth: int = 4) -> bool:
+    """Reverting a revert puts the change back."""
+    reverts = (link.from_ for link in evidence.links(ref) if link.label == "reverts" and link.to == ref)
+    return depth > 0 and any(not _is_reverted(revert, evidence, depth - 1) for revert in reverts)
 
 
 def _is_noise(passage: Passage) -> bool:

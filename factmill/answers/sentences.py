@@ -15,7 +15,9 @@ FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+#.-]*)\s*$")
 BULLET = re.compile(r"(\s*)([-*+•]|\d{1,3}[.)])\s+(?=\S)")
 HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*\S)")
 _RULE = re.compile(r"[\s|:=*_-]+")
-_BOUNDARY = re.compile(r"(?:(?<![.!?])[.!?]+[\"'”’)*]*(?:(?: ?\[\d+(?:, ?\d+)*\])+\.?)?\s+|[。！？](?: ?\[\d+\])*\s*)")
+_BOUNDARY = re.compile(
+    r"(?:(?<![.!?])[.!?]+[\"'”’)*]*(?:(?: ?\[\d+(?:, ?\d+)*\])+\.?)?\s+(?!\[\d+[,\]])|[。！？](?: ?\[\d+\])*\s*)"
+)
 _ABBREVIATION = re.compile(
     r"(?:\b(?:mrs?|ms|dr|prof|st|vs|cf|ca|no|fig|inc|ltd|co|jr|sr|mt|gen|rev|approx|al|e\.g|i\.e)|(?<![\w'-])[a-z])$",
     re.IGNORECASE,

@@ -35,6 +35,33 @@ def test_explains_from_the_comments(shop, question):
     assert "because the fraud check holds its connection" in shop.ask(question).answer
 
 
+def test_a_fix_that_stands_comes_before_one_that_was_reverted(embedded):
+    embedded.send(
+        issue("PAY-12", "Checkout times out", status="Done"),
+        commit("a1" * 20, "Raise pool size\n\nFixes PAY-12", timestamp="2026-03-01"),
+        commit("b2" * 20, f"Undo it\n\nThis reverts commit {'a1' * 20}.", timestamp="2026-03-02"),
+        commit("c3" * 20, "Release connections early\n\nFixes PAY-12", timestamp="2026-03-03"),
+    )
+
+    first, second, *_ = embedded.mill.ask("What fixed PAY-12?").answer.split("\n\n")
+
+    assert first.startswith("PAY-12 is fixed by **commit c3c3c3c3**")
+    assert second.startswith("PAY-12 had a fix, since reverted, in **commit a1a1a1a1**")
+
+
+def test_a_version_in_a_text_is_found_though_other_issues_have_it_as_a_field(embedded):
+    embedded.send(
+        issue("PAY-12", "Checkout times out", status="Done", fix_versions=["4.2"]),
+        issue("REL-7", "Ship release 4.2 on Friday", status="Open"),
+    )
+    assert ids(embedded.mill.ask("When does release 4.2 ship?"))[0] == "REL-7"
+    assert embedded.mill.ask("What blocks release 4.2?").refused
+
+    embedded.send({"id": "note", "source": "chat", "content": "REL-9 blocks release 4.2"})
+
+    assert embedded.mill.ask("What blocks release 4.2?").answer.startswith("REL-9 blocks release 4.2 [1].")
+
+
 def test_says_when_a_link_is_missing(shop):
     assert shop.ask("What fixed PAY-20?").answer.startswith("No source is linked as fixing PAY-20.")
 

@@ -67,6 +67,12 @@ def test_rejects_corrupted_sentences_and_passes_true_ones(data):
     assert {kind for kind in tried if right[kind] < 0.95 * tried[kind]} == set()
 
 
+def test_a_marker_after_a_closing_quote_is_checked():
+    quoted = passages_of(['Ada said "the pool is full."'])
+
+    assert [is_accepted(f'Ada said "the pool is full." [{n}]', quoted) for n in (1, 9)] == [True, False]
+
+
 def test_markers_stay_with_their_sentence():
     text = 'Dr. Ada said "no." [1] It is v4.2, e.g. Linux [2]. Done. [3][4] 好。对'
 
