@@ -5,11 +5,17 @@ from datetime import UTC, datetime
 
 import jsonschema
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from factmill import Artifact, UsageError
+from factmill.models.rules import Rules
 from factmill.models.schemas import SCHEMAS, json_schema
+from factmill.processors.dead_letters import Refusal
+from factmill.processors.normalize import Normalize
 from factmill.testing import comment, commit, deleted, issue
 
+ADMIT = Normalize(Rules()).admit
 VALID = {"id": "1", "source": "wiki", "content": "Text"}
 
 
@@ -40,7 +46,7 @@ def test_unknown_fields_move_into_metadata_and_none_is_lost():
         (VALID | {"timestamp": 1e30}, "invalid_artifact", "timestamp: 1e+30 is not a time"),
         (VALID | {"parent": "PAY-1"}, "invalid_artifact", "parent: 'PAY-1' is not a ref"),
         (VALID | {"metadata": [1]}, "invalid_artifact", "metadata: should be a valid dictionary"),
-        (VALID | {"content": {1, 2}}, "invalid_artifact", "it holds a set"),
+        (VALID | {"content": 1j}, "invalid_artifact", "it holds a complex"),
         ("42", "invalid_artifact", "this is a number"),
         ('{"id": 1,, }', "invalid_json", "column 10"),
         ('{"id": 1, "source": "a", "content": 1e999}', "invalid_json", "1e999"),
@@ -55,6 +61,38 @@ def test_a_refusal_names_its_cause_and_place(embedded, record, reason, detail):
     [letter] = embedded.dead_letters()
     assert (letter.reason, letter.origin.line, report.accepted) == (reason, 2, 2)
     assert detail in letter.detail
+
+
+names = st.sampled_from(["wiki", "wiki", "Wiki", " wiki", "a/b", "", "x" * 200, None])
+times = st.sampled_from(["2026-03-01T10:00:00Z", "2026-03-01T10:00:00.5+00:00", "2026-03-01T10:00:00+03:00", 5, None])
+fields = st.fixed_dictionaries(
+    {
+        "id": st.sampled_from(["1", "1", " ", 1]),
+        "source": names,
+        "content": st.sampled_from(["a", " ", {"b": [0]}, []]),
+    },
+    optional={
+        "scope": names,
+        "type": names,
+        "timestamp": times,
+        "updated": times,
+        "parent": st.sampled_from(["wiki:1", "wiki: ", "Wiki:1", "git:1", "wiki", None]),
+        "metadata": st.sampled_from([{}, {"z": 1, "a": "\0"}, {"z": 1e22, "a": 2**70}, None]),
+    },
+)
+
+
+@settings(max_examples=400)
+@given(fields)
+def test_the_quick_way_in_agrees_with_the_model(record):
+    def admitted(artifact):
+        try:
+            return ADMIT(json.dumps(artifact).encode(), "mine")
+        except Refusal as refusal:
+            return refusal.detail
+
+    # A field that the quick way does not know sends the record the long way.
+    assert admitted(record) == admitted(record | {"deleted": False})
 
 
 def test_an_artifact_object_keeps_its_meaning_through_ingest(embedded):

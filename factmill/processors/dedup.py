@@ -10,7 +10,8 @@ A change costs the same however many supporters the fact has.
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import lru_cache
 
 import msgspec
 
@@ -79,6 +80,21 @@ class _Backing(Message):
 _read_backing = msgspec.msgpack.Decoder(_Backing).decode
 
 
+class _Update(msgspec.Struct, gc=False):
+    scope: str
+    fact_id: str
+    seq: int
+    change: str
+    ref: str
+    replaced_by: str | None
+    timestamp: datetime
+
+
+@lru_cache(maxsize=64)
+def _moment(milliseconds: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=milliseconds)
+
+
 def dedup(records: Sequence[Record], step: Step) -> None:
     tallies = Tallies(step)
     seq = merge_support(records, step, tallies)
@@ -93,7 +109,7 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
     state, facts, updates = step.state, step.outputs[FACTS], step.outputs[CONTENT_UPDATES]
     seq = int(state.get(b"n") or 0)
     for key, supports in by_fact.items():
-        row = state.get(b"f" + key)
+        row = state.get(head := b"f" + key)
         backing = _read_backing(row) if row else _Backing()
         was = backing.leader
         rows = b"s" + key + b"/"
@@ -104,20 +120,12 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
         leader = backing.leader
         if cause is None or not (was or leader):
             continue
-        state.changes[b"f" + key] = pack(backing) if leader else None
+        state.changes[head] = pack(backing) if leader else None
         facts.append((key, backing.fact(leader) if leader else None))
         scope, _, fact_id = key.decode().partition("/")
         change = "removed" if not leader else "updated" if was else "added"
         seq += 1
-        update = {
-            "scope": scope,
-            "fact_id": fact_id,
-            "seq": seq,
-            "change": change,
-            "ref": cause.ref,
-            "replaced_by": cause.replaced_by,
-            "timestamp": EPOCH + timedelta(milliseconds=cause.arrived),
-        }
+        update = _Update(scope, fact_id, seq, change, cause.ref, cause.replaced_by, _moment(cause.arrived))
         updates.append((key, _encode(update)))
         step.counts["facts_" + change] += 1
         if tallies:
@@ -136,8 +144,10 @@ def _apply(support: Support, backing: _Backing, rows: bytes, step: Step) -> bool
     if new and (old := backing.find(new.rank, rows, state)) != new:
         if old:
             backing.remove(old, rows, state)
-        elif backing.leader and not changed:
-            step.counts["duplicates"] += 1
+        elif not changed:
+            step.supporters[new.source, backing.leader is not None] += 1
+            if backing.leader:
+                step.counts["duplicates"] += 1
         backing.add(new, rows, state)
         changed = True
     return changed

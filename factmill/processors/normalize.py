@@ -11,6 +11,7 @@ from factmill.models.artifact import FIELDS, Artifact
 from factmill.models.fields import DEFAULT_SCOPE, check_name, explain, parse_time, split_ref
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.rules import Rules
+from factmill.processors.canonical import read_canonical
 from factmill.processors.conformance import check, compile_schema
 from factmill.processors.dates import Ambiguous, read_time
 from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
@@ -65,6 +66,12 @@ class Normalize:
         A vendor's payload may hold many, or none. Admitting a result again gives the same result.
         `counts` gains the secrets that were `masked`.
         """
+        if version := read_canonical(raw, scope, self._limits):
+            try:
+                return [self._finish(version, counts)]
+            except Refusal as refusal:
+                refusal.scope = version.scope
+                raise
         value = decode(raw, self._limits)
         is_object = isinstance(value, dict)
         try:
@@ -87,7 +94,9 @@ class Normalize:
         if not fields.keys() <= FIELDS:
             # Unknown fields have moved one level down.
             check_depth([artifact.metadata], self._limits)
-        version = _version(artifact, scope)
+        return self._finish(_version(artifact, scope), counts)
+
+    def _finish(self, version: Version, counts: Counter[str] | None) -> Admitted:
         encoded, masked = to_json(version), 0
         if self._admission.mask_secrets and may_hold_secret(encoded):
             (version.content, version.metadata, version.url), masked = mask(

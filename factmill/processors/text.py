@@ -16,7 +16,9 @@ def fact_text(content: Any) -> tuple[str, str]:
     if isinstance(content, str):
         return content, ""
     if isinstance(content, dict):
-        prose = [name for name in _HEADLINES if isinstance(content.get(name), str) and not is_blank(content[name])]
+        prose = [name for name in _HEADLINES if type(text := content.get(name)) is str and text and not text.isspace()]
+        if len(prose) == len(content) == 1:
+            return content[prose[0]], ""
         if prose:
             paragraphs = [content[name] for name in prose[1:]]
             if len(prose) < len(content):
@@ -30,24 +32,13 @@ def fact_text(content: Any) -> tuple[str, str]:
 def fact_id(scope: str, parent: str | None, content: Any, text: tuple[str, str], rule: Dedup) -> str:
     """The id comes from the text, not the artifact, so that one partition owns every record about a fact."""
     headline, body = text
-    if not (isinstance(content, str) or _is_prose(content)):
+    is_flat = isinstance(content, dict) and headline[0] != "{" and {*map(type, content.values())} == {str}
+    if not (is_flat or isinstance(content, str)):
         # Rendering escapes or wraps the strings inside, so they are folded first.
         headline, body = fact_text(_fold_inside(content, rule.keep_case))
-    compared = (
-        scope,
-        parent or "",
-        _fold(headline, rule.keep_case),
-        _fold(body, rule.keep_case) if rule.compare == "full" else "",
-    )
-    return "fact-" + hashlib.md5("\0".join(compared).encode(), usedforsecurity=False).hexdigest()
-
-
-def _is_prose(content: Any) -> bool:
-    return (
-        isinstance(content, dict)
-        and all(isinstance(value, str) for value in content.values())
-        and any(not is_blank(content.get(name)) for name in _HEADLINES)
-    )
+    body = _fold(body, rule.keep_case) if body and rule.compare == "full" else ""
+    compared = f"{scope}\0{parent or ''}\0{_fold(headline, rule.keep_case)}\0{body}"
+    return "fact-" + hashlib.md5(compared.encode(), usedforsecurity=False).hexdigest()
 
 
 def _fold(text: str, keep_case: bool) -> str:

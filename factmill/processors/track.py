@@ -8,21 +8,18 @@ The comments of a deleted artifact are hidden rather than erased. They return wi
 result does not depend on what was deleted on the way.
 """
 
-import struct
-from collections.abc import Callable, Sequence
-from datetime import timedelta
+from collections.abc import Sequence
 
 import msgspec
 
-from factmill.models.fields import EPOCH
 from factmill.models.records import Origin
 from factmill.models.rules import Rules
+from factmill.processors.backing import Rank, describe, leader_order
 from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
 from factmill.processors.decode import check_size
 from factmill.processors.messages import (
     COMMENT_MARK,
     Arrival,
-    Backer,
     Message,
     Recheck,
     Support,
@@ -36,15 +33,10 @@ from factmill.processors.messages import (
 )
 from factmill.processors.normalize import VERSION_SLACK
 from factmill.processors.step import Record, Step
-from factmill.processors.text import fact_id, fact_text
 from factmill.processors.topics import DEAD_LETTERS, PROVENANCE, RECHECKS, SUPPORT, VERSIONS
 from factmill.processors.versions import is_stale, succeed
 
 SWEEP_ROWS = 200
-_MICROSECOND = timedelta(microseconds=1)
-_pack_rank = struct.Struct(">dQ").pack
-# The pieces of a fact are put together from sorted JSON, so these need no sorting of their own.
-_encode = msgspec.json.Encoder().encode
 
 
 class _Held(Message):
@@ -55,15 +47,6 @@ class _Held(Message):
 
 _read_held = msgspec.msgpack.Decoder(_Held).decode
 _read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck).decode
-
-Rank = Callable[[Version, float], bytes]
-"""Given a version and its confidence: bytes that sort the leader first, and that no other artifact has."""
-
-
-def leader_order(version: Version, confidence: float) -> bytes:
-    """Highest confidence, then earliest, then lowest ref."""
-    micros = ((version.made or EPOCH) - EPOCH) // _MICROSECOND
-    return _pack_rank(1 - confidence, micros + 2**63) + version.ref.encode()
 
 
 class Track:
@@ -98,7 +81,7 @@ class Track:
                 if message.fact_id and (message.fact_id, message.rank) != (held.fact_id, held.rank):
                     left = Support(version.ref, record.timestamp, drop=message.rank)
                     step.emit(SUPPORT, f"{version.scope}/{message.fact_id}".encode(), pack(left))
-                self._publish(version, held.version, held, record.timestamp, step)
+                self._publish(version.key, version, held.version, held, record.timestamp, step)
 
     def _apply(self, new: Version, arrival: Arrival, step: Step) -> str:
         key = new.key
@@ -114,7 +97,7 @@ class Track:
         if held and held.version == encoded:
             return "unchanged"
         check_size(len(encoded), self._rules.limits, VERSION_SLACK)
-        self._publish(current, encoded, held, arrival.arrived, step)
+        self._publish(key, current, encoded, held, arrival.arrived, step)
         if current.deleted != bool(old and old.deleted) and key == thread_key(key):
             step.state.changes[b"d" + key] = b"1" if current.deleted else None
             self._sweep(key, Sweep(None, arrival.arrived), step)
@@ -127,12 +110,14 @@ class Track:
         for _, row in rows:
             held = _read_held(row)
             if hide == (held.fact_id is not None) and not (version := read_version(held.version)).deleted:
-                self._publish(version, held.version, held, sweep.arrived, step)
+                self._publish(version.key, version, held.version, held, sweep.arrived, step)
         if len(rows) == SWEEP_ROWS:
             step.emit(RECHECKS, key, pack(Sweep(rows[-1][0], sweep.arrived)))
 
-    def _publish(self, version: Version, encoded: bytes, held: _Held | None, arrived: int, step: Step) -> None:
-        key, ref = version.key, version.ref
+    def _publish(
+        self, key: bytes, version: Version, encoded: bytes, held: _Held | None, arrived: int, step: Step
+    ) -> None:
+        ref = version.ref
         old_fact, old_rank = (held.fact_id, held.rank) if held else (None, None)
         thread = thread_key(key)
         if version.deleted or (thread != key and step.state.get(b"d" + thread)):
@@ -143,7 +128,7 @@ class Track:
                 step.emit(PROVENANCE, key, None)
                 step.counts["artifacts_removed"] += 1
         else:
-            new_fact, backer, provenance = self._describe(version)
+            new_fact, backer, provenance = describe(version, ref, self._rules, self._rank)
             now = _Held(encoded, new_fact, backer.rank)
             step.emit(VERSIONS, key, encoded)
             step.emit(PROVENANCE, key, provenance)
@@ -155,47 +140,3 @@ class Track:
             withdrawal = Support(ref, arrived, drop=old_rank, replaced_by=now.fact_id)
             step.emit(SUPPORT, f"{version.scope}/{old_fact}".encode(), pack(withdrawal))
         step.state.put(b"a" + key, pack(now))
-
-    def _describe(self, version: Version) -> tuple[str, Backer, bytes]:
-        """A version's fact id, its place among that fact's supporters, and its provenance record."""
-        content, body = text = fact_text(version.content)
-        identity = fact_id(version.scope, version.parent, version.content, text, self._rules.dedup)
-        confidence = self._rules.confidence_of(version.source)
-        ref, made, metadata = version.ref, version.made, msgspec.Raw(_encode(version.metadata))
-        cited = _encode(
-            {
-                "ref": ref,
-                "artifact_id": version.id,
-                "artifact_type": version.type,
-                "source": version.source,
-                "url": version.url,
-            }
-        )
-        fact = {
-            "id": identity,
-            "scope": version.scope,
-            "content": content,
-            "body": body,
-            "source": version.source,
-            "timestamp": made,
-            "updated": version.updated,
-            "confidence": confidence,
-            "provenance": msgspec.Raw(cited),
-            "metadata": metadata,
-            "parent": version.parent,
-        }
-        provenance = {
-            "scope": version.scope,
-            "ref": ref,
-            "fact_id": identity,
-            "artifact_id": version.id,
-            "artifact_type": version.type,
-            "source": version.source,
-            "timestamp": made,
-            "updated": version.updated,
-            "parent": version.parent,
-            "url": version.url,
-            "metadata": metadata,
-        }
-        backer = Backer(self._rank(version, confidence), version.source, cited, _encode(fact))
-        return identity, backer, _encode(provenance)

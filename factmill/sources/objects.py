@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from typing import Any
+
+import msgspec
 
 from factmill.errors import UsageError
 from factmill.models.artifact import Artifact
@@ -31,6 +34,11 @@ def read_objects(artifacts: Iterable[ArtifactLike], name: str = "<artifacts>") -
 def _as_json(item: object) -> bytes:
     if isinstance(item, bytes):
         return item
+    if type(item) is dict:
+        with suppress(TypeError, ValueError):
+            # NaN would have become null in silence.
+            if b"null" not in (quick := _encode_quickly(item)):
+                return quick
     # A lone surrogate becomes its JSON escape.
     return (item if isinstance(item, str) else _encode(item)).encode(errors="backslashreplace")
 
@@ -45,5 +53,5 @@ def _plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-# Unlike the faster encoders, this one does not turn NaN into null in silence.
+_encode_quickly = msgspec.json.Encoder().encode
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode

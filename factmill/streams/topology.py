@@ -17,6 +17,7 @@ from functools import partial
 
 from factmill.models.rules import Rules
 from factmill.processors import topics as t
+from factmill.processors.backing import Rank, leader_order
 from factmill.processors.dedup import dedup, recheck_support
 from factmill.processors.embed import Embed, Embedder
 from factmill.processors.extract.stage import Extract
@@ -25,7 +26,7 @@ from factmill.processors.match.stage import Match, gather_vectors
 from factmill.processors.normalize import Normalize
 from factmill.processors.notes import NOTES, WORDINGS, recheck_note, recheck_version
 from factmill.processors.synthesize import Synthesize
-from factmill.processors.track import Rank, Track, leader_order
+from factmill.processors.track import Track
 from factmill.streams.stage import Stage
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from factmill import FactmillError, Mill
-from factmill.processors import dedup, track
+from factmill.processors import backing, dedup
 from factmill.streams.embedded import batch
 from factmill.testing import commit, deleted
 from tests.faults import saboteur
@@ -81,7 +81,9 @@ def test_two_processes_share_a_new_folder(stream):
     check(stream)
 
 
-@pytest.mark.parametrize(("module", "name", "stage"), [(track, "fact_text", "track"), (dedup, "read_support", "dedup")])
+@pytest.mark.parametrize(
+    ("module", "name", "stage"), [(backing, "fact_text", "track"), (dedup, "read_support", "dedup")]
+)
 def test_a_record_that_a_processor_fails_on_is_set_aside_and_can_be_replayed(embedded, module, name, stage):
     sound = getattr(module, name)
 

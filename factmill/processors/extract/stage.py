@@ -9,6 +9,7 @@ from zlib import crc32
 import msgspec
 
 from factmill.models.rules import Rules
+from factmill.processors.backing import leader_order
 from factmill.processors.extract.entities import Gazetteer
 from factmill.processors.extract.reader import Reader
 from factmill.processors.extract.wordings import wording_of
@@ -18,7 +19,6 @@ from factmill.processors.relationships import Link
 from factmill.processors.step import Record, Step
 from factmill.processors.text import fact_id, fact_text
 from factmill.processors.topics import RELATIONSHIPS
-from factmill.processors.track import leader_order
 
 
 class _Sent(Message):
