@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +22,7 @@ from factmill.streams.topology import Topology, build_topology
 if TYPE_CHECKING:
     from factmill.retrieval.assembly import Budget
     from factmill.retrieval.index.scope import ScopeIndex
+    from factmill.retrieval.profiles.catalog import Profiles
     from factmill.retrieval.request import Request, Scorer
     from factmill.retrieval.searcher import Found, Searcher
 
@@ -32,6 +34,8 @@ EmbeddingProgress = Callable[[int, int], None]
 
 _QUIET_SECONDS = 2
 _TOKENS_PER_HIT = 40
+_HITS_FOR_A_PROFILE = 60
+_LONGEST_USER = 200
 
 
 class Searching(Store):
@@ -50,33 +54,65 @@ class Searching(Store):
         context: Sequence[str] = (),
         ranking: Mapping[str, Any] | None = None,
         scorers: Mapping[str, "Scorer"] | None = None,
+        user: str | None = None,
         scope: str | None = None,
     ) -> SearchResults:
         """The facts that match best. With filters and no query, all that meet them, newest first, page by page.
 
         `context` is what the caller is working on: open files, tickets and earlier queries. `ranking` is laid over
-        the settings of that name, and its `weights` may name `scorers` of the caller's own.
+        the settings of that name, and its `weights` may name `scorers` of the caller's own. A `user` gets the ranking
+        that was learned for them, if there is one.
         """
-        request = self._request(query, limit, filters, cursor, context, ranking, scorers, scope)
-        return self._find(request).results
+        request = self._request(query, limit, filters, cursor, context, ranking, scorers, scope, user)
+        return self._search(request)
 
     def context(
         self,
         query: str = "",
         *,
+        profile: str | None = None,
         max_tokens: int | None = None,
         filters: Mapping[str, Any] | None = None,
         context: Sequence[str] = (),
         ranking: Mapping[str, Any] | None = None,
         count_tokens: Callable[[str], int] | None = None,
+        user: str | None = None,
         scope: str | None = None,
     ) -> Context:
-        """The best passages that fit in `max_tokens`, in reading order. Tokens are estimated unless you count them."""
-        from factmill.retrieval.assembly import assemble
+        """The best passages that fit in `max_tokens`, in reading order. Tokens are estimated unless you count them.
 
+        The `profile` is chosen from the query unless it is named, and gives the budget unless `max_tokens` does.
+        """
+        from factmill.retrieval.profiles.catalog import window
+        from factmill.retrieval.query import analyse
+
+        request = self._request(query, None, filters, None, context, ranking, None, scope, user)
+        complexity = analyse(query, request.now).analysis.complexity
+        name = self._profiles.choose(query) if profile is None else profile
+        if (chosen := self._profiles.get(name)) and max_tokens is None:
+            max_tokens = window(chosen, complexity)
         budget = self._budget(max_tokens, count_tokens)
-        limit = min(200, max(self.settings.search.limit, budget.max_tokens // _TOKENS_PER_HIT))
-        return assemble(self._find(self._request(query, limit, filters, None, context, ranking, None, scope)), budget)
+        fewest = _HITS_FOR_A_PROFILE if chosen else self.settings.search.limit
+        limit = min(200, max(fewest, budget.max_tokens // _TOKENS_PER_HIT))
+        return self._context(replace(request, limit=limit, profile=name), budget)
+
+    def _search(self, request: "Request") -> SearchResults:
+        return _identified(self._find(request))
+
+    def _context(self, request: "Request", budget: "Budget") -> Context:
+        from factmill.retrieval.assembly import assemble
+        from factmill.retrieval.learning.query_ids import query_id
+        from factmill.retrieval.profiles.packing import pack
+
+        def find(words: str) -> "Found":
+            return self._find(replace(request, text=words, limit=self.settings.search.limit, profile=None))
+
+        found = self._find(request)
+        profile = self._profiles.get(request.profile)
+        package = pack(found, profile, budget, find) if profile else assemble(found, budget)
+        shown = (chunk.fact_id for chunk in package.chunks)
+        identity = None if found.query.is_listing else query_id(request.scope, found.query.words, shown)
+        return package.model_copy(update={"profile": request.profile or package.profile, "query_id": identity})
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once everything sent before the call is processed, and searchable if this Mill has searched."""
@@ -98,6 +134,7 @@ class Searching(Store):
         ranking: Mapping[str, Any] | None = None,
         scorers: Mapping[str, "Scorer"] | None = None,
         scope: str | None = None,
+        user: str | None = None,
     ) -> "Request":
         from factmill.retrieval.filters import Filters
         from factmill.retrieval.request import MAX_LIMIT, Request
@@ -116,7 +153,13 @@ class Searching(Store):
             cursor=cursor,
             context=(context,) if isinstance(context, str) else tuple(context),
             scorers=scorers or {},
+            user=self._user(user),
         )
+
+    def _user(self, user: str | None) -> str | None:
+        if user is not None and not (isinstance(user, str) and 0 < len(user.strip()) <= _LONGEST_USER):
+            raise UsageError(f"user: must be text of 1 to {_LONGEST_USER} characters")
+        return user and user.strip().encode(errors="replace").decode()
 
     def _budget(self, max_tokens: int | None, count: Callable[[str], int] | None = None) -> "Budget":
         from factmill.retrieval.assembly import Budget, estimate_tokens
@@ -128,10 +171,20 @@ class Searching(Store):
 
     def _find(self, request: "Request") -> "Found":
         """Every search that is not streamed comes through here."""
-        return self._searcher.find(request)
+        return self._searcher.find(self._prepared(request))
+
+    def _prepared(self, request: "Request") -> "Request":
+        """With the ranking that its profile, and later its user, stand for."""
+        return self._profiles.applied(request, self.settings.ranking) if request.profile else request
+
+    @cached_property
+    def _profiles(self) -> "Profiles":
+        from factmill.retrieval.profiles.catalog import Profiles
+
+        return Profiles(self.settings.profiles)
 
     def _search_in_stages(self, request: "Request") -> Iterator[SearchResults]:
-        return (found.results for found in self._searcher.stages(request))
+        return map(_identified, self._searcher.stages(self._prepared(request)))
 
     def _index(self, scope: str | None = None) -> "ScopeIndex":
         return self._searcher.node.scope(self._scope(scope))
@@ -239,6 +292,15 @@ class Searching(Store):
                     if str(error) != reported:
                         log.warning("Search goes on by keyword, because %s", reported := str(error))
             stop.wait(0 if done else 0.2)
+
+
+def _identified(found: "Found") -> SearchResults:
+    from factmill.retrieval.learning.query_ids import query_id
+
+    if found.query.is_listing:
+        return found.results
+    shown = (hit.fact_id for hit in found.results.results)
+    return found.results.model_copy(update={"query_id": query_id(found.request.scope, found.query.words, shown)})
 
 
 def overridden(section: Overridden, changes: Mapping[str, Any] | None, name: str) -> Overridden:

@@ -30,6 +30,10 @@ Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only versions b
 Working = Annotated[
     list[str] | None, typer.Option("--context", metavar="TEXT", help="A file, ticket or earlier query to favour.")
 ]
+User = Annotated[str | None, typer.Option(metavar="NAME", help="Use the ranking that was learned for this user.")]
+Profile = Annotated[
+    str | None, typer.Option(metavar="NAME", help="`factmill profiles` lists them. Unset: chosen from the query.")
+]
 
 _WIDTH = 110
 _NOTICE_SECONDS = 15
@@ -54,12 +58,13 @@ def search(
     until: Until = None,
     working: Working = None,
     cursor: Annotated[str | None, typer.Option(metavar="TEXT", help="Continue a listing.")] = None,
+    user: User = None,
     as_json: Json = False,
 ) -> None:
     """Find the passages that match best. With filters and no query, list every match."""
     with open_mill() as mill:
         chosen = read_filters(filters, since, until)
-        found = mill.search(" ".join(query or []), limit=limit, filters=chosen, cursor=cursor, context=working or ())
+        found = mill.search(" ".join(query or []), limit=limit, filters=chosen, cursor=cursor, context=working or (), user=user)
     if as_json:
         print_json(found)
         return
@@ -79,17 +84,19 @@ def search(
 
 def context(
     query: Words = None,
-    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The budget.")] = None,
+    profile: Profile = None,
+    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The budget. Unset: the profile's.")] = None,
     filters: Filter = None,
     since: Since = None,
     until: Until = None,
     working: Working = None,
+    user: User = None,
     as_json: Json = False,
 ) -> None:
     """Pack the best passages into a token budget, in reading order."""
     with open_mill() as mill:
         chosen = read_filters(filters, since, until)
-        package = mill.context(" ".join(query or []), max_tokens=max_tokens, filters=chosen, context=working or ())
+        package = mill.context(" ".join(query or []), profile=profile, max_tokens=max_tokens, filters=chosen, context=working or (), user=user)
     if as_json:
         print_json(package)
         return
@@ -97,7 +104,8 @@ def context(
         say(f"[{number}] {_source(chunk)}\n{chunk.text}\n")
     for link in package.relationships:
         say(f"{link.from_} {link.label if link.type == 'causal_dependency' else link.type} {link.to}")
-    warn(f"{counted(len(package.chunks), 'chunk')}, {package.total_tokens:,} of {package.max_tokens:,} tokens.")
+    used = f"{package.total_tokens:,} of {package.max_tokens:,} tokens"
+    warn(f"{counted(len(package.chunks), 'chunk')}, {used}, by the {package.profile} profile.")
     _say_degraded(package.degraded)
 
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -38,7 +38,7 @@ class Budget:
 
 
 @dataclass(eq=False)
-class _Piece:
+class Piece:
     candidate: Candidate
     place: int
     score: float
@@ -57,6 +57,13 @@ class _Piece:
 def assemble(found: Found, budget: Budget) -> Context:
     with found.timings.of("assemble"):
         pieces = _fill(_offered(found, budget.per_artifact), budget, frozenset(found.query.weights))
+    return package(found, pieces, budget)
+
+
+def package(found: Found, chosen: Iterable[Piece], budget: Budget) -> Context:
+    """`chosen` comes best first."""
+    with found.timings.of("assemble"):
+        pieces = list(chosen)
         links = found.index.links_between([*{ref for piece in pieces for ref in (*piece.candidate.refs, piece.thread)}])
         linked = {frozenset((link.from_, link.to)) for link in links}
         pieces = _in_reading_order(pieces, linked)
@@ -76,7 +83,7 @@ def _link_order(link: Relationship) -> tuple[str, str, str]:
     return link.type, link.from_, link.to
 
 
-def _offered(found: Found, per_artifact: int) -> list[_Piece]:
+def _offered(found: Found, per_artifact: int) -> list[Piece]:
     places = [
         (candidate, place, candidate.score * _LATER_PASSAGE**rank)
         for candidate in found.candidates
@@ -84,15 +91,15 @@ def _offered(found: Found, per_artifact: int) -> list[_Piece]:
     ]
     passages = found.index.passages([(candidate.head.number, place) for candidate, place, _ in places])
     pieces = [
-        _Piece(candidate, place, score, passage)
+        Piece(candidate, place, score, passage)
         for candidate, place, score in places
         if (passage := passages.get((candidate.head.number, place)))
     ]
     return sorted(pieces, key=lambda piece: -piece.score)
 
 
-def _fill(offered: Sequence[_Piece], budget: Budget, asked: frozenset[str]) -> list[_Piece]:
-    taken: dict[tuple[int, int], _Piece] = {}
+def _fill(offered: Sequence[Piece], budget: Budget, asked: frozenset[str]) -> list[Piece]:
+    taken: dict[tuple[int, int], Piece] = {}
     threads, texts, left = Counter[str](), set[str](), budget.max_tokens
     smallest = min(_SMALLEST_PIECE, budget.max_tokens // 4)
     for piece in offered:
@@ -123,13 +130,13 @@ def best_part(text: str, room: int, asked: frozenset[str], count: Callable[[str]
     return text[: last_break(text, fits // 2, fits) if fits < len(text) else fits].rstrip()
 
 
-def _in_reading_order(pieces: Sequence[_Piece], linked: set[frozenset[str]]) -> list[_Piece]:
+def _in_reading_order(pieces: Sequence[Piece], linked: set[frozenset[str]]) -> list[Piece]:
     """The best thread first, in the order of its writing; then each time the thread that is closest to the last."""
-    threads: dict[str, list[_Piece]] = {}
+    threads: dict[str, list[Piece]] = {}
     for piece in pieces:
         threads.setdefault(piece.thread, []).append(piece)
     waiting = [sorted(thread, key=_as_written) for thread in threads.values()]
-    ordered: list[_Piece] = waiting.pop(0) if waiting else []
+    ordered: list[Piece] = waiting.pop(0) if waiting else []
     while waiting:
         pulls = [
             _closeness(ordered[-1], thread[0], linked) + max(piece.score for piece in thread) for thread in waiting
@@ -138,18 +145,18 @@ def _in_reading_order(pieces: Sequence[_Piece], linked: set[frozenset[str]]) -> 
     return ordered
 
 
-def _as_written(piece: _Piece) -> tuple[bool, object, str, int]:
+def _as_written(piece: Piece) -> tuple[bool, object, str, int]:
     return bool(piece.candidate.shown["parent"]), piece.candidate.time, piece.candidate.ref, piece.place
 
 
-def _closeness(first: _Piece, second: _Piece, linked: set[frozenset[str]]) -> float:
+def _closeness(first: Piece, second: Piece, linked: set[frozenset[str]]) -> float:
     ends = [(*piece.candidate.refs, piece.thread) for piece in (first, second)]
     if first.thread == second.thread or any(frozenset((one, other)) in linked for one in ends[0] for other in ends[1]):
         return 1.0
     return overlap(first.terms, second.terms)
 
 
-def _chunk(piece: _Piece, budget: Budget) -> Chunk:
+def _chunk(piece: Piece, budget: Budget) -> Chunk:
     candidate = piece.candidate
     section, page = place_of(candidate, piece.passage)
     return Chunk(

@@ -17,6 +17,7 @@ Encoder = Callable[[Sequence[str]], Matrix]
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
+_ANNOUNCED = "the embedding model %s from Hugging Face, once. FACTMILL_EMBEDDER=none does without."
 _MAX_TOKENS = 256
 _REFUSED_INPUT = (400, 413, 422)
 
@@ -36,7 +37,7 @@ class OnnxEncoder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = threads, 1, 3
         try:
-            tokenizer, weights = _files(name)
+            tokenizer, weights = model_files(name, _ANNOUNCED)
             self._tokenizer = Tokenizer.from_file(tokenizer)
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # These libraries raise bare Exception, among much else.
@@ -58,7 +59,8 @@ class OnnxEncoder:
         return np.asarray(states.mean(axis=0) if states.ndim == 2 else states, dtype=np.float32)
 
 
-def _files(name: str) -> tuple[str, str]:
+def model_files(name: str, announced: str) -> tuple[str, str]:
+    """The tokenizer and the weights. `announced` is what is logged before a download, with `%s` for the name."""
     folder = Path(name).expanduser()
     if folder.is_dir() or name.startswith((".", "/", "~")):
         weights = [folder / file for file in _WEIGHTS if (folder / file).is_file()]
@@ -70,7 +72,7 @@ def _files(name: str) -> tuple[str, str]:
     cached = [found for file in _WEIGHTS if isinstance(found := try_to_load_from_cache(name, file), str)]
     if cached and isinstance(tokenizer := try_to_load_from_cache(name, _TOKENIZER), str):
         return tokenizer, cached[0]
-    log.info("Downloading the embedding model %s from Hugging Face, once. FACTMILL_EMBEDDER=none does without.", name)
+    log.info("Downloading %s", announced % name)
     tokenizer = hf_hub_download(name, _TOKENIZER)
     for file in _WEIGHTS:
         try:

@@ -81,7 +81,8 @@ def check_weights(request: Request) -> None:
 def score(candidates: Sequence[Candidate], request: Request) -> list[Candidate]:
     """The relevant candidates, best first, with every score but diversity."""
     rule, scorers = formula(request.ranking), {**SCORERS, **request.scorers}
-    needed = rule.relevant * max((candidate.scores["similarity"] for candidate in candidates), default=0.0)
+    share = rule.relevant if request.relevant is None else request.relevant
+    needed = share * max((candidate.scores["similarity"] for candidate in candidates), default=0.0)
     relevant = [found for found in candidates if found.scores["similarity"] >= needed or found.scores["named"]]
     for candidate in relevant:
         candidate.scores |= {name: float(scorer(candidate, request)) for name, scorer in scorers.items()}

@@ -69,6 +69,10 @@ class Request:
     """Laid over the built-in ones."""
     rerank: Callable[[Sequence[Candidate]], Sequence[float]] | None = None
     """Gets the candidates with their `scores`, and gives the scores to use instead of the weighted sums."""
+    profile: str | None = None
+    user: str | None = None
+    relevant: float | None = None
+    """The share of the best similarity that a candidate needs, if not the preset's."""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 

@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from factmill.api.access import Reader
+from factmill.models.answers import Name
 from factmill.models.fields import Scope, Section, split_ref
 from factmill.models.search import ArtifactView, Context, FactView, SearchResults
 from factmill.retrieval.query import MAX_QUERY
@@ -39,10 +40,11 @@ class QueryBody(Section):
         [], max_length=50, description="What the caller is working on: open files, tickets, earlier queries."
     )
     ranking: RankingChanges | None = None
+    user: Name | None = Field(None, description="Who asks, so that the ranking learned for them is used.")
 
     def options(self) -> dict[str, Any]:
         ranking = self.ranking.model_dump(exclude_none=True) if self.ranking else None
-        return {"filters": self.filters, "context": self.context, "ranking": ranking}
+        return {"filters": self.filters, "context": self.context, "ranking": ranking, "user": self.user}
 
 
 class SearchBody(QueryBody):
@@ -52,7 +54,12 @@ class SearchBody(QueryBody):
 
 
 class ContextBody(QueryBody):
-    max_tokens: int | None = Field(None, ge=1, le=1_000_000)
+    profile: Name | None = Field(
+        None,
+        description="code_analyzer, documentation, debugging, architecture, security, default or one from the "
+        "settings. Unset: chosen from the query.",
+    )
+    max_tokens: int | None = Field(None, ge=1, le=1_000_000, description="Unset: the profile's window.")
 
 
 @router.post("/search", response_model=SearchResults, responses={200: {"content": {_LINES: {}}}})
@@ -73,7 +80,8 @@ def _lines(stages: Iterator[SearchResults]) -> Iterator[str]:
 @router.post("/context")
 def context(body: ContextBody, access: Reader) -> Context:
     """The best passages that fit a token budget, in reading order."""
-    return access.mill.context(body.query, max_tokens=body.max_tokens, scope=access.scope(body.scope), **body.options())
+    options = {"profile": body.profile, "max_tokens": body.max_tokens, **body.options()}
+    return access.mill.context(body.query, scope=access.scope(body.scope), **options)
 
 
 @router.get("/facts/{id}")

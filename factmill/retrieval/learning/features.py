@@ -1,0 +1,42 @@
+"""What a learned model sees of a candidate. Each feature runs from about 0 to 1."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from factmill.retrieval.request import Candidate
+
+Features = dict[str, float]
+
+_AGES = {"age:week": 7, "age:quarter": 90, "age:years": 730}
+"""Freshness on three scales, in days, since which one matters depends on the scope."""
+_MANY_SUPPORTERS = 10
+
+
+def features_of(candidates: Sequence[Candidate], now: datetime) -> list[Features]:
+    """`keyword` and `vector` are the two sides of fusion, so their weights move its balance."""
+    best = max((candidate.scores["bm25"] for candidate in candidates), default=0.0) or 1.0
+    cosines = [candidate.scores["cosine"] for candidate in candidates if "cosine" in candidate.scores]
+    # A fact that waits for its vector is taken to be an ordinary one.
+    usual = sum(cosines) / len(cosines) if cosines else 0.0
+    return [_features(candidate, best, usual, now) for candidate in candidates]
+
+
+def _features(candidate: Candidate, best_bm25: float, usual_cosine: float, now: datetime) -> Features:
+    scores, fact = candidate.scores, candidate.head.record
+    days = max(0.0, (now - candidate.time).total_seconds() / 86_400)
+    return {
+        "keyword": scores["bm25"] / best_bm25,
+        "vector": scores.get("cosine", usual_cosine),
+        "coverage": scores["coverage"],
+        "authority": scores["authority"],
+        "corroboration": min(1.0, math.log(max(1, fact["supporter_count"]), _MANY_SUPPORTERS)),
+        "linked": float(candidate.via is not None),
+        **{name: math.exp(-days / scale) for name, scale in _AGES.items()},
+        f"source:{candidate.shown['source']}": 1.0,
+        f"type:{candidate.shown['artifact_type']}": 1.0,
+    }
+
+
+def adjustment(weights: Mapping[str, float], features: Features) -> float:
+    return sum(weights.get(name, 0.0) * value for name, value in features.items())

@@ -1,0 +1,1 @@
+"""Profiles: a token window, a way of cutting, preferences and ranking weights, for one kind of job."""
