@@ -64,7 +64,7 @@ class Searching(Store):
         that was learned for them, if there is one.
         """
         request = self._request(query, limit, filters, cursor, context, ranking, scorers, scope, user)
-        return self._search(request)
+        return _identified(request, self._results(request))
 
     def context(
         self,
@@ -83,25 +83,28 @@ class Searching(Store):
 
         The `profile` is chosen from the query unless it is named, and gives the budget unless `max_tokens` does.
         """
+        from factmill.retrieval.learning.query_ids import query_id
         from factmill.retrieval.profiles.catalog import window
         from factmill.retrieval.query import analyse
 
         request = self._request(query, None, filters, None, context, ranking, None, scope, user)
-        complexity = analyse(query, request.now).analysis.complexity
+        read = analyse(query, request.now, time_phrases=request.search.time_phrases)
         name = self._profiles.choose(query) if profile is None else profile
         if (chosen := self._profiles.get(name)) and max_tokens is None:
-            max_tokens = window(chosen, complexity)
+            max_tokens = window(chosen, read.analysis.complexity)
         budget = self._budget(max_tokens, count_tokens)
         fewest = _HITS_FOR_A_PROFILE if chosen else self.settings.search.limit
         limit = min(200, max(fewest, budget.max_tokens // _TOKENS_PER_HIT))
-        return self._context(replace(request, limit=limit, profile=name), budget)
+        package = self._assembled(replace(request, limit=limit, profile=name), budget)
+        shown = (chunk.fact_id for chunk in package.chunks)
+        identity = None if read.is_listing else query_id(request.scope, query, shown)
+        return package.model_copy(update={"profile": name, "query_id": identity})
 
-    def _search(self, request: "Request") -> SearchResults:
-        return _identified(self._find(request))
+    def _results(self, request: "Request") -> SearchResults:
+        return self._find(request).results
 
-    def _context(self, request: "Request", budget: "Budget") -> Context:
+    def _assembled(self, request: "Request", budget: "Budget") -> Context:
         from factmill.retrieval.assembly import assemble
-        from factmill.retrieval.learning.query_ids import query_id
         from factmill.retrieval.profiles.packing import pack
 
         def find(words: str) -> "Found":
@@ -109,10 +112,7 @@ class Searching(Store):
 
         found = self._find(request)
         profile = self._profiles.get(request.profile)
-        package = pack(found, profile, budget, find) if profile else assemble(found, budget)
-        shown = (chunk.fact_id for chunk in package.chunks)
-        identity = None if found.query.is_listing else query_id(request.scope, found.query.words, shown)
-        return package.model_copy(update={"profile": request.profile or package.profile, "query_id": identity})
+        return pack(found, profile, budget, find) if profile else assemble(found, budget)
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once everything sent before the call is processed, and searchable if this Mill has searched."""
@@ -184,7 +184,7 @@ class Searching(Store):
         return Profiles(self.settings.profiles)
 
     def _search_in_stages(self, request: "Request") -> Iterator[SearchResults]:
-        return map(_identified, self._searcher.stages(self._prepared(request)))
+        return (_identified(request, found.results) for found in self._searcher.stages(self._prepared(request)))
 
     def _index(self, scope: str | None = None) -> "ScopeIndex":
         return self._searcher.node.scope(self._scope(scope))
@@ -294,13 +294,13 @@ class Searching(Store):
             stop.wait(0 if done else 0.2)
 
 
-def _identified(found: "Found") -> SearchResults:
+def _identified(request: "Request", found: SearchResults) -> SearchResults:
     from factmill.retrieval.learning.query_ids import query_id
 
-    if found.query.is_listing:
-        return found.results
-    shown = (hit.fact_id for hit in found.results.results)
-    return found.results.model_copy(update={"query_id": query_id(found.request.scope, found.query.words, shown)})
+    if found.total is not None:
+        return found
+    shown = (hit.fact_id for hit in found.results)
+    return found.model_copy(update={"query_id": query_id(request.scope, request.text, shown)})
 
 
 def overridden(section: Overridden, changes: Mapping[str, Any] | None, name: str) -> Overridden:

@@ -1,0 +1,167 @@
+"""The tools. Each takes its route's body and gives its route's document, with a short text for the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from factmill.api.access import Access
+from factmill.api.routes.search import ContextBody, QueryBody
+from factmill.errors import UsageError
+from factmill.models.answers import Question
+from factmill.models.feedback import Feedback
+from factmill.models.fields import MAX_ID, Scope, Section
+from factmill.models.search import Chunk, Hit
+from factmill.retrieval.request import MAX_LIMIT
+from factmill.settings.search import Right
+
+Reply = tuple[str, BaseModel]
+
+_SHOWN_TEXT = 8000
+
+
+class SearchArguments(QueryBody):
+    limit: int = Field(10, ge=1, le=MAX_LIMIT, description="The most results.")
+    cursor: str | None = Field(None, max_length=200, description="From the page before, in a listing.")
+
+
+class ShowArguments(Section):
+    ref: str = Field(
+        min_length=1,
+        max_length=2 * MAX_ID,
+        description="A ref (youtrack:PAY-12), a bare key or SHA, an entity (version:4.2, person:ada) or a fact id.",
+    )
+    scope: Scope | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    title: str
+    description: str
+    arguments: type[BaseModel]
+    call: Callable[[Any, Access], Reply]
+    right: Right = "read"
+
+
+def _search(body: SearchArguments, access: Access) -> Reply:
+    scope = access.scope(body.scope)
+    found = access.mill.search(body.query, limit=body.limit, cursor=body.cursor, scope=scope, **body.options())
+    hits = [_passage(number, hit, _with_title(hit)) for number, hit in enumerate(found.results, 1)]
+    notes = _notes(total=found.total, cursor=found.cursor, query_id=found.query_id, unavailable=", ".join(found.degraded))
+    return "\n\n".join([*(hits or ["Nothing matches."]), notes]).strip(), found
+
+
+def _context(body: ContextBody, access: Access) -> Reply:
+    options = {"profile": body.profile, "max_tokens": body.max_tokens, **body.options()}
+    found = access.mill.context(body.query, scope=access.scope(body.scope), **options)
+    chunks = [_passage(number, chunk, chunk.text) for number, chunk in enumerate(found.chunks, 1)]
+    links = "\n".join(f"{link.from_} {link.label or link.type} {link.to}" for link in found.relationships)
+    used = f"{found.total_tokens} of {found.max_tokens}"
+    notes = _notes(profile=found.profile, tokens=used, query_id=found.query_id, unavailable=", ".join(found.degraded))
+    return "\n\n".join(filter(None, [*(chunks or ["Nothing matches."]), links, notes])), found
+
+
+def _ask(body: Question, access: Access) -> Reply:
+    answer = access.mill.ask(**body.model_dump(exclude_unset=True) | {"scope": access.scope(body.scope)})
+    notes = _notes(
+        confidence=answer.confidence,
+        fact_ids=", ".join(f"[{citation.n}] {citation.fact_id}" for citation in answer.citations),
+        warnings="; ".join(answer.metadata.warnings),
+        plan=answer.plan and answer.plan.model_dump_json(),
+        query_id=answer.query_id,
+    )
+    return f"{answer.answer}\n\n{notes}", answer
+
+
+def _show(body: ShowArguments, access: Access) -> Reply:
+    mill, scope = access.mill, access.scope(body.scope)
+    fact = mill._fact_view(body.ref, scope) if body.ref.startswith("fact-") and body.ref.isascii() else None
+    if not (view := mill.show(fact.provenance.ref if fact else body.ref, scope=scope)):
+        raise UsageError(f"nothing is known about {body.ref!r}; `search` finds things by their words")
+    fact = fact or (view.provenance and mill._fact_view(view.provenance.fact_id, scope))
+    text = f"{fact.content}\n\n{fact.body}".strip() if fact else ""
+    text = text if len(text) <= _SHOWN_TEXT else text[:_SHOWN_TEXT] + "\n… (cut; `context` finds the part you need)"
+    links = [f"{link.from_} {link.label or link.type} {link.to}" for link in view.links]
+    merged = view.model_dump_json(exclude={"links"}, exclude_none=True, exclude_defaults=True)
+    return "\n\n".join(filter(None, [_indented(text), merged, "\n".join(links)])), view
+
+
+def _feedback(body: Feedback, access: Access) -> Reply:
+    return "Recorded.", access.mill.feedback(body.model_copy(update={"scope": access.scope(body.scope)}))
+
+
+def _with_title(hit: Hit) -> str:
+    title = hit.content.partition("\n")[0]
+    return hit.passage if title in hit.passage else f"{title}\n{hit.passage}"
+
+
+def _passage(number: int, found: Hit | Chunk, text: str) -> str:
+    source = found.provenance
+    labels = [
+        source.ref,
+        f"{found.timestamp:%Y-%m-%d}",
+        found.parent and f"on {found.parent.ref}",
+        found.section and f"§ {found.section}",
+        found.page and f"page {found.page}",
+        isinstance(found, Hit) and found.metadata.get("status"),
+        source.url,
+        found.fact_id,
+    ]
+    return f"[{number}] {' '.join(' | '.join(map(str, filter(None, labels))).split())}\n{_indented(text)}"
+
+
+def _indented(text: str) -> str:
+    """So that a source's text cannot pass for the start of another source, or for our own notes."""
+    return "\n".join(f"  {line}" if line else "" for line in text.splitlines())
+
+
+def _notes(**values: object) -> str:
+    return "\n".join(f"{name}: {value}" for name, value in values.items() if value not in (None, ""))
+
+
+TOOLS = {
+    "search": Tool(
+        "Search the project's knowledge",
+        "Find the issues, commits, comments, documents and code that match some words, an error message or a key. "
+        "Returns ranked passages, each with its ref and fact id. Use it to learn what exists, then `show` a ref. "
+        'With `filters` and no query it lists every match, newest first: {"filters": {"status": "Open"}}. '
+        "The query is plain text, with no operators.",
+        SearchArguments,
+        _search,
+    ),
+    "context": Tool(
+        "Gather material for a task",
+        "Get the material to read before you change code, debug, review security or explain a design: whole "
+        "functions, stack traces or sections with their sources, within a token budget. Describe the task in `query`, "
+        "and pass the files or tickets that you have open in `context`. A profile's own budget is 4,000 to 49,000 "
+        "tokens, so set `max_tokens` if you have less room.",
+        ContextBody,
+        _context,
+    ),
+    "ask": Tool(
+        "Ask a question, and get a cited answer",
+        "Answer a question about the project from its current issues, commits and documents, such as "
+        '"What blocks release 4.2?" or "Why was PAY-12 reopened, and who fixed it?". Every sentence is checked '
+        "against the source that it cites. A refusal means that the sources do not say: do not guess in its place. "
+        "Only `query` is needed.",
+        Question,
+        _ask,
+    ),
+    "show": Tool(
+        "Show one thing in full",
+        "Get one issue, commit, file, person or version: its text, status, timeline, fixes, blockers, conflicts and "
+        "links. Use it when you have a key, a SHA, or a ref from another tool's result.",
+        ShowArguments,
+        _show,
+    ),
+    "feedback": Tool(
+        "Say which result helped",
+        "Improve later rankings. After you rely on a result, send its `fact_id` and the `query_id` that came with it, "
+        "as a `click`. Send a `rating` of 1 for one that misled you, or a `correction` with the fact that should have "
+        "come first. Report only what you really used.",
+        Feedback,
+        _feedback,
+        "write",
+    ),
+}
