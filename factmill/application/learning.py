@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from factmill.retrieval.searcher import Found
 
 _TRAINING_SECONDS = 1
-_NEUTRAL = 3
 
 
 class Learning(Answering):
@@ -49,8 +48,7 @@ class Learning(Answering):
                 raise UsageError(f"feedback {number}: {error}" if len(signals) > 1 else str(error)) from None
         if parsed:
             self._engine.send(delivery)
-        for feedback in parsed:
-            self._note(feedback)
+        self._unlearned.update((feedback.scope or "", feedback.user) for feedback in parsed)
         if not self._has_trainer:
             self._learn()
         return FeedbackReceipt(accepted=len(parsed))
@@ -135,17 +133,6 @@ class Learning(Answering):
         judgment = judge(feedback, showing, pools.get((scope, showing.query), ()), request.now)
         return scope.encode(), msgspec.json.encode(judgment)
 
-    def _note(self, feedback: Feedback) -> None:
-        from factmill.retrieval.learning.query_ids import read_query_id
-        from factmill.telemetry import metrics
-
-        scope = self._scope(feedback.scope)
-        self._unlearned.add((scope, feedback.user))
-        metrics.FEEDBACK.labels(feedback.kind).inc()
-        if feedback.fact_id and (feedback.kind in ("click", "correction") or (feedback.rating or 0) > _NEUTRAL):
-            place = read_query_id(scope, feedback.query_id).place(feedback.fact_id)
-            metrics.FEEDBACK_RANK.observe(0 if place is None else 1 / (place + 1))
-
     def _run_feedback_agent(self, stop: threading.Event) -> None:
         def respond(record: Record, origin: Origin) -> list[tuple[Topic, Outgoing]]:
             scope, limits = self.settings.scope, self.settings.limits
@@ -157,7 +144,7 @@ class Learning(Answering):
                 refusal = error if isinstance(error, Refusal) else Refusal("invalid_feedback", str(error))
                 letter = dead_letter(refusal, origin, record.value or b"", scope, limits.size)
                 return [(DEAD_LETTERS, letter_record(letter))]
-            self._note(feedback)
+            self._unlearned.add((scope, feedback.user))
             return [(JUDGMENTS, judgment)]
 
         self._engine.respond("feedback", FEEDBACK, respond, stop)
@@ -211,6 +198,8 @@ class Learning(Answering):
         engine, rankers = self._engine, self._rankers
         with self._opening:
             if self._opened_school is None:
-                self._opened_school = self._owned.enter_context(closing(School(engine, rankers, self.settings.learning)))
+                self._opened_school = self._owned.enter_context(
+                    closing(School(engine, rankers, self.settings.learning))
+                )
                 self._owned.callback(setattr, self, "_opened_school", None)
             return self._opened_school

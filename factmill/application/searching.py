@@ -64,7 +64,7 @@ class Searching(Store):
         that was learned for them, if there is one.
         """
         request = self._request(query, limit, filters, cursor, context, ranking, scorers, scope, user)
-        return _identified(request, self._results(request))
+        return _identified(request, self._search(request))
 
     def context(
         self,
@@ -95,15 +95,15 @@ class Searching(Store):
         budget = self._budget(max_tokens, count_tokens)
         fewest = _HITS_FOR_A_PROFILE if chosen else self.settings.search.limit
         limit = min(200, max(fewest, budget.max_tokens // _TOKENS_PER_HIT))
-        package = self._assembled(replace(request, limit=limit, profile=name), budget)
+        package = self._context(replace(request, limit=limit, profile=name), budget)
         shown = (chunk.fact_id for chunk in package.chunks)
         identity = None if read.is_listing else query_id(request.scope, query, shown)
         return package.model_copy(update={"profile": name, "query_id": identity})
 
-    def _results(self, request: "Request") -> SearchResults:
+    def _search(self, request: "Request") -> SearchResults:
         return self._find(request).results
 
-    def _assembled(self, request: "Request", budget: "Budget") -> Context:
+    def _context(self, request: "Request", budget: "Budget") -> Context:
         from factmill.retrieval.assembly import assemble
         from factmill.retrieval.profiles.packing import pack
 

@@ -63,9 +63,14 @@ def _show(status: "LearningStatus") -> None:
     say(f"Model: version {status.version}" if status.version else "Model: none")
     for name, weight in sorted(status.weights.items(), key=lambda entry: -abs(entry[1]))[:_SHOWN_WEIGHTS]:
         say(f"  {weight:+.3f}  {name}")
-    say(f"Feedback: {counted(status.feedback, 'record')} on {status.queries:,} " + ("query" if status.queries == 1 else "queries"))
+    say(
+        f"Feedback: {counted(status.feedback, 'record')} on {status.queries:,} "
+        + ("query" if status.queries == 1 else "queries")
+    )
     if trial := status.last_trial:
-        say(f"Last trial: {trial.time:%Y-%m-%d %H:%M} UTC, {'promoted' if trial.promoted else 'rejected'}: {trial.reason}")
+        say(
+            f"Last trial: {trial.time:%Y-%m-%d %H:%M} UTC, {'promoted' if trial.promoted else 'rejected'}: {trial.reason}"
+        )
         say(f"  DCG {trial.gain:+.1%} on {trial.held_out:,} held-out queries; certainty {trial.certainty:.1f}")
     figures = {
         "Reciprocal rank of the first choice": status.reciprocal_rank,

@@ -64,7 +64,9 @@ def search(
     """Find the passages that match best. With filters and no query, list every match."""
     with open_mill() as mill:
         chosen = read_filters(filters, since, until)
-        found = mill.search(" ".join(query or []), limit=limit, filters=chosen, cursor=cursor, context=working or (), user=user)
+        found = mill.search(
+            " ".join(query or []), limit=limit, filters=chosen, cursor=cursor, context=working or (), user=user
+        )
     if as_json:
         print_json(found)
         return
@@ -96,7 +98,14 @@ def context(
     """Pack the best passages into a token budget, in reading order."""
     with open_mill() as mill:
         chosen = read_filters(filters, since, until)
-        package = mill.context(" ".join(query or []), profile=profile, max_tokens=max_tokens, filters=chosen, context=working or (), user=user)
+        package = mill.context(
+            " ".join(query or []),
+            profile=profile,
+            max_tokens=max_tokens,
+            filters=chosen,
+            context=working or (),
+            user=user,
+        )
     if as_json:
         print_json(package)
         return

@@ -29,7 +29,9 @@ class CrossEncoder:
         self._loaded: tuple[Any, Any] | None = None
         self._rests_until = 0.0
 
-    def reordering(self, query: str, index: ScopeIndex) -> Callable[[Sequence[Candidate], Sequence[float]], list[float]]:
+    def reordering(
+        self, query: str, index: ScopeIndex
+    ) -> Callable[[Sequence[Candidate], Sequence[float]], list[float]]:
         """For one search. The best candidates trade scores among themselves, so thresholds keep their meaning."""
         read: dict[tuple[int, int], float] = {}
 

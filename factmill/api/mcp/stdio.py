@@ -79,7 +79,7 @@ def _ingest(mill: Mill, path: Path, code: bool) -> None:
 
 def _state(path: Path) -> list[tuple[Path, int, int]]:
     """Differs after any edit or commit."""
-    files = [path / name for name in (*list_files(path), ".git/logs/HEAD")] if path.is_dir() else [path]
+    files = [path / name for name in (*list_files(path), Path(".git/logs/HEAD"))] if path.is_dir() else [path]
     state = []
     for file in files:
         with suppress(OSError):

@@ -48,7 +48,9 @@ def _search(body: SearchArguments, access: Access) -> Reply:
     scope = access.scope(body.scope)
     found = access.mill.search(body.query, limit=body.limit, cursor=body.cursor, scope=scope, **body.options())
     hits = [_passage(number, hit, _with_title(hit)) for number, hit in enumerate(found.results, 1)]
-    notes = _notes(total=found.total, cursor=found.cursor, query_id=found.query_id, unavailable=", ".join(found.degraded))
+    notes = _notes(
+        total=found.total, cursor=found.cursor, query_id=found.query_id, unavailable=", ".join(found.degraded)
+    )
     return "\n\n".join([*(hits or ["Nothing matches."]), notes]).strip(), found
 
 
@@ -63,13 +65,12 @@ def _context(body: ContextBody, access: Access) -> Reply:
 
 
 def _ask(body: Question, access: Access) -> Reply:
-    answer = access.mill.ask(**body.model_dump(exclude_unset=True) | {"scope": access.scope(body.scope)})
+    options: dict[str, Any] = body.model_dump(exclude_unset=True) | {"scope": access.scope(body.scope)}
+    answer = access.mill.ask(**options)
     notes = _notes(
         confidence=answer.confidence,
         fact_ids=", ".join(f"[{citation.n}] {citation.fact_id}" for citation in answer.citations),
         warnings="; ".join(answer.metadata.warnings),
-        plan=answer.plan and answer.plan.model_dump_json(),
-        query_id=answer.query_id,
     )
     return f"{answer.answer}\n\n{notes}", answer
 
@@ -79,7 +80,8 @@ def _show(body: ShowArguments, access: Access) -> Reply:
     fact = mill._fact_view(body.ref, scope) if body.ref.startswith("fact-") and body.ref.isascii() else None
     if not (view := mill.show(fact.provenance.ref if fact else body.ref, scope=scope)):
         raise UsageError(f"nothing is known about {body.ref!r}; `search` finds things by their words")
-    fact = fact or (view.provenance and mill._fact_view(view.provenance.fact_id, scope))
+    if view.provenance and not fact:
+        fact = mill._fact_view(view.provenance.fact_id, scope)
     text = f"{fact.content}\n\n{fact.body}".strip() if fact else ""
     text = text if len(text) <= _SHOWN_TEXT else text[:_SHOWN_TEXT] + "\n… (cut; `context` finds the part you need)"
     links = [f"{link.from_} {link.label or link.type} {link.to}" for link in view.links]

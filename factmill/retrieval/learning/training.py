@@ -113,11 +113,11 @@ def try_model(choices: Sequence[Choice], current: Mapping[str, float], now: date
         "it did not predict held-out feedback clearly better": certainty < _CERTAIN or fits[1][-1] <= 0,
         "it did not rank held-out choices higher": gain <= 0,
     }
-    reason = next((reason for reason, holds in objections.items() if holds), None)
+    objection = next((text for text, holds in objections.items() if holds), None)
     trial = Trial(
         time=now,
-        promoted=reason is None,
-        reason=reason or "it beat the model in force on held-out feedback",
+        promoted=objection is None,
+        reason=objection or "it beat the model in force on held-out feedback",
         held_out=queries,
         certainty=round(certainty, 2),
         gain=round(gain, 4),

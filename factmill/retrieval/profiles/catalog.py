@@ -116,8 +116,9 @@ class Profiles:
         asked = request.ranking
         changed = {name: weight for name, weight in asked.weights.items() if usual.weights.get(name) != weight}
         is_changed = asked.freshness_hours != usual.freshness_hours
+        own = {str(name): weight for name, weight in profile.weights.items()}
         entries = {
-            "weights": {**asked.weights, **profile.weights, **changed},
+            "weights": asked.weights | own | changed,
             "freshness_hours": asked.freshness_hours if is_changed else profile.freshness_hours,
             "threshold": asked.threshold or 0,
         }

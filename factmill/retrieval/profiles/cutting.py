@@ -128,7 +128,9 @@ def _joined(text: str, units: list[Span], size: int) -> list[Span]:
     return joined
 
 
-def _windows(text: str, unit: Span, tokens: int, size: int, overlap: int, count: Callable[[str], int]) -> Iterator[Span]:
+def _windows(
+    text: str, unit: Span, tokens: int, size: int, overlap: int, count: Callable[[str], int]
+) -> Iterator[Span]:
     start = unit.start
     while not unit.is_whole:
         length = min(unit.end - start, size * 5 // 4)
