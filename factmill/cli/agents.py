@@ -68,9 +68,8 @@ def _show(status: "LearningStatus") -> None:
         + ("query" if status.queries == 1 else "queries")
     )
     if trial := status.last_trial:
-        say(
-            f"Last trial: {trial.time:%Y-%m-%d %H:%M} UTC, {'promoted' if trial.promoted else 'rejected'}: {trial.reason}"
-        )
+        verdict = "promoted" if trial.promoted else "rejected"
+        say(f"Last trial: {trial.time:%Y-%m-%d %H:%M} UTC, {verdict}: {trial.reason}")
         say(f"  DCG {trial.gain:+.1%} on {trial.held_out:,} held-out queries; certainty {trial.certainty:.1f}")
     figures = {
         "Reciprocal rank of the first choice": status.reciprocal_rank,

@@ -83,7 +83,12 @@ def score(candidates: Sequence[Candidate], request: Request) -> list[Candidate]:
     rule, scorers = formula(request.ranking), {**SCORERS, **request.scorers}
     share = rule.relevant if request.relevant is None else request.relevant
     needed = share * max((candidate.scores["similarity"] for candidate in candidates), default=0.0)
-    relevant = [found for found in candidates if found.scores["similarity"] >= needed or found.scores["named"]]
+    covering = math.inf if request.relevant is None else request.relevant
+    relevant = [
+        found
+        for found in candidates
+        if found.scores["similarity"] >= needed or found.scores["named"] or found.scores["coverage"] >= covering
+    ]
     for candidate in relevant:
         candidate.scores |= {name: float(scorer(candidate, request)) for name, scorer in scorers.items()}
         candidate.score = sum(weight * candidate.scores.get(name, 0.0) for name, weight in rule.weights.items())

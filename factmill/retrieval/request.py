@@ -72,7 +72,7 @@ class Request:
     profile: str | None = None
     user: str | None = None
     relevant: float | None = None
-    """The share of the best similarity that a candidate needs, if not the preset's."""
+    """The share of the best similarity, or else of the query's terms, that a candidate needs. Unset: the preset's."""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 

@@ -21,7 +21,7 @@ def _filler(name, lines):
 
 REFUND = (
     '@audited\ndef issue_refund(order, amount):\n    """Refund a payment, in part or whole."""\n'
-    + "".join(f"    if order.state == {n}:\n        raise Declined(order.reasons[{n}])\n" for n in range(12))
+    + "".join(f"    if order.state == {n}:\n        raise Declined(order.reasons[{n}])\n" for n in range(8))
     + "    entry = post_to_ledger(order.account, -amount)\n    return Receipt(entry)"
 )
 LEDGER = "def post_to_ledger(account, delta):\n    account.balance += delta\n    return account.journal.append(delta)"
@@ -58,14 +58,16 @@ def _chatter(project, subject):
 ARTIFACTS = [
     file(
         "src/payments.py",
-        f"import decimal\nfrom shop.books import post_to_ledger\n\n\n{_filler('tidy', 14)}\n\n{REFUND}\n\n\n{_filler('export', 20)}",
+        f"import decimal\nfrom shop.books import post_to_ledger\n\n\n"
+        f"{_filler('tidy', 14)}\n\n{REFUND}\n\n\n{_filler('export', 20)}",
         "code",
     ),
     file("src/books.py", f"{_filler('close_year', 10)}\n\n{LEDGER}\n", "code"),
     *_chatter("UI", "refund payment button"),
     file(
         "docs/notifications.md",
-        f"# Notifications\n\n{_ROUTINE * 3}\n\n## Set up webhooks\n\nWebhooks tell your server about orders as they happen."
+        f"# Notifications\n\n{_ROUTINE * 3}\n\n"
+        "## Set up webhooks\n\nWebhooks tell your server about orders as they happen."
         + "".join(f"\n\n## Step {n}\n\n{step} {'Take your time over this. ' * 3}" for n, step in enumerate(STEPS, 1)),
     ),
     *_chatter("WEB", "set up webhooks page"),

@@ -1,4 +1,4 @@
-"""Feedback with the features of what was shown. A judgment holds no text, so a deletion leaves nothing behind in one."""
+"""Feedback with the features of what was shown. A judgment holds no text, so a deletion leaves nothing in one."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence

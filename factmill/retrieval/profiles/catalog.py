@@ -14,7 +14,7 @@ DEFAULT = "default"
 
 _FACTORS = ("similarity", "freshness", "authority", "diversity")
 _RELEVANT = 0.25
-"""The share of the best similarity that a candidate needs, since the other factors would let anything in."""
+"""What a candidate needs of the best similarity or of the query, since the other factors would let anything in."""
 _COMPLEXITIES = ("simple", "moderate", "complex")
 
 

@@ -9,7 +9,8 @@ DEFINITION = re.compile(
     r"(?:(?:def|class|function\*?|fn|fun|interface|struct|enum|trait|impl|type|func(?: \([^)\n]{1,80}\))?) +(\w+)"
     r"(?= *[(:{<=]| +(?:extends|implements|struct|interface|for)\b| *$)"
     r"|(?:const|let) +(\w+) *= *(?:async *)?(?:function\b|\([^)\n]{0,200}\) *=>))"
-    rf"|(?!(?:{_STATEMENTS})\b)(?:[\w<>\[\],.:*&]{{1,60}} ){{0,6}}\*?(\w{{1,80}})\([^;\n]{{0,300}}\)[\w ,:]{{0,80}}\{{$)",
+    rf"|(?!(?:{_STATEMENTS})\b)(?:[\w<>\[\],.:*&]{{1,60}} ){{0,6}}"
+    rf"\*?(\w{{1,80}})\([^;\n]{{0,300}}\)[\w ,:]{{0,80}}\{{$)",
     re.MULTILINE,
 )
 CALL = re.compile(r"\b([A-Za-z_]\w{3,79})\(")

@@ -28,6 +28,8 @@ _SIGNS: dict[str, tuple[re.Pattern[str], int, float]] = {
     "authentication": (marks.AUTHENTICATION, 2, 0.4),
 }
 _OWN_TYPE = 1.0
+_PLAINLY_RELEVANT = 0.5
+"""Under this, preferences count for less: a trace of some other fault is no help."""
 _UNASKED = 0.35
 """What a cut with no word of the query is worth, beside the best of its fact."""
 _FOLLOWING = 0.9
@@ -97,7 +99,13 @@ def _cuts(found: Found, candidate: Candidate, profile: Profile, budget: Budget) 
 def _weighed(cuts: list[Cut], profile: Profile, idf: Mapping[str, float]) -> list[Cut]:
     """One fact's, best first. One is wanted if it has much of the query, or is the kind of thing that the job needs."""
     fits = [sum(idf[term] for term in one.terms & idf.keys()) for one in cuts]
-    best = max(fits, default=0.0)
+    if not cuts:
+        return []
+    best, candidate = max(fits), cuts[0].candidate
+    # Similarity marks a fact down for its length, which is no fault in one that is about to be cut.
+    similarity = candidate.scores.get("similarity", 1.0)
+    relevance = max(similarity, candidate.scores.get("coverage", 0.0))
+    worth = candidate.score + profile.weights.get("similarity", 1.0) * (relevance - similarity)
     for one, fit in zip(cuts, fits, strict=True):
         fit = fit / best if best else float(one is cuts[0])
         if one.span.defines and set(terms_of(one.span.defines, as_query=True)) <= idf.keys():
@@ -106,8 +114,9 @@ def _weighed(cuts: list[Cut], profile: Profile, idf: Mapping[str, float]) -> lis
         is_opening = profile.chunking == "overview" and one is cuts[0]
         is_sought = is_opening or any(signs.get(name) for name in ("traces", "logs", "cves"))
         fit = max(fit, 0.8 * is_sought)
-        liking = 1 + sum(signs.values()) + _OWN_TYPE * (one.candidate.shown["artifact_type"] in profile.types)
-        one.score, one.is_wanted = one.candidate.score * (_UNASKED + (1 - _UNASKED) * fit) * liking, fit >= 0.4
+        liking = sum(signs.values()) + _OWN_TYPE * (candidate.shown["artifact_type"] in profile.types)
+        liking = 1 + liking * min(1.0, relevance / _PLAINLY_RELEVANT)
+        one.score, one.is_wanted = worth * (_UNASKED + (1 - _UNASKED) * fit) * liking, fit >= 0.4
     return sorted(cuts, key=lambda one: -one.score)
 
 
