@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test test-llm check chaos bench lint format kafka kafka-stop lock docs
+.PHONY: demo test test-llm check chaos bench lint format kafka kafka-stop stack soak lock docs
 
 demo: $(READY)  ## Show what factmill makes of a small sample
 	$(BIN)/factmill demo
@@ -33,14 +33,21 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-docs: $(READY)  ## Write the generated references and schemas again
+docs: $(READY)  ## Write the generated references, schemas and dashboards again
 	$(BIN)/python docs/generate.py
+	$(BIN)/python -m ops.grafana.generate
 
 kafka:  ## Leave a local broker running, without Docker
 	@$(PYTHON) ops/local_kafka.py start --port $(or $(PORT),9092)
 
 kafka-stop:
 	@$(PYTHON) ops/local_kafka.py stop
+
+stack: $(READY)  ## docker-compose.yml without Docker or Grafana, until Ctrl-C
+	@$(BIN)/python -m ops.local_stack $(OPTIONS)
+
+soak: $(READY)  ## The stack under load and faults, for ten minutes or MINUTES=n
+	$(BIN)/python -m benchmarks.bench_soak --minutes $(or $(MINUTES),10)
 
 lock: $(BIN)/uv  ## Pin the versions that development and CI use
 	$(BIN)/uv pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

@@ -52,7 +52,7 @@ HTTP_REQUESTS = _counter("factmill_http_requests_total", "Requests, by route and
 HTTP_SECONDS = _histogram("factmill_http_request_seconds", "Time until a response began.", "route")
 QUERY_SECONDS = _histogram("factmill_query_step_seconds", "Time in each step of a search; `total` is all.", "step")
 SEARCHES = _counter("factmill_searches_total", "Searches of the index, by `found` or `empty`.", "outcome")
-DEGRADED = _counter("factmill_degraded_total", "Results made without something, by what it was.", "without")
+DEGRADED = _counter("factmill_degraded_total", "Results made without something, by what it was.", "missing")
 ANSWERS = _counter("factmill_answers_total", "Answers, by `answered`, `low_confidence` or `refused`.", "outcome")
 ANSWER_SECONDS = _histogram("factmill_answer_seconds", "Time to make an `answer` or a `report`.", "kind")
 CONFIDENCE = _histogram("factmill_answer_confidence_ratio", "The confidence of answers given.", buckets=_SHARES)

@@ -1,0 +1,257 @@
+"""docker-compose.yml without Docker or Grafana: its commands, settings, health checks and restarts, on loopback.
+
+python -m ops.local_stack [--free-ports] [--without demo] [--folder .tools/stack]
+
+Kafka is the one exception: it takes the file's settings, but for its addresses, and is started by local_kafka.py.
+"""
+
+import argparse
+import os
+import re
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from ops.local_kafka import TOOLS, Broker, free_port
+
+ROOT = Path(__file__).resolve().parent.parent
+COMPOSE = ROOT / "docker-compose.yml"
+
+_LOOPBACK = "127.0.0.1"
+_COPIED_INTO_IMAGE = {"/opt/factmill": str(ROOT / "ops")}
+_KAFKA_ADDRESSES = re.compile("LISTENER|QUORUM|LOG_DIRS")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::([-?])([^}]*))?\}")
+_HEALTHY_SECONDS = 180
+_STOP_SECONDS = 30
+
+
+def read_services(variables: Mapping[str, str]) -> dict[str, Any]:
+    """The Compose file's services, with `${NAME}`, `${NAME:-default}` and `${NAME:?complaint}` filled in."""
+
+    def variable(found: re.Match[str]) -> str:
+        name, mark, rest = found.groups()
+        if mark == "?" and not variables.get(name):
+            raise SystemExit(f"{name}: {rest}")
+        return variables.get(name) or rest or ""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: filled(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [filled(each) for each in value]
+        return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+
+    return filled(yaml.safe_load(COMPOSE.read_text())["services"])
+
+
+@dataclass
+class Replica:
+    """What would be one container."""
+
+    name: str
+    service: str
+    ports: dict[int, int]
+    """The local port for each of the container's."""
+    log: Path
+    process: subprocess.Popen[bytes] | None = None
+    restarts: int = 0
+
+
+class Stack:
+    """Runs from `with` to its end, and keeps its data and logs in `folder`. `variables` are what Compose would read."""
+
+    def __init__(
+        self, folder: Path, variables: Mapping[str, str], without: Collection[str] = (), free_ports: bool = True
+    ) -> None:
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.token = variables.get("STACK_TOKEN") or _saved_token(folder / "token")
+        self._variables = {name: value for name, value in variables.items() if f"${{{name}:" in COMPOSE.read_text()}
+        services = read_services(self._variables | {"STACK_TOKEN": self.token})
+        self._services = {name: each for name, each in services.items() if name not in {"grafana", *without}}
+        self.replicas = [
+            Replica(f"{name}-{n}", name, _local_ports(service, free_ports), folder / f"{name}-{n}.log")
+            for name, service in self._services.items()
+            for n in range(1, service.get("deploy", {}).get("replicas", 1) + 1)
+        ]
+        settings = {
+            name.removeprefix("KAFKA_").lower().replace("_", "."): value
+            for name, value in services["kafka"]["environment"].items()
+            if not _KAFKA_ADDRESSES.search(name)
+        }
+        [kafka] = self.of("kafka")
+        kafka.ports[29092] = kafka.ports[9092]
+        self.broker = Broker(folder / "kafka", kafka.ports[9092], settings)
+        self._stopping = threading.Event()
+        self._supervisor = threading.Thread(target=self._restart_the_dead)
+
+    def __enter__(self) -> Self:
+        try:
+            self._start_all()
+        except BaseException:
+            self.__exit__()
+            raise
+        self._supervisor.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping.set()
+        if self._supervisor.is_alive():
+            self._supervisor.join()
+        running = [replica.process for replica in reversed(self.replicas) if replica.process]
+        for process in running:
+            process.terminate()
+        for process in running:
+            try:
+                process.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+        self.broker.kill()
+
+    def of(self, service: str) -> list[Replica]:
+        return [replica for replica in self.replicas if replica.service == service]
+
+    def url(self, service: str) -> str:
+        """Of its first port."""
+        return f"http://{_LOOPBACK}:{next(iter(self.of(service)[0].ports.values()))}"
+
+    def _start_all(self) -> None:
+        self.broker.start()
+        healthy, waiting = {"kafka"}, [name for name in self._services if name != "kafka"]
+        while waiting:
+            due = [name for name in waiting if healthy >= set(self._services[name].get("depends_on", ()))]
+            if not due:
+                raise SystemExit(f"{' and '.join(waiting)} cannot start without what was left out.")
+            replicas = [replica for name in due for replica in self.of(name)]
+            for replica in replicas:
+                self._start(replica)
+            for replica in replicas:
+                self._await_health(replica)
+            healthy, waiting = healthy | set(due), [name for name in waiting if name not in due]
+
+    def _start(self, replica: Replica) -> None:
+        service = self._services[replica.service]
+        command = self._local(replica, [*service.get("entrypoint", []), *service["command"]])
+        settings = service.get("environment", {})
+        local = dict(zip(settings, self._local(replica, settings.values()), strict=True))
+        # What the user gave, such as the address of their LLM, is already of this machine.
+        given = {name: value for name, value in settings.items() if value == self._variables.get(name)}
+        environment = _environment() | local | given
+        if not shutil.which(command[0], path=environment["PATH"]):
+            raise SystemExit(f"The stack needs {command[0]} on the PATH.")
+        with replica.log.open("ab") as log:
+            # In a group of its own, so that Ctrl-C reaches only us, and we stop things in order.
+            replica.process = subprocess.Popen(
+                command, env=environment, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+            )
+
+    def _await_health(self, replica: Replica) -> None:
+        if not (check := self._services[replica.service].get("healthcheck")):
+            return
+        command, deadline = self._local(replica, check["test"][1:]), time.monotonic() + _HEALTHY_SECONDS
+        while subprocess.run(command, env=_environment(), capture_output=True, check=False, timeout=60).returncode:
+            if not replica.process or replica.process.poll() is not None or time.monotonic() > deadline:
+                raise SystemExit(f"{replica.name} did not start. Its log ends:\n{replica.log.read_text()[-2000:]}")
+            time.sleep(0.5)
+
+    def _restart_the_dead(self) -> None:
+        while not self._stopping.wait(2):
+            for replica in self.replicas:
+                status = replica.process.poll() if replica.process else None
+                if status is not None and self._services[replica.service].get("restart", "no") != "no":
+                    print(f"{replica.name} ended with status {status}; starting it again.", file=sys.stderr)
+                    replica.restarts += 1
+                    self._start(replica)
+
+    def _local(self, replica: Replica, words: Collection[str]) -> list[str]:
+        """With this machine's addresses and folders in place of the container's."""
+        swaps = {"0.0.0.0": _LOOPBACK, **{str(inner): str(local) for inner, local in replica.ports.items()}}
+        for other in reversed(self.replicas):
+            swaps |= {f"{other.service}:{inner}": f"{_LOOPBACK}:{local}" for inner, local in other.ports.items()}
+        folders = _COPIED_INTO_IMAGE | self._volumes(replica)
+        addresses = re.compile(rf"\b({'|'.join(map(re.escape, swaps))})\b")
+        paths = re.compile(rf"(?<![^=])({'|'.join(folders)})\b")
+        return [paths.sub(lambda at: folders[at[0]], addresses.sub(lambda at: swaps[at[0]], word)) for word in words]
+
+    def _volumes(self, replica: Replica) -> dict[str, str]:
+        folders = {}
+        for volume in self._services[replica.service].get("volumes", ()):
+            source, target, *_ = volume.split(":")
+            folders[target] = str(local := self.folder / source)
+            local.mkdir(parents=True, exist_ok=True)
+            if source == "./ops/prometheus" and not replica.process:
+                shutil.copytree(ROOT / source, local, dirs_exist_ok=True)
+                self._name_targets(local / "prometheus.yml")
+        return folders
+
+    def _name_targets(self, file: Path) -> None:
+        """There is no DNS here to list a service's containers."""
+        config = yaml.safe_load(file.read_text())
+        for job in config["scrape_configs"]:
+            [lookup] = job.pop("dns_sd_configs")
+            ports = [replica.ports[lookup["port"]] for name in lookup["names"] for replica in self.of(name)]
+            job["static_configs"] = [{"targets": [f"{_LOOPBACK}:{port}" for port in ports]}]
+        file.write_text(yaml.safe_dump(config))
+
+
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("FACTMILL_")}
+    return inherited | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+
+
+def _local_ports(service: Mapping[str, Any], free_ports: bool) -> dict[int, int]:
+    ports = {}
+    for published in service.get("ports", ()):
+        outer, inner = map(int, published.split(":")[1:])
+        ports[inner] = free_port() if free_ports else _unused(outer)
+    return ports | {int(inner): free_port() for inner in service.get("expose", ())}
+
+
+def _unused(port: int) -> int:
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError:
+        raise SystemExit(f"Port {port} is taken. `make stack OPTIONS=--free-ports` picks others.") from None
+    return port
+
+
+def _saved_token(file: Path) -> str:
+    if not file.exists():
+        file.touch(mode=0o600)
+        file.write_text(secrets.token_hex(16))
+    return file.read_text()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--free-ports", action="store_true", help="use any free ports, not the Compose file's")
+    parser.add_argument("--without", action="append", default=[], metavar="SERVICE", help="leave a service out")
+    parser.add_argument("--folder", type=Path, default=TOOLS / "stack", help="for the data and the logs")
+    arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print("Starting ...", file=sys.stderr)
+    try:
+        with Stack(arguments.folder.resolve(), os.environ, arguments.without, arguments.free_ports) as stack:
+            shown = {"Console and API": "node", "Prometheus": "prometheus"}
+            lines = {title: stack.url(service) for title, service in shown.items() if stack.of(service)}
+            lines |= {"Token": stack.token, "Kafka": stack.broker.address, "Data and logs": str(stack.folder)}
+            print("".join(f"{title:<17}{value}\n" for title, value in lines.items()) + "Ctrl-C stops it.", flush=True)
+            threading.Event().wait()
+    except KeyboardInterrupt:
+        pass
+
+
+if __name__ == "__main__":
+    main()
