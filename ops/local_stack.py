@@ -6,6 +6,7 @@ Kafka is the one exception: it takes the file's settings, but for its addresses,
 """
 
 import argparse
+import asyncio
 import os
 import re
 import secrets
@@ -17,11 +18,14 @@ import sys
 import threading
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 
 from ops.local_kafka import TOOLS, Broker, free_port
 
@@ -128,7 +132,9 @@ class Stack:
         return f"http://{_LOOPBACK}:{next(iter(self.of(service)[0].ports.values()))}"
 
     def _start_all(self) -> None:
-        self.broker.start()
+        # Detached for a person, whose Ctrl-C would otherwise stop it before its clients.
+        self.broker.start(detached=sys.stdin is not None and sys.stdin.isatty())
+        asyncio.run(_await_broker(self.broker.address))
         healthy, waiting = {"kafka"}, [name for name in self._services if name != "kafka"]
         while waiting:
             due = [name for name in waiting if healthy >= set(self._services[name].get("depends_on", ()))]
@@ -154,7 +160,13 @@ class Stack:
         with replica.log.open("ab") as log:
             # In a group of its own, so that Ctrl-C reaches only us, and we stop things in order.
             replica.process = subprocess.Popen(
-                command, env=environment, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+                command,
+                env=environment,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=0,
             )
 
     def _await_health(self, replica: Replica) -> None:
@@ -204,6 +216,21 @@ class Stack:
             ports = [replica.ports[lookup["port"]] for name in lookup["names"] for replica in self.of(name)]
             job["static_configs"] = [{"targets": [f"{_LOOPBACK}:{port}" for port in ports]}]
         file.write_text(yaml.safe_dump(config))
+
+
+async def _await_broker(address: str) -> None:
+    """It listens some time before it answers."""
+    async with asyncio.timeout(_HEALTHY_SECONDS):
+        while True:
+            admin = AIOKafkaAdminClient(bootstrap_servers=address)
+            with suppress(KafkaError, TimeoutError):
+                try:
+                    await admin.start()
+                    if (await admin.describe_cluster())["brokers"]:
+                        return
+                finally:
+                    await admin.close()
+            await asyncio.sleep(0.5)
 
 
 def _environment() -> dict[str, str]:
