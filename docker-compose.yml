@@ -32,7 +32,7 @@ x-checks: &checks
   interval: 10s
   timeout: 10s
   retries: 6
-  start_period: 60s
+  start_period: 1m
 
 services:
   kafka:

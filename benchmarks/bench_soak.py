@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import random
+import signal
 import statistics
 import sys
 import time
@@ -137,6 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     minutes = parser.parse_args().minutes
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with scratch() as folder, Stack(folder, os.environ, without=["demo"]) as stack:
         soak, steady, burst = asyncio.run(_load(stack, 60 * minutes))
         missing, supporters = _lost(stack, soak.acknowledged)

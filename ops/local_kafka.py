@@ -95,7 +95,7 @@ class Broker:
 
     def start(self, detached: bool = False) -> int:
         """Return the process id, once the broker takes connections."""
-        if _is_listening(self.port):
+        if is_listening(self.port):
             raise SystemExit(f"Something already listens on {self.address}.")
         self.folder.mkdir(parents=True, exist_ok=True)
         properties, log_path = self.folder / "server.properties", self.folder / "kafka.log"
@@ -114,7 +114,7 @@ class Broker:
                 start_new_session=detached,
             )
         deadline = time.monotonic() + 120
-        while not _is_listening(self.port):
+        while not is_listening(self.port):
             if process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 raise SystemExit(f"Kafka did not start; see {log_path}.")
@@ -127,7 +127,7 @@ class Broker:
             self._process.wait()
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 

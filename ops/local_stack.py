@@ -27,7 +27,7 @@ import yaml
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from ops.local_kafka import TOOLS, Broker, free_port
+from ops.local_kafka import TOOLS, Broker, free_port, is_listening
 
 ROOT = Path(__file__).resolve().parent.parent
 COMPOSE = ROOT / "docker-compose.yml"
@@ -173,7 +173,7 @@ class Stack:
         if not (check := self._services[replica.service].get("healthcheck")):
             return
         command, deadline = self._local(replica, check["test"][1:]), time.monotonic() + _HEALTHY_SECONDS
-        while subprocess.run(command, env=_environment(), capture_output=True, check=False, timeout=60).returncode:
+        while not all(map(is_listening, replica.ports.values())) or not _succeeds(command):
             if not replica.process or replica.process.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{replica.name} did not start. Its log ends:\n{replica.log.read_text()[-2000:]}")
             time.sleep(0.5)
@@ -231,6 +231,10 @@ async def _await_broker(address: str) -> None:
                 finally:
                     await admin.close()
             await asyncio.sleep(0.5)
+
+
+def _succeeds(command: list[str]) -> bool:
+    return not subprocess.run(command, env=_environment(), capture_output=True, check=False, timeout=60).returncode
 
 
 def _environment() -> dict[str, str]:

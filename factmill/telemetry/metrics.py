@@ -1,7 +1,7 @@
 """Every metric. A label's values come from the code, or pass through `Bounded`; never a scope, a ref or a query.
 
-Those of the process count what it has done since it started. A `Figure` is read from the store when a node is
-scraped, so every node reports the same value, and a query takes the `max`.
+Those of the process count what it has done since it started. A `Figure` is read when a node is scraped. Every
+node reports the same value for those of the store, so a query takes their `max`.
 """
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
@@ -63,16 +63,18 @@ LLM_COST = _counter("factmill_llm_cost_total", "Their cost, in the unit of `llm.
 # The cache.
 CACHE_LOOKUPS = _counter("factmill_cache_lookups_total", "Lookups, by `l1`, `l2`, `l3` or `miss`.", "tier")
 CACHE_INVALIDATIONS = _counter("factmill_cache_invalidations_total", "Entries dropped because the facts changed.")
-CACHE_DELAY = _histogram("factmill_cache_invalidation_delay_seconds", "From a change to its entries being dropped.")
+CACHE_DELAY = _histogram("factmill_cache_invalidation_delay_seconds", "From a change's writing to its taking effect.")
 CACHE_REDIS_ERRORS = _counter("factmill_cache_redis_errors_total", "Calls to Redis that failed or were too slow.")
+WATCHES = Figure("factmill_watch_runs_total", "Watches that were `recomputed`, and those that `fired`.", "outcome")
 
-# Feedback and coordination.
-FEEDBACK = _counter("factmill_feedback_total", "Feedback taken, by kind.", "kind")
-FEEDBACK_RANK = _histogram(
-    "factmill_feedback_reciprocal_rank_ratio", "One over the rank of a result that was liked.", buckets=_SHARES
-)
-COORDINATIONS = _counter("factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy")
-COORDINATION_PARTS = _counter("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
+# Coordination is counted by the node, and feedback is read from the store, over all scopes.
+COORDINATIONS = Figure("factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy")
+COORDINATION_PARTS = Figure("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
+FEEDBACK = Figure("factmill_feedback_records", "Feedback that is learned from.")
+FEEDBACK_RANK = Figure("factmill_feedback_reciprocal_rank_ratio", "One over the rank of the first result chosen.")
+FEEDBACK_RATING = Figure("factmill_feedback_rating", "The mean of recent ratings, from 1 to 5.")
+FEEDBACK_DRIFT = Figure("factmill_feedback_drift", "The largest shift in what people choose, in standard deviations.")
+RANKING_MODELS = Figure("factmill_ranking_models_total", "Models `promoted`, `rejected` or `rolled_back`.", "outcome")
 
 # The store.
 STORE_UP = Figure("factmill_store_up", "1 if the broker or the database answered; if 0, the rest are left out.")

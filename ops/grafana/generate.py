@@ -115,19 +115,22 @@ RETRIEVAL = {
                "without {{missing}}": rate('degraded_total{missing!="llm"}', "missing")}),
     ],
     "Cache": [
-        Graph("Lookups by tier", "rps", "l1 is memory, l2 Redis and l3 the disk.", rates("cache_lookups_total", "tier")),
+        Graph("Lookups by tier", "rps", "l1 is memory, l2 Redis, l3 the disk.", rates("cache_lookups_total", "tier")),
         Graph("Invalidation delay", "s", "From a change to its entries being dropped.",
               spread("cache_invalidation_delay_seconds")),
         Graph("Invalidations", "rps", "Entries dropped because the facts changed.",
               {"dropped": rate("cache_invalidations_total")}),
-        Graph("Redis errors", "rps", "They cost hits, and never fail a request.",
-              {"errors": rate("cache_redis_errors_total")}),
+        Graph("Redis errors and watches", "rps", "Errors cost hits, and never fail a request.",
+              {"Redis errors": rate("cache_redis_errors_total"),
+               "watches {{outcome}}": rate("watch_runs_total", "outcome")}),
     ],
     "Quality, from feedback": [
         Graph("Reciprocal rank", "percentunit", "One over the rank of the first result that people chose.",
               {"mean": "max(factmill_feedback_reciprocal_rank_ratio)"}),
+        Graph("Ratings", "short", "The recent mean, from 1 to 5.", {"mean": "max(factmill_feedback_rating)"}),
+        Graph("Feedback", "short", "Records that are learned from.", {"records": "max(factmill_feedback_records)"}),
         Graph("Ranking models", "short", "Models that went live, lost on held-out feedback, or were rolled back.",
-              split("outcome", "max by (outcome) (factmill_ranking_models)")),
+              split("outcome", "max by (outcome) (factmill_ranking_models_total)")),
     ],
 }
 

@@ -228,6 +228,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: factmill_cache_redis_errors_total
+        values: 0x3 4x8 5+1x17
+    alert_rule_test:
+      - {alertname: FactmillRedisFailing, eval_time: 12m}
+      - alertname: FactmillRedisFailing
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Redis is down or slow, so the nodes share no cache.
+              runbook: docs/runbook.md#factmillredisfailing
+
+  - interval: 1m
+    input_series:
       - series: factmill_sync_last_success_timestamp_seconds{service="gitlab"}
         values: 0x400
       - series: factmill_sync_last_success_timestamp_seconds{service="youtrack"}

@@ -111,6 +111,14 @@ groups:
           summary: "Results are being made without the {{ $labels.missing }}."
           runbook: docs/runbook.md#factmilldegraded
 
+      - alert: FactmillRedisFailing
+        expr: sum(rate(factmill_cache_redis_errors_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis is down or slow, so the nodes share no cache.
+          runbook: docs/runbook.md#factmillredisfailing
+
       - alert: FactmillSyncStale
         expr: time() - max by (service) (factmill_sync_last_success_timestamp_seconds) > 6 * 3600
         labels: {severity: warning}
