@@ -15,6 +15,7 @@ __all__ = [
     "ContentUpdate",
     "Context",
     "DeadLetter",
+    "EntityView",
     "Fact",
     "FactmillError",
     "IngestReport",
@@ -25,6 +26,7 @@ __all__ = [
     "Report",
     "SearchResults",
     "Settings",
+    "Similar",
     "Status",
     "UsageError",
     "enrich",
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from factmill.application.mill import Mill
     from factmill.models.answers import Answer, Report
     from factmill.models.artifact import Artifact
+    from factmill.models.entities import EntityView, Similar
     from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
     from factmill.models.reports import IngestReport, Status
     from factmill.models.search import Context, SearchResults
@@ -49,6 +52,7 @@ else:
         "application.mill": ["Mill"],
         "models.answers": ["Answer", "Report"],
         "models.artifact": ["Artifact"],
+        "models.entities": ["EntityView", "Similar"],
         "models.records": ["ContentUpdate", "DeadLetter", "Fact", "Knowledge", "Provenance", "Relationship"],
         "models.reports": ["IngestReport", "Status"],
         "models.search": ["Context", "SearchResults"],

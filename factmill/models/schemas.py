@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from factmill.models.artifact import Artifact
 from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
+from factmill.models.vectors import Vectors
 
 SCHEMAS: dict[str, type[BaseModel]] = {
     "artifact": Artifact,
@@ -13,6 +14,7 @@ SCHEMAS: dict[str, type[BaseModel]] = {
     "provenance": Provenance,
     "knowledge": Knowledge,
     "relationship": Relationship,
+    "vectors": Vectors,
     "content-update": ContentUpdate,
     "dead-letter": DeadLetter,
 }

@@ -45,9 +45,9 @@ async def ingest(request: Request, access: Writer, scope: Scope | None = None, w
 
 
 @router.post("/enrich", openapi_extra=_body(_ENVELOPE, _MANY))
-async def enrich(request: Request, access: Reader) -> dict[str, Any]:
-    """Artifacts to facts, knowledge and relationships in one shot. Nothing is stored."""
-    return await run_in_threadpool(enrichment.enrich, await request.body(), access.mill.settings)
+async def enrich(request: Request, access: Reader, links: bool = False) -> dict[str, Any]:
+    """Artifacts to facts, knowledge and relationships in one shot; with `links`, every type. Nothing is stored."""
+    return await run_in_threadpool(enrichment.enrich, await request.body(), access.mill.settings, links=links)
 
 
 def _ingest(body: bytes, access: Access, scope: str, wait: bool) -> IngestReport:
