@@ -186,13 +186,14 @@ def test_the_broker_killed_and_restarted_under_running_workers(stream, tmp_path)
         broker.kill()
 
 
-@pytest.mark.parametrize(("first", "complaint"), [("state", "facts differ|has a gap"), ("outputs", "repeats or falls")])
-def test_the_harness_catches_a_commit_that_is_not_atomic(cluster, stream, first, complaint):
+@pytest.mark.parametrize("first", ["state", "outputs"])
+def test_the_harness_catches_a_commit_that_is_not_atomic(cluster, stream, first):
     stream.feed(cluster.mill, 300)
     assert cluster.start_worker(saboteur.command(torn_commit={"first": first})).wait(120) == -signal.SIGKILL
     cluster.start_worker()
 
-    with pytest.raises(AssertionError, match=complaint):
+    # Which check trips first depends on how the batch is cut when it is done again.
+    with pytest.raises(AssertionError, match=r"differ from an undisturbed|repeats or falls|has a gap"):
         stream.check(cluster.mill)
 
 
