@@ -71,14 +71,29 @@ class Desk:
     ) -> Draft:
         if task.small_talk:
             return Draft([Brief()])
-        briefs = [research.brief(task.query)]
-        briefs += [research.area(task.query, area) for area in dict.fromkeys(task.options.research_areas)]
+        briefs = self.briefs(task, research)
         if on_event:
             on_event(Event(type="progress", data={"passages": len({p for brief in briefs for p in brief.passages})}))
+        return self.write(task, briefs, history, on_event)
+
+    def briefs(self, task: Task, research: Research) -> list[Brief]:
+        if task.small_talk:
+            return [Brief()]
+        areas = dict.fromkeys(task.options.research_areas)
+        return [research.brief(task.query), *(research.area(task.query, area) for area in areas)]
+
+    def write(
+        self,
+        task: Task,
+        briefs: Sequence[Brief],
+        history: Sequence[Turn] = (),
+        on_event: OnEvent | None = None,
+        deadline: float | None = None,
+    ) -> Draft:
         if all(brief.total is not None for brief in briefs):
             # An LLM could only make a complete list less so.
             task = replace(task, options=task.options.model_copy(update={"llm": False}))
-        return self.writer.write(task, briefs, history, _as_output(task, on_event) if on_event else None)
+        return self.writer.write(task, briefs, history, _as_output(task, on_event) if on_event else None, deadline)
 
     def synthesize(self, request: SynthesisRequest, on_event: OnEvent | None = None) -> Answer:
         """The caller has chosen the contexts, so they need be far less relevant than those of a search."""

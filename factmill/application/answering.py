@@ -1,6 +1,8 @@
 """The part of the application object that answers questions."""
 
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -33,14 +35,14 @@ class Answering(Searching):
         from factmill.answers.desk import parse_request
 
         question = parse_request(Question, query=query, **options)
-        return self._answer(question, self._evidence(question.scope), on_event)
+        return self._answer(question, self._evidence(question.scope, question.user), on_event)
 
     def report(self, query: str, *, on_event: OnEvent | None = None, **options: Any) -> Report:
         """As `ask`, but thorough: laid out by a template, or made by the `workflow` of that name from its `inputs`."""
         from factmill.answers.desk import parse_request
 
         request = parse_request(ReportRequest, query=query, **options)
-        return self._report(request, self._evidence(request.scope), on_event)
+        return self._report(request, self._evidence(request.scope, request.user), on_event)
 
     def history(self, query: str = "", *, session: str | None = None, scope: str | None = None) -> list[Turn]:
         """The turns of one session or of all, oldest first; with a query, those that match it, best first."""
@@ -54,20 +56,28 @@ class Answering(Searching):
         self, question: Question, evidence: "Evidence", on_event: OnEvent | None = None, intent: str | None = None
     ) -> Answer:
         """But for a session's turns, it reads nothing except through `evidence`."""
-        from factmill.answers.desk import announce
+        from factmill.answers.coordination import Coordination, route
+        from factmill.answers.desk import announce, conclude
         from factmill.answers.sessions import standalone
         from factmill.answers.tasks import Task
         from factmill.models.answers import MAX_QUERY
+        from factmill.retrieval.learning.query_ids import query_id
 
         history = self.history(session=question.session, scope=question.scope) if question.session else []
         task = Task.of(question.query, question, datetime.now(UTC), intent)
         task = replace(task, query=standalone(task.query, history, evidence.named)[:MAX_QUERY])
-        research = self._desk.research(task, evidence, question.filters, question.limit)
         self._desk.vet(task, question.filters)
+        self._profiles.get(question.profile)
+        way = route(task, question, self._profiles.choose, is_report=intent is not None)
         announce(on_event, task)
-        drafts = [self._desk.draft(task, research, history, on_event)]
-        self._remember(question, task, drafts)
-        return self._desk.finish(task, drafts, on_event)
+        run = Coordination(self._desk, way, task, question, evidence, history)
+        answer = run.answer(on_event)
+        self._coordination.update([("strategy", way.strategy), *(("part", part.status) for part in run.results)])
+        self._remember(question, task, run.drafts)
+        cited = (citation.fact_id for citation in answer.citations if citation.fact_id)
+        answer = answer.model_copy(update={"query_id": query_id(self._scope(question.scope), task.query, cited)})
+        conclude(on_event, answer)
+        return answer
 
     def _report(self, request: ReportRequest, evidence: "Evidence", on_event: OnEvent | None = None) -> Report:
         from factmill.answers.tasks import Task
@@ -79,22 +89,25 @@ class Answering(Searching):
             return Report(**dict(self._answer(request, evidence, on_event, intent="research")))
         task = Task.of(request.query, request, datetime.now(UTC), "research")
         self._desk.vet(task, request.filters)
-        run = Run(self._desk, self._workflows().plan(request.workflow), task, request, evidence)
+        if request.profile or request.strategy != "auto" or request.explain:
+            raise UsageError("profile, strategy and explain are not for a workflow: it is its own plan; see `nodes`")
+        deadline = None if request.deadline is None else time.monotonic() + request.deadline
+        run = Run(self._desk, self._workflows().plan(request.workflow), task, request, evidence, deadline)
         report = run.report(on_event)
         self._remember(request, task, run.drafts)
         return report
 
-    def _evidence(self, scope: str | None) -> "Evidence":
+    def _evidence(self, scope: str | None, user: str | None = None) -> "Evidence":
         from factmill.answers.indexed import IndexEvidence
+        from factmill.retrieval.ranking import PRESETS
 
         # An answer reads time phrases itself, to tell when a thing was resolved from when it was last touched.
         search = self.settings.search.model_copy(update={"time_phrases": False})
 
         def find(query: str, filters: "Filters", limit: int, profile: str | None) -> "Found":
-            ranking = {"preset": profile} if profile else None
-            return self._find(
-                replace(self._request(query, limit, filters, ranking=ranking, scope=scope), search=search)
-            )
+            ranking = {"preset": profile} if profile in PRESETS else None
+            request = self._request(query, limit, filters, ranking=ranking, scope=scope, user=user)
+            return self._find(replace(request, search=search, profile=None if ranking else profile))
 
         return IndexEvidence(self._index(scope), find, self.settings)
 
@@ -130,9 +143,14 @@ class Answering(Searching):
         from factmill.answers import agent
 
         def ask(question: Question) -> Answer:
-            return self._answer(question, self._evidence(question.scope))
+            return self._answer(question, self._evidence(question.scope, question.user))
 
         self._engine.respond(agent.NAME, QUESTIONS, partial(agent.respond, settings=self.settings, ask=ask), stop)
+
+    @cached_property
+    def _coordination(self) -> Counter[tuple[str, str]]:
+        """How many answers were computed by each strategy, and how their parts ended."""
+        return Counter()
 
     @cached_property
     def _desk(self) -> "Desk":

@@ -7,11 +7,12 @@ import typer
 
 from factmill.cli.options import Json, open_mill
 from factmill.cli.output import counted, print_json, printable, say, warn
-from factmill.cli.search import Filter, Since, Until, read_filters
+from factmill.cli.search import Filter, Profile, Since, Until, User, read_filters
 from factmill.errors import UsageError
 
 if TYPE_CHECKING:
     from factmill.models.answers import Answer, Event
+    from factmill.models.plans import AnswerPlan
 
 Question = Annotated[list[str], typer.Argument(metavar="QUERY", help="Plain text.", show_default=False)]
 Format = Annotated[
@@ -35,6 +36,14 @@ Option = Annotated[
 def ask(
     query: Question,
     intent: Annotated[str | None, typer.Option(metavar="NAME", help="search, research or chat.")] = None,
+    strategy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For a compound question: auto, single, parallel or hierarchical."),
+    ] = None,
+    profile: Profile = None,
+    deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Then return what is finished.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show the plan, its cost and each part's timing.")] = False,
+    user: User = None,
     output_format: Format = None,
     template: Template = None,
     max_tokens: MaxTokens = None,
@@ -49,8 +58,9 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Answer a question from the facts, with citations that are checked."""
-    named = {"intent": intent, "synthesis_template": template, "max_tokens": max_tokens, "limit": limit}
-    named |= {"language": language, "session": session}
+    named: dict[str, Any] = {"intent": intent, "synthesis_template": template, "max_tokens": max_tokens, "limit": limit}
+    named |= {"language": language, "session": session, "strategy": strategy, "profile": profile, "user": user}
+    named |= {"deadline": deadline, "explain": explain or None}
     options = _options(named, output_format, no_llm, more, as_json)
     live = _Live()
     with open_mill() as mill:
@@ -166,6 +176,21 @@ def _show(answer: "Answer", as_json: bool, shown: str = "") -> None:
         # The log has said so already.
         if not warning.startswith("the LLM failed"):
             warn(f"Note: {warning}.")
+    if answer.plan:
+        _explain(answer.plan)
+
+
+def _explain(plan: "AnswerPlan") -> None:
+    cost = plan.estimate
+    warn(f"\nPlan: {plan.strategy}, because {plan.reason}.")
+    warn(
+        f"Estimate: {counted(cost.retrievals, 'retrieval')}, {counted(cost.llm_calls, 'LLM call')}, "
+        f"at most {cost.tokens:,} tokens" + (f" costing {cost.cost:g}." if cost.cost else ".")
+    )
+    for part in plan.parts:
+        after = f" after {', '.join(part.depends_on)}" if part.depends_on else ""
+        timing = f"{part.started_ms:,.0f} ms + {part.duration_ms:,.0f} ms"
+        warn(f"  {part.id}{after} ({part.profile}): {part.status}, {timing}  {part.query}")
 
 
 COMMANDS = (ask, report, history, templates)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from factmill.models.fields import Frozen, Scope, Section
+from factmill.models.plans import AnswerPlan, Strategy
 
 MAX_QUERY = 2000
 MAX_CONTEXTS = 500
@@ -73,6 +74,13 @@ class Question(_Request):
     filters: dict[str, Any] = Field({}, description="As in a search. They beat those that the question implies.")
     limit: int | None = Field(None, ge=1, le=1000, description="How many matches an answer by filter shows.")
     session: Name | None = Field(None, description="Keep the turn under this name, and read follow-ups against it.")
+    user: Name | None = Field(None, description="Who asks, so that the ranking learned for them is used.")
+    profile: Name | None = Field(
+        None, description="Ranks the evidence. Unset: each part of a compound question gets its own."
+    )
+    strategy: Strategy = Field("auto", description="Whether a compound question is split, and how its parts run.")
+    deadline: float | None = Field(None, gt=0, le=3600, description="Seconds after which what is finished is returned.")
+    explain: bool = Field(False, description="Add the `plan`, with its estimated cost and each part's timing.")
 
     @field_validator("filters")
     @classmethod
@@ -187,6 +195,8 @@ class Answer(Frozen):
     degraded: list[str] = Field(description="What was unavailable.")
     cache: Literal["miss", "l1", "l2", "l3"] = "miss"
     metadata: AnswerMetadata
+    query_id: str | None = Field(None, description="Send it with feedback on this answer.")
+    plan: AnswerPlan | None = Field(None, description="Only with `explain`.")
 
 
 class NodeResult(Frozen):

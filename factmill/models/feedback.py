@@ -48,7 +48,7 @@ class Trial(Frozen):
     promoted: bool
     reason: str
     held_out: int = Field(description="Queries that it was judged on, and not trained on.")
-    certainty: float = Field(description="How much better it predicted their feedback, in standard errors.")
+    certainty: float = Field(description="How far their feedback bore its changes out, in standard errors.")
     gain: float = Field(description="The relative change in their DCG, corrected for position bias.")
 
 

@@ -27,7 +27,10 @@ def library():
     chance = random.Random(3)
     return users.spread(
         [
-            {"id": f"{subject}-{n}", "content": " ".join([subject, f"n{n}", *chance.sample(_PADDING, chance.randint(4, 9))])}
+            {
+                "id": f"{subject}-{n}",
+                "content": " ".join([subject, f"n{n}", *chance.sample(_PADDING, chance.randint(4, 9))]),
+            }
             for subject in SUBJECTS
             for n in range(6)
         ]
@@ -41,7 +44,9 @@ def gains(taste):
 
 def teach(mill, taste, visitors=6, **where):
     liked = gains(taste)
-    users.visit(mill, CLICKED, lambda q, found, chance, user: users.clicks(found, liked[q], chance, user), 1, visitors, **where)
+    users.visit(
+        mill, CLICKED, lambda q, found, chance, user: users.clicks(found, liked[q], chance, user), 1, visitors, **where
+    )
 
 
 def score(mill, taste, **where):
@@ -110,7 +115,12 @@ def test_a_user_with_a_taste_of_their_own_gets_their_own_ranking(embedded):
     for query in CLICKED:
         for found in (mill.search(query), mill.search(query, limit=5)):
             liked = [hit for hit in found.results if hit.provenance.source == "archive"]
-            mill.feedback(*({"query_id": found.query_id, "kind": "rating", "rating": 5, "fact_id": h.fact_id, "user": "ada"} for h in liked))
+            mill.feedback(
+                *(
+                    {"query_id": found.query_id, "kind": "rating", "rating": 5, "fact_id": h.fact_id, "user": "ada"}
+                    for h in liked
+                )
+            )
 
     own = mill.learning(user="ada").weights
     assert own["source:archive"] > own["source:forum"]
@@ -142,9 +152,9 @@ def test_random_feedback_of_every_kind_promotes_no_model(embedded):
 
 
 def test_wrong_feedback_is_refused_whole_and_what_is_kept_has_no_text(embedded):
-    embedded.send(issue("OPS-1", "Bluefinch is down"), issue("OPS-2", "Bluefinch is slow"), issue("OPS-3", "Other"))
+    embedded.send(issue("OPS-1", "Bluefinch is down"), issue("OPS-2", "Bluefinch is slow"), issue("OPS-3", "Printer"))
     mill = embedded.mill
-    found, other = mill.search("bluefinch"), mill.search("other").results[0]
+    found, other = mill.search("bluefinch"), mill.search("printer").results[0]
     click = {"query_id": found.query_id, "kind": "click", "fact_id": found.results[1].fact_id}
     for change, message in [
         ({"query_id": found.query_id[:-3]}, "feedback 2: query_id: is not one"),

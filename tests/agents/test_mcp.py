@@ -62,8 +62,12 @@ def test_a_client_gets_a_cited_answer_from_a_repository_and_sees_an_edit(tmp_pat
     repository.mkdir()
     (readme := repository / "README.md").write_text("# Shop\n\nThe gateway listens on port 8443.\n")
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Describe the shop"]):
-        subprocess.run(["git", "-c", "user.name=Ada", "-c", "user.email=ada@example.com", *step], cwd=repository, check=True)
-    server = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "mcp", "shop"], env=dict(os.environ), cwd=tmp_path)
+        subprocess.run(
+            ["git", "-c", "user.name=Ada", "-c", "user.email=ada@example.com", *step], cwd=repository, check=True
+        )
+    server = StdioServerParameters(
+        command=COMMAND[0], args=[*COMMAND[1:], "mcp", "shop"], env=dict(os.environ), cwd=tmp_path
+    )
 
     async def use():
         async with Client(server) as client:
@@ -95,7 +99,9 @@ def test_over_http_the_tokens_decide_scopes_and_rights():
         assert http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).status_code == 401
 
         async def call(token, mode, name, **arguments):
-            async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60) as web:
+            async with httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60
+            ) as web:
                 transport = streamable_http_client(str(http.base_url.join("/mcp")), http_client=web)
                 async with Client(transport, mode=mode) as client:
                     return await client.call_tool(name, arguments)
@@ -103,7 +109,9 @@ def test_over_http_the_tokens_decide_scopes_and_rights():
         for mode in ("auto", "legacy"):
             found = asyncio.run(call(READER, mode, "search", query="disk")).structured_content
             assert [hit["provenance"]["artifact_id"] for hit in found["results"]] == ["R-1"]
-        assert "does not open" in asyncio.run(call(READER, "auto", "search", query="disk", scope="blue")).content[0].text
+        assert (
+            "does not open" in asyncio.run(call(READER, "auto", "search", query="disk", scope="blue")).content[0].text
+        )
         rating = {"query_id": found["query_id"], "kind": "rating", "rating": 5, "scope": "red"}
         assert "lacks the right `write`" in asyncio.run(call(READER, "auto", "feedback", **rating)).content[0].text
         assert asyncio.run(call(WRITER, "auto", "feedback", **rating)).structured_content == {"accepted": 1}

@@ -24,7 +24,12 @@ def write_model(folder):
     tokenizer.save(str(folder / "tokenizer.json"))
     int64 = field(2, field(1, field(1, 7)))
     node = field(1, "input_ids") + field(2, "logits") + field(4, "ReduceMax")
-    graph = field(1, node) + field(2, "g") + field(11, field(1, "input_ids") + int64) + field(12, field(1, "logits") + int64)
+    graph = (
+        field(1, node)
+        + field(2, "g")
+        + field(11, field(1, "input_ids") + int64)
+        + field(12, field(1, "logits") + int64)
+    )
     (folder / "model.onnx").write_bytes(field(1, 8) + field(7, graph) + field(8, field(2, 13)))
 
 

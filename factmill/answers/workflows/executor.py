@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -63,7 +64,9 @@ def execute(
                     settle(name, Outcome("skipped", error=f"it depends on {lacking[0]}, which is not done"))
                 else:
                     briefs = [brief for need in needs for brief in outcomes[need].output.briefs]
-                    running[pool.submit(_attempts, step, name, briefs, nodes[name].retries, began)] = name
+                    running[
+                        pool.submit(copy_context().run, _attempts, step, name, briefs, nodes[name].retries, began)
+                    ] = name
             done, _ = wait(running, None if deadline is None else max(deadline - time.monotonic(), 0), FIRST_COMPLETED)
             if not done:
                 break

@@ -71,6 +71,8 @@ def _ask(body: Question, access: Access) -> Reply:
         confidence=answer.confidence,
         fact_ids=", ".join(f"[{citation.n}] {citation.fact_id}" for citation in answer.citations),
         warnings="; ".join(answer.metadata.warnings),
+        plan=answer.plan and answer.plan.model_dump_json(),
+        query_id=answer.query_id,
     )
     return f"{answer.answer}\n\n{notes}", answer
 
