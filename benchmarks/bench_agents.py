@@ -30,12 +30,24 @@ def _mill(artifacts, embedder):
 
 
 def learning(data, embedder):
-    """Users click on the even queries, and the odd ones are scored. A rollback starts each kind of user afresh."""
+    """Users click on the even queries, and the odd ones are scored."""
     folder = data / "retrieval/cranfield"
     with gzip.open(folder / "artifacts.jsonl.gz") as file:
         artifacts = users.spread([json.loads(line) for line in file])
     grades = {query.text: query.grades for query in read_collection(folder).queries}
     clicked, unseen = list(grades)[::2], list(grades)[1::2]
+    for seed, taste in enumerate(reversed(users.TASTES)):
+        with _mill(artifacts, embedder) as mill:
+            gains = users.gains_by_taste(artifacts, grades, taste)
+            scored = {query: gains[query] for query in unseen}
+            before = users.ndcg(mill, scored)
+            users.visit(mill, clicked, lambda q, found, c, u, g=gains: users.clicks(found, g[q], c, u), 3, 10, seed)
+            after, status = users.ndcg(mill, scored), mill.learning()
+        print(
+            f"Users with {taste}: nDCG@20 {before:.3f} -> {after:.3f} ({after / before - 1:+.1%}); "
+            f"{status.feedback:,} clicks, {status.promotions} promoted, {status.rejections} rejected",
+            flush=True,
+        )
     with _mill(artifacts, embedder) as mill:
         for bias in (1, 0, -1):
             users.visit(
@@ -44,18 +56,6 @@ def learning(data, embedder):
         status = mill.learning()
         print(
             f"Random feedback, {status.feedback:,} records: {status.promotions} promoted, {status.rejections} rejected"
-        )
-    for seed, taste in enumerate(users.TASTES):
-        with _mill(artifacts, embedder) as mill:
-            gains = users.gains_by_taste(artifacts, grades, taste)
-            scored = {query: gains[query] for query in unseen}
-            before = users.ndcg(mill, scored)
-            users.visit(mill, clicked, lambda q, found, c, u, g=gains: users.clicks(found, g[q], c, u), 2, 10, seed)
-            after, status = users.ndcg(mill, scored), mill.learning()
-        print(
-            f"Users with {taste}: nDCG@20 {before:.3f} -> {after:.3f} ({after / before - 1:+.1%}); "
-            f"{status.feedback:,} clicks, {status.promotions} promoted, {status.rejections} rejected",
-            flush=True,
         )
 
 

@@ -123,7 +123,7 @@ def test_a_user_with_a_taste_of_their_own_gets_their_own_ranking(embedded):
             )
 
     own = mill.learning(user="ada").weights
-    assert own["source:archive"] > own["source:forum"]
+    assert own["source:archive"] > own.get("source:forum", 0)
     assert order(mill, user="ada") != order(mill, user="grace") == order(mill)
 
 

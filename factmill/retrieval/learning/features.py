@@ -8,8 +8,8 @@ from factmill.retrieval.request import Candidate
 
 Features = dict[str, float]
 
-_AGES = {"age:week": 7, "age:quarter": 90, "age:years": 730}
-"""Freshness on three scales, in days, since which one matters depends on the scope."""
+_AGES = {"age:day": 1, "age:week": 7, "age:month": 30, "age:quarter": 91, "age:year": 365}
+"""Soft steps from 1 to 0 at these ages in days. Together they can take the shape of any taste for recency."""
 _MANY_SUPPORTERS = 10
 
 
@@ -32,7 +32,7 @@ def _features(candidate: Candidate, best_bm25: float, usual_cosine: float, now: 
         "authority": scores["authority"],
         "corroboration": min(1.0, math.log(max(1, fact["supporter_count"]), _MANY_SUPPORTERS)),
         "linked": float(candidate.via is not None),
-        **{name: math.exp(-days / scale) for name, scale in _AGES.items()},
+        **{name: 1 / (1 + (days / scale) ** 4) for name, scale in _AGES.items()},
         f"source:{candidate.shown['source']}": 1.0,
         f"type:{candidate.shown['artifact_type']}": 1.0,
     }

@@ -33,7 +33,7 @@ class Ranker(Frozen):
     """The one in force first."""
     last_trial: Trial | None = None
     learns_from: float = 0
-    """The time of the last rollback. Earlier feedback would only bring the same model back."""
+    """When the model last changed. Earlier feedback is on another ranking, and would make the same change again."""
     promotions: int = 0
     rejections: int = 0
     rollbacks: int = 0
@@ -46,7 +46,8 @@ class Ranker(Frozen):
         if not trial.promoted:
             return self.model_copy(update={"last_trial": trial, "rejections": self.rejections + 1})
         versions = [Version(number=self.promotions + 1, weights=weights), *self.versions][:_KEPT_VERSIONS]
-        return self.model_copy(update={"last_trial": trial, "versions": versions, "promotions": self.promotions + 1})
+        changes = {"last_trial": trial, "versions": versions, "learns_from": trial.time.timestamp()}
+        return self.model_copy(update=changes | {"promotions": self.promotions + 1})
 
     def rolled_back(self, now: float) -> "Ranker":
         changes = {"versions": self.versions[1:], "learns_from": now, "rollbacks": self.rollbacks + 1}

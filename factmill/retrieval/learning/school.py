@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from statistics import fmean, pstdev
@@ -97,11 +97,13 @@ class School:
 
     def _try(self, scope: str, user: str | None) -> None:
         ranker = self._rankers.get(scope, user)
-        judgments = [one for one in self._of(scope, user) if one.time > ranker.learns_from]
+        since = max(ranker.learns_from, 0 if ranker.versions else self._rankers.get(scope, None).learns_from)
+        judgments = [one for one in self._of(scope, user) if one.time > since]
         tried = ranker.last_trial.time.timestamp() if ranker.last_trial else 0
         if not judgments or sum(one.time > tried for one in judgments) < min(_GROWTH * len(judgments), _ALWAYS_ENOUGH):
             return
-        if len(choices := choices_of(judgments)) < self._settings.min_feedback:
+        choices = choices_of(judgments) if user else _evened(choices_of(judgments))
+        if len(choices) < self._settings.min_feedback:
             return
         weights, trial = try_model(choices, self._rankers.in_force(scope, user)[0], datetime.now(UTC))
         self._rankers.refresh()
@@ -110,6 +112,15 @@ class School:
             self._rankers.publish(scope, user, ranker.after(trial, weights))
             if trial.promoted and user is None:
                 log.info("The scope %s ranks by a new learned model, version %d.", scope, ranker.promotions + 1)
+
+
+def _evened(choices: Sequence[Choice]) -> list[Choice]:
+    """No one user has more of a say in the scope's model than all the others together."""
+    [(loudest, count)] = Counter(one.user for one in choices).most_common(1) or [(None, 0)]
+    if loudest is None or count <= (others := len(choices) - count):
+        return list(choices)
+    theirs = [one for one in choices if one.user == loudest]
+    return [one for one in choices if one.user != loudest] + theirs[count - others :]
 
 
 def _first_chosen(choice: Choice) -> float:

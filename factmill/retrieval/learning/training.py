@@ -3,7 +3,8 @@
 The model is a conditional logit: among the results of one showing, each is chosen with odds
 exp(scale * score + weights . features + bias of its position). The biases are fitted with the rest, so a feature gets
 credit only for what position does not explain. That is why clicks that follow position alone, in any pattern, teach
-nothing.
+nothing. A new model is a correction of the one that made the showings, and the corrections end when results at one
+position are chosen equally often, whatever their features.
 """
 
 from collections import Counter
@@ -21,15 +22,17 @@ Array = NDArray[np.float64]
 _HELD_OUT = 3
 """One query in this many."""
 _FEWEST_HELD_OUT = 8
-_CERTAIN = 2.5
+_WORTH_TRYING = 2.5
+_CERTAIN = 2.0
+_MOST_CHANGED = 5
 _MOST_FEATURES = 60
 _POSITIONS = np.array([1, 2, 3, 4, 5, 7, 10, 14, 20, 30])
 """Where each band of positions with one bias begins, after the first."""
-_WEAKEST_SCALE = 3.0
-"""Position hides some of the score's effect, and a low estimate would let the features overrule relevance."""
-_FEATURE_PRIOR, _OTHER_PRIOR = 4.0, 0.05
+_WEAKEST_SCALE = 6.0
+"""Position hides most of the score's effect, and a low estimate would let the features overrule relevance."""
+_FEATURE_PRIOR, _OTHER_PRIOR = 2.0, 0.05
 """Precisions of the normal priors."""
-_FULL_QUERY = 20
+_FULL_QUERY = 5
 """However many choose on one query, they weigh no more than this many."""
 _LEAST_PROPENSITY = 0.1
 
@@ -51,8 +54,8 @@ class _Table:
         bands = np.searchsorted(_POSITIONS, [row.place or 0 for row in rows], side="right")
         self.positions = np.eye(len(_POSITIONS) + 1)[bands][:, 1:]
 
-    def design(self, weights: Array, with_features: bool = False) -> Array:
-        ranked = [(self.score + self.features @ weights)[:, None], *[self.features] * with_features]
+    def design(self, weights: Array, picked: Sequence[int] = ()) -> Array:
+        ranked = [(self.score + self.features @ weights)[:, None], self.features[:, list(picked)]]
         return np.hstack([self.positions, *(columns * self.sign[:, None] for columns in ranked)])
 
     def log_chances(self, odds: Array) -> Array:
@@ -75,8 +78,16 @@ class _Table:
                 break
         return found
 
-    def by_query(self, values: Array) -> Array:
-        return np.bincount(self.query[self.group], values).astype(float)
+    def surprises(self, design: Array, fitted: Array) -> Array:
+        """How much more each result was liked than the fit expects."""
+        expected = np.exp(self.log_chances(design @ fitted)) * np.add.reduceat(self.gains, self.starts)[self.group]
+        surprises: Array = self.sign * (self.gains - expected)
+        return surprises
+
+    def certainty(self, values: Array) -> float:
+        """Their sum in standard errors. A query is one observation, since its users all see the same results."""
+        sums = np.bincount(self.query[self.group], values)
+        return float(sums.sum() / (np.sqrt((sums**2).sum()) + 1e-6))
 
     def dcg(self, weights: Array, biases: Array) -> float:
         """Had the results been ordered by these weights. A choice far down counts for more, as it was less likely."""
@@ -85,6 +96,19 @@ class _Table:
         ranks[order] = np.arange(len(order)) - self.starts[self.group]
         propensities = np.clip(np.exp(self.positions @ biases), _LEAST_PROPENSITY, 1)
         return float((self.sign * self.gains / propensities / np.log2(ranks + 2)).sum())
+
+
+def _select(table: _Table, current: Array) -> tuple[list[int], Array]:
+    """Add features one by one, while the training queries agree on another. The rest would only add noise."""
+    picked: list[int] = []
+    while True:
+        fitted = table.fit(design := table.design(current, picked))
+        surprises = table.surprises(design, fitted)
+        evidence = np.array([abs(table.certainty(surprises * column)) for column in table.features.T])
+        evidence[picked] = 0
+        if len(picked) == _MOST_CHANGED or evidence.max() < _WORTH_TRYING:
+            return picked, fitted
+        picked.append(int(evidence.argmax()))
 
 
 def try_model(choices: Sequence[Choice], current: Mapping[str, float], now: datetime) -> tuple[dict[str, float], Trial]:
@@ -99,18 +123,20 @@ def try_model(choices: Sequence[Choice], current: Mapping[str, float], now: date
     names = sorted({*dict(common), *current})
     learned, tested = _Table(training, names), _Table(held_out, names)
     old = np.array([current.get(name, 0.0) for name in names])
-    biases, (scale, *changes) = np.split(learned.fit(learned.design(old, with_features=True)), [len(_POSITIONS)])
-    new = np.round(old + np.array(changes) / max(scale, _WEAKEST_SCALE), 4)
+    picked, fitted = _select(learned, old)
+    biases, (scale, *changes) = np.split(fitted, [len(_POSITIONS)])
+    change = np.zeros(len(names))
+    change[picked] = np.array(changes) / max(scale, _WEAKEST_SCALE)
+    new = np.round(old + change, 4)
 
-    # Each model gets the scale and the biases that suit it best, so only its order of the results is judged.
-    fits = [learned.fit(learned.design(weights)) for weights in (old, new)]
-    before, after = (tested.log_chances(tested.design(w) @ fit) for w, fit in zip((old, new), fits, strict=True))
-    better = tested.by_query(tested.gains * (after - before))
-    certainty = float(better.mean() / (better.std(ddof=1) / np.sqrt(len(better)) + 1e-9))
+    # Whether the held-out choices that the current model gets wrong lean the way of the change.
+    surprises = tested.surprises(tested.design(old), learned.fit(learned.design(old)))
+    certainty = tested.certainty(surprises * (tested.features @ change))
     was = tested.dcg(old, biases)
     gain = (tested.dcg(new, biases) - was) / (abs(was) or 1)
     objections = {
-        "it did not predict held-out feedback clearly better": certainty < _CERTAIN or fits[1][-1] <= 0,
+        "no feature explains more of the feedback": not picked,
+        "it did not predict held-out feedback clearly better": certainty < _CERTAIN,
         "it did not rank held-out choices higher": gain <= 0,
     }
     objection = next((text for text, holds in objections.items() if holds), None)
