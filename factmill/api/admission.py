@@ -32,7 +32,7 @@ class Admission:
 
     def __init__(self, app: ASGIApp, settings: Server) -> None:
         self._app = app
-        most = getattr(settings, "max_requests", 64)
+        most = settings.max_requests
         self._places: dict[Lane, int] = {"queries": most, "writes": most, "event streams": most * _STREAMS_PER_REQUEST}
         self._taken = Counter[Lane]()
         self._room = _BODIES_HELD * settings.max_body

@@ -38,7 +38,7 @@ def demo(
         from factmill.api import server
 
         with Mill(Settings.alone(data=f"{folder}/console", embedder="none", server={"port": port})) as mill:
-            mill.ingest(_sample("week.jsonl"))
+            mill.ingest([*_sample("week.jsonl"), *_sample("later.jsonl")])
             say(f"\nOpen the address below, and ask: {_QUESTION} Ctrl-C ends it, and nothing is kept.")
             sys.stdout.flush()
             server.serve(mill)

@@ -95,6 +95,9 @@ class Server(Section):
     port: int = Field(8080, ge=0, le=65535, description="The port to listen on. 0 picks a free one.")
     tokens: tuple[Token, ...] = Field((), description="Bearer tokens, each with `token`, `scopes` and `rights`.")
     max_body: int = Field(32 * 2**20, ge=1024, description="The largest request body, in bytes.")
+    max_requests: int = Field(
+        64, ge=1, le=4096, description="Queries in progress at once, and likewise writes. Any more get 429."
+    )
 
 
 class SearchSettings(Section):

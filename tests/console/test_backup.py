@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from factmill import FactmillError, Mill, Settings
-from factmill.application.backups import back_up, restore
+from factmill.application.backups import _log_of, back_up, restore
+from factmill.processors.topics import FEEDBACK, WATCHES
+from factmill.streams.engine import Delivery
 from factmill.testing import commit, issue
 from tests.console.site import sample
 from tests.support import KINDS, exports, factmill, until
@@ -31,6 +33,7 @@ def original():
         yield mill
 
 
+@pytest.mark.slow
 def test_a_restored_folder_is_the_original_as_it_was_and_carries_on(original):
     original.ask("Why does checkout time out?", session="ada")
     before = exports(original, EVERYTHING)
@@ -136,6 +139,8 @@ def test_settings_that_the_store_was_not_built_on_are_named(original):
 
 def test_a_folder_moves_onto_kafka_and_the_move_can_be_repeated(original, deployment):
     deployment.start_worker()
+    inputs = {WATCHES: [(b"default/w-1", b'{"query": "Any news?"}')], FEEDBACK: [(b"default/q-1", b'{"rating": 1}')]}
+    original._engine.send(Delivery(records=inputs))
     factmill("backup", FILE, "--data", "original")
 
     for _ in range(2):
@@ -143,3 +148,4 @@ def test_a_folder_moves_onto_kafka_and_the_move_can_be_repeated(original, deploy
 
         assert "Moved 19 artifacts" in moved.stdout
         assert exports(deployment.mill, EVERYTHING) == exports(original, EVERYTHING)
+        assert {topic: list(_log_of(deployment.mill._engine, topic)) for topic in inputs} == inputs

@@ -15,7 +15,7 @@ from tests.support import until
 
 pytestmark = pytest.mark.slow
 
-LIMIT = 64
+LIMIT = 4
 SEARCH = {"query": "checkout"}
 
 
@@ -49,7 +49,7 @@ def stalled(mill, method, send, count):
 
 
 def test_queries_over_the_limit_are_refused_and_the_rest_are_answered():
-    with serving() as (mill, http):
+    with serving(max_requests=LIMIT) as (mill, http):
         with stalled(mill, "search", lambda: http.post("/v1/search", json=SEARCH), LIMIT) as replies:
             refused = http.post("/v1/ask", json=SEARCH)
 
@@ -64,7 +64,7 @@ def test_queries_over_the_limit_are_refused_and_the_rest_are_answered():
 
 def test_stalled_writes_leave_queries_alone_and_a_refused_write_stores_nothing():
     with serving() as (mill, http):
-        with stalled(mill, "_ingest", lambda: http.post("/v1/artifacts", json=issue("A-1", "Let in")), LIMIT):
+        with stalled(mill, "_ingest", lambda: http.post("/v1/artifacts", json=issue("A-1", "Let in")), 64):
             assert http.post("/v1/artifacts", json=issue("A-2", "Refused")).status_code == 429
             assert http.post("/v1/search", json=SEARCH).json()["results"]
 

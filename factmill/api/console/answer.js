@@ -1,6 +1,6 @@
 // An Answer, with markers and sources that open what they cite.
 
-import { counted, el, number, time } from "./dom.js";
+import { counted, el, number } from "./dom.js";
 import { render } from "./markdown.js";
 import { pill, refLabel } from "./parts.js";
 import { openSource } from "./source.js";
@@ -16,7 +16,8 @@ export function answerText(answer) {
     const label = `Source ${n}: ${citation?.ref}`;
     return citation ? el("button.marker", { type: "button", "aria-label": label, title: citation.ref, onclick: open(citation) }, n) : ` [${n}]`;
   };
-  return el("div.prose", render(answer.answer.replace(SOURCES, ""), marker));
+  const text = answer.format === "json" ? JSON.parse(answer.answer).answer : answer.answer;
+  return el("div.prose", render(text.replace(SOURCES, ""), marker));
 }
 
 export function verdict(answer) {
@@ -35,8 +36,8 @@ export function provenance({ metadata, cache, citations }) {
 export function citationCards(answer) {
   return el("ol.citations", answer.citations.map((citation) =>
     el("li", el("button.card.citation", { type: "button", onclick: open(citation) },
-      el("span.row", el("span.marker", citation.n), refLabel(citation.ref), el("span.push.quiet.small", time(citation.time))),
-      el("q", { dir: "auto" }, citation.quote),
+      el("span.row", el("span.marker", citation.n), refLabel(citation.ref)),
+      el("q", { dir: "auto" }, citation.quotes.join(" … ")),
     )),
   ));
 }

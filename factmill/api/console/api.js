@@ -37,9 +37,8 @@ async function request(method, path, { query, body, signal }) {
 }
 
 /** Server-sent events, until the server ends them. EventSource cannot send a token. */
-export async function listen(path, signal, onOpen, onEvent) {
+export async function listen(path, signal, onEvent) {
   const reader = (await request("GET", path, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
-  await onOpen();
   for (let unread = "", chunk; !(chunk = await reader.read()).done; ) {
     const frames = (unread + chunk.value).split(/\r?\n\r?\n/);
     unread = frames.pop();

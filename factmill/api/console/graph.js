@@ -1,6 +1,6 @@
 // One thing and what it links to: arrows in on the left, arrows out on the right.
 
-import { cut, el, href, shortRef, svg } from "./dom.js";
+import { counted, cut, el, href, shortRef, svg } from "./dom.js";
 import { hueOf } from "./parts.js";
 
 const [WIDTH, ROW, BOX, HUB] = [900, 44, 220, 170];
@@ -27,11 +27,11 @@ export function graph(own, links) {
     svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": "Link graph" },
       placed.map((each) => edge(each, height / 2)),
       placed.map((each) => svg("a", { href: href("explore", { name: each.name }), "aria-label": each.sentence },
-        svg("title", each.sentence), node(each.name, each.isIncoming ? 2 : WIDTH - BOX - 2, each.y, BOX),
+        svg("title", each.sentence), node(each.name, each.isIncoming ? 2 : WIDTH - BOX - 2, each.y, BOX, each.isEntity),
       )),
       svg("g.hub", node(own[0], (WIDTH - HUB) / 2, height / 2, HUB)),
     ),
-    hidden > 0 && el("p.quiet.small", `${hidden} weaker links are not drawn.`),
+    hidden > 0 && el("p.quiet.small", `And ${counted(hidden, "other link")}.`),
   );
 }
 
@@ -42,8 +42,9 @@ function neighboursOf(own, links) {
       const isIncoming = own.includes(link.to);
       const name = isIncoming ? link.from : link.to;
       const words = verb ?? link.label;
+      const sentence = `${shortRef(link.from)} ${words} ${shortRef(link.to)}`;
       if (!own.includes(name) && !found.has(name)) {
-        found.set(name, { name, isIncoming, words, look, sentence: `${shortRef(link.from)} ${words} ${shortRef(link.to)}` });
+        found.set(name, { name, isIncoming, words, look, sentence, isEntity: type === "entity_mentions" && !isIncoming });
       }
     }
   }
@@ -62,9 +63,9 @@ function edge({ isIncoming, y, words, look }, middle) {
   );
 }
 
-function node(name, x, y, width) {
-  return svg(`g.node.${hueOf(name.split(":")[0])}`,
-    svg("rect", { x, y: y - 16, width, height: 32, rx: 8 }),
+function node(name, x, y, width, isEntity = false) {
+  return svg(`g.node.${isEntity ? "neutral" : hueOf(name.split(":")[0])}`,
+    svg("rect", { x, y: y - 16, width, height: 32, rx: isEntity ? 16 : 8 }),
     svg("text", { x: x + width / 2, y: y + 4, "text-anchor": "middle" }, cut(shortRef(name), Math.floor(width / 7.6))),
   );
 }

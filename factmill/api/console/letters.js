@@ -23,7 +23,7 @@ export function letters(parameters, signal) {
 
   const card = (letter) => el("li.card.letter",
     el("div.row", pill(spaced(letter.reason), "bad"), el("span.id.quiet", originOf(letter.origin)), buttons({ ids: [letter.id] }, 1)),
-    el("p.sentence", letter.detail),
+    el("p", letter.detail),
     letter.payload && el("pre", { tabindex: 0 }, letter.payload, letter.cut && "…"),
     letter.encoding === "base64" && el("p.quiet.small", "The payload is not text, and is shown in base64."),
   );

@@ -47,9 +47,10 @@ function describe(artifact, fact, quotes) {
 }
 
 function supporters(fact) {
-  const records = fact.provenance_records;
+  const isLeader = (record) => record.ref === fact.provenance.ref;
+  const records = fact.provenance_records.toSorted((one, other) => isLeader(other) - isLeader(one));
   const more = fact.supporter_count - records.length;
-  const leads = (record) => records.length > 1 && record.ref === fact.provenance.ref && pill("leads", "good");
+  const leads = (record) => records.length > 1 && isLeader(record) && pill("leads", "good");
   return section(counted(fact.supporter_count, "supporter"),
     el("ul.rows", records.map((record) => el("li.row.spread", el("span.row", refLink(record.ref), leads(record)), time(record.timestamp)))),
     more > 0 && el("p.quiet", `And ${more.toLocaleString("en")} more.`),
