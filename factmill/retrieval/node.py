@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from weakref import WeakValueDictionary
 
 from filelock import FileLock, Timeout
 
@@ -43,13 +44,15 @@ class Node:
         """Why the node is not following the topics now."""
         self._settings, self._engine = settings, engine
         self.folder = open_folder(settings, engine.instance)
-        self._catalog = Catalog(self.folder)
+        self.catalog = Catalog(self.folder)
         self._write_lock = FileLock(self.folder / WRITE_LOCK, thread_local=False)
         self._writer: IndexWriter | None = None
         self._ends_reader: Reader | None = None
-        self._seen = self._catalog.progress()
-        self.positions = self._seen.searchable
+        self.progress = self.catalog.progress()
+        """What is searchable. It is replaced as a whole, just before the listeners are told."""
+        self.positions = self.progress.searchable
         self._scopes: dict[str, ScopeIndex] = {}
+        self._in_use = WeakValueDictionary[str, ScopeIndex]()
         self._scopes_lock = threading.Lock()
         self._listeners: list[Listener] = []
         self._asked: list[Future[Positions]] = []
@@ -70,7 +73,8 @@ class Node:
         if (served := self._settings.index.scopes) and name not in served:
             raise UsageError(f"scope: this node does not index {name!r}; see the setting index.scopes")
         with self._scopes_lock:
-            index = self._scopes.get(name) or ScopeIndex(self._catalog, name, self._settings.index.exact_below)
+            index = self._in_use.get(name) or ScopeIndex(self.catalog, name, self._settings.index.exact_below)
+            self._in_use[name] = index
             # Asking for scopes that do not exist must not fill memory.
             if not index.keywords.is_empty:
                 self._scopes[name] = index
@@ -130,7 +134,7 @@ class Node:
         for thread in self._threads:
             thread.join()
         self._scopes.clear()
-        self._catalog.close()
+        self.catalog.close()
 
     def _follow(self) -> None:
         while not self._closing.is_set():
@@ -151,7 +155,7 @@ class Node:
             with suppress(Timeout):
                 self._write_lock.acquire(blocking=False)
                 cutting, scopes = cutting_of(self._settings), self._settings.index.scopes
-                self._writer = IndexWriter(self._catalog, self._engine, cutting, scopes, self.give_way)
+                self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.give_way)
         if count := len(self._asked):
             if not self._writer and not self._ends_reader:
                 self._ends_reader = self._engine.reader(FOLLOWED, self.positions)
@@ -166,29 +170,30 @@ class Node:
         return is_busy
 
     def _refresh(self) -> None:
-        seen, now = self._seen, self._catalog.progress()
+        seen, now = self.progress, self.catalog.progress()
         if (now.generation, now.searchable) == (seen.generation, seen.searchable):
             return
         with self._scopes_lock:
-            scopes = dict(self._scopes)
+            scopes = dict(self._in_use)
         changes: list[Change] | None = []
         if now.generation != seen.generation:
             changes = None
         elif scopes or self._listeners:
-            changes = self._catalog.changes(seen.indexed, now.indexed)
+            changes = self.catalog.changes(seen.indexed, now.indexed)
         by_scope: dict[str, list[Change]] = {}
         for change in changes or []:
             by_scope.setdefault(change.scope, []).append(change)
         for name, index in scopes.items():
             if changes is None or name in by_scope:
                 index.follow(by_scope.get(name))
+        self.progress = now
         for listener in list(self._listeners):
             try:
                 listener([Change("", "reset", "")] if changes is None else changes, now.searchable)
             except Exception:
                 log.exception("a listener of the index failed")
         with self._moved:
-            self._seen, self.positions = now, now.searchable
+            self.positions = now.searchable
             self._moved.notify_all()
 
     def _fail(self, error: Exception | None) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from factmill.streams.embedded.database import connect, storage_errors
-from factmill.streams.engine import Positions
+from factmill.streams.engine import Positions, has_reached
 
 FORMAT = 1
 """Part of the index folder's name. Raise it when the schema, the passages or the terms change."""
@@ -28,6 +28,8 @@ TABLES = {
     "links": "(scope TEXT, id TEXT, type TEXT, start TEXT, finish TEXT, record TEXT, UNIQUE (scope, id))",
     "vectors": "(scope TEXT, fact_id TEXT, model TEXT, dimensions INTEGER, data BLOB, UNIQUE (scope, fact_id, model))",
     "journal": "(seq INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT, kind TEXT, key TEXT, fact INTEGER, other TEXT)",
+    # Where the topics stood at some of the journal's entries. `total` is the sum of the offsets.
+    "marks": "(seq INTEGER PRIMARY KEY, total INTEGER UNIQUE, positions BLOB)",
 }
 _INDEXES = {
     "children": "facts (scope, parent) WHERE parent NOT NULL",
@@ -36,6 +38,7 @@ _INDEXES = {
     "outgoing": "links (scope, start, type)",
     "incoming": "links (scope, finish, type)",
 }
+_MARKS_TRIED = 200
 
 
 class Change(NamedTuple):
@@ -46,15 +49,26 @@ class Change(NamedTuple):
     provenance   the ref        the id of the fact that it supports, or did; an edit gives one change for each
     vector       the fact id
     link         the start      the end
+    withdrawn    the fact id, ref or link id of a record that was replaced or deleted, even one never held here
+    flush        Cached results are void in the scope, or in all if it is empty.
     reset        Anything may have changed, in any scope.
     """
 
     scope: str
-    kind: Literal["fact", "provenance", "vector", "link", "reset"]
+    kind: Literal["fact", "provenance", "vector", "link", "withdrawn", "flush", "reset"]
     key: str
     fact: int | None = None
     """The fact's number in this index."""
     other: str | None = None
+    link_type: str = ""
+
+    def row(self) -> tuple[object, ...]:
+        return self.scope, f"{self.kind} {self.link_type}".rstrip(), self.key, self.fact, self.other
+
+    @classmethod
+    def from_row(cls, scope: str, kind: Any, key: str, fact: int | None, other: str | None) -> "Change":
+        kind, _, link_type = kind.partition(" ")
+        return cls(scope, kind, key, fact, other, link_type)
 
 
 class Progress(msgspec.Struct):
@@ -68,6 +82,12 @@ class Progress(msgspec.Struct):
     """Rises when the index is emptied to be built again."""
     current_at: float = 0.0
     """When the writer was last known to have read everything."""
+    written_at: float = 0.0
+    """When the oldest record of the last batch was written to its topic."""
+
+
+def total_of(positions: Positions) -> int:
+    return sum(sum(partitions.values()) for partitions in positions.values())
 
 
 class Catalog:
@@ -90,6 +110,7 @@ class Catalog:
                 db.execute("CREATE TABLE progress AS SELECT ? AS body", (msgspec.json.encode(Progress()),))
                 db.execute(f"PRAGMA user_version = {FORMAT}")
                 db.execute("COMMIT")
+            db.execute(f"CREATE TABLE IF NOT EXISTS marks {TABLES['marks']}")
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
@@ -118,9 +139,25 @@ class Catalog:
 
     def changes(self, after: int, through: int) -> list[Change] | None:
         """None if the journal no longer reaches back so far."""
-        query = "SELECT scope, kind, key, fact, other FROM journal WHERE seq > ? AND seq <= ? ORDER BY seq"
-        rows = self.rows(query, after, through)
-        return [Change(*row) for row in rows] if len(rows) == through - after else None
+        rows = self.journal(after, through)
+        return [Change.from_row(*row[1:]) for row in sorted(rows)] if self.reaches_back(after, through) else None
+
+    def journal(self, after: int, through: int, condition: str = "1", *arguments: object) -> list[Any]:
+        """Rows that begin with their `seq`, in no order. Ask `reaches_back` afterwards."""
+        rest = f"FROM journal WHERE seq > ? AND seq <= ? AND {condition}"
+        return self.gathered("json_array(seq, scope, kind, key, fact, other)", rest, after, through, *arguments)
+
+    def reaches_back(self, after: int, through: int) -> bool:
+        return after == through or bool(self.rows("SELECT 1 FROM journal WHERE seq = ?", after + 1))
+
+    def seq_before(self, positions: Positions) -> int | None:
+        """A journal entry that comes before every change beyond these positions, which may be another node's."""
+        query = "SELECT seq, positions FROM marks WHERE total <= ? ORDER BY total DESC LIMIT ?"
+        for limit in (1, _MARKS_TRIED):
+            for seq, marked in self.rows(query, total_of(positions), limit):
+                if has_reached(positions, msgspec.json.decode(marked, type=Positions)):
+                    return int(seq)
+        return None
 
     def close(self) -> None:
         while self._idle:

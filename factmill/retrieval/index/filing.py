@@ -18,7 +18,7 @@ from factmill.streams.engine import Run
 
 log = logging.getLogger(__name__)
 
-FOLLOWED = (topics.FACTS, topics.PROVENANCE, topics.RELATIONSHIPS, topics.VECTORS)
+FOLLOWED = (topics.FACTS, topics.PROVENANCE, topics.RELATIONSHIPS, topics.VECTORS, topics.FLUSHES)
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -33,13 +33,13 @@ class Filing:
         self._scopes = scopes
         self._changes: list[Change] = []
         self._filers: dict[topics.Topic, Callable[[str, str, bytes | None], None]] = dict(
-            zip(FOLLOWED, (self._fact, self._supporter, self._link, self._vectors), strict=True)
+            zip(FOLLOWED, (self._fact, self._supporter, self._link, self._vectors, self._flush), strict=True)
         )
 
     def file(self, run: Run, between: Callable[[], None]) -> None:
         for key, value in {record.key or b"": record.value for record in run.records}.items():
             scope, _, name = key.decode(errors="replace").partition("/")
-            if not self._scopes or scope in self._scopes:
+            if not self._scopes or scope in self._scopes or not scope:
                 between()
                 try:
                     self._filers[run.topic](scope, name, value)
@@ -48,12 +48,14 @@ class Filing:
                         "the index skipped %s/%s in %s: it is malformed (%r)", scope, name, run.topic.name, error
                     )
         changes, self._changes = self._changes, []
-        self._db.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", changes)
+        self._db.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", map(Change.row, changes))
 
     def _fact(self, scope: str, fact_id: str, value: bytes | None) -> None:
         execute = self._db.execute
         query = "SELECT number, digest, parent FROM facts WHERE scope = ? AND id = ?"
         number, old_digest, parent = execute(query, (scope, fact_id)).fetchone() or (None, None, None)
+        if number or value is None:
+            self._changes.append(Change(scope, "withdrawn", fact_id))
         if value is None:
             if number:
                 execute("DELETE FROM facts WHERE number = ?", (number,))
@@ -90,6 +92,8 @@ class Filing:
             )
             if not new or new["fact_id"] != old[1]:
                 self._changes.append(Change(scope, "provenance", ref, None, old[1]))
+        if old or not new:
+            self._changes.append(Change(scope, "withdrawn", ref))
         if new and value:
             found = attributes(new)
             row = (scope, ref, new["fact_id"], micros(parse_time(new["updated"] or new["timestamp"])), value.decode())
@@ -103,15 +107,19 @@ class Filing:
     def _link(self, scope: str, link_id: str, value: bytes | None) -> None:
         if value:
             link = _decode(value)
-            ends = link["from"], link["to"]
-            row = (scope, link_id, link["type"], *ends, value.decode())
+            found = link["type"], link["from"], link["to"]
+            row = (scope, link_id, *found, value.decode())
             self._db.execute("INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?, ?)", row)
         else:
+            self._changes.append(Change(scope, "withdrawn", link_id))
             where = "FROM links WHERE scope = ? AND id = ?"
-            if not (ends := self._db.execute(f"SELECT start, finish {where}", (scope, link_id)).fetchone()):
+            if not (found := self._db.execute(f"SELECT type, start, finish {where}", (scope, link_id)).fetchone()):
                 return
             self._db.execute(f"DELETE {where}", (scope, link_id))
-        self._changes.append(Change(scope, "link", ends[0], None, ends[1]))
+        self._changes.append(Change(scope, "link", found[1], None, found[2], found[0]))
+
+    def _flush(self, scope: str, name: str, value: bytes | None) -> None:
+        self._changes.append(Change(scope, "flush", ""))
 
     def _vectors(self, scope: str, fact_id: str, value: bytes | None) -> None:
         rows = [

@@ -107,6 +107,26 @@ class Lookups:
         rows = self._rows("SELECT number FROM facts WHERE scope = ? AND id = ?", *self._key(fact_id))
         return rows[0][0] if rows else None
 
+    def numbers_by_id(self, fact_ids: Collection[str]) -> dict[str, int]:
+        """The numbers of those of these facts that exist."""
+        rest = f"FROM facts WHERE scope = ? AND id IN {_EACH}"
+        return dict(self._gathered("json_array(id, number)", rest, self.scope, listed(list(fact_ids))))
+
+    def refs(self, fact_ids: Collection[str]) -> list[str]:
+        """Those of all the facts' supporters."""
+        rest = f"FROM supporters INDEXED BY support WHERE scope = ? AND fact_id IN {_EACH}"
+        return self._gathered("ref", rest, self.scope, listed(list(fact_ids)))
+
+    def children(self, refs: Collection[str]) -> list[int]:
+        """The facts of the comments on these artifacts."""
+        rest = f"FROM facts INDEXED BY children WHERE scope = ? AND parent NOT NULL AND parent IN {_EACH}"
+        return self._gathered("number", rest, self.scope, listed(list(refs)))
+
+    def count(self, filters: Filters) -> int:
+        """How many supporters meet the filters."""
+        source, arguments = self._matching(filters)
+        return int(self._rows(f"SELECT count(DISTINCT s.number) {source}", *arguments)[0][0])
+
     def heads(self, numbers: Collection[int]) -> dict[int, Head]:
         return {row[0]: Head(*row) for row in self._gathered(_HEAD, _HEADS, listed(list(numbers)))}
 
@@ -195,9 +215,7 @@ class Lookups:
         source, arguments = self._matching(filters)
         rest = f"FROM (SELECT f.number, s.record {source} GROUP BY s.number ORDER BY s.time DESC LIMIT ?)"
         found = self._gathered("json_array(number, json(record))", rest, *arguments, limit)
-        if len(found) < limit:
-            return found, len(found)
-        return found, self._rows(f"SELECT count(DISTINCT s.number) {source}", *arguments)[0][0]
+        return found, len(found) if len(found) < limit else self.count(filters)
 
     def _matching(self, filters: Filters) -> tuple[str, list[object]]:
         """The supporters that meet the filters, and their facts, starting from the rarest attribute."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from factmill.processors.passages import Cutting
-from factmill.retrieval.index.catalog import TABLES, Catalog, Change, listed
+from factmill.retrieval.index.catalog import TABLES, Catalog, Change, listed, total_of
 from factmill.retrieval.index.filing import FOLLOWED, Filing
 from factmill.retrieval.index.keywords import KeywordWriter, file_name
 from factmill.retrieval.terms import terms_of
@@ -59,6 +59,7 @@ class IndexWriter:
             log.warning("The index is older than the topics' deletions, so it is being built again.")
             self._empty()
         self._progress.current_at = self._progress.current_at or time.time()
+        self._mark()
         self.reader = engine.reader(FOLLOWED, self._progress.read)
 
     def step(self) -> bool:
@@ -66,6 +67,7 @@ class IndexWriter:
         progress, deadline = self._progress, time.monotonic() + _FILING_SECONDS
         runs = self.reader.poll(0)
         if runs or self.reader.positions != progress.read:
+            progress.written_at = min((run.records[0].timestamp for run in runs if run.records), default=0) / 1000
             with transaction(self._db):
                 while runs:
                     for run in runs:
@@ -102,7 +104,9 @@ class IndexWriter:
             self._index(scope, changes)
         progress.indexed, progress.searchable = last, progress.read
         with transaction(self._db):
-            self._db.execute("DELETE FROM journal WHERE seq <= ?", (last - _JOURNAL_KEPT,))
+            for table in ("journal", "marks"):
+                self._db.execute(f"DELETE FROM {table} WHERE seq < ?", (last - _JOURNAL_KEPT,))
+            self._mark()
             self._save()
 
     def _index(self, scope: str, changes: list[Change]) -> None:
@@ -143,6 +147,11 @@ class IndexWriter:
             progress.read, progress.searchable, progress.current_at = {}, {}, time.time()
             progress.generation += 1
             self._save()
+
+    def _mark(self) -> None:
+        positions = self._progress.searchable
+        row = (self._progress.indexed, total_of(positions), msgspec.json.encode(positions))
+        self._db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", row)
 
     def _save(self) -> None:
         self._db.execute("UPDATE progress SET body = ?", (msgspec.json.encode(self._progress),))
