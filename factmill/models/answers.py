@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, field_validator,
 
 from factmill.models.fields import Frozen, Scope, Section
 from factmill.models.plans import AnswerPlan, Strategy
+from factmill.models.search import REACH
 
 MAX_QUERY = 2000
 MAX_CONTEXTS = 500
@@ -194,6 +195,7 @@ class Answer(Frozen):
     conflicts: list[Conflict]
     degraded: list[str] = Field(description="What was unavailable.")
     cache: Literal["miss", "l1", "l2", "l3"] = "miss"
+    positions: dict[str, dict[int, int]] = Field({}, description=REACH)
     metadata: AnswerMetadata
     query_id: str | None = Field(None, description="Send it with feedback on this answer.")
     plan: AnswerPlan | None = Field(None, description="Only with `explain`.")

@@ -1,7 +1,41 @@
 """Settings for the cache and watches."""
 
+from pydantic import Field, SecretStr, field_validator
+
 from factmill.models.fields import Section
 
 
+class Cache(Section):
+    enabled: bool = Field(True, description="False computes every result anew. Watches work either way.")
+    l1_entries: int = Field(10_000, ge=0, description="Results kept in memory. The least recently used go first.")
+    l1_largest: int = Field(100_000, ge=0, description="The largest result kept in memory, in bytes of JSON.")
+    l1_seconds: float = Field(3600, gt=0, description="How long memory keeps a result.")
+    l2_seconds: float = Field(86_400, gt=0, description="How long Redis keeps a result.")
+    l3_seconds: float = Field(604_800, gt=0, description="How long the disk keeps a result.")
+    l3_size: int = Field(256 * 2**20, ge=0, description="The most bytes on disk. 0 turns that tier off.")
+    l3_confidence: float = Field(0.7, ge=0, le=1, description="The confidence that a result needs to go to disk.")
+    l3_cost_ms: float = Field(20, ge=0, description="The milliseconds that it must have taken, too.")
+    promote_after: int = Field(1, ge=1, description="Hits in a slower tier before a result is copied to the faster.")
+    redis_timeout: float = Field(0.05, gt=0, le=60, description="Seconds after which a read from Redis is a miss.")
+
+
+class Watching(Section):
+    debounce: float = Field(0.3, ge=0, description="Seconds without a change before watches are checked.")
+    longest_delay: float = Field(5, gt=0, description="Seconds after which they are checked though changes go on.")
+    most: int = Field(10_000, ge=0, description="The most watches in one scope.")
+
+
 class CacheSettings(Section):
-    pass
+    redis: SecretStr | None = Field(None, description="`redis://host:port/db` of a cache that nodes share.")
+    cache: Cache = Cache()
+    watch: Watching = Watching()
+
+    @field_validator("redis")
+    @classmethod
+    def _is_a_url(cls, given: SecretStr | None) -> SecretStr | None:
+        if not given or not (url := given.get_secret_value().strip()):
+            return None
+        scheme, has_scheme, _ = url.partition("://")
+        if has_scheme and scheme not in ("redis", "rediss", "unix"):
+            raise ValueError("must be host:port, or start with redis://, rediss:// or unix://")
+        return SecretStr(url if has_scheme else f"redis://{url}")
