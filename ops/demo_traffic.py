@@ -63,10 +63,18 @@ def query(newest: int, chance: random.Random) -> tuple[str, dict[str, Any]]:
         ("/v1/context", f"{service} {fault}"): 2,
         ("/v1/ask", f"Why does it happen that the {service} service {fault}?"): 3,
         ("/v1/ask", f"What fixed {key}?"): 2,
+        ("/v1/ask", f"What fixed {key}, and what is the success rate of {service}?"): 1,
         ("/v1/ask", chance.choice(_UNANSWERABLE)): 1,
     }
     [(route, text)] = chance.choices([*choices], [*choices.values()])
     return route, {"query": text, "scope": SCOPE}
+
+
+def _feedback(found: dict[str, Any], chance: random.Random) -> list[dict[str, Any]]:
+    """A click, most often near the top, and a rating."""
+    chosen = found["results"][min(int(chance.expovariate(1)), len(found["results"]) - 1)]
+    signals = [{"kind": "click", "fact_id": chosen["fact_id"]}, {"kind": "rating", "rating": chance.randint(3, 5)}]
+    return [{"query_id": found["query_id"], "scope": SCOPE, **signal} for signal in signals]
 
 
 def _one_round(node: httpx.Client, count: int, chance: random.Random) -> None:
@@ -76,7 +84,9 @@ def _one_round(node: httpx.Client, count: int, chance: random.Random) -> None:
     node.post("/v1/artifacts", json=artifacts).raise_for_status()
     for _ in range(5):
         route, body = query(min(count + 1, _INCIDENTS), chance)
-        node.post(route, json=body).raise_for_status()
+        found = node.post(route, json=body).raise_for_status().json()
+        if found.get("results") and chance.random() < 0.5:
+            node.post("/v1/feedback", json=_feedback(found, chance)).raise_for_status()
 
 
 def main() -> None:

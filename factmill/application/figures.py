@@ -3,10 +3,11 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 
 import msgspec
 from prometheus_client import Metric
@@ -14,6 +15,7 @@ from prometheus_client.registry import Collector
 
 from factmill.application.syncing import last_successes
 from factmill.errors import FactmillError
+from factmill.models.feedback import LearningStatus
 from factmill.processors.topics import DEAD_LETTERS
 from factmill.retrieval.node import Node
 from factmill.streams.engine import Engine, Reader, read_to_end
@@ -42,8 +44,10 @@ class _Letter(msgspec.Struct):
 class StoreFigures(Collector):
     """A broker that is down would hold a scrape past its time-out, so the store is read in a thread, one at a time."""
 
-    def __init__(self, engine: Engine, node: Callable[[], Node], data: Path) -> None:
-        self._engine, self._node, self._data = engine, node, data
+    def __init__(
+        self, engine: Engine, node: Callable[[], Node], data: Path, more: Callable[[], Iterable[Metric]]
+    ) -> None:
+        self._engine, self._node, self._data, self._more = engine, node, data, more
         self._letters: Reader | None = None
         self._reasons = Counter(dict.fromkeys(_REASONS, 0))
         self._reason_label = Bounded(50, _REASONS)
@@ -68,7 +72,7 @@ class StoreFigures(Collector):
 
     def _read(self, result: Future[list[Metric]]) -> None:
         try:
-            result.set_result([*self._stages(), self._dead_letters(), *self._index(), self._syncs()])
+            result.set_result([*self._stages(), self._dead_letters(), *self._index(), self._syncs(), *self._more()])
         except Exception as error:
             log.warning(
                 "the store's metrics could not be read: %s", error, exc_info=not isinstance(error, FactmillError)
@@ -117,3 +121,15 @@ class StoreFigures(Collector):
         for (service, _, _), when in last_successes(self._data).items():
             oldest[service] = min(when.timestamp(), oldest.get(service, when.timestamp()))
         return metrics.LAST_SYNC.of(oldest)
+
+
+def feedback_figures(scopes: Sequence[LearningStatus]) -> Iterator[Metric]:
+    """Over all scopes, each weighted by its feedback. A mean of nothing is left out."""
+    yield metrics.FEEDBACK.of(sum(scope.feedback for scope in scopes))
+    outcomes = {"promoted": "promotions", "rejected": "rejections", "rolled_back": "rollbacks"}
+    yield metrics.RANKING_MODELS.of({name: sum(getattr(s, field) for s in scopes) for name, field in outcomes.items()})
+    for figure, field in ((metrics.FEEDBACK_RANK, "reciprocal_rank"), (metrics.FEEDBACK_RATING, "rating")):
+        if known := [scope for scope in scopes if scope.feedback and getattr(scope, field) is not None]:
+            yield figure.of(fmean([getattr(scope, field) for scope in known], [scope.feedback for scope in known]))
+    if drifts := [scope.drift for scope in scopes if scope.drift is not None]:
+        yield metrics.FEEDBACK_DRIFT.of(max(drifts))

@@ -1,13 +1,14 @@
 """The part of the application object that reports metrics and traces."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Metric
 
-from factmill.application.answering import Answering
+from factmill.application.caching import Caching
+from factmill.application.learning import Learning
 from factmill.models.answers import Answer, Question, Report, ReportRequest
 from factmill.settings import Settings
 from factmill.telemetry import metrics, tracing
@@ -22,7 +23,7 @@ Made = TypeVar("Made", bound=Answer)
 _lack_label = Bounded(20)
 
 
-class Observing(Answering):
+class Observing(Caching, Learning):
     """It stands first among the parts, so it sees what the callers get."""
 
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
@@ -34,13 +35,18 @@ class Observing(Answering):
         """The process's metrics, and the store's."""
         from factmill.application.figures import StoreFigures
 
-        figures = StoreFigures(self._engine, lambda: self._open_searcher().node, self.settings.data)
+        figures = StoreFigures(self._engine, lambda: self._open_searcher().node, self.settings.data, self._figures)
         self._owned.callback(figures.close)
         self._owned.callback(self.__dict__.pop, "_registry", None)
         registry = CollectorRegistry()
         registry.register(metrics.REGISTRY)
         registry.register(figures)
         return registry
+
+    def _figures(self) -> Iterator[Metric]:
+        from factmill.application.figures import feedback_figures
+
+        yield from feedback_figures(self._learning_figures())
 
     def _find(self, request: "Request") -> "Found":
         with tracing.span("search") as span:
