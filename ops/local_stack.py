@@ -37,7 +37,12 @@ _COPIED_INTO_IMAGE = {"/opt/factmill": str(ROOT / "ops")}
 _KAFKA_ADDRESSES = re.compile("LISTENER|QUORUM|LOG_DIRS")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::([-?])([^}]*))?\}")
 _HEALTHY_SECONDS = 180
+_START_RETRIES = 2
 _STOP_SECONDS = 30
+
+
+class CannotStart(Exception):
+    pass
 
 
 def read_services(variables: Mapping[str, str]) -> dict[str, Any]:
@@ -46,7 +51,7 @@ def read_services(variables: Mapping[str, str]) -> dict[str, Any]:
     def variable(found: re.Match[str]) -> str:
         name, mark, rest = found.groups()
         if mark == "?" and not variables.get(name):
-            raise SystemExit(f"{name}: {rest}")
+            raise CannotStart(f"{name}: {rest}")
         return variables.get(name) or rest or ""
 
     def filled(value: Any) -> Any:
@@ -139,7 +144,7 @@ class Stack:
         while waiting:
             due = [name for name in waiting if healthy >= set(self._services[name].get("depends_on", ()))]
             if not due:
-                raise SystemExit(f"{' and '.join(waiting)} cannot start without what was left out.")
+                raise CannotStart(f"{' and '.join(waiting)} cannot start without what was left out.")
             replicas = [replica for name in due for replica in self.of(name)]
             for replica in replicas:
                 self._start(replica)
@@ -156,7 +161,7 @@ class Stack:
         given = {name: value for name, value in settings.items() if value == self._variables.get(name)}
         environment = _environment() | local | given
         if not shutil.which(command[0], path=environment["PATH"]):
-            raise SystemExit(f"The stack needs {command[0]} on the PATH.")
+            raise CannotStart(f"The stack needs {command[0]} on the PATH.")
         with replica.log.open("ab") as log:
             # In a group of its own, so that Ctrl-C reaches only us, and we stop things in order.
             replica.process = subprocess.Popen(
@@ -173,9 +178,14 @@ class Stack:
         if not (check := self._services[replica.service].get("healthcheck")):
             return
         command, deadline = self._local(replica, check["test"][1:]), time.monotonic() + _HEALTHY_SECONDS
+        retries = _START_RETRIES
         while not all(map(is_listening, replica.ports.values())) or not _succeeds(command):
-            if not replica.process or replica.process.poll() is not None or time.monotonic() > deadline:
-                raise SystemExit(f"{replica.name} did not start. Its log ends:\n{replica.log.read_text()[-2000:]}")
+            has_ended = not replica.process or replica.process.poll() is not None
+            if (has_ended and not retries) or time.monotonic() > deadline:
+                raise CannotStart(f"{replica.name} did not start. Its log ends:\n{replica.log.read_text()[-2000:]}")
+            if has_ended:
+                retries -= 1
+                self._start(replica)
             time.sleep(0.5)
 
     def _restart_the_dead(self) -> None:
@@ -254,7 +264,7 @@ def _unused(port: int) -> int:
     try:
         socket.create_server((_LOOPBACK, port)).close()
     except OSError:
-        raise SystemExit(f"Port {port} is taken. `make stack OPTIONS=--free-ports` picks others.") from None
+        raise CannotStart(f"Port {port} is taken. `make stack OPTIONS=--free-ports` picks others.") from None
     return port
 
 
@@ -280,6 +290,8 @@ def main() -> None:
             lines |= {"Token": stack.token, "Kafka": stack.broker.address, "Data and logs": str(stack.folder)}
             print("".join(f"{title:<17}{value}\n" for title, value in lines.items()) + "Ctrl-C stops it.", flush=True)
             threading.Event().wait()
+    except CannotStart as error:
+        sys.exit(str(error))
     except KeyboardInterrupt:
         pass
 
