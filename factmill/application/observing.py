@@ -47,6 +47,11 @@ class Observing(Caching, Learning):
         from factmill.application.figures import feedback_figures
 
         yield from feedback_figures(self._learning_figures())
+        runs = self._cache_counters.snapshot().get("watch", {})
+        yield metrics.WATCHES.of({"recomputed": 0, "fired": 0} | runs)
+        counted = dict(self._coordination)
+        for figure, wanted in ((metrics.COORDINATIONS, "strategy"), (metrics.COORDINATION_PARTS, "part")):
+            yield figure.of({value: count for (kind, value), count in counted.items() if kind == wanted})
 
     def _find(self, request: "Request") -> "Found":
         with tracing.span("search") as span:

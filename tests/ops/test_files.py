@@ -45,7 +45,7 @@ def test_a_service_is_pinned_restarted_checked_and_on_loopback(name):
     assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
 
 
-@pytest.mark.parametrize("name", ["worker"])
+@pytest.mark.parametrize("name", ["worker", "node"])
 def test_every_variable_is_a_setting(name, monkeypatch):
     """An unknown variable would be passed over in silence."""
     for variable, value in SERVICES[name]["environment"].items():
