@@ -31,6 +31,8 @@ class Probe(msgspec.Struct, array_like=True):
     fields: dict[str, float]
     keyword: Scale
     vectors: dict[str, tuple[bytes, Scale]]
+    awaited: list[str]
+    """The models that had no vector in the scope yet, so that the query was not embedded."""
     dense_weight: float
     bar: float
     """The fused similarity to beat. Zero if any candidate might enter the result."""

@@ -96,7 +96,7 @@ def _by_name(footprint: Footprint, delta: Delta) -> str | None:
 
 
 def _by_score(probe: Probe, delta: Delta, index: ScopeIndex) -> str | None:
-    if delta.embedded and not probe.vectors:
+    if any(map(index.dense, probe.awaited)):
         return "vector"
     if not (numbers := delta.rescored):
         return None

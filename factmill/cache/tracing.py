@@ -147,6 +147,7 @@ def _probe(found: Found, retrieval: Retrieval, bar: float) -> Probe:
             model: (vector.astype("<f4").tobytes(), scale(retrieval.nearest[model], retrieval.cosine_floor(model)))
             for model, vector in retrieval.vectors.items()
         },
+        awaited=[model for model in found.index.loaded if model not in retrieval.vectors],
         dense_weight=search.dense_weight,
         bar=bar,
     )

@@ -147,3 +147,15 @@ def test_the_journal_no_longer_reaches_an_entry(start, monkeypatch):
     send(node, issue("WEB-1", "Banner overlaps menu"))
 
     assert sorted(ids(node.search("disk"))) == ["OPS-1", "OPS-2"]
+
+
+def test_the_first_vector_arrives_before_its_fact(start, api):
+    node, producer = start("a", **api.settings()), start("b", **api.settings())
+    with withheld(node, FACTS) as applied:
+        send(producer, issue("A-1", "automobile sluggish"))
+        producer.embed()
+        applied()
+        assert ids(node.search("car slow")) == []
+    node.wait()
+
+    assert ids(node.search("car slow")) == ["A-1"]
