@@ -177,6 +177,9 @@ class Coordination:
         for draft, result in zip(drafts, self.results, strict=True):
             blocks = [block for block in draft.blocks if _verdict(block) not in verdicts]
             verdicts.update(filter(None, map(_verdict, draft.blocks)))
+            # A part's own headings go under its question, which takes the place of the first.
+            blocks = [b._replace(mark="###") if b.kind == "heading" else b for b in blocks]
+            blocks = blocks[1:] if blocks and blocks[0].kind == "heading" else blocks
             if result.status != "answered":
                 counted = draft.briefs[0].intro if draft.briefs[0].total == 0 else ""
                 blocks = [Block("paragraph", escape(counted or _GAPS[result.status]))]

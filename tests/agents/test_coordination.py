@@ -81,6 +81,7 @@ def test_a_part_builds_on_what_the_one_before_found(shop):
     answer = shop.ask("Why does checkout time out, and which commit fixed it?", explain=True)
 
     assert answer.plan.strategy == "hierarchical"
+    assert answer.answer.startswith("## Why does checkout time out?\n")
     assert (answer.plan.parts[1].query, answer.plan.parts[1].depends_on) == (
         "Which commit fixed it? (PAY-12)",
         ["part-1"],

@@ -77,6 +77,8 @@ def test_a_taste_is_learned_reaches_every_node_and_can_be_rolled_back(mill, tmp_
     with Mill(settings) as there:
         plain, before = order(there, **where), score(here, "a source", **where)
 
+        assert there.search(UNSEEN[0], **where).cache != "miss"
+
         teach(here, "a source", **where)
 
         status = here.learning(**where)
@@ -154,7 +156,9 @@ def test_random_feedback_of_every_kind_promotes_no_model(embedded):
 def test_wrong_feedback_is_refused_whole_and_what_is_kept_has_no_text(embedded):
     embedded.send(issue("OPS-1", "Bluefinch is down"), issue("OPS-2", "Bluefinch is slow"), issue("OPS-3", "Printer"))
     mill = embedded.mill
+    mill.search("bluefinch")
     found, other = mill.search("bluefinch"), mill.search("printer").results[0]
+    assert found.cache == "l1"
     click = {"query_id": found.query_id, "kind": "click", "fact_id": found.results[1].fact_id}
     for change, message in [
         ({"query_id": found.query_id[:-3]}, "feedback 2: query_id: is not one"),

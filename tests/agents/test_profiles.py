@@ -145,3 +145,14 @@ def test_a_python_traceback_is_one_chunk(embedded):
     embedded.send(issue("BUG-2", "Export stops", f"It stops at once.\n{trace}\nPlease have a look."))
 
     assert trace in [chunk.text for chunk in embedded.mill.context("export KeyError").chunks]
+
+
+def test_a_trace_is_whole_behind_a_loggers_prefix_and_a_nested_function_stays_inside(embedded):
+    logged = "\n".join(f"08-16 14:52:06.374: E/AndroidRuntime( 9450): {line}" for line in TRACE.splitlines())
+    outer = "def drain(pool):\n    def close(one):\n        one.close()\n\n    return map(close, pool)"
+    methods = "class Tank:\n    def fill(self):\n        pass\n\n    def drain_tank(self):\n        pass"
+    embedded.send(issue("BUG-3", "Pool dies", f"Log:\n{logged}"), file("src/pool.py", f"{outer}\n\n{methods}", "code"))
+
+    assert has(embedded.mill.context("pool exhausted", profile="debugging"), logged)
+    code = {chunk.section: chunk.text for chunk in embedded.mill.context("drain", profile="code_analyzer").chunks}
+    assert code["drain"] == outer and "drain_tank" in code

@@ -43,10 +43,14 @@ def cut(text: str, is_code: bool, profile: Profile, count: Callable[[str], int])
 
 
 def _functions(text: str) -> Iterator[Span]:
-    """Each definition with the comments and decorators above it."""
+    """Each definition with the comments and decorators above it. A function inside another stays there."""
     starts: dict[int, str | None] = {0: None}
+    enclosing: int | None = None
     for found in marks.DEFINITION.finditer(text):
-        start = found.start()
+        start, indent = found.start(), len(found[0]) - len(found[0].lstrip())
+        if enclosing is not None and indent > enclosing:
+            continue
+        enclosing = None if marks.TYPE.search(found[0]) else indent
         while start and text[(above := text.rfind("\n", 0, start - 1) + 1) : start].lstrip(" \t").startswith(_PREAMBLE):
             start = above
         starts[start] = found[found.lastindex or 0]

@@ -16,14 +16,22 @@ DEFINITION = re.compile(
 CALL = re.compile(r"\b([A-Za-z_]\w{3,79})\(")
 IMPORT = re.compile(r"^(?:import |from \S+ import |#include |use \w|using \w|const .{1,80}require\()", re.MULTILINE)
 HEADING = re.compile(r"^#{1,6} +(\S[^\n]{0,150})$", re.MULTILINE)
+TYPE = re.compile(r"\b(?:class|interface|struct|enum|trait|impl)\b")
+# What a logger puts before each line of a trace, as in `E/AndroidRuntime(9450):` or `[ERROR] :`.
+_LOGGED = (
+    r"(?:[^\n]{0,50}?(?:\b[EWIDV]/[\w. ]{1,40}(?:\( *\d+\))?:"
+    r"|\[(?:ERROR|WARN)\](?:\[[^\]\n]{1,60}\])? *:?(?: +\w+:)?))?"
+)
 FRAME = re.compile(
-    r"""^[ \t]*(?:at [\w$.<>/ \[\]-]{1,200}(?:\(.{0,300}\)|:\d+)|File "[^"\n]{1,300}", line \d+|#\d+ +(?:0x|pc )"""
+    rf"^{_LOGGED}"
+    r"""[ \t]*(?:at [\w$.<>/ \[\]-]{1,200}(?:\(.{0,300}\)|:\d+)|File "[^"\n]{1,300}", line \d+|#\d+ +(?:0x|pc )"""
     r"|\d+ +\S{1,100}[ \t]+0x[0-9a-f]+|\S{1,300}\.(?:go|rs|rb):\d+|from \S{1,300}:\d+)",
     re.MULTILINE,
 )
 TRACE_LINE = re.compile(
-    r"Traceback \(most|Caused by:|\.\.\. \d+ more|During handling of|The above exception|goroutine \d|panic:|```"
-    r"|[\w$.]{0,200}(?:Error|Exception)\b|Exception in thread|[\w/.*()]{1,200}\(.{0,200}\)$"
+    rf"{_LOGGED}\s*"
+    r"(?:Traceback \(most|Caused by:|\.\.\. \d+ more|During handling of|The above exception|goroutine \d|panic:|```"
+    r"|[\w$.]{0,200}(?:Error|Exception)\b|Exception in thread|[\w/.*()]{1,200}\(.{0,200}\)$)"
 )
 """A line that belongs to a trace when it stands beside one."""
 ERROR = re.compile(
