@@ -65,7 +65,7 @@ def publish_vectors(mill):
 
 def prepared():
     folder = KEPT / "titanium"
-    with Mill(Settings.alone(data=folder)) as mill:
+    with Mill(Settings.alone(data=folder, cache={"enabled": False})) as mill:
         if not (folder / "ready").exists():
             mill.ingest_paths(*titanium_files())
             publish_vectors(mill)
@@ -160,7 +160,7 @@ def main(parts):
     KEPT.mkdir(parents=True, exist_ok=True)
     with scratch() as folder:
         shutil.copytree(prepared(), folder / "data")
-        with Mill(Settings.alone(data=folder / "data")) as mill:
+        with Mill(Settings.alone(data=folder / "data", cache={"enabled": False})) as mill:
             dense = warmed(mill)
             print(
                 f"{len(dense):,} facts with {dense._used:,} vectors, real for {REAL:,} facts and synthetic for the rest"

@@ -29,6 +29,8 @@ __all__ = [
     "Similar",
     "Status",
     "UsageError",
+    "Watch",
+    "WatchUpdate",
     "enrich",
     "synthesize",
 ]
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
     from factmill.models.reports import IngestReport, Status
     from factmill.models.search import Context, SearchResults
+    from factmill.models.watches import Watch, WatchUpdate
     from factmill.settings import Settings
 else:
     # Imported on first use, so that `factmill --help` is quick.
@@ -56,6 +59,7 @@ else:
         "models.records": ["ContentUpdate", "DeadLetter", "Fact", "Knowledge", "Provenance", "Relationship"],
         "models.reports": ["IngestReport", "Status"],
         "models.search": ["Context", "SearchResults"],
+        "models.watches": ["Watch", "WatchUpdate"],
         "settings": ["Settings"],
     }
 

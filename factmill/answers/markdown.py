@@ -9,7 +9,7 @@ from factmill.answers.sentences import BULLET, FENCE, HEADING
 _CODE_SPAN = re.compile(r"((?<![\\`])`[^`\n]+`(?!`))")
 _MARKER = re.compile(r"( ?)(?<!\\)\[(\d{1,6}(?:, ?\d{1,6})*)\]")
 _LOOKS_LIKE_MARKER = re.compile(r"\[(\d+(?:, ?\d+)*)\]")
-_ACTIVE = re.compile(r"[\\`*]|(?<!\w)_|_(?!\w)|~(?=~)|\](?=[(:\[])|^[#>|+-]|^~")
+_ACTIVE = re.compile(r"[\\`*]|(?<![^\W_])_|_(?![^\W_])|~(?=~)|\](?=[(:\[])|^[#>|+-]|^~")
 _ESCAPED = re.compile(r"\\([\\`*_~\[\]#>|+.)-])")
 _EMPHASIS = re.compile(r"(?<!\\)(\*\*|\*|(?<!\w)_)(?=\S)(.{1,500}?)(?<=[^\s\\])\1(?!\w)")
 

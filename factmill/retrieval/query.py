@@ -11,7 +11,7 @@ from factmill.errors import UsageError
 from factmill.models.search import Intent, QueryAnalysis
 from factmill.retrieval.periods import Period, find_period
 from factmill.retrieval.synonyms import Synonyms
-from factmill.retrieval.terms import terms_of
+from factmill.retrieval.terms import compounds_of, terms_of
 
 MAX_QUERY = 2000
 _MAX_KEYS = 20
@@ -48,6 +48,8 @@ _FOREIGN_WORDS = re.compile(
 )
 # With a period and only these, the question is "what happened then?", and the answer is a listing.
 _NEWS = frozenset(terms_of("changed happened new news updates updated activity recent latest anything show list"))
+
+_PARTS_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,12 @@ def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phr
         until=period.until,
     )
     weights: dict[str, float] = dict(synonyms.of(terms)) if synonyms else {}
-    return Query(analysis, period.rest, weights | {term: float(count) for term, count in Counter(terms).items()})
+    weights |= {term: float(count) for term, count in Counter(terms).items()}
+    # At full weight, the parts of "ListView" would make it three times as important as "crash".
+    for parts in compounds_of(period.rest):
+        for part in {*parts} & {*terms}:
+            weights[part] = max(weights[part] - 1, 0) + _PARTS_WEIGHT / len(parts)
+    return Query(analysis, period.rest, weights)
 
 
 def _keys(text: str) -> list[str]:

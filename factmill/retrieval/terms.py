@@ -48,6 +48,12 @@ def terms_of(text: str, *, as_query: bool = False) -> list[str]:
     return terms
 
 
+def compounds_of(text: str) -> list[list[str]]:
+    """The terms that each word such as RetryBudget gives besides its own."""
+    names = [name for word in _WORD.findall(text) for name in re.split("[-.]", word) if _HUMPS.search(name)]
+    return [parts for name in names if len(parts := _split(name)[1:]) > 1 and all(parts)]
+
+
 class _Remembered(dict[str, str]):
     """Most words have been seen before, and a plain lookup is several times cheaper than lru_cache's."""
 
