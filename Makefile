@@ -8,7 +8,7 @@ demo: $(READY)  ## Show what factmill makes of a small sample
 	$(BIN)/factmill demo
 
 test: lint  ## Everything that CI runs; fetches and starts the servers that it needs
-	$(BIN)/pytest -m "not llm"
+	$(BIN)/pytest -m "not llm" -n 3 --dist worksteal
 
 test-llm: $(READY)  ## The answer tests against a real, small language model
 	$(BIN)/pytest -m llm

@@ -13,6 +13,7 @@ from pydantic import Field
 from factmill.api.access import Reader, Writer
 from factmill.application.answering import OnEvent
 from factmill.application.mill import Mill
+from factmill.application.observing import observed
 from factmill.errors import FactmillError
 from factmill.models.answers import MAX_QUERY, Answer, Event, Question, Report, ReportRequest, SynthesisRequest, Turn
 from factmill.models.fields import Scope, Section
@@ -57,7 +58,10 @@ def report(body: ReportBody, access: Reader) -> Response | Answer:
 @router.post("/synthesize", response_model=Answer, responses=_MAY_STREAM)
 def synthesize(body: SynthesizeBody, access: Reader) -> Response | Answer:
     """A cited answer from the caller's own contexts. Nothing is stored."""
-    return _reply(lambda on_event: access.mill._desk.synthesize(body, on_event), body.stream)
+    return _reply(
+        lambda on_event: observed("answer", body.query, lambda: access.mill._desk.synthesize(body, on_event)),
+        body.stream,
+    )
 
 
 @router.get("/sessions/{session}")
