@@ -5,6 +5,7 @@ python ops/local_kafka.py start|stop [--port 9092]
 
 import argparse
 import base64
+import fcntl
 import os
 import shutil
 import signal
@@ -49,6 +50,15 @@ def free_port() -> int:
 def classpath() -> str:
     """Kafka's jars, fetched on first use."""
     jars = TOOLS / "kafka-jars"
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / "kafka-jars.lock").open("w") as lock:
+        # Tests that run side by side all come here first.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _fetch(jars)
+    return str(jars / "*")
+
+
+def _fetch(jars: Path) -> None:
     fetched = jars / "pom.xml"
     if not fetched.exists() or fetched.read_bytes() != POM.read_bytes():
         if missing := [tool for tool in ("java", "mvn") if not shutil.which(tool)]:
@@ -58,7 +68,6 @@ def classpath() -> str:
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={jars}"]
         subprocess.run(["mvn", "-q", "-B", "-f", POM, *goal], check=True, stdout=sys.stderr)
         shutil.copy(POM, fetched)
-    return str(jars / "*")
 
 
 class Broker:

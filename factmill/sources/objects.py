@@ -6,11 +6,10 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
-import msgspec
-
 from factmill.errors import UsageError
 from factmill.models.artifact import Artifact
 from factmill.processors.dead_letters import Refusal
+from factmill.processors.messages import to_json
 from factmill.sources.payload import Payload
 
 ArtifactLike = Artifact | Mapping[str, Any] | str | bytes
@@ -37,7 +36,7 @@ def _as_json(item: object) -> bytes:
     if type(item) is dict:
         with suppress(TypeError, ValueError):
             # NaN would have become null in silence.
-            if b"null" not in (quick := _encode_quickly(item)):
+            if b"null" not in (quick := to_json(item)):
                 return quick
     # A lone surrogate becomes its JSON escape.
     return (item if isinstance(item, str) else _encode(item)).encode(errors="backslashreplace")
@@ -53,5 +52,4 @@ def _plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-_encode_quickly = msgspec.json.Encoder().encode
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode

@@ -78,7 +78,7 @@ def test_standard_input_and_the_flags():
 
 
 def test_objects_that_are_not_json_are_refused_alone():
-    first, second = read_objects([{"content": {1, 2}}, RECORDS[0]])
+    first, second = read_objects([{"content": object()}, RECORDS[0]])
     assert (first.refusal.reason, json.loads(second.data)) == ("invalid_artifact", RECORDS[0])
     with pytest.raises(UsageError):
         list(read_objects(RECORDS[0]))
