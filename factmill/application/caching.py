@@ -117,7 +117,10 @@ class Caching(Watching, Learning):
         answer = self._cached(kind.__name__.lower(), kind, scope, self._asking(question, scope, intent), traced)
         answer = _timed(answer, round((time.perf_counter() - began) * 1000, 3))
         if on_event and answer.cache != "miss":
-            on_event(Event(type="started", data={"query": question.query, "intent": answer.metadata.intent}))
+            plan: dict[str, object] = {}
+            if isinstance(answer, Report) and answer.workflow:
+                plan = {"workflow": answer.workflow, "nodes": [node.id for node in answer.nodes]}
+            on_event(Event(type="started", data={"query": question.query, "intent": answer.metadata.intent, **plan}))
         conclude(on_event, answer)
         return answer
 

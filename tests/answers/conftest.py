@@ -124,7 +124,7 @@ def shop_artifacts():
 
 @pytest.fixture(scope="session")
 def shop(shop_artifacts):
-    """A Mill that tests only read."""
-    with Harness() as harness:
+    """A Mill that tests only read. With no cache, none of them depends on what another has asked."""
+    with Harness(cache={"enabled": False}) as harness:
         harness.send(*shop_artifacts)
         yield harness.mill

@@ -17,7 +17,7 @@ from factmill import FactmillError
 from factmill.streams.kafka.layout import wanted_topics
 from factmill.testing import Harness, commit
 from ops.local_kafka import Broker, free_port
-from tests.support import Deployment, factmill
+from tests.support import Deployment, factmill, until
 
 pytestmark = pytest.mark.services
 JAAS = "org.apache.kafka.common.security.{} required {};"
@@ -102,8 +102,11 @@ def test_a_user_who_may_not_create_topics_works_with_the_documented_rights(secur
         ]
         wanted = wanted_topics(deployment.mill._topology, 2)
         topics = [NewTopic(prefix + topic.name, count, config=config) for topic, (count, config) in wanted.items()]
-        for done in [*admin.create_acls(grants).values(), *admin.create_topics(topics).values()]:
-            done.result()
+        for create, things in ((admin.create_acls, grants), (admin.create_topics, topics)):
+            for done in create(things).values():
+                done.result()
+        # The broker learns of both from the controller, in that order.
+        until(lambda: {topic.topic for topic in topics} <= admin.list_topics().topics.keys())
 
         assert works(deployment)
 
