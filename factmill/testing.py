@@ -74,12 +74,12 @@ class Harness:
         return list(self.mill.dead_letters(scope=self.scope))
 
     def content_updates(self) -> list[ContentUpdate]:
-        """All so far, in order for each fact."""
+        """All so far, by fact id, and for each fact in the order in which they were written."""
         with closing(self.mill._engine.reader([CONTENT_UPDATES])) as reader:
             records = [record for run in read_to_end(reader) for record in run.records]
         prefix = f"{self.scope}/".encode()
         mine = [record.value or b"" for record in records if (record.key or b"").startswith(prefix)]
-        return [ContentUpdate.model_validate_json(value) for value in mine]
+        return sorted(map(ContentUpdate.model_validate_json, mine), key=lambda update: update.fact_id)
 
 
 def commit(sha: str, message: str, **fields: Any) -> dict[str, Any]:
