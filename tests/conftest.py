@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,11 @@ settings.load_profile("seeded")
 
 _DATA = os.environ.get("FACTMILL_TEST_DATA")
 _SERVERS = {"broker", "redis", "prometheus", "browser"}
+
+
+def pytest_configure():
+    # A shell starts background jobs with SIGINT ignored, and commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
