@@ -1,6 +1,7 @@
 """`factmill worker`: a Faust agent and a table for each stage, and a lane for each partition that we are given."""
 
 import asyncio
+import gc
 import itertools
 import logging
 import signal
@@ -147,6 +148,8 @@ async def _work(layout: Layout, folder: Path) -> None:
     log.info("joining %s at %s, with tables in %s", layout.group, layout.connection.address, folder)
     try:
         await worker.start()
+        # Otherwise each full collection walks all of Faust, and holds up the batches in flight.
+        gc.freeze()
         await worker.finished.wait()
         await worker.close_lanes()
     finally:
