@@ -10,7 +10,8 @@ from confluent_kafka import Producer
 from benchmarks.rig import cpu_seconds, deployed, following, local_broker, titanium
 
 RATE = 500
-WARM_UP_SECONDS = 15
+# The broker is new, and its JIT compiler takes a core at first.
+WARM_UP_SECONDS = 60
 SECONDS = 30
 IDLE_SECONDS = 15
 
@@ -42,7 +43,7 @@ def latencies(broker, deployment, lines):
 
 def main():
     # A fact lists only its first 20 supporters, so texts are not repeated.
-    distinct = list({json.dumps(json.loads(line)["content"]): line for line in titanium()[::5]}.values())
+    distinct = list({json.dumps(json.loads(line)["content"]): line for line in titanium()[::2]}.values())
     # A stock producer refuses more than a megabyte, which leaves out one artifact.
     lines = [line for line in distinct if len(line) < 10**6][: RATE * (WARM_UP_SECONDS + SECONDS)]
     with local_broker() as broker, deployed(broker) as deployment:

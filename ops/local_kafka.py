@@ -19,14 +19,7 @@ from pathlib import Path
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 POM = Path(__file__).resolve().parent / "kafka" / "pom.xml"
-# The optimizing compiler would take a core for the first minutes, which is all that most of these brokers live.
-_JAVA = [
-    "java",
-    "-Xmx1g",
-    "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
-    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-]
+_JAVA = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
 _ONE_NODE = {
     "process.roles": "broker,controller",
     "node.id": "1",
