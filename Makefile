@@ -21,7 +21,7 @@ bench: $(READY)  ## Every benchmark, or one with ONLY=name. Needs FACTMILL_TEST_
 		$(BIN)/python -m benchmarks.bench_$${name#bench_} || exit; done
 
 check: lint  ## The quick loop, without servers
-	$(BIN)/pytest -q -m "not services and not slow and not llm"
+	$(BIN)/pytest -q -m "not services and not slow and not llm" -n 2
 
 lint: $(READY)
 	$(BIN)/ruff check .
