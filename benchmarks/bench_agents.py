@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean
 
 from factmill import Mill, Settings
-from factmill.retrieval.judgments import read_collection
+from factmill.retrieval.judged import read_collection
 from tests.agents import users
 from tests.agents.compounds import compounds, has_both, lines
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.rig import titanium_files
 from factmill import Mill, Settings
 from factmill.application.evaluation import _indexed, _Run
-from factmill.retrieval.judgments import read_collection
+from factmill.retrieval.judged import read_collection
 from ops.local_kafka import TOOLS
 
 VARIANTS = [{"expansion": 0.3}, {"title_weight": 0}, {"fusion": "rrf"}]

@@ -17,7 +17,8 @@ from factmill.answers.words import count_tokens, words
 from factmill.answers.workflows.definition import Node, Workflow
 from factmill.answers.workflows.executor import Outcome, Output, execute
 from factmill.answers.workflows.plan import Plan
-from factmill.models.answers import MAX_QUERY, Answer, Event, Question, Turn
+from factmill.models.answers import Answer, Event, Question, Turn
+from factmill.models.fields import MAX_QUERY
 from factmill.models.plans import AnswerPlan, PlanEstimate, PlanPart
 from factmill.retrieval.profiles.catalog import DEFAULT as NO_PROFILE
 from factmill.retrieval.query import analyse

@@ -12,12 +12,11 @@ from factmill.answers.selection import bm25
 from factmill.answers.sentences import Unit
 from factmill.answers.words import stem, terms, words
 from factmill.models.answers import Dropped, GivenContext
-from factmill.models.fields import EPOCH, parse_time
+from factmill.models.fields import EPOCH, parse_time, storable
 from factmill.models.records import Evidence as LinkEvidence
 from factmill.models.records import Relationship
 from factmill.models.rules import Rules
 from factmill.processors.markup import plain_text
-from factmill.retrieval.query import storable
 
 # Among a few contexts, that a word is missing says little. This evens out the weights as more contexts would.
 _UNSEEN_CONTEXTS = 20

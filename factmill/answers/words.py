@@ -1,12 +1,11 @@
 """Words as an answer sees them: what they stem to, and whether they are numbers, names or negations."""
 
 import re
-import threading
 import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-import Stemmer
+from factmill.processors.stems import snowball
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = rf"[^\W_{_CJK}]"
@@ -52,9 +51,6 @@ make made, mean meant, meet met, pay paid, rise rose risen, run ran, say said, s
 send sent, show shown, speak spoke spoken, spend spent, take took taken, teach taught, tell told,
 think thought, throw threw thrown, win won, write wrote written, fail failure failures"""
 _IRREGULAR = {form: forms[0] for forms in map(str.split, _VERB_FORMS.split(",")) for form in forms[1:]}
-
-_stemmer = Stemmer.Stemmer("english")
-_stemming = threading.Lock()
 
 
 class Word(NamedTuple):
@@ -116,8 +112,7 @@ def stem(word: str) -> str:
         return folded.replace(",", "") if _THOUSANDS.fullmatch(folded) else folded
     if not folded.isascii():
         folded = "".join(c for c in unicodedata.normalize("NFKD", folded) if not unicodedata.combining(c))
-    with _stemming:
-        return _NUMBER_WORDS.get(folded) or str(_stemmer.stemWord(_IRREGULAR.get(folded, folded)))
+    return _NUMBER_WORDS.get(folded) or snowball(_IRREGULAR.get(folded, folded))
 
 
 def count_tokens(text: str) -> int:

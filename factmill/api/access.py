@@ -10,7 +10,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from factmill.application.mill import Mill
-from factmill.settings.search import Right, Token
+from factmill.settings.server import Right, Token
 
 _ALL = "*"
 _bearer = HTTPBearer(auto_error=False, description="Needed if the server has tokens.")

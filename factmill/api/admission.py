@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from factmill.api.problems import problem
-from factmill.settings.search import Server
+from factmill.settings.server import Server
 
 Lane = Literal["queries", "writes", "event streams"]
 

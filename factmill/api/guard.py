@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from factmill.api.problems import problem
-from factmill.settings.search import Server
+from factmill.settings.server import Server
 
 MAX_QUERY_STRING = 8192
 MAX_QUESTION_BODY = 2**20

@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from factmill.errors import FactmillError, UsageError
-from factmill.models.fields import Frozen
+from factmill.models.fields import Frozen, reworded
 
 log = logging.getLogger(__name__)
 
@@ -64,5 +64,4 @@ def _explained(error: Mapping[str, Any]) -> str:
     if error["type"] == "json_invalid":
         return f"the body is not JSON: {error['ctx']['error']} at character {error['loc'][-1]}"
     place = ".".join(str(part)[:80] for part in error["loc"][1:] or error["loc"])
-    message = {"missing": "is required", "extra_forbidden": "is not known"}.get(error["type"], error["msg"])
-    return f"{place}: {message.removeprefix('Value error, ').replace('Input should', 'should')}"
+    return f"{place}: {reworded(error)}"

@@ -10,7 +10,7 @@ from factmill.api.app import create_app
 from factmill.api.guard import is_loopback
 from factmill.application.mill import Mill
 from factmill.errors import FactmillError, UsageError
-from factmill.settings.search import Server
+from factmill.settings.server import Server
 
 log = logging.getLogger(__name__)
 

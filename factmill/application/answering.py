@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from factmill.application.searching import Searching
 from factmill.errors import UsageError
 from factmill.models.answers import Answer, Event, Question, Report, ReportRequest, Turn
+from factmill.models.fields import MAX_QUERY
 from factmill.processors.topics import QUESTIONS
 
 if TYPE_CHECKING:
@@ -60,7 +61,6 @@ class Answering(Searching):
         from factmill.answers.desk import announce, conclude
         from factmill.answers.sessions import standalone
         from factmill.answers.tasks import Task
-        from factmill.models.answers import MAX_QUERY
         from factmill.retrieval.learning.query_ids import query_id
 
         history = self.history(session=question.session, scope=question.scope) if question.session else []

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from factmill.application.answering import OnEvent
 from factmill.application.learning import Learning
 from factmill.application.watching import Watching
-from factmill.models.answers import MAX_QUERY, Answer, Event, Question, Report, ReportRequest
+from factmill.models.answers import Answer, Event, Question, Report, ReportRequest
+from factmill.models.fields import MAX_QUERY
 from factmill.models.search import Context, SearchResults
 from factmill.processors.topics import FLUSHES
 from factmill.retrieval.periods import find_period

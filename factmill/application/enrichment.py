@@ -3,6 +3,7 @@
 import io
 import json
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import Any
@@ -10,13 +11,14 @@ from typing import Any
 import msgspec
 
 from factmill import __version__
+from factmill.application.intake import admit_all
 from factmill.errors import UsageError
 from factmill.models.fields import DEFAULT_SCOPE, EPOCH
-from factmill.models.records import MAX_DERIVED_FROM, Origin
+from factmill.models.records import MAX_DERIVED_FROM
 from factmill.models.rules import Rules
 from factmill.processors import topics
-from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
-from factmill.processors.messages import Arrival, Version, pack, thread_key
+from factmill.processors.dead_letters import letter_record
+from factmill.processors.messages import pack, thread_key
 from factmill.processors.normalize import Normalize
 from factmill.processors.relationships import Link
 from factmill.sources.objects import ArtifactLike, read_objects
@@ -97,23 +99,11 @@ def _payloads(request: Request, rules: Rules) -> list[Payload]:
 
 
 def _run(payloads: list[Payload], rules: Rules) -> MemoryFlow:
-    order: dict[bytes, bytes] = {}
-
-    def first_occurrence(version: Version, confidence: float) -> bytes:
-        return order[version.key]
-
-    flow, admit, arrivals = MemoryFlow(build_topology(rules, rank=first_occurrence)), Normalize(rules).admit, []
-    for data, file, line, refusal in payloads:
-        try:
-            if refusal:
-                raise refusal
-            for key, version in admit(data, DEFAULT_SCOPE):
-                order.setdefault(key, b"%012d" % len(order))
-                arrivals.append((thread_key(key), pack(Arrival(version, 0, (file, None, line)))))
-        except Refusal as why:
-            letter = dead_letter(why, Origin(file=file, line=line), data, DEFAULT_SCOPE, rules.limits.size)
-            flow.push(topics.DEAD_LETTERS, [letter_record(letter)])
-    flow.push(topics.ARRIVALS, arrivals)
+    arrivals, letters = admit_all(payloads, Normalize(rules), DEFAULT_SCOPE, 0, Counter())
+    order = {key: b"%012d" % place for place, key in enumerate(dict(arrivals))}
+    flow = MemoryFlow(build_topology(rules, rank=lambda version, confidence: order[version.key]))
+    flow.push(topics.DEAD_LETTERS, [letter_record(letter) for letter in letters])
+    flow.push(topics.ARRIVALS, [(thread_key(key), pack(arrival)) for key, arrival in arrivals])
     flow.drain()
     return flow
 

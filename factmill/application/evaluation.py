@@ -13,7 +13,7 @@ from typing import Any
 from factmill.application.mill import Mill
 from factmill.application.searching import overridden
 from factmill.models.evaluation import Comparison, Evaluation, Quality
-from factmill.retrieval.judgments import Judged, Measures, TestCollection, measure, read_collection
+from factmill.retrieval.judged import Judged, Measures, TestCollection, measure, read_collection
 from factmill.settings import Settings
 
 log = logging.getLogger(__name__)

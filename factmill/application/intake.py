@@ -26,6 +26,33 @@ _BATCH_BYTES = 8 * 2**20
 _BATCH_SECONDS = 1.0
 
 
+def admit_all(
+    payloads: Iterable[Payload], normalize: Normalize, scope: str, now: int, counts: Counter[str]
+) -> tuple[list[tuple[bytes, Arrival]], list[DeadLetter]]:
+    """The artifacts under their keys, and what was refused. `counts` gains what was `ignored` and `masked`."""
+    arrivals: list[tuple[bytes, Arrival]] = []
+    letters, admit = [], normalize.admit
+    for data, file, line, refusal in payloads:
+        try:
+            if refusal:
+                raise refusal
+            if not (admitted := admit(data, scope, counts)):
+                counts["ignored"] += 1
+            for key, version in admitted:
+                arrivals.append((key, Arrival(version, now, (file, None, line))))
+        except Refusal as why:
+            letters.append(normalize.letter(why, Origin(file=file, line=line), data, scope))
+    return arrivals, letters
+
+
+def scopes_of(data: bytes, normalize: Normalize, scope: str) -> set[str]:
+    """Where an input, or its dead letter, would land. An artifact may name a scope of its own."""
+    try:
+        return {key.partition(b"/")[0].decode() for key, _ in normalize.admit(data, scope)}
+    except Refusal as refusal:
+        return {refusal.scope or scope}
+
+
 class Intake:
     """Runs normalize's checks in the client, so that a refusal names its file and line on either engine."""
 
@@ -74,19 +101,11 @@ class Intake:
     def _deliver(self, batch: list[Payload]) -> None:
         if not batch:
             return
-        delivery, now, admit = Delivery(), time.time_ns() // 1_000_000, self._normalize.admit
-        for data, file, line, refusal in batch:
-            try:
-                if refusal:
-                    raise refusal
-                if not (admitted := admit(data, self._scope, self._counts)):
-                    self._counts["ignored"] += 1
-                for key, version in admitted:
-                    delivery.arrivals.append((key, Arrival(version, now, (file, None, line))))
-            except Refusal as why:
-                letter = self._normalize.letter(why, Origin(file=file, line=line), data, self._scope)
-                delivery.add(DEAD_LETTERS, letter_record(letter))
-                self._note(letter)
+        arrivals, letters = admit_all(batch, self._normalize, self._scope, time.time_ns() // 1_000_000, self._counts)
+        delivery = Delivery(arrivals)
+        for letter in letters:
+            delivery.add(DEAD_LETTERS, letter_record(letter))
+            self._note(letter)
         if not self._has_warned and _has_stray_comments(b"\n".join([key for key, _ in delivery.arrivals])):
             self._has_warned = True
             log.warning("Comments that do not name their issue stand alone. --parent REF says whose they are.")

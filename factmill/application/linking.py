@@ -1,7 +1,5 @@
 """The part of the application object that follows links."""
 
-import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cached_property
@@ -9,10 +7,11 @@ from functools import cached_property
 from factmill.application.searching import Searching
 from factmill.errors import UsageError
 from factmill.models.entities import EntityView, Similar
+from factmill.models.fields import storable
 from factmill.models.records import Knowledge
 from factmill.models.views import View
 from factmill.processors.topics import KNOWLEDGE
-from factmill.streams.engine import Engine, read_to_end
+from factmill.streams.latest import Latest
 
 MAX_SIMILAR = 100
 
@@ -25,7 +24,7 @@ class Linking(Searching):
         """
         from factmill.retrieval.views import find_artifact, links_of, spelt_as_stored, view_from_links
 
-        index, name = self._index(scope), _tidy(name)
+        index, name = self._index(scope), storable(name.strip())
         artifact = find_artifact(index, name)
         entity: str | None = spelt_as_stored(name)
         if artifact is None and entity and (view := self._view(index.scope, entity)) and view.ref:
@@ -49,7 +48,7 @@ class Linking(Searching):
         if not 1 <= limit <= MAX_SIMILAR:
             raise UsageError(f"limit: must be from 1 to {MAX_SIMILAR}")
         index = self._index(scope)
-        if not (artifact := find_artifact(index, _tidy(ref))):
+        if not (artifact := find_artifact(index, storable(ref.strip()))):
             return None
         return find_similar(index, artifact, [model.name for model in self._models], self.settings.search, limit)
 
@@ -68,33 +67,6 @@ class Linking(Searching):
         return Knowledge.model_validate_json(record).view if record else None
 
     @cached_property
-    def _knowledge_copy(self) -> "_KnowledgeCopy":
+    def _knowledge_copy(self) -> Latest:
         self._owned.callback(vars(self).pop, "_knowledge_copy", None)
-        return self._owned.enter_context(closing(_KnowledgeCopy(self._engine)))
-
-
-class _KnowledgeCopy:
-    """Kafka cannot look a key up. This reads the topic once into a temporary file, and from then on what is new."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._reader = engine.reader([KNOWLEDGE])
-        self._lock = threading.Lock()
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.execute("CREATE TABLE latest (key BLOB UNIQUE, value BLOB)")
-
-    def get(self, key: bytes) -> bytes | None:
-        with self._lock, self._db:
-            for run in read_to_end(self._reader):
-                latest = [(record.key, record.value) for record in run.records]
-                self._db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", latest)
-                self._db.commit()
-            row = self._db.execute("SELECT value FROM latest WHERE key = ?", (key,)).fetchone()
-        return bytes(row[0]) if row and row[0] else None
-
-    def close(self) -> None:
-        self._reader.close()
-        self._db.close()
-
-
-def _tidy(name: str) -> str:
-    return name.strip().encode(errors="replace").decode().replace("\0", "\ufffd")
+        return self._owned.enter_context(closing(Latest(self._engine.reader([KNOWLEDGE]))))

@@ -4,19 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from factmill.application import exports, letters
-from factmill.application.answering import Answering
-from factmill.application.caching import Caching
+from factmill.application.embedding import Embedding
 from factmill.application.ingesting import Ingesting
-from factmill.application.learning import Learning
 from factmill.application.linking import Linking
 from factmill.application.observing import Observing
-from factmill.application.searching import Searching
 from factmill.models.artifact import Artifact
 from factmill.models.records import DeadLetter, Fact, Knowledge, Provenance, Relationship
 from factmill.models.reports import IngestReport, Status
 
 
-class Mill(Observing, Caching, Learning, Answering, Linking, Searching, Ingesting):
+class Mill(Observing, Linking, Embedding, Ingesting):
     """Ingests artifacts and reads what they became: embedded, or on Kafka if `broker` is set.
 
     Keyword arguments are settings, as in `Mill(data="knowledge", dedup={"keep_case": True})`.

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from prometheus_client import CollectorRegistry, Metric
 
 from factmill.application.caching import Caching
-from factmill.application.learning import Learning
 from factmill.models.answers import Answer, Question, Report, ReportRequest
 from factmill.settings import Settings
 from factmill.telemetry import metrics, tracing
@@ -23,7 +22,7 @@ Made = TypeVar("Made", bound=Answer)
 _lack_label = Bounded(20)
 
 
-class Observing(Caching, Learning):
+class Observing(Caching):
     """It stands first among the parts, so it sees what the callers get."""
 
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from factmill.errors import UsageError
 from factmill.models.fields import check_name
-from factmill.retrieval.embedders import load_embedders
+from factmill.retrieval.embedders import Model, load_embedders
 from factmill.settings import Settings
 from factmill.streams.engine import Engine
 from factmill.streams.topology import Topology, build_topology
@@ -42,8 +42,13 @@ class Store:
         self._engine.wait(timeout)
 
     @cached_property
+    def _models(self) -> list[Model]:
+        return load_embedders(self.settings)
+
+    @cached_property
     def _topology(self) -> Topology:
-        return build_topology(self.settings, load_embedders(self.settings))
+        """Shares its models with the queries, so that each is loaded once."""
+        return build_topology(self.settings, self._models)
 
     @property
     def _engine(self) -> Engine:

@@ -5,32 +5,31 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factmill.cli.options import Json, open_mill
+from factmill.cli.options import Json, open_mill, pairs_of
 from factmill.cli.output import counted, print_json, printable, say, warn
-from factmill.cli.search import Filter, Profile, Since, Until, User, read_filters
+from factmill.cli.queries import (
+    Filter,
+    Format,
+    Language,
+    Limit,
+    MaxTokens,
+    NoLlm,
+    Option,
+    Profile,
+    Question,
+    Session,
+    Since,
+    Template,
+    Until,
+    User,
+    answer_options,
+    read_filters,
+)
 from factmill.errors import UsageError
 
 if TYPE_CHECKING:
     from factmill.models.answers import Answer, Event
     from factmill.models.plans import AnswerPlan
-
-Question = Annotated[list[str], typer.Argument(metavar="QUERY", help="Plain text.", show_default=False)]
-Format = Annotated[
-    str | None,
-    typer.Option(
-        "--format", metavar="NAME", help="markdown, plain or json. Unset: plain on a terminal, else markdown."
-    ),
-]
-Template = Annotated[str | None, typer.Option(metavar="NAME", help="The template. `factmill templates` lists them.")]
-MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="The most to write, without the Sources list.")]
-Limit = Annotated[int | None, typer.Option("--limit", "-n", metavar="N", help="How many matches a listing shows.")]
-Language = Annotated[str | None, typer.Option(metavar="NAME", help="What an LLM writes in, if not the question's.")]
-Session = Annotated[str | None, typer.Option(metavar="NAME", help="Keep the turn, and read follow-ups against it.")]
-NoLlm = Annotated[bool, typer.Option("--no-llm", help="Quote the sources even if an LLM is set.")]
-Option = Annotated[
-    list[str] | None,
-    typer.Option("--option", "-o", metavar="NAME=VALUE", help="Any option of an answer, such as unsupported=mark."),
-]
 
 
 def ask(
@@ -61,7 +60,7 @@ def ask(
     named: dict[str, Any] = {"intent": intent, "synthesis_template": template, "max_tokens": max_tokens, "limit": limit}
     named |= {"language": language, "session": session, "strategy": strategy, "profile": profile, "user": user}
     named |= {"deadline": deadline, "explain": explain or None}
-    options = _options(named, output_format, no_llm, more, as_json)
+    options = answer_options(named, output_format, no_llm, more, as_json)
     live = _Live()
     with open_mill() as mill:
         on_event = live.show if sys.stdout.isatty() and not as_json and options["format"] != "json" else None
@@ -94,9 +93,9 @@ def report(
 ) -> None:
     """Write a cited report, from a template or a workflow."""
     named: dict[str, Any] = {"synthesis_template": template, "synthesis_style": style, "research_areas": areas}
-    named |= {"workflow": workflow, "inputs": _assignments("--input", inputs), "max_tokens": max_tokens}
+    named |= {"workflow": workflow, "inputs": dict(pairs_of("--input", inputs)), "max_tokens": max_tokens}
     named |= {"limit": limit, "language": language, "session": session}
-    options = _options(named, output_format, no_llm, more, as_json)
+    options = answer_options(named, output_format, no_llm, more, as_json)
     with open_mill() as mill:
         _show(mill.report(" ".join(query), filters=read_filters(filters, since, until), **options), as_json)
 
@@ -135,23 +134,6 @@ def templates(as_json: Json = False) -> None:
         warn(problem)
     if problems:
         raise typer.Exit(1)
-
-
-def _assignments(flag: str, given: list[str] | None) -> dict[str, str]:
-    if wrong := [assignment for assignment in given or [] if "=" not in assignment]:
-        raise UsageError(f"{flag} {wrong[0]}: write NAME=VALUE")
-    return dict(assignment.split("=", 1) for assignment in given or [])
-
-
-def _options(
-    named: dict[str, Any], output_format: str | None, no_llm: bool, more: list[str] | None, as_json: bool
-) -> dict[str, Any]:
-    usual = {"format": "plain" if sys.stdout.isatty() and not as_json else "markdown"}
-    flags = named | {"format": output_format, "llm": False if no_llm else None}
-    others = _assignments("--option", more)
-    if taken := others.keys() & {"query", "filters", "on_event"}:
-        raise UsageError(f"--option {taken.pop()}: is not an option")
-    return usual | others | {name: value for name, value in flags.items() if value is not None}
 
 
 class _Live:

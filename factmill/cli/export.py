@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from factmill.cli.options import AllScopes, Json, open_mill
-from factmill.cli.output import print_json, say
+from factmill.cli.options import AllScopes, open_mill
+from factmill.cli.output import print_json
 from factmill.errors import UsageError
 
 
@@ -37,22 +37,6 @@ def export(
                 out.flush()
 
 
-def status(as_json: Json = False) -> None:
-    """Show counts, lag and health, over all scopes."""
-    with open_mill() as mill:
-        found = mill.status()
-    if as_json:
-        print_json(found)
-        return
-    workers = "" if found.workers is None else f", workers: {found.workers}"
-    say(f"{found.engine} at {found.location}: {found.health}{workers}")
-    say(f"artifacts: {found.artifacts:,}   facts: {found.facts:,}   dead letters: {found.dead_letters:,}\n")
-    say(f"{'stage':<12}{'lag':>9}   so far")
-    for stage in found.stages:
-        counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in sorted(stage.counts.items()))
-        say(f"{stage.name:<12}{stage.lag:>9,}   {counts}".rstrip())
-
-
 def schema(
     record: Annotated[str, typer.Argument(metavar="RECORD", help="Such as artifact, fact or dead-letter.")],
 ) -> None:
@@ -64,4 +48,4 @@ def schema(
     print_json(json_schema(record))
 
 
-COMMANDS = (export, status, schema)
+COMMANDS = (export, schema)

@@ -6,8 +6,7 @@ import typer
 
 from factmill.cli.options import AllScopes, Json, Wait, open_mill
 from factmill.cli.output import counted, finish
-from factmill.cli.progress import NoEmbed, progress_bar, summary_of
-from factmill.cli.search import embed_with_progress
+from factmill.cli.progress import NoEmbed, embed_with_progress, progress_bar, summary_of
 from factmill.cli.sync import sync
 from factmill.errors import UsageError
 

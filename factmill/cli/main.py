@@ -8,12 +8,25 @@ from typing import Annotated
 import typer
 
 from factmill import __version__
-from factmill.cli import agents, answers, cache, demo, enrich, export, ingest, kafka, links, operations, search
+from factmill.cli import (
+    agents,
+    answers,
+    demo,
+    enrich,
+    evaluation,
+    export,
+    ingest,
+    kafka,
+    links,
+    operations,
+    search,
+    watches,
+)
 from factmill.cli.options import with_settings
 from factmill.cli.output import log_to_stderr, say, warn
 from factmill.errors import FactmillError, UsageError
 
-_MODULES = (demo, ingest, search, answers, cache, links, agents, export, enrich, kafka, operations)
+_MODULES = (demo, ingest, search, answers, watches, links, agents, export, enrich, evaluation, kafka, operations)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 

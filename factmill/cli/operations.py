@@ -1,17 +1,55 @@
-"""Commands that back up and restore."""
+"""Commands for running a node: serving, its state, its cache and its backups."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.options import Json, Wait, load_settings, open_mill
-from factmill.cli.output import counted, finish, print_json, say
+from factmill.cli.options import AllScopes, Json, Wait, load_settings, open_mill, with_settings
+from factmill.cli.output import counted, finish, log_to_stderr, print_json, say
 
 if TYPE_CHECKING:
     from factmill.application.backups import Backup
 
+cache = typer.Typer(name="cache", help="The cache of results.", no_args_is_help=True, rich_markup_mode=None)
+
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a zip file.", show_default=False)]
+
+
+def serve(
+    port: Annotated[int | None, typer.Option(metavar="N", help="The port. 0 picks a free one.")] = None,
+    host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Any but loopback needs tokens.")] = None,
+) -> None:
+    """Serve the HTTP API. Embedded, this runs the stages too."""
+    from factmill.api import server
+
+    log_to_stderr(long_running=True)
+    given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
+    with open_mill(server=given) as mill:
+        server.serve(mill)
+
+
+def status(as_json: Json = False) -> None:
+    """Show counts, lag and health, over all scopes."""
+    with open_mill() as mill:
+        found = mill.status()
+    if as_json:
+        print_json(found)
+        return
+    workers = "" if found.workers is None else f", workers: {found.workers}"
+    say(f"{found.engine} at {found.location}: {found.health}{workers}")
+    say(f"artifacts: {found.artifacts:,}   facts: {found.facts:,}   dead letters: {found.dead_letters:,}\n")
+    say(f"{'stage':<12}{'lag':>9}   so far")
+    for stage in found.stages:
+        counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in sorted(stage.counts.items()))
+        say(f"{stage.name:<12}{stage.lag:>9,}   {counts}".rstrip())
+
+
+def flush(all_scopes: AllScopes = False) -> None:
+    """Void the cached results, in every tier and on every node."""
+    with open_mill() as mill:
+        mill.flush_cache(all_scopes=all_scopes)
+        say(f"Flushed the cache of {'every scope' if all_scopes else f'the scope {mill.settings.scope}'}.")
 
 
 def backup(
@@ -50,4 +88,6 @@ def _contents(found: "Backup") -> str:
     return f"{counted(found.artifacts, 'artifact')} and {counted(found.facts, 'fact')}"
 
 
-COMMANDS = (backup, restore)
+cache.command("flush")(with_settings(flush))
+
+COMMANDS = (serve, status, cache, backup, restore)

@@ -37,17 +37,31 @@ def _remember(
     ] = None,
 ) -> None:
     flags = _flags.get()
-    for assignment in assignments or []:
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise UsageError(f"--set {assignment}: write NAME=VALUE")
-        section, dot, entry = name.strip().partition(".")
-        if dot:
-            flags[section] = {**flags.get(section, {}), entry: _value(value)}
-        else:
-            flags[section] = _value(value)
+    flags |= by_section(pairs_of("--set", assignments), flags)
     named = {"data": data, "broker": broker, "scope": scope, "config": config}
     flags |= {name: value for name, value in named.items() if value is not None}
+
+
+def pairs_of(flag: str, given: list[str] | None) -> list[tuple[str, str]]:
+    """The names and values of a flag that takes NAME=VALUE."""
+    pairs = []
+    for assignment in given or []:
+        name, equals, value = assignment.partition("=")
+        if not equals or not name:
+            raise UsageError(f"{flag} {assignment}: write NAME=VALUE")
+        pairs.append((name, value))
+    return pairs
+
+
+def by_section(pairs: list[tuple[str, str]], under: dict[str, Any]) -> dict[str, Any]:
+    """Settings with dotted names, laid over others."""
+    settings = dict(under)
+    for name, value in pairs:
+        section, dot, entry = name.strip().partition(".")
+        if dot and not isinstance(settings.setdefault(section, {}), dict):
+            raise UsageError(f"{section} is set both as a whole and by its entry {entry}")
+        settings[section] = {**settings[section], entry: _value(value)} if dot else _value(value)
+    return settings
 
 
 def _value(text: str) -> object:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from factmill.models.reports import IngestReport
 
 SOME_REFUSED = 3
+_DEGRADED = {"vectors": "Searched by keyword only: there are no vectors.", "index": "The index may be out of date."}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -39,6 +40,11 @@ def print_json(document: object) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def say_degraded(degraded: list[str]) -> None:
+    for name in degraded:
+        warn(_DEGRADED.get(name, f"Searched without {name}."))
 
 
 def finish(report: "IngestReport", as_json: bool, summary: str) -> None:

@@ -1,15 +1,20 @@
 """How commands that put artifacts in show their work. The progress bar shows only on a terminal."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.output import counted
+from factmill.cli.output import counted, warn
 
 if TYPE_CHECKING:
+    from factmill.application.mill import Mill
     from factmill.models.reports import IngestReport
+
+_NOTICE_SECONDS = 15
 
 NoEmbed = Annotated[bool, typer.Option("--no-embed", help="Leave the vectors to the next ingest or serve.")]
 
@@ -40,3 +45,28 @@ def progress_bar(title: str) -> Iterator[Callable[[str, float | None], None]]:
         yield lambda note, share: bar.update(
             task, description=note, total=None if share is None else 1, completed=share or 0
         )
+
+
+def embed_with_progress(mill: "Mill") -> None:
+    """What `ingest` does last."""
+    try:
+        embed_or_stop(mill)
+    except KeyboardInterrupt:
+        warn("Stopped embedding. Everything is found by keyword, and the next `ingest` or `serve` resumes.")
+
+
+def embed_or_stop(mill: "Mill") -> None:
+    """Off a terminal, a line now and then stands in for the bar."""
+    if mill.settings.broker or not mill._models:
+        return
+    began = noticed = time.monotonic()
+
+    def on_progress(done: int, due: int) -> None:
+        nonlocal noticed
+        show(f"{done:,} of {due:,} facts", done / due if due else None)
+        if (now := time.monotonic()) - noticed > _NOTICE_SECONDS and done and not sys.stderr.isatty():
+            noticed, left = now, (now - began) / done * (due - done)
+            warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. Ctrl-C loses nothing.")
+
+    with progress_bar("Embedding") as show:
+        mill.embed(on_progress)

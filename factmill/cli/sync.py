@@ -12,8 +12,7 @@ import typer
 
 from factmill.cli.options import Json, Wait, open_mill
 from factmill.cli.output import finish, log_to_stderr, warn
-from factmill.cli.progress import NoEmbed, progress_bar, summary_of
-from factmill.cli.search import embed_with_progress
+from factmill.cli.progress import NoEmbed, embed_with_progress, progress_bar, summary_of
 from factmill.errors import Unavailable, UsageError
 
 if TYPE_CHECKING:

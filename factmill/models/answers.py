@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
-from factmill.models.fields import Frozen, Scope, Section
+from factmill.models.fields import MAX_QUERY, Frozen, Scope, Section
 from factmill.models.plans import AnswerPlan, Strategy
-from factmill.models.search import REACH
+from factmill.models.search import REACH, CacheTier
 
-MAX_QUERY = 2000
 MAX_CONTEXTS = 500
 MAX_CONTEXT = 1_000_000
 MAX_AREAS = 20
@@ -194,7 +193,7 @@ class Answer(Frozen):
     format: Format
     conflicts: list[Conflict]
     degraded: list[str] = Field(description="What was unavailable.")
-    cache: Literal["miss", "l1", "l2", "l3"] = "miss"
+    cache: CacheTier = "miss"
     positions: dict[str, dict[int, int]] = Field({}, description=REACH)
     metadata: AnswerMetadata
     query_id: str | None = Field(None, description="Send it with feedback on this answer.")

@@ -1,8 +1,10 @@
 """Field types that several records share: times, names and refs."""
 
 import math
+import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -20,10 +22,13 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MAX_NAME = 128
 MAX_ID = 2048
 MAX_URL = 8192
+MAX_QUERY = 2000
 # As seconds this is the year 5138, and as milliseconds 1973.
 _FIRST_MILLISECONDS = 10**11
 # A shorter run of digits is a compact date, such as 20260301.
 _SHORTEST_EPOCH = 9
+_MICROSECOND = timedelta(microseconds=1)
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class Frozen(BaseModel):
@@ -55,6 +60,16 @@ def parse_time(value: object) -> datetime:
     raise ValueError(
         f"{_shown(value)} is not a time; use ISO 8601 (2026-03-01T10:00:00Z), or epoch seconds or milliseconds"
     )
+
+
+def micros(time: datetime) -> int:
+    """Since the epoch."""
+    return (time - EPOCH) // _MICROSECOND
+
+
+def storable(text: str) -> str:
+    """NUL and lone surrogates become U+FFFD."""
+    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def check_name(name: str) -> str:
@@ -99,10 +114,14 @@ def explain(error: ValidationError) -> str:
     problems = []
     for problem in error.errors(include_url=False, include_input=False):
         place = ".".join(map(str, problem["loc"]))
-        message = {"missing": "is required", "extra_forbidden": "is not known"}.get(problem["type"], problem["msg"])
-        message = message.removeprefix("Value error, ").replace("Input should", "should")
-        problems.append(f"{place}: {message}" if place else message)
+        problems.append(f"{place}: {reworded(problem)}" if place else reworded(problem))
     return "; ".join(problems)
+
+
+def reworded(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, to follow its field's name."""
+    message: str = {"missing": "is required", "extra_forbidden": "is not known"}.get(problem["type"], problem["msg"])
+    return message.removeprefix("Value error, ").replace("Input should", "should")
 
 
 def _shown(value: object) -> str:

@@ -2,16 +2,15 @@
 
 import struct
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import msgspec
 
-from factmill.models.fields import EPOCH
+from factmill.models.fields import EPOCH, micros
 from factmill.models.rules import Rules
 from factmill.processors.messages import Backer, Version
 from factmill.processors.text import fact_id, fact_text
 
-_MICROSECOND = timedelta(microseconds=1)
 _pack_rank = struct.Struct(">dQ").pack
 # Users' values come from sorted JSON, so these need no sorting of their own.
 _encode = msgspec.json.Encoder().encode
@@ -22,8 +21,7 @@ Rank = Callable[[Version, float], bytes]
 
 def leader_order(version: Version, confidence: float) -> bytes:
     """Highest confidence, then earliest, then lowest ref."""
-    micros = ((version.made or EPOCH) - EPOCH) // _MICROSECOND
-    return _pack_rank(1 - confidence, micros + 2**63) + version.ref.encode()
+    return _pack_rank(1 - confidence, micros(version.made or EPOCH) + 2**63) + version.ref.encode()
 
 
 # The records of models/records.py, in a form that is quicker to write.

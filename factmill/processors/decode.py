@@ -3,15 +3,14 @@
 import codecs
 import json
 import math
-import re
 from typing import Any, NoReturn
 
 import msgspec
 
+from factmill.models.fields import storable
 from factmill.models.intake_rules import Limits
 from factmill.processors.dead_letters import Refusal
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _decode_strictly = msgspec.json.Decoder().decode
 
 
@@ -87,7 +86,7 @@ def _refuse_number(text: str) -> NoReturn:
 
 def _scrub(value: Any) -> Any:
     if isinstance(value, str):
-        return _UNSTORABLE.sub("\ufffd", value)
+        return storable(value)
     if isinstance(value, dict):
         return {_scrub(key): _scrub(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -5,10 +5,10 @@ from typing import Any
 
 from factmill.models.rules import Rules
 from factmill.processors.messages import pack
-from factmill.processors.notes import NOTES, Address, Finding, Note, Party, newest_first
+from factmill.processors.notes import Address, Finding, Note, Party, newest_first
 from factmill.processors.relationships import Link
 from factmill.processors.step import Step
-from factmill.processors.topics import RELATIONSHIPS
+from factmill.processors.topics import NOTES, RELATIONSHIPS
 
 Results = dict[Link | Address, Any]
 """Each link with the arguments of `Link.asserted`, and each address with the body of its note."""

@@ -6,22 +6,15 @@ stage emits is worked out from the slots that are filled. That is why the order 
 These are stored, so they are part of the format version.
 """
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 
-from factmill.models.fields import EPOCH
+from factmill.models.fields import micros
 from factmill.processors.messages import Message, Recheck, pack, thread_key
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import RECHECKS, Topic
-
-NOTES = Topic("notes", "until read")
-"""To link, keyed `<scope>/<entity>`."""
-WORDINGS = Topic("wordings", "until read")
-"""To match, keyed by scope."""
-
-_MICROSECOND = timedelta(microseconds=1)
 
 
 class Party(Message):
@@ -48,7 +41,6 @@ class Owner(Message, tag=1):
 
     party: Party
     entity: str
-    is_issue: bool
     status: str | None
     resolution: str | None
     fixed: bool
@@ -153,7 +145,7 @@ def key_name(entity: str) -> str:
 
 
 def newest_first(time: datetime) -> bytes:
-    return (2**63 - (time - EPOCH) // _MICROSECOND).to_bytes(8)
+    return (2**63 - micros(time)).to_bytes(8)
 
 
 def recheck_version(key: bytes, value: bytes) -> tuple[Topic, Outgoing]:

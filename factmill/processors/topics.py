@@ -1,4 +1,4 @@
-"""Every topic but those of the linking stages. Kafka prefixes their names; embedded, the kept ones are tables."""
+"""Every topic. Kafka prefixes their names; embedded, the kept ones are tables."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -33,6 +33,8 @@ RECHECKS = Topic("rechecks", "until read")
 VERSIONS = Topic("versions", "compacted")
 SUPPORT = Topic("support", "until read")
 TALLIES = Topic("tallies", "until read")
+NOTES = Topic("notes", "until read")
+WORDINGS = Topic("wordings", "until read")
 REPLAYED = Topic("replayed", "compacted")
 FLUSHES = Topic("flushes", "compacted")
 WATCH_CHECKS = Topic("watch-checks", "by time", days=1)

@@ -32,8 +32,6 @@ class Budget:
     max_tokens: int
     per_artifact: int
     """An issue and its comments count as one artifact."""
-    chunk_tokens: int | None = None
-    """Longer passages are cut down to their best part."""
     count: Callable[[str], int] = estimate_tokens
 
 
@@ -110,10 +108,9 @@ def _fill(offered: Sequence[Piece], budget: Budget, asked: frozenset[str]) -> li
             text = text[piece.passage.overlap :]
         if (after := taken.get((number, piece.place + 1))) and after.passage.text.startswith(after.text):
             text = text.removesuffix(after.text[: after.passage.overlap].rstrip()).rstrip()
-        room = min(left, budget.chunk_tokens or left)
-        if budget.count(text) > room:
-            text = best_part(text, room, asked, budget.count) if left >= smallest else ""
-        if text and (tokens := budget.count(text)) <= room:
+        if budget.count(text) > left:
+            text = best_part(text, left, asked, budget.count) if left >= smallest else ""
+        if text and (tokens := budget.count(text)) <= left:
             piece.text, left = text, left - tokens
             taken[number, piece.place] = piece
             threads[piece.thread] += 1

@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Self
 
 from factmill.errors import UsageError
-from factmill.models.fields import EPOCH, parse_time
-from factmill.retrieval.query import storable
+from factmill.models.fields import parse_time, storable
 
 MAX_FILTERS = 20
 MAX_VALUES = 1000
@@ -42,10 +41,6 @@ class Filters:
     def within(self, since: datetime | None, until: datetime | None) -> Self:
         """The caller's own bounds win over a phrase in the query."""
         return self if self.since or self.until else replace(self, since=since, until=until)
-
-
-def micros(time: datetime) -> int:
-    return (time - EPOCH) // timedelta(microseconds=1)
 
 
 def folded(value: object) -> str:

@@ -30,6 +30,12 @@ def fuse(keyword: Mapping[int, float], dense: Sequence[Nearest], settings: Searc
     return dict(sorted(fused.items(), key=itemgetter(1), reverse=True))
 
 
+def spread(scores: Mapping[int, float]) -> dict[int, float]:
+    """From 0 for the lowest to 1 for the highest."""
+    low, high = min(scores.values(), default=0.0), max(scores.values(), default=0.0)
+    return {fact: (score - low) / (high - low) if high > low else 1.0 for fact, score in scores.items()}
+
+
 def _averaged(models: Sequence[Mapping[int, float]]) -> dict[int, float]:
     facts = {fact for values in models for fact in values}
     return {fact: fmean([values[fact] for values in models if fact in values]) for fact in facts}

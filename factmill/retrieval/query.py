@@ -8,14 +8,13 @@ from functools import cache
 from typing import Any, Literal
 
 from factmill.errors import UsageError
+from factmill.models.fields import MAX_QUERY, storable
 from factmill.models.search import Intent, QueryAnalysis
 from factmill.retrieval.periods import Period, find_period
 from factmill.retrieval.synonyms import Synonyms
 from factmill.retrieval.terms import compounds_of, terms_of
 
-MAX_QUERY = 2000
 _MAX_KEYS = 20
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _NEGATION = re.compile(r"\b(?:not|no|never|without|none|neither|nor|cannot|except)\b|n['’]t\b", re.I)
 _PLEASANTRY = (
     r"hi|hello|hey|thanks?|thank you|thx|cheers|bye|goodbye|ok|okay|great|cool|nice|got it|how are you|who are you"
@@ -64,10 +63,6 @@ class Query:
     def is_listing(self) -> bool:
         has_period = self.analysis.since or self.analysis.until
         return not self.words or bool(has_period and self.weights.keys() <= _NEWS)
-
-
-def storable(text: str) -> str:
-    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phrases: bool = True) -> Query:

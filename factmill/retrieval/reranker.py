@@ -4,13 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
 
 from factmill.errors import Unavailable
-from factmill.retrieval.encoders import model_files
+from factmill.retrieval.fusion import spread
 from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.onnx import OnnxModel
 from factmill.retrieval.request import Candidate
 from factmill.settings.agents import Reranker
 
@@ -18,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _MAX_TOKENS = 320
 _REST_SECONDS = 60
+_ANNOUNCED = "the reranker %s from Hugging Face, once."
 
 
 class CrossEncoder:
@@ -26,7 +25,7 @@ class CrossEncoder:
     def __init__(self, settings: Reranker, threads: int) -> None:
         self._settings, self._threads = settings, threads
         self._loading = threading.Lock()
-        self._loaded: tuple[Any, Any] | None = None
+        self._model: OnnxModel | None = None
         self._rests_until = 0.0
 
     def reordering(
@@ -46,8 +45,8 @@ class CrossEncoder:
                     read[places[n]] = self._score(query, f"{title}\n{passages[places[n]].text}")
                 candidates[n].scores["reranker"] = read[places[n]]
             weight, result = self._settings.weight, list(scores)
-            own, theirs = _scaled([scores[n] for n in best]), _scaled([read[places[n]] for n in best])
-            blended = {n: (1 - weight) * a + weight * b for n, a, b in zip(best, own, theirs, strict=True)}
+            own, theirs = spread({n: scores[n] for n in best}), spread({n: read[places[n]] for n in best})
+            blended = {n: (1 - weight) * own[n] + weight * theirs[n] for n in best}
             for n, holder in zip(sorted(best, key=lambda n: -blended[n]), best, strict=True):
                 result[n] = scores[holder]
             return result
@@ -57,34 +56,14 @@ class CrossEncoder:
     def _score(self, query: str, passage: str) -> float:
         if time.monotonic() < self._rests_until:
             raise Unavailable("the reranker failed a moment ago")
+        name = self._settings.model or ""
         try:
             with self._loading:
-                tokenizer, session = self._loaded = self._loaded or self._load()
-            pair = tokenizer.encode(query, passage)
-            given = {"input_ids": pair.ids, "attention_mask": pair.attention_mask, "token_type_ids": pair.type_ids}
-            inputs = {one.name: np.array([given[one.name]], dtype=np.int64) for one in session.get_inputs()}
-            if (logits := session.run(None, inputs)[0]).size > 2:
-                raise ValueError("it is not a cross-encoder")
-            return float(logits.flat[-1])
-        except Exception as error:  # These libraries raise bare Exception, among much else.
+                model = self._model = self._model or OnnxModel(name, self._threads, _MAX_TOKENS, _ANNOUNCED)
+            if (logits := model.run(query, passage)).size > 2:
+                raise Unavailable("it is not a cross-encoder")
+        except Unavailable as error:
             self._rests_until = time.monotonic() + _REST_SECONDS
-            cause = str(error).strip().partition("\n")[0]
-            log.warning("Searching without the reranker %s: %s", self._settings.model, cause)
-            raise Unavailable(cause) from error
-
-    def _load(self) -> tuple[Any, Any]:
-        import onnxruntime
-        from tokenizers import Tokenizer
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = self._threads, 1, 3
-        vocabulary, weights = model_files(self._settings.model or "", "the reranker %s from Hugging Face, once.")
-        tokenizer = Tokenizer.from_file(vocabulary)
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(_MAX_TOKENS)
-        return tokenizer, onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-
-
-def _scaled(values: Sequence[float]) -> list[float]:
-    low, high = min(values, default=0.0), max(values, default=0.0)
-    return [(value - low) / (high - low or 1) for value in values]
+            log.warning("Searching without the reranker %s: %s", name, error)
+            raise
+        return float(logits.flat[-1])

@@ -13,6 +13,7 @@ from factmill.models.entities import Similar
 from factmill.models.records import Provenance
 from factmill.processors.extract.identity import label
 from factmill.retrieval.filters import Filters
+from factmill.retrieval.fusion import spread
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.retrieve import Retrieval
 from factmill.retrieval.terms import terms_of
@@ -77,9 +78,9 @@ def _telling_terms(index: ScopeIndex, number: int) -> dict[str, float]:
 def _fused(retrieval: Retrieval, subject: int) -> dict[int, float]:
     """Each path scaled by its best other fact. The subject itself would dwarf them all."""
     facts = {*retrieval.keyword, *(fact for found in retrieval.nearest.values() for fact in found)} - {subject}
-    keyword = _scaled({fact: retrieval.keyword.get(fact, retrieval.keyword_floor * 0.8) for fact in facts})
+    keyword = spread({fact: retrieval.keyword.get(fact, retrieval.keyword_floor * 0.8) for fact in facts})
     paths = [
-        _scaled(dense.cosines(vector, facts))
+        spread(dense.cosines(vector, facts))
         for model, vector in retrieval.vectors.items()
         if (dense := retrieval.index.dense(model))
     ]
@@ -89,8 +90,3 @@ def _fused(retrieval: Retrieval, subject: int) -> dict[int, float]:
         share = _VECTOR_SHARE if by_vector else 0.0
         scores[fact] = (1 - share) * by_keyword + share * sum(by_vector) / (len(by_vector) or 1)
     return scores
-
-
-def _scaled(scores: dict[int, float]) -> dict[int, float]:
-    low, high = min(scores.values(), default=0.0), max(scores.values(), default=0.0)
-    return {fact: (score - low) / (high - low) if high > low else 1.0 for fact, score in scores.items()}

@@ -1,12 +1,11 @@
 """Text to the terms that the keyword index holds. Queries and passages go through the same function."""
 
 import re
-import threading
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
-import Stemmer
+from factmill.processors.stems import snowball
 
 _STOP_LIST = """a about after again all also am an and any are as at be because been before being both but by can
 cannot could did do does doing during each for from further had has have having he her here hers him his how i if in
@@ -30,9 +29,6 @@ _KEY = re.compile(r"[^\W\d]\w*-\d+")
 _HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})|_+")
 _LONGEST = 64
 _REMEMBERED = 200_000
-
-_stemmers = {"english": Stemmer.Stemmer("english", 0), "russian": Stemmer.Stemmer("russian", 0)}
-_stemming = threading.Lock()
 
 
 def terms_of(text: str, *, as_query: bool = False) -> list[str]:
@@ -101,12 +97,7 @@ def _term(word: str) -> str:
     if word in STOP_WORDS:
         return ""
     if _CYRILLIC.fullmatch(word):
-        return _stem(word.replace("ё", "е"), "russian")
+        return snowball(word.replace("ё", "е"), "russian")
     if not word.isascii():
         word = _ACCENTS.sub("", unicodedata.normalize("NFD", word)).translate(_PLAIN_LETTERS)
-    return _stem(word, "english") if word.isalpha() else word
-
-
-def _stem(word: str, language: str) -> str:
-    with _stemming:
-        return str(_stemmers[language].stemWord(word))
+    return snowball(word) if word.isalpha() else word

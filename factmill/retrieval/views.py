@@ -12,7 +12,6 @@ from factmill.processors.extract.identity import entity_of, label
 from factmill.processors.extract.readings import metric_entity
 from factmill.processors.link.dossier import MAX_LISTED
 from factmill.retrieval.filters import Filters
-from factmill.retrieval.index.mentions import newest_mentions
 from factmill.retrieval.index.scope import ScopeIndex
 
 _TYPES = ("causal_dependency", "conflicting_facts", "near_duplicate", "references", "temporal_sequence")
@@ -58,7 +57,7 @@ def view_from_links(
     index: ScopeIndex, entity: str | None, artifact: Provenance | None, links: Sequence[Relationship]
 ) -> View:
     ref = artifact.ref if artifact else None
-    refs, mentions = newest_mentions(index, [name for name in (ref, entity) if name], MAX_LISTED)
+    refs, mentions = index.newest_mentions([name for name in (ref, entity) if name], MAX_LISTED)
     events = _events(index, {*refs, *(end for link in links if link.label for end in (link.from_, link.to)), ref or ""})
     lists: dict[str, list[Cause | Conflict]] = {}
     for link in links:

@@ -18,6 +18,7 @@ from factmill.settings.answers import AnswerSettings
 from factmill.settings.cache import CacheSettings
 from factmill.settings.kafka import Kafka
 from factmill.settings.search import SearchSettings
+from factmill.settings.server import ServerSettings
 from factmill.settings.sources import SourceSettings
 from factmill.settings.telemetry import TelemetrySettings
 
@@ -25,7 +26,15 @@ _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 
 
 class Settings(
-    BaseSettings, TelemetrySettings, AgentSettings, CacheSettings, AnswerSettings, SearchSettings, SourceSettings, Rules
+    BaseSettings,
+    TelemetrySettings,
+    AgentSettings,
+    CacheSettings,
+    AnswerSettings,
+    ServerSettings,
+    SearchSettings,
+    SourceSettings,
+    Rules,
 ):
     """Every setting. Raises UsageError, naming the setting, when one is wrong.
 

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from factmill.models.fields import Section
+from factmill.settings.credentials import Credential
 
 Dollars = Annotated[float, Field(ge=0)]
 
@@ -15,7 +16,7 @@ class Llm(Section):
         None, description="An OpenAI-compatible endpoint, up to and with `/v1`. Unset: answers quote their sources."
     )
     model: str | None = Field(None, description="The model to ask for. A server with one model needs none.")
-    key: SecretStr | None = Field(None, description="Sent as the bearer token.")
+    key: Credential = Field(None, description="Sent as the bearer token.")
     tiers: dict[str, str] = Field(
         {}, description="Models by tier. A tier named after an intent, such as `research`, serves that intent."
     )
@@ -36,14 +37,6 @@ class Llm(Section):
         if url and not url.startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
         return url.rstrip("/").removesuffix("/chat/completions") if url else None
-
-    @field_validator("key")
-    @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
-        text = key.get_secret_value().strip() if key else ""
-        if not (text.isascii() and text.isprintable()):
-            raise ValueError("must be printable ASCII")
-        return SecretStr(text) if text else None
 
     @model_validator(mode="after")
     def _needs_url(self) -> Self:

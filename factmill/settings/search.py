@@ -1,13 +1,13 @@
-"""Settings for the index, ranking and the server."""
+"""Settings for the index and ranking."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import Field, FilePath, field_validator, model_validator
 
 from factmill.models.fields import Scope, Section
+from factmill.settings.credentials import Credential
 
 Weight = Annotated[float, Field(ge=0, le=100)]
-Right = Literal["read", "write", "admin"]
 
 _AUTHORITY = {
     **dict.fromkeys(("docs", "documentation", "official", "wiki"), 1.0),
@@ -22,7 +22,7 @@ class Embedding(Section):
     url: str | None = Field(
         None, pattern=r"^https?://\S+$", description="An OpenAI-compatible API, for models named `api:NAME`."
     )
-    key: SecretStr | None = Field(None, description="That API's key.")
+    key: Credential = Field(None, description="That API's key.")
     timeout: float = Field(20, gt=0, description="Seconds to wait for that API.")
     threads: int = Field(1, ge=1, le=256, description="Threads for a local model.")
     query_prefix: str = Field("", description="Put before each query, for models that were trained with one.")
@@ -84,22 +84,6 @@ class Ranking(Section):
         return _AUTHORITY | {name.lower(): value for name, value in given.items()}
 
 
-class Token(Section):
-    token: SecretStr = Field(min_length=16, description="The secret, of at least 16 characters.")
-    scopes: tuple[str, ...] = Field(min_length=1, description="The scopes that it opens. `*` is all of them.")
-    rights: tuple[Right, ...] = Field(("read",), description="Any of `read`, `write` and `admin`, which includes both.")
-
-
-class Server(Section):
-    host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs tokens.")
-    port: int = Field(8080, ge=0, le=65535, description="The port to listen on. 0 picks a free one.")
-    tokens: tuple[Token, ...] = Field((), description="Bearer tokens, each with `token`, `scopes` and `rights`.")
-    max_body: int = Field(32 * 2**20, ge=1024, description="The largest request body, in bytes.")
-    max_requests: int = Field(
-        64, ge=1, le=4096, description="Queries in progress at once, and likewise writes. Any more get 429."
-    )
-
-
 class SearchSettings(Section):
     embedder: str = Field(
         "Xenova/all-MiniLM-L6-v2",
@@ -111,4 +95,3 @@ class SearchSettings(Section):
     index: Index = Index()
     search: Search = Search()
     ranking: Ranking = Ranking()
-    server: Server = Server()

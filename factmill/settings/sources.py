@@ -10,6 +10,7 @@ from pydantic_settings import NoDecode
 
 from factmill.models.fields import Section
 from factmill.processors.conformance import compile_schema
+from factmill.settings.credentials import Credential
 
 _SITE = re.compile(r"https?://[^\s/@?#]+(?:/[^\s?#]*)?")
 
@@ -20,7 +21,7 @@ class Sender(Section):
 
 class Tracker(Sender):
     url: str | None = Field(None, description="The site's address, for `sync`.")
-    token: SecretStr | None = Field(None, description="A token that may read its API, for `sync`.")
+    token: Credential = Field(None, description="A token that may read its API, for `sync`.")
     projects: Annotated[list[str], NoDecode] = Field(
         [], description="The projects to sync, separated by commas. Unset: all of the token's."
     )
@@ -31,14 +32,6 @@ class Tracker(Sender):
         if url is not None and not _SITE.fullmatch(url):
             raise ValueError("write it as https://host or https://host/path, with no user name, password or query")
         return url and re.sub(r"(?:/api(?:/v4)?)?/*$", "", url, count=1)
-
-    @field_validator("token")
-    @classmethod
-    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
-        text = token.get_secret_value().strip() if token else ""
-        if not re.fullmatch("[!-~]*", text):
-            raise ValueError("has a space or a character that no token has")
-        return SecretStr(text) if text else None
 
     @field_validator("projects", mode="before")
     @classmethod

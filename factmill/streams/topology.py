@@ -24,7 +24,7 @@ from factmill.processors.extract.stage import Extract
 from factmill.processors.link.stage import Join
 from factmill.processors.match.stage import Match, gather_vectors
 from factmill.processors.normalize import Normalize
-from factmill.processors.notes import NOTES, WORDINGS, recheck_note, recheck_version
+from factmill.processors.notes import recheck_note, recheck_version
 from factmill.processors.synthesize import Synthesize
 from factmill.processors.track import Track
 from factmill.streams.stage import Stage
@@ -97,22 +97,22 @@ def _linking_stages(rules: Rules) -> list[Stage]:
         Stage(
             "extract",
             inputs={t.VERSIONS: Extract(rules)},
-            outputs=(t.RELATIONSHIPS, NOTES, WORDINGS),
+            outputs=(t.RELATIONSHIPS, t.NOTES, t.WORDINGS),
             redo={t.VERSIONS: recheck_version},
             convoy="links",
         ),
         Stage(
             "match",
-            inputs={t.VECTORS: gather_vectors, WORDINGS: Match(rules)},
-            outputs=(t.RELATIONSHIPS, NOTES, WORDINGS),
-            redo={WORDINGS: partial(recheck_note, WORDINGS)},
+            inputs={t.VECTORS: gather_vectors, t.WORDINGS: Match(rules)},
+            outputs=(t.RELATIONSHIPS, t.NOTES, t.WORDINGS),
+            redo={t.WORDINGS: partial(recheck_note, t.WORDINGS)},
             convoy="links",
         ),
         Stage(
             "link",
-            inputs={NOTES: Join(rules)},
-            outputs=(t.RELATIONSHIPS, t.KNOWLEDGE, NOTES),
-            redo={NOTES: partial(recheck_note, NOTES)},
+            inputs={t.NOTES: Join(rules)},
+            outputs=(t.RELATIONSHIPS, t.KNOWLEDGE, t.NOTES),
+            redo={t.NOTES: partial(recheck_note, t.NOTES)},
             convoy="links",
         ),
     ]

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from factmill.answers.templates import sandbox
 from factmill.answers.workflows.definition import FIELDS, InvalidWorkflow, Place, Source, Workflow
+from factmill.models.fields import reworded
 
 Problem = tuple[Place, str]
 
@@ -49,9 +50,7 @@ def compile_plan(source: Source, templates: Collection[str]) -> Plan:
     try:
         workflow = Workflow.model_validate(source.values)
     except ValidationError as error:
-        for found in error.errors():
-            message = {"missing": "is required", "extra_forbidden": "is not known"}.get(found["type"], found["msg"])
-            problems.append((found["loc"], message.replace("Input should", "should")))
+        problems += [(found["loc"], reworded(found)) for found in error.errors()]
     if problems:
         problems.sort(key=lambda problem: int(source.where(problem[0]).rpartition(":")[2]))
         raise InvalidWorkflow([f"{source.where(at)}: {'.'.join(map(str, at))}: {message}" for at, message in problems])

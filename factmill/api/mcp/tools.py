@@ -14,7 +14,7 @@ from factmill.models.feedback import Feedback
 from factmill.models.fields import MAX_ID, Scope, Section
 from factmill.models.search import Chunk, Hit
 from factmill.retrieval.request import MAX_LIMIT
-from factmill.settings.search import Right
+from factmill.settings.server import Right
 
 Reply = tuple[str, BaseModel]
 

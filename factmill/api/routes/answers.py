@@ -15,8 +15,8 @@ from factmill.application.answering import OnEvent
 from factmill.application.mill import Mill
 from factmill.application.observing import observed
 from factmill.errors import FactmillError
-from factmill.models.answers import MAX_QUERY, Answer, Event, Question, Report, ReportRequest, SynthesisRequest, Turn
-from factmill.models.fields import Scope, Section
+from factmill.models.answers import Answer, Event, Question, Report, ReportRequest, SynthesisRequest, Turn
+from factmill.models.fields import MAX_QUERY, Scope, Section
 
 router = APIRouter(prefix="/v1", tags=["answers"])
 

@@ -1,7 +1,8 @@
 """Putting artifacts in, for good or for one request."""
 
 import io
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
@@ -9,10 +10,11 @@ from fastapi.concurrency import run_in_threadpool
 
 from factmill.api.access import Access, Reader, Writer
 from factmill.application import enrichment
+from factmill.application.intake import scopes_of
+from factmill.application.mill import Mill
 from factmill.models.artifact import Artifact
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
-from factmill.processors.dead_letters import Refusal
 from factmill.processors.normalize import Normalize
 from factmill.sources.paths import read_json
 from factmill.sources.payload import Payload
@@ -20,7 +22,7 @@ from factmill.sources.payload import Payload
 router = APIRouter(prefix="/v1", tags=["artifacts"])
 
 _ORIGIN = "POST /v1/artifacts"
-_WAIT_SECONDS = 60
+WAIT_SECONDS = 60
 _ONE = Artifact.model_json_schema()
 _MANY = {"type": "array", "items": _ONE}
 _ENVELOPE = {"type": "object", "properties": {"retrieval": {"type": "object", "properties": {"artifacts": _MANY}}}}
@@ -63,17 +65,17 @@ def _ingest(body: bytes, access: Access, scope: str, wait: bool) -> IngestReport
         raise HTTPException(415, "a compressed body is not accepted: the size limit could not be held")
     if access.scopes is not None:
         admit = Normalize(mill.settings)
-        for named in {named for payload in payloads() for named in _scopes_of(payload, admit, scope)}:
+        for named in {named for payload in payloads() for named in scopes_of(payload.data, admit, scope)}:
             access.scope(named)
     report = mill._ingest(payloads(), scope, False)
     if wait:
-        mill.wait(_WAIT_SECONDS)
+        mill.wait(WAIT_SECONDS)
     return report
 
 
-def _scopes_of(payload: Payload, normalize: Normalize, scope: str) -> Collection[str]:
-    """Where the payload, or its dead letter, would land. An artifact may name a scope of its own."""
-    try:
-        return [key.partition(b"/")[0].decode() for key, _ in normalize.admit(payload.data, scope)]
-    except Refusal as refusal:
-        return [refusal.scope or scope]
+def run_slow_stages(mill: Mill, stop: threading.Event) -> None:
+    if not mill.settings.broker:
+        mill._run_slow_stages(stop)
+
+
+JOBS = (run_slow_stages,)

@@ -1,12 +1,10 @@
 """Alive, and caught up. Neither needs a token, and neither tells anything about the data."""
 
-import threading
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Request
 
 from factmill.api.access import OpenMill
-from factmill.application.mill import Mill
 from factmill.models.fields import Frozen
 
 router = APIRouter(tags=["health"])
@@ -37,11 +35,3 @@ def readyz(request: Request, mill: OpenMill) -> Health:
     except TimeoutError:
         raise HTTPException(503, "the index is catching up", {"Retry-After": "1"}) from None
     return Health()
-
-
-def run_slow_stages(mill: Mill, stop: threading.Event) -> None:
-    if not mill.settings.broker:
-        mill._run_slow_stages(stop)
-
-
-JOBS = (run_slow_stages,)

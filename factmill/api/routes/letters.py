@@ -1,17 +1,16 @@
 """Dead letters: reading them, and sending them in again."""
 
 from collections import Counter
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
-from factmill.api.access import Access, Admin, Reader
+from factmill.api.access import Admin, Reader
+from factmill.application.intake import scopes_of
 from factmill.models.fields import Frozen, Scope, Section
 from factmill.models.records import DeadLetter
 from factmill.models.reports import IngestReport
-from factmill.processors.dead_letters import Refusal
 from factmill.processors.normalize import Normalize
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"])
@@ -59,9 +58,12 @@ def replay(body: ReplayBody, access: Admin) -> IngestReport:
     """Send letters in again. Those that are refused again stay open."""
     scope, ids = access.scope(body.scope), body.ids or []
     if access.scopes is not None and not body.discard:
+        # A payload that could not be read when it arrived may turn out to name a scope of its own.
+        normalize = Normalize(access.mill.settings)
         for letter in access.mill.dead_letters(scope=scope):
             if (not ids or letter.id in ids) and body.reason in (None, letter.reason):
-                _check_destination(letter, access)
+                for named in scopes_of(letter.original, normalize, letter.scope):
+                    access.scope(named)
     return access.mill.replay(*ids, reason=body.reason, discard=body.discard, scope=scope)
 
 
@@ -72,10 +74,3 @@ def dead_letter(id: str, access: Reader, scope: Scope | None = None) -> DeadLett
         if letter.id == id:
             return letter
     raise HTTPException(404, f"there is no open dead letter {id!r} in this scope")
-
-
-def _check_destination(letter: DeadLetter, access: Access) -> None:
-    """A payload that could not be read when it arrived may turn out to name a scope of its own."""
-    with suppress(Refusal):
-        for key, _ in Normalize(access.mill.settings).admit(letter.original, letter.scope):
-            access.scope(key.partition(b"/")[0].decode())

@@ -10,9 +10,8 @@ from pydantic import Field
 
 from factmill.api.access import Reader
 from factmill.models.answers import Name
-from factmill.models.fields import Scope, Section, split_ref
+from factmill.models.fields import MAX_QUERY, Scope, Section, split_ref
 from factmill.models.search import ArtifactView, Context, FactView, SearchResults
-from factmill.retrieval.query import MAX_QUERY
 from factmill.retrieval.request import MAX_LIMIT
 from factmill.settings.search import Weight
 

@@ -6,7 +6,7 @@ from pydantic import Field
 from factmill.api.access import Reader
 from factmill.models.fields import Frozen
 from factmill.models.reports import Status
-from factmill.settings.search import Right
+from factmill.settings.server import Right
 
 router = APIRouter(prefix="/v1", tags=["health"])
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from factmill.api.access import OpenMill, authorize
+from factmill.api.routes.artifacts import WAIT_SECONDS
 from factmill.application.mill import Mill
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
@@ -16,7 +17,6 @@ from factmill.sources.signatures import PROOFS
 
 router = APIRouter(prefix="/v1", tags=["artifacts"])
 
-_WAIT_SECONDS = 60
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
 
 
@@ -57,5 +57,5 @@ def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> Inge
             raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")
     report = mill._ingest([payload], scope, False)
     if wait:
-        mill.wait(_WAIT_SECONDS)
+        mill.wait(WAIT_SECONDS)
     return report

@@ -66,7 +66,7 @@ class Reader:
         if self._own and party.home:
             status, resolution = identity.label(metadata.get("status")), identity.label(metadata.get("resolution"))
             fixed = self.role == "issue" and identity.is_fixed(status, resolution)
-            owner = Owner(party, self._own, self.role == "issue", status, resolution, fixed)
+            owner = Owner(party, self._own, status, resolution, fixed)
             self.notes[Address(party.home, "owners", version.ref.encode())] = owner
             if self.role != "commit":
                 self._mention(Mention(party, self._own, True, 1.0, "id", version.id))

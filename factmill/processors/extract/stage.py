@@ -14,11 +14,11 @@ from factmill.processors.extract.entities import Gazetteer
 from factmill.processors.extract.reader import Reader
 from factmill.processors.extract.wordings import wording_of
 from factmill.processors.messages import Message, pack, read_version
-from factmill.processors.notes import NOTES, WORDINGS, Address, Note
+from factmill.processors.notes import Address, Note
 from factmill.processors.relationships import Link
 from factmill.processors.step import Record, Step
 from factmill.processors.text import fact_id, fact_text
-from factmill.processors.topics import RELATIONSHIPS
+from factmill.processors.topics import NOTES, RELATIONSHIPS, WORDINGS
 
 
 class _Sent(Message):

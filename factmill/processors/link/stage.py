@@ -14,9 +14,9 @@ from factmill.processors.link.dossier import Dossier, open_ledger, read_dossier
 from factmill.processors.link.mentions import Mentions
 from factmill.processors.link.views import view_record
 from factmill.processors.messages import pack
-from factmill.processors.notes import NOTES, Mention, Note, read_note
+from factmill.processors.notes import Mention, Note, read_note
 from factmill.processors.step import Record, Step
-from factmill.processors.topics import KNOWLEDGE
+from factmill.processors.topics import KNOWLEDGE, NOTES
 
 # The sections that depend on who the owners are, and the note that goes on with a sweep of each.
 _SWEEPS = {"mentions": "sweep mentions", "relays": "sweep relays"}

@@ -23,8 +23,9 @@ from factmill.processors.match.buckets import buckets_of, direction_of
 from factmill.processors.match.verdicts import Text, judge
 from factmill.processors.match.words import words_of
 from factmill.processors.messages import Message, pack
-from factmill.processors.notes import WORDINGS, Direction, Finding, Note, Wording, read_note
+from factmill.processors.notes import Direction, Finding, Note, Wording, read_note
 from factmill.processors.step import Record, Step
+from factmill.processors.topics import WORDINGS
 
 BUCKET_PAGE = 16
 

@@ -1,11 +1,10 @@
 """A text as the words that carry its meaning."""
 
 import re
-import threading
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-import Stemmer
+from factmill.processors.stems import snowball
 
 
 def _set(words: str) -> frozenset[str]:
@@ -35,9 +34,6 @@ _PLATFORMS = _set(
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<!\S)-(?=\d))?[^\W{_UNSPACED}]+(?:[.'’][^\W{_UNSPACED}]+)*[+#%]*|[<>]=?|[!=]=")
 _DIGIT = re.compile(r"\d")
-
-_stemmer = Stemmer.Stemmer("english", 0)
-_stemming = threading.Lock()
 
 
 class Word(NamedTuple):
@@ -76,7 +72,6 @@ def _word(written: str) -> Word:
         return Word(word, "linker")
     if word in _NUMBER_WORDS or _DIGIT.search(word):
         return Word(_NUMBER_WORDS.get(word, word), "number")
-    with _stemming:
-        stem = _stemmer.stemWord(word) if word.isalpha() else word
+    stem = snowball(word) if word.isalpha() else word
     is_name = word in _PLATFORMS or not word.isalpha() or written != written.lower()
     return Word(stem, "name" if is_name else "plain")

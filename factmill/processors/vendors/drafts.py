@@ -99,6 +99,14 @@ def commit(
     return draft(source, "commit", sha, content, known(**metadata), made=made, url=url, partial=True)
 
 
+def pushed_commit(source: str, pushed: Part, project: str, branch: str | None) -> Draft:
+    """GitLab's and GitHub's pushes list their commits alike."""
+    paths = sorted({path for change in ("added", "modified", "removed") for path in pushed[change].names()})[:100]
+    metadata = {"project": project, "author": pushed["author"]["name"].text, "branch": branch, "paths": paths}
+    made, url = pushed["timestamp"].time, pushed["url"].text
+    return commit(source, pushed["id"].needed, pushed["message"].text, made, url, **metadata)
+
+
 def run(source: str, kind: str, number: str, subject: str, metadata: Mapping[str, Any], **rest: Any) -> Draft:
     """A pipeline, job or deployment, as a sentence. `metadata` has its project and status."""
     project, status, branch = metadata["project"], metadata["status"], metadata.get("branch")
@@ -116,10 +124,6 @@ def tag(source: str, project: str, name: str, message: str | None, **metadata: A
 def release_text(project: str, tag_name: str, name: str | None, notes: str | None) -> dict[str, str | None]:
     title = f"Release {tag_name} of {project}"
     return {"title": f"{title}: {name}" if name and name != tag_name else title, "description": notes}
-
-
-def paths_changed(pushed: Part) -> list[str]:
-    return sorted({path for change in ("added", "modified", "removed") for path in pushed[change].names()})[:100]
 
 
 def parent_named(payload: Part) -> str | None:

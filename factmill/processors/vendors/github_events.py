@@ -58,19 +58,10 @@ def _push(event: Part, name: str) -> Drafts:
         metadata = {"commit": event["head_commit"]["id"].text, "author": event["sender"]["login"].text}
         found = drafts.tag(SOURCE, project, ref.removeprefix("refs/tags/"), None, **metadata)
         return [deletion(SOURCE, found["id"]) if event["deleted"] else found]
+    branch = ref.removeprefix("refs/heads/")
+    # A commit that has been pushed before keeps the branch that it was made on.
     return [
-        drafts.commit(
-            SOURCE,
-            pushed["id"].needed,
-            pushed["message"].text,
-            pushed["timestamp"].time,
-            pushed["url"].text,
-            project=project,
-            author=pushed["author"]["name"].text,
-            # A commit that has been pushed before keeps the branch that it was made on.
-            branch=None if pushed["distinct"].value is False else ref.removeprefix("refs/heads/"),
-            paths=drafts.paths_changed(pushed),
-        )
+        drafts.pushed_commit(SOURCE, pushed, project, None if pushed["distinct"].value is False else branch)
         for pushed in event["commits"]
     ]
 

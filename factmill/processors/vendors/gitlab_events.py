@@ -71,20 +71,7 @@ def _note(event: Part, admission: Admission) -> Drafts:
 
 def _push(event: Part, admission: Admission) -> Drafts:
     project, branch = _project(event), event["ref"].needed.removeprefix("refs/heads/")
-    return [
-        drafts.commit(
-            SOURCE,
-            pushed["id"].needed,
-            pushed["message"].text,
-            pushed["timestamp"].time,
-            pushed["url"].text,
-            project=project,
-            author=pushed["author"]["name"].text,
-            branch=branch,
-            paths=drafts.paths_changed(pushed),
-        )
-        for pushed in event["commits"]
-    ]
+    return [drafts.pushed_commit(SOURCE, pushed, project, branch) for pushed in event["commits"]]
 
 
 def _tag_push(event: Part, admission: Admission) -> Drafts:

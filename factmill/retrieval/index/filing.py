@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection
 
 import msgspec
 
-from factmill.models.fields import parse_time
+from factmill.models.fields import micros, parse_time
 from factmill.processors import topics
 from factmill.processors.passages import Cutting
-from factmill.retrieval.filters import attributes, micros
+from factmill.retrieval.filters import attributes
 from factmill.retrieval.index.catalog import Change
 from factmill.retrieval.terms import terms_of
 from factmill.streams.engine import Run

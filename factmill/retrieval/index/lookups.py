@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from factmill.models.fields import micros, storable
 from factmill.models.records import Fact, Provenance, Relationship
 from factmill.processors.passages import Passage
-from factmill.retrieval.filters import KEY, Filters, folded, micros
+from factmill.retrieval.filters import KEY, Filters, folded
 from factmill.retrieval.index.catalog import Catalog, listed
-from factmill.retrieval.query import storable
 
 _EACH = "(SELECT value FROM json_each(?))"
 _SHA = re.compile("[0-9a-f]{7,63}")
@@ -23,6 +23,16 @@ _HEADS = f"""FROM facts f WHERE number IN {_EACH}"""
 _HEAD = """json_array(number, headline, title, passages, json(head),
     (SELECT above.title FROM supporters s JOIN facts above ON above.scope = s.scope AND above.id = s.fact_id
      WHERE s.scope = f.scope AND s.ref = f.parent))"""
+# Links and supporters arrive in any order, so a conflict is listed once both of its sides are here.
+_CONFLICTS = """
+    FROM links INDEXED BY outgoing
+    CROSS JOIN supporters a ON a.scope = links.scope AND a.ref = links.start
+    CROSS JOIN supporters b ON b.scope = links.scope AND b.ref = links.finish
+    WHERE links.scope = ? AND links.type = 'conflicting_facts'
+"""
+_NAMING = """FROM supporters WHERE scope = ?1 AND ref IN (
+    SELECT start FROM links INDEXED BY incoming WHERE scope = ?1 AND finish IN (SELECT value FROM json_each(?2))
+    AND type IN ('entity_mentions', 'references') UNION SELECT value FROM json_each(?2))"""
 
 Json = dict[str, Any]
 
@@ -87,6 +97,18 @@ class Lookups:
         rest = f"FROM links INDEXED BY outgoing WHERE scope = ? AND start IN {_EACH} AND finish IN {_EACH}"
         found = self._gathered("json(record)", rest, self.scope, listed(refs), listed(refs))
         return [Relationship.model_validate(link) for link in found]
+
+    def conflicts(self, limit: int, offset: int) -> tuple[list[Relationship], int]:
+        """A page of those that stand, newest first, and how many there are."""
+        [(total,)] = self._rows(f"SELECT count(*) {_CONFLICTS}", self.scope)
+        page = f"SELECT links.record {_CONFLICTS} ORDER BY max(a.time, b.time) DESC, links.id LIMIT ? OFFSET ?"
+        return [Relationship.model_validate_json(row[0]) for row in self._rows(page, self.scope, limit, offset)], total
+
+    def newest_mentions(self, names: Sequence[str], limit: int) -> tuple[list[str], int]:
+        """The refs of the newest artifacts that have or name one of these names, and how many there are in all."""
+        query = f"SELECT ref, count(*) OVER () {_NAMING} ORDER BY time DESC, ref LIMIT ?3"
+        rows = self._rows(query, self.scope, listed(list(names)), limit)
+        return [ref for ref, _ in rows], rows[0][1] if rows else 0
 
     def values(self, name: str, limit: int = 200) -> list[str]:
         """The values that `source`, `type` or a metadata field has here, as spelt. Costs one seek for each."""

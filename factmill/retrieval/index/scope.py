@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Sequence
 
-from factmill.retrieval.encoders import Matrix
 from factmill.retrieval.index.catalog import Catalog, Change
 from factmill.retrieval.index.dense import Dense
 from factmill.retrieval.index.keywords import Keywords, file_name
@@ -27,11 +26,6 @@ class ScopeIndex(Lookups):
                 if model not in self.loaded:
                     self.loaded = self.loaded | {model: self._fill(None, model, None)}
         return self.loaded.get(model) or None
-
-    def vectors_of(self, fact_id: str, model: str) -> Matrix | None:
-        """A row for each passage."""
-        dense, number = self.dense(model), self.number(fact_id)
-        return dense.vectors(number) if dense and number else None
 
     def follow(self, changes: Sequence[Change] | None) -> None:
         """Take in changes that the catalog and the keyword index hold. None: it is not known what changed."""

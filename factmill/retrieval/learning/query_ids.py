@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import msgspec
 
 from factmill.errors import UsageError
-from factmill.retrieval.query import storable
+from factmill.models.fields import storable
 
 MOST_SHOWN = 50
 _FORMAT = "q1"

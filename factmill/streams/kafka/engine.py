@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sqlite3
 import threading
 import time
 from collections.abc import Coroutine, Iterator, Sequence
@@ -17,13 +16,14 @@ from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
-from factmill.streams.engine import Checkpoint, Compute, Delivery, Positions, Reader, Run, read_to_end
+from factmill.streams.engine import Checkpoint, Compute, Delivery, Positions, Reader, Run
 from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
 from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.layout import Layout, prepare
 from factmill.streams.kafka.responder import Responder
 from factmill.streams.kafka.sending import Parcels, by_partition, send_all
 from factmill.streams.kafka.traces import parents_of, stamped
+from factmill.streams.latest import Latest
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 from factmill.telemetry import tracing
@@ -114,15 +114,8 @@ class KafkaEngine:
                 self.run(responder.close())
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        # With no name, SQLite makes a temporary file: the topic need not fit in memory to be sorted.
-        with closing(self.reader([topic])) as reader, closing(sqlite3.connect("", check_same_thread=False)) as db:
-            db.execute("CREATE TABLE latest (key BLOB UNIQUE, value BLOB)")
-            for run in read_to_end(reader):
-                wanted = [
-                    (record.key, record.value) for record in run.records if (record.key or b"").startswith(prefix)
-                ]
-                db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", wanted)
-            yield from db.execute("SELECT key, value FROM latest WHERE value NOT NULL ORDER BY key")
+        with closing(Latest(self.reader([topic]), prefix)) as latest:
+            yield from latest.items()
 
     def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> Reader:
         return _Reader(self, self.layout, topics, positions or {})

@@ -1,4 +1,4 @@
-"""Commands that manage the cache and watches."""
+"""Commands that manage watches."""
 
 import sys
 from contextlib import closing, suppress
@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.answers import Format, Limit, NoLlm, Option, Question, _options
-from factmill.cli.options import AllScopes, Json, open_mill, with_settings
+from factmill.cli.options import Json, open_mill, with_settings
 from factmill.cli.output import counted, print_json, say, warn
-from factmill.cli.search import Filter, Since, Until, read_filters
+from factmill.cli.queries import (
+    Filter,
+    Format,
+    Limit,
+    NoLlm,
+    Option,
+    Question,
+    Since,
+    Until,
+    answer_options,
+    read_filters,
+)
 from factmill.errors import FactmillError, UsageError
 
 if TYPE_CHECKING:
@@ -17,7 +27,6 @@ if TYPE_CHECKING:
     from factmill.models.watches import Watch, WatchUpdate
 
 watch = typer.Typer(name="watch", help="Questions that stay answered.", no_args_is_help=True, rich_markup_mode=None)
-cache = typer.Typer(name="cache", help="The cache of results.", no_args_is_help=True, rich_markup_mode=None)
 
 
 def add(
@@ -35,7 +44,7 @@ def add(
 ) -> None:
     """Keep a question answered. Each new answer goes to the `answers` topic and the event stream."""
     # The watch outlasts the terminal, so its format does not depend on there being one.
-    options = _options({"limit": limit}, output_format, no_llm, more, as_json=True)
+    options = answer_options({"limit": limit}, output_format, no_llm, more, as_json=True)
     if "id" in options:
         raise UsageError("--option id: is not an option; write --id")
     with open_mill() as mill:
@@ -72,13 +81,6 @@ def remove(ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As `w
     say(f"Removed {', '.join(dict.fromkeys(ids))}.")
 
 
-def flush(all_scopes: AllScopes = False) -> None:
-    """Void the cached results, in every tier and on every node."""
-    with open_mill() as mill:
-        mill.flush_cache(all_scopes=all_scopes)
-        say(f"Flushed the cache of {'every scope' if all_scopes else f'the scope {mill.settings.scope}'}.")
-
-
 def _standing(one: "Watch") -> str:
     if one.error or not one.updated:
         return f"cannot be answered: {one.error}" if one.error else "not answered yet"
@@ -108,6 +110,5 @@ def _told(update: "WatchUpdate") -> str:
 
 for _name, _command in (("add", add), ("list", list_watches), ("remove", remove)):
     watch.command(_name)(with_settings(_command))
-cache.command("flush")(with_settings(flush))
 
-COMMANDS = (watch, cache)
+COMMANDS = (watch,)
