@@ -1,8 +1,8 @@
 """The cache on titanium: each tier's latency, how selective it is, what it costs ingest, and how it fares under load.
 
 The artifacts come in order of time, and the queries are titles of issues. Name parts to run only those, as in
-`python -m benchmarks.bench_cache tiers zipf`. The variables below set the sizes, and EMBEDDER=NAME
-turns vectors on.
+`python -m benchmarks.bench_cache tiers zipf`. The variables below set the sizes, EMBEDDER=NAME turns vectors on, and
+STORE=FOLDER keeps the store for another run.
 """
 
 import json
@@ -18,13 +18,13 @@ from contextlib import contextmanager
 import numpy as np
 
 from benchmarks.rig import deployed, local_broker, scratch, titanium
-from factmill import Mill, Settings
+from factmill import Answer, Context, Mill, Settings
 from factmill.processors.topics import WATCH_STATES
 from factmill.testing import deleted, issue
 from tests.cache.rig import Redis, send, settle
 from tests.support import until
 
-BASE = int(os.environ.get("BASE", "8000"))
+BASE = int(os.environ.get("BASE", "100000"))
 ENTRIES = int(os.environ.get("ENTRIES", "10000"))
 EMBEDDER = os.environ.get("EMBEDDER", "none")
 QUERIES = 1000
@@ -43,7 +43,8 @@ class Corpus:
         self.queries = [*random.Random(0).sample([*titles][:known], known), *[*titles][known:]]
         self.folder = folder
         with Mill(Settings.alone(data=folder, embedder=EMBEDDER)) as mill:
-            add(mill, self.base)
+            if not mill.status().artifacts:
+                add(mill, self.base)
             mill.search("index")
 
     @contextmanager
@@ -60,10 +61,10 @@ def add(mill, artifacts):
 
 def shown(result):
     """What a reader would notice: which facts, from which supporters, in what order."""
-    found = getattr(result, "results", None)
-    if found is None:
+    if isinstance(result, Answer):
         return [(citation.fact_id, citation.ref, citation.quote) for citation in result.citations]
-    return [(hit.fact_id, hit.provenance.ref) for hit in found]
+    found = result.chunks if isinstance(result, Context) else result.results
+    return [(one.fact_id, one.provenance.ref) for one in found]
 
 
 def spread(seconds):
@@ -95,7 +96,7 @@ def tiers(corpus):
 
 def selectivity(corpus):
     with corpus.copy() as start, start(cache={"l3_size": 0}) as mill, start(cache={"enabled": False}) as fresh:
-        asked = {"search": corpus.queries[:QUERIES], "ask": corpus.queries[: QUERIES // 5]}
+        asked = dict.fromkeys(("search", "context", "ask"), corpus.queries[:QUERIES])
         before = {kind: [shown(getattr(mill, kind)(query)) for query in asked[kind]] for kind in asked}
         add(mill, corpus.later[:100])
         fresh.wait()
@@ -214,7 +215,7 @@ def main():
     chosen = sys.argv[1:] or [*parts, "kafka"]
     if on_titanium := [part for name, part in parts.items() if name in chosen]:
         with scratch() as folder:
-            corpus = Corpus(folder)
+            corpus = Corpus(os.environ.get("STORE") or folder)
             for part in on_titanium:
                 part(corpus)
     if "kafka" in chosen:

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, Literal
 
 from factmill.answers.evidence import Evidence
 from factmill.answers.words import FUNCTION_WORDS, stem
+from factmill.retrieval.index.vocabulary import DOTTED
 from factmill.retrieval.periods import Period, find_period
 
 DONE = frozenset({"closed", "done", "resolved", "fixed", "merged", "verified", "completed", "released", "shipped"})
@@ -17,7 +19,6 @@ ABANDONED = frozenset(
     "|needs more info|rejected|declined|canceled|cancelled|not planned|not_planned|hold|works as designed".split("|")
 )
 _TOKEN = re.compile(r"\w+(?:[.'’/@-]\w+)*")
-_VERSION = re.compile(r"\d+(?:\.\d+)+")
 _KINDS = {
     "issue": ["ticket", "bug", "task"],
     "merge_request": ["mr", "pr", "pull request"],
@@ -119,7 +120,7 @@ def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
     is_certain = period.rest != text
     period = period if period.rest != text else _calendar(text)
     found, question = Conditions(since=period.since, until=period.until, is_certain=is_certain), _Words(period.rest)
-    said = set(question.all)
+    said, named = set(question.all), partial(evidence.values, named_in=period.rest)
 
     def take(name: str, phrases: Mapping[str, list[str]], fits: Callable[[range], bool] = bool) -> None:
         for span, values in question.find(phrases):
@@ -128,10 +129,10 @@ def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
                 chosen[name] = list(dict.fromkeys(chosen.get(name, []) + values))
 
     _take_kind(question, found, evidence)
-    take("fix_versions", _versions(evidence.values("fix_versions"), question.all), question.is_a_release)
+    take("fix_versions", _versions(named("fix_versions"), question.all), question.is_a_release)
     role = "assignee" if said & _ASSIGNED and found.allowed.get("type") != ["commit"] else "author"
-    take(role, _phrases(evidence.values(role)))
-    take("priority", _phrases(evidence.values("priority")), question.is_a_state)
+    take(role, _phrases(named(role)))
+    take("priority", _phrases(named("priority")), question.is_a_state)
     statuses = evidence.values("status")
     take("status", _statuses(statuses, bool(period.since or period.until)), question.is_a_state)
     if denied := found.excluded.pop("status", None):
@@ -139,10 +140,10 @@ def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
     elif said & {"fixed", "fix"} and "status" in found.allowed:
         found.excluded["resolution"] = [value for value in evidence.values("resolution") if value.lower() in ABANDONED]
     if found.noun or found.narrows:
-        take("resolution", _phrases(evidence.values("resolution")), question.is_a_state)
+        take("resolution", _phrases(named("resolution")), question.is_a_state)
         is_labelled = any(word.startswith(("label", "tag")) for word in said)
         for name in ("components", "project", "source", "labels")[: 3 + is_labelled]:
-            take(name, _phrases(evidence.values(name)))
+            take(name, _phrases(named(name)))
     found.excluded = {name: values for name, values in found.excluded.items() if values}
     found.clock = "created" if said & _CREATED else "resolved" if said & (_FINISHED | {"shipped"}) else "updated"
     found.rest = " ".join(word for word in question.rest() if not (word == "opened" and found.clock == "created"))
@@ -183,9 +184,9 @@ def _versions(values: Sequence[str], tokens: Sequence[str]) -> dict[str, list[st
     """3.5.0, v3.5.0 and 3.5 all name "Release 3.5.0"."""
     phrases = _phrases(values)
     for token in tokens:
-        if _VERSION.fullmatch(number := token.removeprefix("v")):
+        if DOTTED.fullmatch(number := token.removeprefix("v")):
             for spelling in (number, f"{number}.0", number.removesuffix(".0")):
-                if named := [value for value in values if _VERSION.findall(value)[:1] == [spelling]]:
+                if named := [value for value in values if DOTTED.findall(value)[:1] == [spelling]]:
                     phrases.setdefault(token, named)
     return {phrase: named for phrase, named in phrases.items() if not phrase.isdigit() or "release" in tokens}
 

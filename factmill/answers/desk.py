@@ -64,7 +64,8 @@ class Desk:
         settings, shares = self.settings.answers, 1 + len(task.options.research_areas)
         fitting = max(1, (task.options.max_tokens or 10**6) // (shares * _TOKENS_PER_LISTED) - 1)
         listed = limit or min(settings.listed, fitting)
-        return Research(evidence, task.now, task.appetite(shares), settings.min_relevance, listed, filters or {})
+        appetite, for_llm = task.appetite(shares), bool(self.writer.llm and task.options.llm)
+        return Research(evidence, task.now, appetite, settings.min_relevance, listed, filters or {}, for_llm=for_llm)
 
     def draft(
         self, task: Task, research: Research, history: Sequence[Turn] = (), on_event: OnEvent | None = None

@@ -1,14 +1,17 @@
 """Everything that one answer may read. Whoever wraps an Evidence learns all that the answer depends on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from factmill.answers.sentences import Unit, split_units
 from factmill.answers.words import terms
 from factmill.models.records import Relationship
+
+if TYPE_CHECKING:
+    from factmill.answers.selection import Stakes
 
 Filters = Mapping[str, Any]
 
@@ -71,6 +74,8 @@ class Found:
     total: int | None = None
     """In a listing, how many match in all. It may be more than are given."""
     degraded: Sequence[str] = ()
+    on_stakes: Callable[["Stakes"], None] = lambda stakes: None
+    """Call it once the passages have been weighed. Otherwise, any other passage is taken to alter the answer."""
 
 
 class Evidence(Protocol):
@@ -91,8 +96,8 @@ class Evidence(Protocol):
     def links(self, ref: str) -> Sequence[Relationship]:
         """The relationships from and to an artifact."""
 
-    def values(self, name: str) -> Sequence[str]:
-        """The values that `source`, `type` or a metadata name has."""
+    def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
+        """The values that `source`, `type` or a metadata name has: all, or at least those that a text names."""
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
         """How much each word says, as an inverse document frequency."""

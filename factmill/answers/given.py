@@ -57,7 +57,7 @@ class GivenEvidence:
     def links(self, ref: str) -> Sequence[Relationship]:
         return [link for link in self._conflicts if ref in (link.from_, link.to)]
 
-    def values(self, name: str) -> Sequence[str]:
+    def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
         return ()
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 from factmill.answers.evidence import Filters, Found, Passage
@@ -19,19 +18,15 @@ Find = Callable[[str, Filters, int, str | None], searcher.Found]
 """Takes the query, the filters, the limit and the profile."""
 
 _MOST_LISTED = 50_000
-_MOST_VALUES = 5000
 _PASSAGES_PER_FACT = 3
-_LINKS = ("causal_dependency", "conflicting_facts", "near_duplicate")
+LINKS_READ = ("causal_dependency", "conflicting_facts", "near_duplicate")
 # In a small scope, that a word is missing says little. Weights are evened out as if it had this many more facts.
 _UNSEEN_FACTS = 20
 
 
 class IndexEvidence:
-    """For one answer: what it has read once, it remembers."""
-
     def __init__(self, index: ScopeIndex, find: Find, rules: Rules) -> None:
         self._index, self._find, self._rules = index, find, rules
-        self._values = cache(lambda name: index.values(name, _MOST_VALUES))
 
     def search(self, query: str, filters: Filters, limit: int, profile: str | None = None) -> Found:
         found = self._find(query, filters, limit, profile)
@@ -39,18 +34,15 @@ class IndexEvidence:
         passages = [
             passage
             for c in found.candidates
-            for passage in self._passages(c.head, c.shown, c.places, c.score / best, c.scores.get("cosine"))
+            for passage in passages_of(
+                self._index, self._rules, c.head, c.shown, c.places, c.score / best, c.scores.get("cosine")
+            )
         ]
         return Found(passages, degraded=found.degraded)
 
     def listing(self, filters: Filters, words: str = "") -> Found:
-        matches, total = self._index.matching(index_filters.Filters.parse(filters), _MOST_LISTED)
-        if wanted := set(terms_of(words, as_query=True)):
-            having = {number for number, _ in matches}
-            for term in wanted:
-                having = set(self._index.keywords.search({term: 1}, {"text": 1}, len(having) or 1, having))
-            matches = [match for match in matches if match[0] in having]
-            total = len(matches)
+        among = self._index.keywords.having(terms) if (terms := terms_of(words, as_query=True)) else None
+        matches, total = self._index.matching(index_filters.Filters.parse(filters), _MOST_LISTED, among)
         return Found([Passage("", (), **_described(record)) for _, record in matches], total)
 
     def named(self, name: str) -> Sequence[Passage]:
@@ -62,10 +54,10 @@ class IndexEvidence:
 
     def links(self, ref: str) -> Sequence[Relationship]:
         """Two look-ups, so that a great many references cannot crowd out the rest."""
-        return self._index.links(ref, types=_LINKS) + self._index.links(ref, types=["references"])
+        return self._index.links(ref, types=LINKS_READ) + self._index.links(ref, types=["references"])
 
-    def values(self, name: str) -> Sequence[str]:
-        return self._values(name)
+    def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
+        return self._index.vocabulary(name).named_in(named_in)
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
         """From BM25's weights, which are log((facts + 1) / (facts with the term + 0.5))."""
@@ -77,55 +69,65 @@ class IndexEvidence:
     def _load(self, refs: dict[int, str]) -> list[Passage]:
         heads, records = self._index.heads(refs), self._index.records(refs.values())
         known = [(heads[number], records[ref]) for number, ref in refs.items() if number in heads and ref in records]
-        return [passage for head, record in known for passage in self._passages(head, record, [0])]
+        return [
+            passage for head, record in known for passage in passages_of(self._index, self._rules, head, record, [0])
+        ]
 
-    def _passages(
-        self, head: Head, shown: dict[str, Any], places: Sequence[int], score: float = 1, cosine: float | None = None
-    ) -> Iterator[Passage]:
-        if not (fact := self._index.fact(head.record["id"])):
-            return
-        described = _described(shown)
-        is_record = shown["artifact_type"] == "commit" or "status" in shown["metadata"]
-        title = head.title if (fact.body or is_record) and not shown["parent"] else ""
-        page, section = (shown["metadata"].get(name) for name in ("page", "section"))
-        for text, own_section, own_page in self._stretches(head, places, is_whole=is_record or bool(shown["parent"])):
-            first, _, rest = text.partition("\n")
-            yield Passage(
-                text=rest.strip("\n") if title and first.lstrip("# ") == title else text,
-                originals=(fact.content, fact.body),
-                title=title,
-                about=head.parent_title or "",
-                fact_id=fact.id,
-                page=own_page or (page if isinstance(page, int | str) else None),
-                section=own_section or (section if isinstance(section, str) else None),
-                confidence=self._rules.confidence_of(shown["source"]),
-                supporters=fact.supporter_count,
-                score=score,
-                similarity=cosine,
-                **described,
-            )
 
-    def _stretches(
-        self, head: Head, places: Sequence[int], is_whole: bool
-    ) -> Iterator[tuple[str, str | None, int | None]]:
-        """Each of the index's passages with its neighbours, so that no sentence or code block starts in the middle.
+def passages_of(
+    index: ScopeIndex,
+    rules: Rules,
+    head: Head,
+    shown: dict[str, Any],
+    places: Sequence[int],
+    score: float = 1,
+    cosine: float | None = None,
+) -> Iterator[Passage]:
+    if not (fact := index.fact(head.record["id"])):
+        return
+    described = _described(shown)
+    is_record = shown["artifact_type"] == "commit" or "status" in shown["metadata"]
+    title = head.title if (fact.body or is_record) and not shown["parent"] else ""
+    page, section = (shown["metadata"].get(name) for name in ("page", "section"))
+    for text, own_section, own_page in _stretches(index, head, places, is_whole=is_record or bool(shown["parent"])):
+        first, _, rest = text.partition("\n")
+        yield Passage(
+            text=rest.strip("\n") if title and first.lstrip("# ") == title else text,
+            originals=(fact.content, fact.body),
+            title=title,
+            about=head.parent_title or "",
+            fact_id=fact.id,
+            page=own_page or (page if isinstance(page, int | str) else None),
+            section=own_section or (section if isinstance(section, str) else None),
+            confidence=rules.confidence_of(shown["source"]),
+            supporters=fact.supporter_count,
+            score=score,
+            similarity=cosine,
+            **described,
+        )
 
-        An issue or a comment is read whole, while a document keeps its sections and pages apart.
-        """
-        reach, taken = 3 if is_whole else 1, set[int]()
-        for place in places[: 1 if is_whole else _PASSAGES_PER_FACT]:
-            near = [n for n in range(place - reach, place + reach + 1) if n not in taken]
-            cuts = {n: cut for (_, n), cut in sorted(self._index.passages([(head.number, n) for n in near]).items())}
-            if own := cuts.get(place):
-                cuts = {n: cut for n, cut in cuts.items() if is_whole or cut[1:3] == own[1:3]}
-                taken |= cuts.keys()
-                first, *rest = cuts.values()
-                text = first.text
-                for cut in rest:
-                    shared = cut.text[: cut.overlap].rstrip()
-                    text += cut.text[len(shared) :] if shared and text.endswith(shared) else f"\n{cut.text}"
-                starts_in_code = min(cuts) > 0 and text.partition("```")[2].startswith("\n\n")
-                yield "```\n" * starts_in_code + text, None if is_whole else own.section, own.page
+
+def _stretches(
+    index: ScopeIndex, head: Head, places: Sequence[int], is_whole: bool
+) -> Iterator[tuple[str, str | None, int | None]]:
+    """Each of the index's passages with its neighbours, so that no sentence or code block starts in the middle.
+
+    An issue or a comment is read whole, while a document keeps its sections and pages apart.
+    """
+    reach, taken = 3 if is_whole else 1, set[int]()
+    for place in places[: 1 if is_whole else _PASSAGES_PER_FACT]:
+        near = [n for n in range(place - reach, place + reach + 1) if n not in taken]
+        cuts = {n: cut for (_, n), cut in sorted(index.passages([(head.number, n) for n in near]).items())}
+        if own := cuts.get(place):
+            cuts = {n: cut for n, cut in cuts.items() if is_whole or cut[1:3] == own[1:3]}
+            taken |= cuts.keys()
+            first, *rest = cuts.values()
+            text = first.text
+            for cut in rest:
+                shared = cut.text[: cut.overlap].rstrip()
+                text += cut.text[len(shared) :] if shared and text.endswith(shared) else f"\n{cut.text}"
+            starts_in_code = min(cuts) > 0 and text.partition("```")[2].startswith("\n\n")
+            yield "```\n" * starts_in_code + text, None if is_whole else own.section, own.page
 
 
 def _described(record: dict[str, Any]) -> dict[str, Any]:

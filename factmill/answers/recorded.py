@@ -1,46 +1,46 @@
 """Evidence that notes all that is read from it, so that the cache and watches know what an answer depends on."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
 
 from factmill.answers.evidence import Evidence, Filters, Found, Passage
-from factmill.cache.footprints import words_of
+from factmill.answers.indexed import LINKS_READ, passages_of
+from factmill.answers.selection import Stakes
+from factmill.cache.footprints import Probe, Rival
 from factmill.cache.tracing import Trace
-from factmill.models.answers import Question, ReportRequest
+from factmill.models.answers import Question
 from factmill.models.records import Relationship
+from factmill.models.rules import Rules
+from factmill.retrieval import hits
 from factmill.retrieval.filters import Filters as IndexFilters
-
-_LINKS = ("causal_dependency", "conflicting_facts", "near_duplicate", "references")
-_MATCHED_BY_NAME = {"author", "assignee", "components", "project", "labels", "fix_versions"}
-"""A value of one of these matters only to a question that has a word of it. New ones come all the time."""
+from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.terms import terms_of
 
 
 class RecordedEvidence:
     def __init__(self, evidence: Evidence, trace: Trace, question: Question) -> None:
         self._evidence, self._trace = evidence, trace
         self._given = question.filters
-        has_own_questions = isinstance(question, ReportRequest) and question.workflow
-        self._words = None if has_own_questions else words_of(question.query)
 
-    def __getattr__(self, name: str) -> Any:
-        """A way of reading that is not known here could depend on anything."""
-        found = getattr(self._evidence, name)
-        self._trace.footprint.is_unbounded = True
-        return found
-
-    def search(self, query: str, filters: Filters, *more: Any, **options: Any) -> Found:
+    def search(self, query: str, filters: Filters, limit: int, profile: str | None = None) -> Found:
         self._parse(filters)
-        searches = self._trace.searches
-        with self._trace.recording():
-            found = self._evidence.search(query, filters, *more, **options)
-        if self._trace.searches == searches:
-            self._trace.footprint.is_unbounded = True
+        with self._trace.recording() as probes:
+            found = self._evidence.search(query, filters, limit, profile)
+        self._trace.footprint.is_unbounded |= not probes
         self._used(found.passages)
-        return found
+
+        def on_stakes(stakes: Stakes) -> None:
+            for probe in filter(None, probes):
+                probe.stakes = msgspec.msgpack.encode(stakes)
+
+        return replace(found, on_stakes=on_stakes)
 
     def listing(self, filters: Filters, words: str = "") -> Found:
         found = self._evidence.listing(filters, words)
-        self._trace.listed(self._parse(filters), None if words else found.total)
+        self._trace.listed(self._parse(filters), terms_of(words, as_query=True), found.total)
         return found
 
     def named(self, name: str) -> Sequence[Passage]:
@@ -53,13 +53,13 @@ class RecordedEvidence:
 
     def links(self, ref: str) -> Sequence[Relationship]:
         links = self._evidence.links(ref)
-        self._trace.linked([ref], {*_LINKS, *(link.type for link in links)})
+        self._trace.linked([ref], {*LINKS_READ, "references"})
         self._trace.used(link.id for link in links)
         return links
 
-    def values(self, name: str) -> Sequence[str]:
-        values = self._evidence.values(name)
-        self._trace.enumerated(name, values, self._words if name in _MATCHED_BY_NAME else None)
+    def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
+        values = self._evidence.values(name, named_in)
+        self._trace.enumerated(name, named_in, values)
         return values
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
@@ -75,3 +75,20 @@ class RecordedEvidence:
         if (since := parsed.since) and filters["since"] != self._given.get("since"):
             self._trace.follows_clock |= since != since.replace(hour=0, minute=0, second=0, microsecond=0)
         return parsed
+
+
+def would_use(index: ScopeIndex, probe: Probe, rivals: Mapping[int, Rival], rules: Rules) -> bool:
+    """Whether an answer might use any of these facts, had its search found them."""
+    stakes, idf = msgspec.msgpack.decode(probe.stakes or b"", type=Stakes), index.keywords.idf(probe.terms)
+    model, (vector, _) = next(iter(probe.vectors.items()), ("", (b"", None)))
+    dense = index.dense(model) if model else None
+    for candidate in hits.load(index, {number: rival.ref for number, rival in rivals.items()}):
+        head = candidate.head
+        rows = dense.vectors(head.number) if dense else None
+        hits.match(candidate, idf, [] if rows is None else (rows @ np.frombuffer(vector, "<f4")).tolist())
+        standing, cosine = rivals[head.number].standing, candidate.scores.get("cosine")
+        if any(
+            map(stakes.are_met_by, passages_of(index, rules, head, candidate.shown, candidate.places, standing, cosine))
+        ):
+            return True
+    return False

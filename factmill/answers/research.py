@@ -13,7 +13,7 @@ from factmill.answers.excerpts import excerpt
 from factmill.answers.hops import CAUSAL, RELATIONS, asked_relations, disagreements, follow
 from factmill.answers.labels import is_dated, name_of
 from factmill.answers.listing import list_matches
-from factmill.answers.selection import EXPLAINS, Appetite, Candidate, Need, opening_of, pick, rank, relevance
+from factmill.answers.selection import EXPLAINS, Appetite, Candidate, Need, Stakes, opening_of, pick, rank, relevance
 from factmill.answers.words import stem, terms, words
 from factmill.retrieval.query import analyse
 
@@ -62,6 +62,7 @@ class Research:
     reads_conditions: bool = True
     adds_links: bool = True
     """An account of an artifact has its fixes, blockers and causes, though they were not asked for."""
+    for_llm: bool = False
 
     def brief(self, question: str, only_list: bool = False) -> Brief:
         subjects = [] if only_list else self._subjects(question)
@@ -135,7 +136,7 @@ class Research:
         light = frozenset(terms(question)) - frozenset(terms(text))
         need = self._need(question, frozenset(terms(conditions.noun)), light) if tracked else self._need(question)
         ranked = rank(need, [p for p in passages.values() if not required or required.covered(p.terms) >= _OF_AN_AREA])
-        if tracked and _ANSWERED_IN_COMMENTS.search(question) and not filters and not required:
+        if has_comments := tracked and _ANSWERED_IN_COMMENTS.search(question) and not filters and not required:
             ranked = self._with_comments(need, ranked)
         brief = Brief(filters=filters, degraded=list(dict.fromkeys(name for s in searches for name in s.degraded)))
         # An area's evidence has to be about the area, and need only touch on the question.
@@ -143,17 +144,22 @@ class Research:
             relevance(need, ranked),
             relevance(required, rank(required, [ranked[0].passage])) if required and ranked else 0,
         )
-        is_vacuous = not need.weights and self.reads_conditions
-        if brief.relevance < self.min_relevance or not ranked or is_vacuous or _lacks_a_key(question, ranked):
+        if not ranked or (not need.weights and self.reads_conditions) or _lacks_a_key(question, ranked):
             return brief
         margin = self.appetite.margin - _AMONG_RECORDS * is_dated(ranked[0].passage)
+        is_refused, least = brief.relevance < self.min_relevance, ranked[0].score - margin
+        if self.for_llm and not is_refused:
+            brief.more, least_read = _for_an_llm(ranked)
+            least = min(least, least_read)
+        # Comments and areas are weighed in a second round, which a passage may alter without being used itself.
+        for found in () if required or has_comments else searches:
+            found.on_stakes(Stakes.of(need, ranked, math.inf if is_refused else least))
+        if is_refused:
+            return brief
         picked = pick(ranked, replace(self.appetite, margin=margin))
         # However long an answer in prose is, it opens with what a short one would say.
         opening = [] if is_dated(ranked[0].passage) else opening_of(picked)
         brief.findings = self._findings(opening) + self._findings([c for c in picked if c not in opening])
-        brief.more = list(dict.fromkeys(c.passage for c in ranked if c.score >= ranked[0].score - _FOR_AN_LLM))[
-            :_MOST_FOR_AN_LLM
-        ]
         self._add_hop(brief, [name for name in asked if name in CAUSAL])
         is_unanswered = not any(
             f.lead or "blocks" in asked_relations(f"{f.passage.title} {f.passage.text}")[0] for f in brief.findings
@@ -246,6 +252,18 @@ class Research:
         if findings and findings[0].passage == subject:
             return [replace(findings[0], in_full=True), *findings[1:]], max(found, 0.5)
         return [title, *findings], max(found, 0.5)
+
+
+def _for_an_llm(ranked: Sequence[Candidate]) -> tuple[list[Passage], float]:
+    """The passages that are worth its reading, and the score that another would need to be among them."""
+    least, best = ranked[0].score - _FOR_AN_LLM, dict[Passage, float]()
+    for candidate in ranked:
+        if candidate.score < least:
+            break
+        best.setdefault(candidate.passage, candidate.score)
+        if len(best) == _MOST_FOR_AN_LLM:
+            return list(best), candidate.score
+    return list(best), least
 
 
 def _gist(subject: Passage, ranked: Sequence[Candidate], sentences: int, with_reason: bool) -> list[Candidate]:

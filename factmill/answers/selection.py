@@ -42,6 +42,7 @@ EXPLAINS = re.compile(r"because|due to|\bcause|began when|work.?around|the (prob
 _NOISE = re.compile(
     r"(?<!\S)(?!http)\S{70}|[{}]|\);|^\W*(hi|hello|hey|dear|thanks?|cheers|regards)\b.{0,40}$", re.IGNORECASE
 )
+_FOR_A_COMMIT = re.compile(r"\b(commit|who)", re.IGNORECASE)
 SHORT = 80
 """Words, with a marker counting as one."""
 _MAX_UNITS = 150
@@ -131,22 +132,30 @@ def rank(need: Need, passages: Sequence[Passage]) -> list[Candidate]:
     """Every unit, best first. A passage that has no vector yet is not marked down for it."""
     candidates = [candidate for passage in passages for candidate in _candidates(need, passage)]
     nearest = max((passage.similarity or 0 for passage in passages), default=0)
-    has_issues = any(passage.status for passage in passages) and not re.search(r"(?i)\b(commit|who)", need.text)
+    prefers_issues = any(passage.status for passage in passages) and not _FOR_A_COMMIT.search(need.text)
     keyword = bm25(list(need.weights), [list(candidate.unit.terms) for candidate in candidates])
     for candidate, score in zip(candidates, keyword, strict=True):
-        similarity = candidate.passage.similarity
-        candidate.score = sum(weight * candidate.signals[name] for name, weight in _ORDER.items())
-        candidate.score += _ORDER_BM25 * score + _ORDER_COSINE * (nearest if similarity is None else similarity)
-        candidate.score -= _SECOND_HAND * (has_issues and candidate.passage.type == "commit")
-        candidate.score -= _HARD_TO_READ * (not candidate.is_readable) + 0.01 * candidate.place
+        candidate.score = _score(candidate, score, nearest, prefers_issues)
     return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def _score(candidate: Candidate, keyword: float, nearest: float, prefers_issues: bool) -> float:
+    similarity = candidate.passage.similarity
+    score = sum(weight * candidate.signals[name] for name, weight in _ORDER.items())
+    score += _ORDER_BM25 * keyword + _ORDER_COSINE * (nearest if similarity is None else similarity)
+    score -= _SECOND_HAND * (prefers_issues and candidate.passage.type == "commit")
+    return score - (_HARD_TO_READ * (not candidate.is_readable) + 0.01 * candidate.place)
+
+
+def _bearing(candidate: Candidate) -> float:
+    return candidate.signals["before"] + candidate.signals["passage"] + 2 * (candidate.passage.similarity or 0)
 
 
 def relevance(need: Need, ranked: Sequence[Candidate]) -> float:
     """From 0 to 1, and absolute: it does not rise because everything else is worse."""
     if not ranked or not need.weights:
         return float(bool(ranked))
-    best = max(ranked, key=lambda c: c.signals["before"] + c.signals["passage"] + 2 * (c.passage.similarity or 0))
+    best = max(ranked, key=_bearing)
     signals = best.signals | {
         "phrases": max(c.signals["phrases"] for c in ranked if c.passage is best.passage),
         "amount": math.log1p(best.signals["passage"] * need.amount),
@@ -158,6 +167,34 @@ def relevance(need: Need, ranked: Sequence[Candidate]) -> float:
         odds += _COSINE * max(candidate.passage.similarity or 0 for candidate in ranked)
     # A sentence with every word of the question bears on it, whatever a model makes of a bare name or an error code.
     return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / _SOFTNESS))
+
+
+@dataclass(frozen=True)
+class Stakes:
+    """What one more passage would need in order to alter an answer. Most that a search finds are never used."""
+
+    need: Need
+    score: float
+    """The least with which a unit could be used."""
+    bearing: float
+    """That of the unit from which the relevance comes."""
+    nearest: float
+    has_issues: bool
+
+    @classmethod
+    def of(cls, need: Need, ranked: Sequence[Candidate], score: float) -> "Stakes":
+        nearest = max(candidate.passage.similarity or 0 for candidate in ranked)
+        return cls(need, score, max(map(_bearing, ranked)), nearest, any(c.passage.status for c in ranked))
+
+    def are_met_by(self, passage: Passage) -> bool:
+        """Errs towards yes. A unit's BM25 score depends on all the others, so it is given the highest."""
+        if (passage.status and not self.has_issues) or (passage.similarity or 0) > self.nearest:
+            return True
+        prefers_issues = self.has_issues and not _FOR_A_COMMIT.search(self.need.text)
+        return any(
+            _score(candidate, 1, self.nearest, prefers_issues) >= self.score or _bearing(candidate) >= self.bearing
+            for candidate in _candidates(self.need, passage)
+        )
 
 
 def _candidates(need: Need, passage: Passage) -> Iterable[Candidate]:

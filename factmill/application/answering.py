@@ -101,10 +101,9 @@ class Answering(Searching):
         from factmill.answers.indexed import IndexEvidence
         from factmill.retrieval.ranking import PRESETS
 
-        # An answer reads time phrases itself, to tell when a thing was resolved from when it was last touched.
-        search = self.settings.search.model_copy(update={"time_phrases": False})
-
         def find(query: str, filters: "Filters", limit: int, profile: str | None) -> "Found":
+            # An answer reads time phrases itself, to tell when a thing was resolved from when it was last touched.
+            search = self.settings.search.model_copy(update={"time_phrases": False})
             ranking = {"preset": profile} if profile in PRESETS else None
             request = self._request(query, limit, filters, ranking=ranking, scope=scope, user=user)
             return self._find(replace(request, search=search, profile=None if ranking else profile))

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from factmill.answers.evidence import Evidence
     from factmill.cache.tiers import Tiers
     from factmill.cache.tracing import Trace
-    from factmill.retrieval.assembly import Budget
     from factmill.retrieval.request import Request
     from factmill.retrieval.searcher import Found
 
@@ -53,27 +52,22 @@ class Caching(Watching, Learning):
 
         return self._cached("search", SearchResults, request.scope, self._shaping(request), traced)
 
-    def _context(self, request: "Request", budget: "Budget") -> Context:
-        from factmill.retrieval.assembly import estimate_tokens
-
+    def _context(self, request: "Request", max_tokens: int | None, count: Callable[[str], int] | None) -> Context:
         compute = super()._context
 
         def traced(trace: "Trace") -> tuple[Context, float]:
-            context = compute(request, budget)
+            context = compute(request, max_tokens, count)
             trace.used(link.id for link in context.relationships)
             trace.footprint.among = trace.footprint.names.union(*trace.footprint.links.values())
             return context, float(bool(context.chunks))
 
-        sizes = vars(budget) | ({"count": None} if budget.count is estimate_tokens else {})
         shaping = self._shaping(request)
-        return self._cached("context", Context, request.scope, shaping and [shaping, sizes], traced)
+        return self._cached("context", Context, request.scope, shaping and [shaping, max_tokens, count], traced)
 
     def _find(self, request: "Request") -> "Found":
-        from factmill.cache.tracing import active
+        from factmill.cache.tracing import record
 
-        found = super()._find(request)
-        if trace := active.get():
-            trace.searched(found)
+        record(found := super()._find(request))
         return found
 
     def _answer(
@@ -104,7 +98,7 @@ class Caching(Watching, Learning):
 
         if isinstance(evidence, RecordedEvidence):
             return compute(evidence, on_event)
-        began, scope = time.perf_counter(), self._scope(question.scope)
+        scope = self._scope(question.scope)
 
         def tell(event: Event) -> None:
             """The closing events are sent below, when the answer has its tier and positions."""
@@ -113,10 +107,9 @@ class Caching(Watching, Learning):
 
         def traced(trace: "Trace") -> tuple[Written, float]:
             answer = compute(RecordedEvidence(evidence, trace, question), tell if on_event else None)
-            return _timed(answer, 0), answer.confidence
+            return answer, answer.confidence
 
         answer = self._cached(kind.__name__.lower(), kind, scope, self._asking(question, scope, intent), traced)
-        answer = _timed(answer, round((time.perf_counter() - began) * 1000, 3))
         if on_event and answer.cache != "miss":
             plan: dict[str, object] = {}
             if isinstance(answer, Report) and answer.workflow:
@@ -167,16 +160,16 @@ class Caching(Watching, Learning):
     ) -> Result:
         from factmill.cache.entries import key_of
         from factmill.cache.tiers import Computed
-        from factmill.cache.tracing import Trace, active
+        from factmill.cache.tracing import Trace, is_recording
 
         def computed(trace: Trace) -> Computed[Result]:
             self._cache_counters.add("miss", name)
             result, confidence = compute(trace)
             return Computed(result, confidence, _LASTING_LACK.issuperset(result.degraded))
 
-        node = self._searcher.node
+        began, node = time.perf_counter(), self._searcher.node
         # What is computed for another result is part of that one's footprint.
-        is_wanted = shaping and self.settings.cache.enabled and not node.failure and not active.get()
+        is_wanted = shaping and self.settings.cache.enabled and not node.failure and not is_recording()
         if is_wanted and (key := key_of(self._edition, name, shaping)):
             node.scope(scope)
             result, tier, positions = self._tiers.get(key, scope, kind, computed)
@@ -185,6 +178,9 @@ class Caching(Watching, Learning):
             result, tier, positions = computed(trace).result, "miss", trace.progress.searchable
         changes: dict[str, Any] = {field: [*value] for field, value in vars(result).items() if type(value) is list}
         changes |= {"cache": tier, "positions": {topic: {**offsets} for topic, offsets in positions.items()}}
+        if isinstance(result, Answer):
+            latency = {"latency_ms": round((time.perf_counter() - began) * 1000, 3)}
+            changes["metadata"] = result.metadata.model_copy(update=latency)
         return cast(Result, result.model_copy(update=changes))
 
     @cached_property
@@ -202,11 +198,11 @@ class Caching(Watching, Learning):
         from factmill.cache.tiers import Tiers
         from factmill.retrieval.index.filing import FOLLOWED
 
-        node, engine = self._searcher.node, self._engine
+        node, engine, freshness = self._searcher.node, self._engine, self._freshness()
         history, life = history_of(self.settings, engine.instance), min(map(engine.tombstone_life, FOLLOWED))
         with self._opening:
             if self._opened_tiers is None:
-                self._opened_tiers = Tiers(node, self.settings, history, life, self._cache_counters)
+                self._opened_tiers = Tiers(node, freshness, self.settings, history, life, self._cache_counters)
                 self._owned.callback(self._close_tiers, self._opened_tiers)
             return self._opened_tiers
 
@@ -232,7 +228,3 @@ def _period(text: str, now: datetime) -> tuple[object, ...] | None:
 @lru_cache(maxsize=10_000)
 def _names_a_period(text: str) -> bool:
     return any(find_period(text, datetime.now(UTC))[:2])
-
-
-def _timed(answer: Written, latency_ms: float) -> Written:
-    return answer.model_copy(update={"metadata": answer.metadata.model_copy(update={"latency_ms": latency_ms})})

@@ -58,7 +58,7 @@ class Searching(Store):
         that was learned for them, if there is one.
         """
         request = self._request(query, limit, filters, cursor, context, ranking, scorers, scope, user)
-        return _identified(request, self._search(request))
+        return self._search(request)
 
     def context(
         self,
@@ -77,36 +77,32 @@ class Searching(Store):
 
         The `profile` is chosen from the query unless it is named, and gives the budget unless `max_tokens` does.
         """
-        from factmill.retrieval.learning.query_ids import query_id
-        from factmill.retrieval.profiles.catalog import window
-        from factmill.retrieval.query import analyse
-
-        request = self._request(query, None, filters, None, context, ranking, None, scope, user)
-        read = analyse(query, request.now, time_phrases=request.search.time_phrases)
-        name = self._profiles.choose(query) if profile is None else profile
-        if (chosen := self._profiles.get(name)) and max_tokens is None:
-            max_tokens = window(chosen, read.analysis.complexity)
-        budget = self._budget(max_tokens, count_tokens)
-        fewest = _HITS_FOR_A_PROFILE if chosen else self.settings.search.limit
-        limit = min(200, max(fewest, budget.max_tokens // _TOKENS_PER_HIT))
-        package = self._context(replace(request, limit=limit, profile=name), budget)
-        shown = (chunk.fact_id for chunk in package.chunks)
-        identity = None if read.is_listing else query_id(request.scope, query, shown)
-        return package.model_copy(update={"profile": name, "query_id": identity})
+        request = self._request(query, None, filters, None, context, ranking, None, scope, user, profile)
+        return self._context(request, max_tokens, count_tokens)
 
     def _search(self, request: "Request") -> SearchResults:
-        return self._find(request).results
+        return _identified(request, self._find(request).results)
 
-    def _context(self, request: "Request", budget: "Budget") -> Context:
+    def _context(self, request: "Request", max_tokens: int | None, count: Callable[[str], int] | None) -> Context:
         from factmill.retrieval.assembly import assemble
+        from factmill.retrieval.learning.query_ids import query_id
+        from factmill.retrieval.profiles.catalog import window
         from factmill.retrieval.profiles.packing import pack
 
         def find(words: str) -> "Found":
-            return self._find(replace(request, text=words, limit=self.settings.search.limit, profile=None))
+            return self._find(replace(request, text=words, profile=None))
 
-        found = self._find(request)
-        profile = self._profiles.get(request.profile)
-        return pack(found, profile, budget, find) if profile else assemble(found, budget)
+        read = self._searcher.analyse(request)
+        name = self._profiles.choose(request.text) if request.profile is None else request.profile
+        if (profile := self._profiles.get(name)) and max_tokens is None:
+            max_tokens = window(profile, read.analysis.complexity)
+        budget = self._budget(max_tokens, count)
+        limit = min(200, max(_HITS_FOR_A_PROFILE if profile else request.limit, budget.max_tokens // _TOKENS_PER_HIT))
+        found = self._find(replace(request, limit=limit, profile=name))
+        package = pack(found, profile, budget, find) if profile else assemble(found, budget)
+        shown = (chunk.fact_id for chunk in package.chunks)
+        identity = None if read.is_listing else query_id(request.scope, request.text, shown)
+        return package.model_copy(update={"profile": name, "query_id": identity})
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once everything sent before the call is processed, and searchable if this Mill has searched."""
@@ -129,6 +125,7 @@ class Searching(Store):
         scorers: Mapping[str, "Scorer"] | None = None,
         scope: str | None = None,
         user: str | None = None,
+        profile: str | None = None,
     ) -> "Request":
         from factmill.retrieval.filters import Filters
         from factmill.retrieval.request import MAX_LIMIT, Request
@@ -147,6 +144,7 @@ class Searching(Store):
             cursor=cursor,
             context=(context,) if isinstance(context, str) else tuple(context),
             scorers=scorers or {},
+            profile=profile,
             user=self._user(user),
         )
 

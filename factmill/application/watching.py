@@ -3,7 +3,7 @@
 import hashlib
 import json
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -23,7 +23,10 @@ from factmill.processors.topics import ANSWERS, WATCH_CHECKS, WATCH_STATES, WATC
 from factmill.streams.engine import Delivery, Reader
 
 if TYPE_CHECKING:
+    from factmill.cache.footprints import Probe, Rival
+    from factmill.cache.freshness import Freshness
     from factmill.cache.tracing import Trace
+    from factmill.retrieval.index.scope import ScopeIndex
 
 _POLL_SECONDS = 0.2
 
@@ -106,7 +109,7 @@ class Watching(Answering):
         ending = threading.Event()
         with closing(Board(engine)) as board, ThreadPoolExecutor(2, "factmill-watch") as pool:
             board.catch_up()
-            lookout = Lookout(node, engine, board, self.settings.watch, scopes)
+            lookout = Lookout(node, self._freshness(), engine, board, self.settings.watch, scopes)
             watcher, pace = Watcher(self.settings, node, board, self._traced, self._cache_counters), Pace(node, ending)
 
             def respond(check: Record, origin: Origin) -> list[tuple[Topic, Outgoing]]:
@@ -127,6 +130,16 @@ class Watching(Answering):
 
         evidence = self._evidence(question.scope, question.user)
         return self._answer(question, RecordedEvidence(evidence, trace, question))
+
+    def _freshness(self) -> "Freshness":
+        from factmill.cache.freshness import Freshness
+
+        def would_use(index: "ScopeIndex", probe: "Probe", rivals: Mapping[int, "Rival"]) -> bool:
+            from factmill.answers.recorded import would_use
+
+            return would_use(index, probe, rivals, self.settings)
+
+        return Freshness(self._searcher.node, would_use)
 
     @cached_property
     def _cache_counters(self) -> Counters:

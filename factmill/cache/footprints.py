@@ -1,14 +1,12 @@
 """What a result depends on: the records that it used, and what a new one would need in order to enter it."""
 
 import hashlib
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from factmill.retrieval.filters import Filters
-
-_WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
 class Scale(msgspec.Struct, array_like=True):
@@ -36,6 +34,24 @@ class Probe(msgspec.Struct, array_like=True):
     dense_weight: float
     bar: float
     """The fused similarity to beat. Zero if any candidate might enter the result."""
+    lead: float
+    """The best result's score, as a similarity. Zero if scores do not follow similarity."""
+    slack: float
+    """What being fresh and trusted can add to a similarity."""
+    stakes: bytes | None = None
+    """If only some of the results were used, what the user needs to tell whether another one would have been."""
+
+    def standing(self, similarity: float) -> float:
+        """The most that a fact could score, as a share of the best result's score."""
+        return min(1.0, (similarity + self.slack) / self.lead) if self.lead else 1.0
+
+
+class Rival(NamedTuple):
+    """A new or changed fact that might enter a search's results."""
+
+    ref: str | None
+    """The supporter that meets the filters, if there are any."""
+    standing: float
 
 
 class Footprint(msgspec.Struct, array_like=True):
@@ -49,10 +65,10 @@ class Footprint(msgspec.Struct, array_like=True):
     keys: list[tuple[list[str], Filters]] = []
     """Ids that were looked up, found or not."""
     probes: list[Probe] = []
-    listings: list[tuple[Filters, int]] = []
-    """Filters whose every match counts, and how many supporters met them."""
-    vocabularies: list[tuple[str, list[str] | None, bytes]] = []
-    """A field, the words that make one of its values matter (None: all do), and a digest of those values."""
+    listings: list[tuple[Filters, list[str], int]] = []
+    """Filters whose every match counts, the terms that a match had to have, and how many supporters did."""
+    vocabularies: list[tuple[str, str | None, bytes]] = []
+    """A field, the text that its values were looked for in (None: all matter), and a digest of those found."""
     is_unbounded: bool = False
     """It read in ways that are not recorded, so any change in the scope may affect it."""
 
@@ -65,12 +81,5 @@ def tag(scope: str, name: str) -> str:
     return f"{scope}/{name}"
 
 
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
-
-
-def digest_of(values: Iterable[str], words: list[str] | None) -> bytes:
-    if words is not None:
-        wanted = set(words)
-        values = [value for value in values if not wanted.isdisjoint(words_of(value))]
-    return hashlib.sha256(msgspec.json.encode(list(values))).digest()[:16]
+def digest_of(values: Sequence[str]) -> bytes:
+    return hashlib.sha256(msgspec.json.encode(values)).digest()[:16]

@@ -1,11 +1,14 @@
 """Deciding whether the changes since a result was computed could have altered it."""
 
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from math import inf
 
 import numpy as np
 
 from factmill.cache.deltas import Delta
-from factmill.cache.footprints import Footprint, Probe, digest_of, tag
+from factmill.cache.footprints import Footprint, Probe, Rival, digest_of, tag
+from factmill.retrieval.filters import Filters
 from factmill.retrieval.index.catalog import Change, Progress
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.node import Node
@@ -13,21 +16,23 @@ from factmill.streams.engine import Positions, has_reached
 
 _MOST_CHANGES = 50_000
 """Beyond this, computing the result again is the cheaper way to find out."""
-_MOST_VALUES = 5000
 _MOST_DRIFT = 0.05
 """The share by which the weights of a query's terms may move before its ranking counts as changed."""
 _OTHER_DRIFT = 1.01
 """Allows for what else BM25 draws from the corpus, such as the average length."""
 _SCORED = 64
+_MOST_WEIGHED = 24
+
+WouldUse = Callable[[ScopeIndex, Probe, Mapping[int, Rival]], bool]
+"""For a probe that has stakes: whether any of the facts with these numbers could alter what was made of it."""
 
 
 class Freshness:
     """Each verdict is the reason why a result is stale, or None if it is current."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, would_use: WouldUse) -> None:
+        self._node, self._would_use = node, would_use
         self._delta = lru_cache(8)(self._read_delta)
-        self._values = lru_cache(64)(lambda scope, name, seq: node.scope(scope).values(name, _MOST_VALUES))
 
     def since_positions(self, footprint: Footprint, positions: Positions, now: Progress) -> str | None:
         """For a result from another node or an earlier run."""
@@ -43,7 +48,7 @@ class Freshness:
             return None
         delta = self._delta(footprint.scope, seq, now.indexed)
         if isinstance(delta, Delta):
-            return _by_name(footprint, delta) or self._by_lookup(footprint, delta, now)
+            return _by_name(footprint, delta) or self._by_lookup(footprint, delta)
         return None if delta else "too_old"
 
     def withdrawn(self, after: int, through: int) -> dict[str, int] | None:
@@ -65,20 +70,17 @@ class Freshness:
             return False
         return Delta(self._node.scope(scope), (Change.from_row(*row[1:]) for row in rows)) if rows else True
 
-    def _by_lookup(self, footprint: Footprint, delta: Delta, now: Progress) -> str | None:
+    def _by_lookup(self, footprint: Footprint, delta: Delta) -> str | None:
         index = self._node.scope(footprint.scope)
         if delta.numbers and any(not delta.numbers.isdisjoint(index.named(*lookup)) for lookup in footprint.keys):
             return "new_fact"
         for probe in footprint.probes:
-            if reason := _by_score(probe, delta, index):
+            if reason := _by_score(probe, delta, index, self._would_use):
                 return reason
-        for filters, count in footprint.listings:
-            # If no changed fact meets the filters, the matches can only have become fewer.
-            gained = delta.numbers and index.passing(delta.numbers, filters)
-            if gained or (delta.withdraws and index.count(filters) != count):
-                return "listing"
-        for name, words, digest in footprint.vocabularies if delta.alters_records else ():
-            if digest_of(self._values(footprint.scope, name, now.indexed), words) != digest:
+        if any(_is_relisted(*listing, delta, index) for listing in footprint.listings):
+            return "listing"
+        for name, text, digest in footprint.vocabularies if delta.alters_records else ():
+            if digest_of(index.vocabulary(name).named_in(text)) != digest:
                 return "listing"
         return None
 
@@ -95,7 +97,15 @@ def _by_name(footprint: Footprint, delta: Delta) -> str | None:
     return "link" if footprint.among and any(map(footprint.among.issuperset, delta.pairs)) else None
 
 
-def _by_score(probe: Probe, delta: Delta, index: ScopeIndex) -> str | None:
+def _is_relisted(filters: Filters, terms: list[str], count: int, delta: Delta, index: ScopeIndex) -> bool:
+    changed = index.keywords.having(terms, delta.numbers)
+    if changed and index.passing(changed, filters):
+        return True
+    # No changed fact is a match, so the matches can only have become fewer.
+    return delta.withdraws and index.count(filters, index.keywords.having(terms) if terms else None) != count
+
+
+def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse) -> str | None:
     if any(map(index.dense, probe.awaited)):
         return "vector"
     if not (numbers := delta.rescored):
@@ -114,23 +124,25 @@ def _by_score(probe: Probe, delta: Delta, index: ScopeIndex) -> str | None:
         for model, (vector, _) in probe.vectors.items()
         if (dense := index.dense(model))
     }
-    rivals = [
-        number
+    rivals = {
+        number: similarity
         for number in (numbers if cosines or rest else best)
-        if _may_enter(
-            probe,
-            worth * best.get(number, rest),
-            {model: found[number] for model, found in cosines.items() if number in found},
-        )
-    ]
-    return "new_fact" if rivals and (not probe.filters or index.passing(rivals, probe.filters)) else None
+        if (similarity := _similarity(probe, worth * best.get(number, rest), number, cosines)) >= probe.bar
+    }
+    refs = index.passing(rivals, probe.filters) if rivals and probe.filters else dict.fromkeys(rivals)
+    if not refs:
+        return None
+    if probe.stakes is None or len(refs) > _MOST_WEIGHED or any(rivals[number] == inf for number in refs):
+        return "new_fact"
+    weighed = {number: Rival(ref, probe.standing(rivals[number])) for number, ref in refs.items()}
+    return "new_fact" if would_use(index, probe, weighed) else None
 
 
-def _may_enter(probe: Probe, bm25: float, cosines: dict[str, float]) -> bool:
-    """As fusion would score it. A new best of either list rescales the others, so it always counts."""
-    is_near = any(cosine >= probe.vectors[model][1].floor for model, cosine in cosines.items())
-    if not is_near and not (bm25 and bm25 >= probe.keyword.floor):
-        return False
+def _similarity(probe: Probe, bm25: float, number: int, by_model: Mapping[str, Mapping[int, float]]) -> float:
+    """As fusion would score it, and -inf if it is on no list. A new best of a list rescales the rest, so it is inf."""
+    cosines = [(probe.vectors[model][1], found[number]) for model, found in by_model.items() if number in found]
+    if not (bm25 and bm25 >= probe.keyword.floor) and not any(cosine >= scale.floor for scale, cosine in cosines):
+        return -inf
     sparse = probe.keyword.scaled(bm25)
-    dense = max((probe.vectors[model][1].scaled(cosine) for model, cosine in cosines.items()), default=sparse)
-    return max(sparse, dense) >= 1 or probe.dense_weight * dense + (1 - probe.dense_weight) * sparse >= probe.bar
+    dense = max((scale.scaled(cosine) for scale, cosine in cosines), default=sparse)
+    return inf if max(sparse, dense) >= 1 else probe.dense_weight * dense + (1 - probe.dense_weight) * sparse

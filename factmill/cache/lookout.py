@@ -48,9 +48,17 @@ class Pace:
 
 
 class Lookout:
-    def __init__(self, node: Node, engine: Engine, board: Board, settings: Watching, scopes: Collection[str]) -> None:
+    def __init__(
+        self,
+        node: Node,
+        freshness: Freshness,
+        engine: Engine,
+        board: Board,
+        settings: Watching,
+        scopes: Collection[str],
+    ) -> None:
         self._node, self._engine, self._board, self._settings, self._scopes = node, engine, board, settings, scopes
-        self._freshness = Freshness(node)
+        self._freshness = freshness
         self._checked: dict[bytes, tuple[State, Progress]] = {}
         self._asked: dict[bytes, tuple[str, str]] = {}
 

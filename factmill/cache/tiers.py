@@ -49,13 +49,19 @@ class Tiers:
     """`longest_life` is for how long the topics remember a deletion. An older entry could not be checked."""
 
     def __init__(
-        self, node: Node, settings: CacheSettings, history: str, longest_life: float, counters: Counters
+        self,
+        node: Node,
+        freshness: Freshness,
+        settings: CacheSettings,
+        history: str,
+        longest_life: float,
+        counters: Counters,
     ) -> None:
         self._node, self._settings, self._counters = node, settings.cache, counters
         cache = settings.cache
         lives = {"l1": cache.l1_seconds, "l2": cache.l2_seconds, "l3": cache.l3_seconds}
         self._lives = {tier: min(life, longest_life) for tier, life in lives.items()}
-        self._freshness = Freshness(node)
+        self._freshness = freshness
         self.memory = MemoryTier(cache.l1_entries, cache.l1_largest)
         self.disk = DiskTier(node.folder, cache.l3_size, counters)
         self.shared = None

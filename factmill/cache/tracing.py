@@ -7,21 +7,31 @@ from itertools import islice
 
 from factmill.cache.footprints import Footprint, Probe, Scale, digest_of
 from factmill.retrieval.filters import Filters
-from factmill.retrieval.linked import FOLLOWED_LINKS
+from factmill.retrieval.fusion import bounds
+from factmill.retrieval.linked import FOLLOWED_LINKS, HITS_FOLLOWED
 from factmill.retrieval.node import Node
-from factmill.retrieval.ranking import formula
+from factmill.retrieval.ranking import formula, reordering
 from factmill.retrieval.request import Candidate
 from factmill.retrieval.retrieve import Retrieval
 from factmill.retrieval.searcher import Found
 
-_HITS_FOLLOWED = 3
 _MOST_LINKS = 2000
 _LEAST_DEPTH = 10
 """A short result is guarded as if it were this long, which leaves room for scores to drift."""
-_TIE_BREAKERS = ("freshness", "authority")
-_NEAR_TIES = 0.1
 
-active: ContextVar["Trace | None"] = ContextVar("trace", default=None)
+Probes = list[Probe | None]
+
+_recording: ContextVar[tuple["Trace", Probes] | None] = ContextVar("recording", default=None)
+
+
+def is_recording() -> bool:
+    return _recording.get() is not None
+
+
+def record(found: Found) -> None:
+    """Add a search to the trace that this thread is recording, if any."""
+    if recording := _recording.get():
+        recording[1].append(recording[0].searched(found))
 
 
 class Trace:
@@ -30,19 +40,19 @@ class Trace:
     def __init__(self, node: Node, scope: str) -> None:
         self.progress = node.progress
         self.footprint = Footprint(scope)
-        self.searches = 0
         self.follows_clock = False
         """It read a period that moves from moment to moment, such as the last 24 hours."""
         self._node = node
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
-        """The searches that this thread makes meanwhile are added."""
-        token = active.set(self)
+    def recording(self) -> Iterator[Probes]:
+        """The searches that this thread makes meanwhile are added. Yields their probes."""
+        probes: Probes = []
+        token = _recording.set((self, probes))
         try:
-            yield
+            yield probes
         finally:
-            active.reset(token)
+            _recording.reset(token)
 
     def finish(self) -> Footprint:
         footprint = self.footprint
@@ -62,30 +72,31 @@ class Trace:
         if (lookup := (list(keys), filters)) not in self.footprint.keys:
             self.footprint.keys.append(lookup)
 
-    def listed(self, filters: Filters, count: int | None = None) -> None:
-        if all(filters != known for known, _ in self.footprint.listings):
-            count = self._node.scope(self.footprint.scope).count(filters) if count is None else count
-            self.footprint.listings.append((filters, count))
+    def listed(self, filters: Filters, terms: Sequence[str] = (), count: int | None = None) -> None:
+        """A listing with terms must give its count."""
+        count = self._node.scope(self.footprint.scope).count(filters) if count is None else count
+        if (listing := (filters, list(terms), count)) not in self.footprint.listings:
+            self.footprint.listings.append(listing)
 
-    def enumerated(self, name: str, values: Sequence[str], words: list[str] | None) -> None:
-        if all(name != known for known, *_ in self.footprint.vocabularies):
-            self.footprint.vocabularies.append((name, words, digest_of(values, words)))
+    def enumerated(self, name: str, named_in: str | None, values: Sequence[str]) -> None:
+        if (reading := (name, named_in, digest_of(values))) not in self.footprint.vocabularies:
+            self.footprint.vocabularies.append(reading)
 
-    def searched(self, found: Found) -> None:
-        self.searches += 1
+    def searched(self, found: Found) -> Probe | None:
+        """A listing has no probe."""
         shown = [one for candidate in found.candidates for one in (candidate, *candidate.duplicates)]
         for one in shown:
             self.used([one.head.record["id"], one.ref, one.shown["parent"], one.via["id"] if one.via else None])
         if not (retrieval := found.retrieval):
             self.listed(found.filters)
-            return
+            return None
         # Expanded terms come from the best hits, so a fact can change them and yet match none of them.
         self.footprint.is_unbounded |= bool(found.request.search.expansion)
         self.named([*dict.fromkeys([*found.query.analysis.keys, found.query.words])], found.filters)
-        bar = _bar(found, retrieval)
-        self.footprint.probes.append(_probe(found, retrieval, bar))
-        self._add_candidates(found, retrieval, bar)
-        self._add_links(found, shown, bar)
+        self.footprint.probes.append(probe := _probe(found, retrieval))
+        self._add_candidates(found, retrieval, probe.bar)
+        self._add_links(found, shown, probe.bar)
+        return probe
 
     def _add_candidates(self, found: Found, retrieval: Retrieval, bar: float) -> None:
         """The best of each list sets its scale. With no bar, the loss of any candidate may let in another."""
@@ -104,8 +115,8 @@ class Trace:
         if not found.request.search.link_weight:
             return
         own = [at for at, candidate in enumerate(shown) if not candidate.via and candidate in found.candidates]
-        if bar and len(own) >= _HITS_FOLLOWED:
-            followed = [ref for candidate in shown[: own[_HITS_FOLLOWED - 1] + 1] for ref in candidate.refs]
+        if bar and len(own) >= HITS_FOLLOWED:
+            followed = [ref for candidate in shown[: own[HITS_FOLLOWED - 1] + 1] for ref in candidate.refs]
         else:
             followed = index.refs(found.considered)
         self.linked(followed, FOLLOWED_LINKS)
@@ -114,34 +125,24 @@ class Trace:
         self.used(link[end] for link in links for end in ("from", "to"))
 
 
-def _bar(found: Found, retrieval: Retrieval) -> float:
-    """The similarity that a fact needs to displace the last result, if it is as fresh and trusted as can be."""
-    request = found.request
-    weights = formula(request.ranking).weights
-    others = {name for name, weight in weights.items() if weight} - {"similarity", "named", "context", *_TIE_BREAKERS}
-    slack = sum(weights[name] for name in _TIE_BREAKERS)
-    is_plain = not (others or request.context or request.rerank) and slack < _NEAR_TIES * weights["similarity"]
-    if not is_plain or request.search.fusion != "linear" or len(found.candidates) < request.limit:
-        return 0.0
-    bar = (min(candidate.score for candidate in found.candidates) - slack) / weights["similarity"]
-    if request.limit < _LEAST_DEPTH:
+def _probe(found: Found, retrieval: Retrieval) -> Probe:
+    request, search = found.request, found.request.search
+    weights, slack = formula(request.ranking).weights, reordering(request)
+    # Diversity depends on the other results, so it cannot be bounded for one fact alone.
+    is_plain = slack is not None and search.fusion == "linear" and not weights["diversity"]
+    scores = [candidate.score / weights["similarity"] for candidate in found.candidates] if is_plain else []
+    bar = min(scores) - (slack or 0) if len(scores) >= request.limit else 0.0
+    if bar and request.limit < _LEAST_DEPTH:
         bar = min(bar, next(islice(retrieval.fused().values(), _LEAST_DEPTH - 1, None), 0.0))
-    return min(1.0, max(0.0, bar))
 
-
-def _probe(found: Found, retrieval: Retrieval, bar: float) -> Probe:
-    search = found.request.search
-
-    def scale(scores: Mapping[int, float], floor: float) -> Scale:
-        high = max(scores.values(), default=0.0)
-        low = min(scores.values()) if len(scores) >= search.candidates else 0.0
-        return Scale(floor, low if low < high else 0.0, high)
+    def scale(listed: Mapping[int, float], floor: float) -> Scale:
+        return Scale(floor, *bounds(listed, listed, search.candidates))
 
     return Probe(
         filters=found.filters,
         terms=retrieval.terms,
         idf=found.index.keywords.idf(retrieval.terms),
-        fields={"text": 1.0, "title": search.title_weight, "parent": search.parent_weight},
+        fields=retrieval.fields,
         keyword=scale(retrieval.keyword, retrieval.keyword_floor),
         vectors={
             model: (vector.astype("<f4").tobytes(), scale(retrieval.nearest[model], retrieval.cosine_floor(model)))
@@ -149,5 +150,7 @@ def _probe(found: Found, retrieval: Retrieval, bar: float) -> Probe:
         },
         awaited=[model for model in found.index.loaded if model not in retrieval.vectors],
         dense_weight=search.dense_weight,
-        bar=bar,
+        bar=min(1.0, max(0.0, bar)),
+        lead=max(scores, default=0.0),
+        slack=slack or 0.0,
     )

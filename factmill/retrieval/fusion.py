@@ -41,11 +41,15 @@ def _averaged(models: Sequence[Mapping[int, float]]) -> dict[int, float]:
     return {fact: fmean([values[fact] for values in models if fact in values]) for fact in facts}
 
 
-def _scaled(scores: Mapping[int, float], found: Mapping[int, float], wanted: int) -> dict[int, float]:
-    """Min-max. A list that is not full has left nothing out, so its last entry is no zero."""
+def bounds(scores: Mapping[int, float], found: Mapping[int, float], wanted: int) -> tuple[float, float]:
+    """The scores that count as 0 and 1. A list that is not full has left nothing out, so its last is no zero."""
     high = max(scores.values(), default=0.0)
     low = min(found.values()) if len(found) >= wanted else 0.0
-    low = low if low < high else 0.0
+    return low if low < high else 0.0, high
+
+
+def _scaled(scores: Mapping[int, float], found: Mapping[int, float], wanted: int) -> dict[int, float]:
+    low, high = bounds(scores, found, wanted)
     return {fact: (score - low) / (high - low) if score > low else 0.0 for fact, score in scores.items()}
 
 

@@ -70,6 +70,8 @@ class Node:
         atexit.register(self.close)
 
     def scope(self, name: str) -> ScopeIndex:
+        if index := self._scopes.get(name):
+            return index
         if (served := self._settings.index.scopes) and name not in served:
             raise UsageError(f"scope: this node does not index {name!r}; see the setting index.scopes")
         with self._scopes_lock:

@@ -24,6 +24,7 @@ PRESETS = {
     "relevance": Formula({"similarity": 0.96, "freshness": 0.02, "authority": 0.02, "diversity": 0.0}, 2160, 0, 0),
     "balanced": Formula({"similarity": 0.35, "freshness": 0.15, "authority": 0.20, "diversity": 0.30}, 24, 0.5, 0.5),
 }
+_NEAR_TIES = 0.1
 _SIGNALS = ("similarity", "diversity", "named", "coverage", "cosine")
 """Scores that the steps before ranking, or the ranking itself, provide."""
 
@@ -36,6 +37,15 @@ def formula(ranking: Ranking) -> Formula:
         preset.threshold if ranking.threshold is None else ranking.threshold,
         preset.relevant,
     )
+
+
+def reordering(request: Request) -> float | None:
+    """How much similarity the other scorers can make up for. None if they can do more than break near-ties."""
+    weights = formula(request.ranking).weights
+    others = sum(weight for name, weight in weights.items() if name not in ("similarity", "named", "context"))
+    if request.context or request.rerank or others >= _NEAR_TIES * weights["similarity"]:
+        return None
+    return others / weights["similarity"]
 
 
 def freshness(candidate: Candidate, request: Request) -> float:

@@ -37,6 +37,10 @@ class Retrieval:
         self._among = self.index.few_passing(self.filters, _FEW) if self.filters else None
 
     @property
+    def fields(self) -> dict[str, float]:
+        return {"text": 1.0, "title": self.settings.title_weight, "parent": self.settings.parent_weight}
+
+    @property
     def keyword_floor(self) -> float:
         """The BM25 score to beat. Zero while there is room for any fact that has one of `terms`."""
         return min(self.keyword.values()) if len(self.keyword) >= self.wanted else 0.0
@@ -47,8 +51,7 @@ class Retrieval:
         return min(found.values()) if len(found) >= self.wanted else self.settings.min_cosine
 
     def by_keyword(self, terms: Mapping[str, float]) -> None:
-        fields = {"text": 1.0, "title": self.settings.title_weight, "parent": self.settings.parent_weight}
-        self.terms = dict(terms)
+        self.terms, fields = dict(terms), self.fields
         self.keyword = self._filtered(lambda limit, among: self.index.keywords.search(terms, fields, limit, among))
 
     def by_vector(self, model: str, dense: Dense, vector: Matrix) -> None:

@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _SPARE = 10
 """Candidates ranked beyond the limit, when the other scorers can only break near-ties."""
-_NEAR_TIES = 0.1
 
 
 @dataclass
@@ -137,9 +136,7 @@ def _rank(found: Found, retrieval: Retrieval) -> None:
     request, fused = found.request, retrieval.fused()
     # A whole query may be an id of any shape.
     named = found.index.named([*dict.fromkeys([*found.query.analysis.keys, found.query.words])], found.filters)
-    weights = ranking.formula(request.ranking).weights
-    reorders = sum(weight for name, weight in weights.items() if name not in ("similarity", "named", "context"))
-    is_plain = reorders <= _NEAR_TIES * weights["similarity"] and not (request.context or request.rerank)
+    is_plain = ranking.reordering(request) is not None
     for depth in (request.limit + _SPARE, len(fused))[0 if is_plain else 1 :]:
         similarities = dict(islice(fused.items(), depth)) | dict.fromkeys(named, 1.0)
         ranked = fold_duplicates(found.index, _with_neighbours(found, retrieval, similarities, named))

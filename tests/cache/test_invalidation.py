@@ -203,6 +203,62 @@ def test_a_match_too_weak_to_enter_a_result_leaves_it(node):
 
 
 @slow
+def test_an_answer_outlives_a_match_that_it_would_not_use(node):
+    question = "Which port does the payment gateway use?"
+    send(node, *filler(300), issue("OPS-1", "The payment gateway uses port 8443"))
+    node.ask(question), node.search(question)
+
+    send(node, issue("WEB-1", "Banner overlaps menu", "Seen on the way to the gateway."))
+    assert (node.ask(question).cache, node.search(question).cache) == ("l1", "miss")
+    send(node, issue("OPS-2", "Since May, the payment gateway uses port 9443 for refunds"))
+    assert cited(node.ask(question)) == ["OPS-1", "OPS-2"]
+
+
+@slow
+def test_a_refusal_outlives_a_poor_match_but_not_a_good_one(node):
+    question = "Which port does the payment gateway use?"
+    send(node, *filler(300), issue("WEB-1", "Port the banner"), issue("WEB-2", "Port the menu to the gateway"))
+    assert node.ask(question).refused
+
+    send(node, issue("WEB-3", "Port the footer, and tidy its styles"))
+    assert node.ask(question).cache == "l1"
+    send(node, issue("OPS-1", "Notes", "Much was said. " * 300 + "The payment gateway uses port 8443."))
+    assert node.ask(question).citations[0].artifact_id == "OPS-1"
+
+
+@slow
+def test_a_listing_with_words_follows_only_what_has_them(node):
+    def counted():
+        answer = node.ask("How many open issues mention checkout?")
+        return answer.metadata.total, answer.cache
+
+    def opened(key, title):
+        return issue(key, title, status="Open")
+
+    send(node, *filler(100), opened("PAY-1", "Checkout times out"), opened("PAY-2", "Checkout is slow"))
+    assert counted() == (2, "miss")
+    send(node, opened("WEB-1", "Banner overlaps menu"), deleted("youtrack", "FILL-1"))
+    assert counted() == (2, "l1")
+    send(node, opened("PAY-3", "Checkout loses the basket"))
+    assert counted() == (3, "miss")
+    send(node, opened("WEB-2", "Footer is too wide"), deleted("youtrack", "PAY-1"))
+    assert counted() == (2, "miss")
+
+
+@slow
+def test_a_new_name_drops_only_the_answers_whose_question_has_it(node):
+    def tiers():
+        return [node.ask(f"Which issues are in release {number}?").cache for number in ("4.1", "4.2", "4.3")]
+
+    send(node, *filler(100), issue("PAY-1", "Checkout times out", fix_versions=["Release 4.1.0"]))
+    tiers()
+
+    send(node, issue("WEB-1", "Tidy imports", fix_versions=["Spring 4.2.0"]))
+
+    assert tiers() == ["l1", "miss", "l1"]
+
+
+@slow
 def test_an_edited_template_is_used_at_once(start, tmp_path):
     (template := tmp_path / "templates" / "mine.md.j2").parent.mkdir()
     node = start(answers={"templates": template.parent})

@@ -85,7 +85,7 @@ def test_nothing_is_sent_when_nothing_changed(node):
     node.add_watch(BLOCKERS)
     with keeping(node):
         computed_up_to_now(node)
-        send(node, issue("DOC-1", "Release the lock in the importer"))
+        send(node, REL_9 | {"metadata": {"labels": ["backend"]}})
         computed_up_to_now(node)
 
     assert sent(node) == [(1, ["REL-9"], [])]

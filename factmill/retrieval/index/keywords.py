@@ -94,6 +94,14 @@ class Keywords:
             idfs[term] = known[term]
         return idfs
 
+    def having(self, terms: Collection[str], among: Collection[int] | None = None) -> set[int]:
+        """The facts whose text has every term. It goes term by term, since a long fact is several blocks."""
+        idf, found = self.idf(terms), among
+        for term in sorted(idf, key=idf.__getitem__, reverse=True):
+            most = len(found) if found is not None else self._searcher and self._searcher.doc_freq("text", term)
+            found = self.search({term: 1}, {"text": 1}, most, found) if most else ()
+        return set(found or ())
+
     def search(
         self, terms: Mapping[str, float], fields: Mapping[str, float], limit: int, among: Collection[int] | None = None
     ) -> dict[int, float]:

@@ -16,6 +16,7 @@ _EACH = "(SELECT value FROM json_each(?))"
 _SHA = re.compile("[0-9a-f]{7,63}")
 _WHOLE_SHA = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _MOST_NAMED = 20
+_MOST_VALUES = 100_000
 _PROBE = 5000
 _FACT_OF = "CROSS JOIN facts f ON f.scope = s.scope AND f.id = s.fact_id"
 _LEADER = "json_extract(head, '$.provenance.ref')"
@@ -33,6 +34,12 @@ _CONFLICTS = """
 _NAMING = """FROM supporters WHERE scope = ?1 AND ref IN (
     SELECT start FROM links INDEXED BY incoming WHERE scope = ?1 AND finish IN (SELECT value FROM json_each(?2))
     AND type IN ('entity_mentions', 'references') UNION SELECT value FROM json_each(?2))"""
+_OF_FIELD = "FROM attributes WHERE scope = ?1 AND name = ?2"
+_VALUES = f"""FROM (
+    WITH RECURSIVE folded(found) AS (
+        SELECT '' UNION ALL SELECT (SELECT min(value) {_OF_FIELD} AND value > found) FROM folded WHERE found NOT NULL
+        LIMIT {_MOST_VALUES})
+    SELECT (SELECT spelt {_OF_FIELD} AND value = found) AS spelt FROM folded WHERE found > '') WHERE spelt NOT NULL"""
 
 Json = dict[str, Any]
 
@@ -110,15 +117,9 @@ class Lookups:
         rows = self._rows(query, self.scope, listed(list(names)), limit)
         return [ref for ref, _ in rows], rows[0][1] if rows else 0
 
-    def values(self, name: str, limit: int = 200) -> list[str]:
-        """The values that `source`, `type` or a metadata field has here, as spelt. Costs one seek for each."""
-        query = "SELECT value, spelt FROM attributes WHERE scope = ? AND name = ? AND value > ? ORDER BY value LIMIT 1"
-        values: list[str] = []
-        after = ""
-        while len(values) < limit and (rows := self._rows(query, *self._key(name.casefold()), after)):
-            after, spelt = rows[0]
-            values.append(spelt)
-        return values
+    def values(self, name: str) -> list[str]:
+        """The values that `source`, `type` or a metadata field has here, as spelt. Costs two seeks for each."""
+        return self._gathered("spelt", _VALUES, *self._key(name.casefold()))
 
     def numbers(self, refs: Collection[str]) -> dict[str, int]:
         """The facts that these artifacts support."""
@@ -144,9 +145,9 @@ class Lookups:
         rest = f"FROM facts INDEXED BY children WHERE scope = ? AND parent NOT NULL AND parent IN {_EACH}"
         return self._gathered("number", rest, self.scope, listed(list(refs)))
 
-    def count(self, filters: Filters) -> int:
-        """How many supporters meet the filters."""
-        source, arguments = self._matching(filters)
+    def count(self, filters: Filters, among: Collection[int] | None = None) -> int:
+        """How many supporters meet the filters: of all facts, or of these."""
+        source, arguments = self._matching(filters, among)
         return int(self._rows(f"SELECT count(DISTINCT s.number) {source}", *arguments)[0][0])
 
     def heads(self, numbers: Collection[int]) -> dict[int, Head]:
@@ -232,15 +233,24 @@ class Lookups:
         [(total, page)] = self._rows(query, *arguments, *(after or (2**62, "")), limit)
         return sorted((Listed(*row) for row in msgspec.json.decode(page)), reverse=True), total
 
-    def matching(self, filters: Filters, limit: int) -> tuple[list[tuple[int, Json]], int]:
+    def matching(
+        self, filters: Filters, limit: int, among: Collection[int] | None = None
+    ) -> tuple[list[tuple[int, Json]], int]:
         """The newest supporters that meet the filters, each with its fact's number; and how many there are."""
-        source, arguments = self._matching(filters)
+        source, arguments = self._matching(filters, among)
         rest = f"FROM (SELECT f.number, s.record {source} GROUP BY s.number ORDER BY s.time DESC LIMIT ?)"
         found = self._gathered("json_array(number, json(record))", rest, *arguments, limit)
-        return found, len(found) if len(found) < limit else self.count(filters)
+        return found, len(found) if len(found) < limit else self.count(filters, among)
 
-    def _matching(self, filters: Filters) -> tuple[str, list[object]]:
-        """The supporters that meet the filters, and their facts, starting from the rarest attribute."""
+    def _matching(self, filters: Filters, among: Collection[int] | None = None) -> tuple[str, list[object]]:
+        """The supporters that meet the filters, and their facts, starting from `among` or the rarest attribute."""
+        if among is not None:
+            conditions, arguments = _conditions(filters)
+            return (
+                "FROM facts f CROSS JOIN supporters s INDEXED BY support ON s.scope = f.scope AND s.fact_id = f.id"
+                f" WHERE f.number IN {_EACH} {conditions}",
+                [listed(list(among)), *arguments],
+            )
         counts = self._counts(filters)
         rarest = min(counts, key=counts.__getitem__, default=None)
         if rarest is None or (counts[rarest] == _PROBE and (filters.since or filters.until)):

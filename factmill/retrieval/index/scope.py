@@ -7,6 +7,7 @@ from factmill.retrieval.index.catalog import Catalog, Change
 from factmill.retrieval.index.dense import Dense
 from factmill.retrieval.index.keywords import Keywords, file_name
 from factmill.retrieval.index.lookups import Lookups
+from factmill.retrieval.index.vocabulary import Vocabulary
 
 
 class ScopeIndex(Lookups):
@@ -18,6 +19,17 @@ class ScopeIndex(Lookups):
         self.loaded: dict[str, Dense | None] = {}
         self.keywords = Keywords(self._folder / "keywords" / file_name(scope))
         self.keywords.reload()
+        self._vocabularies: dict[str, Vocabulary] = {}
+        self._earlier_vocabularies: dict[str, Vocabulary] = {}
+
+    def vocabulary(self, name: str) -> Vocabulary:
+        """Read again after any change, but most changes leave it as it was."""
+        known = self._vocabularies
+        if name not in known:
+            values, earlier = self.values(name), self._earlier_vocabularies.get(name)
+            known[name] = earlier if earlier and earlier.values == values else Vocabulary(values)
+            self._earlier_vocabularies[name] = known[name]
+        return known[name]
 
     def dense(self, model: str) -> Dense | None:
         """Read into memory on first use. None while the model has no vector here."""
@@ -32,6 +44,7 @@ class ScopeIndex(Lookups):
         with self._lock:
             if changes is None or any(change.kind in ("fact", "provenance") for change in changes):
                 self.keywords.reload()
+                self._vocabularies = {}
             if changes is None:
                 self.loaded = {}
             elif numbers := {change.fact for change in changes if change.fact}:
