@@ -28,8 +28,8 @@ BASE = int(os.environ.get("BASE", "100000"))
 ENTRIES = int(os.environ.get("ENTRIES", "10000"))
 EMBEDDER = os.environ.get("EMBEDDER", "none")
 QUERIES = 1000
-INGESTED = int(os.environ.get("INGESTED", "3000"))
-ROUNDS = int(os.environ.get("ROUNDS", "100"))
+INGESTED = int(os.environ.get("INGESTED", "8000"))
+ROUNDS = int(os.environ.get("ROUNDS", "400"))
 EVERYTHING_ON_DISK = {"l3_cost_ms": 0, "l3_confidence": 0}
 
 
@@ -125,19 +125,33 @@ def ingest(corpus):
         with keeping(loaded):
             until(lambda: time.sleep(2) or len([*loaded._engine.current(WATCH_STATES)]) == ENTRIES // 10, 3600)
         costs = {bare: np.zeros(2), loaded: np.zeros(2)}
-        held = len(loaded._tiers.memory)
+        held, behind = len(loaded._tiers.memory), []
         for start in range(0, 2 * INGESTED, INGESTED):
             for mill in (bare, loaded)[:: -1 if start else 1]:
                 with keeping(mill):
+                    until_idle()
                     began = np.array([time.process_time(), time.perf_counter()])
                     for at in range(start, start + INGESTED, 500):
                         send(mill, *corpus.later[at : at + 500])
                     costs[mill] += [time.process_time(), time.perf_counter()] - began
+                    if mill is loaded:
+                        behind.append(until_idle())
     cpu, wall = costs[bare] / costs[loaded]
     print(
         f"with {held:,} entries and {ENTRIES // 10:,} watches, ingest keeps {cpu:.0%} of its speed in CPU time", end=""
     )
-    print(f" and {wall:.0%} in elapsed time; {loaded._cache_counters.snapshot()['watch']}", flush=True)
+    print(f" and {wall:.0%} in elapsed time; {loaded._cache_counters.snapshot()['watch']}")
+    print(f"the watches had caught up {max(behind):.0f} s after the last of {INGESTED:,} artifacts", flush=True)
+
+
+def until_idle():
+    """Returns the seconds that it took."""
+    began = time.perf_counter()
+    while True:
+        cpu = time.process_time()
+        time.sleep(1)
+        if time.process_time() - cpu < 0.1:
+            return time.perf_counter() - began - 1
 
 
 @contextmanager

@@ -99,7 +99,7 @@ def _by_name(footprint: Footprint, delta: Delta) -> str | None:
 
 def _is_relisted(filters: Filters, terms: list[str], count: int, delta: Delta, index: ScopeIndex) -> bool:
     changed = index.keywords.having(terms, delta.numbers)
-    if changed and index.passing(changed, filters):
+    if changed and index.all_passing(filters, changed):
         return True
     # No changed fact is a match, so the matches can only have become fewer.
     return delta.withdraws and index.count(filters, index.keywords.having(terms) if terms else None) != count
@@ -124,9 +124,10 @@ def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse
         for model, (vector, _) in probe.vectors.items()
         if (dense := index.dense(model))
     }
+    near = [n for model, found in cosines.items() for n in found if found[n] >= probe.vectors[model][1].floor]
     rivals = {
         number: similarity
-        for number in (numbers if cosines or rest else best)
+        for number in (numbers if rest and worth * rest >= probe.keyword.floor else [*best, *near])
         if (similarity := _similarity(probe, worth * best.get(number, rest), number, cosines)) >= probe.bar
     }
     refs = index.passing(rivals, probe.filters) if rivals and probe.filters else dict.fromkeys(rivals)

@@ -102,7 +102,7 @@ class Retrieval:
         passed: set[int] = set()
         while limit <= 2 * _FEW:
             found = find(limit, None)
-            passed.update(self.index.passing(found.keys() - checked, self.filters))
+            passed.update(self.index.all_passing(self.filters, found.keys() - checked))
             checked.update(found)
             kept = [(fact, score) for fact, score in found.items() if fact in passed]
             if len(kept) >= self.wanted or len(found) < limit:

@@ -37,6 +37,7 @@ _INDEXES = {
     "newest": "supporters (scope, time, fact_id)",
     "outgoing": "links (scope, start, type)",
     "incoming": "links (scope, finish, type)",
+    "conflicts": "links (scope) WHERE type = 'conflicting_facts'",
 }
 _MARKS_TRIED = 200
 
@@ -110,7 +111,6 @@ class Catalog:
                 db.execute("CREATE TABLE progress AS SELECT ? AS body", (msgspec.json.encode(Progress()),))
                 db.execute(f"PRAGMA user_version = {FORMAT}")
                 db.execute("COMMIT")
-            db.execute(f"CREATE TABLE IF NOT EXISTS marks {TABLES['marks']}")
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:

@@ -26,7 +26,7 @@ _HEAD = """json_array(number, headline, title, passages, json(head),
      WHERE s.scope = f.scope AND s.ref = f.parent))"""
 # Links and supporters arrive in any order, so a conflict is listed once both of its sides are here.
 _CONFLICTS = """
-    FROM links INDEXED BY outgoing
+    FROM links INDEXED BY conflicts
     CROSS JOIN supporters a ON a.scope = links.scope AND a.ref = links.start
     CROSS JOIN supporters b ON b.scope = links.scope AND b.ref = links.finish
     WHERE links.scope = ? AND links.type = 'conflicting_facts'
@@ -142,8 +142,8 @@ class Lookups:
 
     def children(self, refs: Collection[str]) -> list[int]:
         """The facts of the comments on these artifacts."""
-        rest = f"FROM facts INDEXED BY children WHERE scope = ? AND parent NOT NULL AND parent IN {_EACH}"
-        return self._gathered("number", rest, self.scope, listed(list(refs)))
+        rest = "FROM json_each(?) CROSS JOIN facts f ON f.scope = ? AND f.parent = value"
+        return self._gathered("number", rest, listed(list(refs)), self.scope)
 
     def count(self, filters: Filters, among: Collection[int] | None = None) -> int:
         """How many supporters meet the filters: of all facts, or of these."""
@@ -218,8 +218,8 @@ class Lookups:
         found = self._gathered("number", f"FROM (SELECT DISTINCT f.number {source} LIMIT {most + 1})", *arguments)
         return found if len(found) <= most else None
 
-    def all_passing(self, filters: Filters) -> list[int]:
-        source, arguments = self._matching(filters)
+    def all_passing(self, filters: Filters, among: Collection[int] | None = None) -> list[int]:
+        source, arguments = self._matching(filters, among)
         return self._gathered("DISTINCT f.number", source, *arguments)
 
     def listing(self, filters: Filters, limit: int, after: tuple[int, str] | None) -> tuple[list[Listed], int]:
