@@ -145,13 +145,14 @@ def ingest(corpus):
 
 
 def until_idle():
-    """Returns the seconds that it took."""
-    began = time.perf_counter()
-    while True:
+    """Returns the seconds until the last work. Watches rest for up to three after a bulk load."""
+    began = worked = time.perf_counter()
+    while time.perf_counter() - worked < 6:
         cpu = time.process_time()
-        time.sleep(1)
-        if time.process_time() - cpu < 0.1:
-            return time.perf_counter() - began - 1
+        time.sleep(0.5)
+        if time.process_time() - cpu > 0.1:
+            worked = time.perf_counter()
+    return worked - began
 
 
 @contextmanager

@@ -57,8 +57,7 @@ class Caching(Watching, Learning):
 
         def traced(trace: "Trace") -> tuple[Context, float]:
             context = compute(request, max_tokens, count)
-            trace.used(link.id for link in context.relationships)
-            trace.footprint.among = trace.footprint.names.union(*trace.footprint.links.values())
+            trace.packed(context, request)
             return context, float(bool(context.chunks))
 
         shaping = self._shaping(request)

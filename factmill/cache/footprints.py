@@ -38,6 +38,9 @@ class Probe(msgspec.Struct, array_like=True):
     """The best result's score, as a similarity. Zero if scores do not follow similarity."""
     slack: float
     """What being fresh and trusted can add to a similarity."""
+    filled_at: float = 0
+    room: int = 0
+    """Under the similarity `filled_at`, only a passage of at most this many tokens would be used."""
     stakes: bytes | None = None
     """If only some of the results were used, what the user needs to tell whether another one would have been."""
 

@@ -130,6 +130,11 @@ def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse
         for number in (numbers if rest and worth * rest >= probe.keyword.floor else [*best, *near])
         if (similarity := _similarity(probe, worth * best.get(number, rest), number, cosines)) >= probe.bar
     }
+    if late := [number for number, similarity in rivals.items() if similarity < probe.filled_at]:
+        for number, passages in index.terms(late).items():
+            # A text has at most two terms for each token.
+            if min(len(terms.rpartition("\n")[2].split()) for terms in passages) > 2 * probe.room:
+                del rivals[number]
     refs = index.passing(rivals, probe.filters) if rivals and probe.filters else dict.fromkeys(rivals)
     if not refs:
         return None

@@ -6,12 +6,15 @@ from contextvars import ContextVar
 from itertools import islice
 
 from factmill.cache.footprints import Footprint, Probe, Scale, digest_of
+from factmill.models.search import Context
+from factmill.retrieval.assembly import filled_at
 from factmill.retrieval.filters import Filters
 from factmill.retrieval.fusion import bounds
-from factmill.retrieval.linked import FOLLOWED_LINKS, HITS_FOLLOWED
+from factmill.retrieval.linked import FOLLOWED_LINKS
 from factmill.retrieval.node import Node
+from factmill.retrieval.profiles.catalog import DEFAULT
 from factmill.retrieval.ranking import formula, reordering
-from factmill.retrieval.request import Candidate
+from factmill.retrieval.request import Candidate, Request
 from factmill.retrieval.retrieve import Retrieval
 from factmill.retrieval.searcher import Found
 
@@ -95,8 +98,17 @@ class Trace:
         self.named([*dict.fromkeys([*found.query.analysis.keys, found.query.words])], found.filters)
         self.footprint.probes.append(probe := _probe(found, retrieval))
         self._add_candidates(found, retrieval, probe.bar)
-        self._add_links(found, shown, probe.bar)
+        self._add_links(found, shown)
         return probe
+
+    def packed(self, context: Context, request: Request) -> None:
+        """A context with no profile is filled best first, so what ranks below its end gets in only if it is tiny."""
+        self.used(link.id for link in context.relationships)
+        self.footprint.among = self.footprint.names.union(*self.footprint.links.values())
+        if context.profile == DEFAULT and (end := filled_at(context)):
+            for probe in (probe for probe in self.footprint.probes if probe.lead):
+                score, probe.room = end
+                probe.filled_at = score / formula(request.ranking).weights["similarity"] - probe.slack
 
     def _add_candidates(self, found: Found, retrieval: Retrieval, bar: float) -> None:
         """The best of each list sets its scale. With no bar, the loss of any candidate may let in another."""
@@ -107,21 +119,14 @@ class Trace:
         if not bar:
             self.used(found.considered)
 
-    def _add_links(self, found: Found, shown: Sequence[Candidate], bar: float) -> None:
+    def _add_links(self, found: Found, shown: Sequence[Candidate]) -> None:
         index = found.index
         self.linked({ref for candidate in shown for ref in candidate.refs}, ["near_duplicate"])
         if folded := [ref for candidate in found.candidates for one in candidate.duplicates for ref in one.refs]:
             self.used(link["id"] for link in index.raw_links(folded, ["near_duplicate"], _MOST_LINKS))
-        if not found.request.search.link_weight:
-            return
-        own = [at for at, candidate in enumerate(shown) if not candidate.via and candidate in found.candidates]
-        if bar and len(own) >= HITS_FOLLOWED:
-            followed = [ref for candidate in shown[: own[HITS_FOLLOWED - 1] + 1] for ref in candidate.refs]
-        else:
-            followed = index.refs(found.considered)
-        self.linked(followed, FOLLOWED_LINKS)
+        self.linked(found.followed, FOLLOWED_LINKS)
         # A link can arrive before the artifact at its other end.
-        links = index.raw_links(followed, FOLLOWED_LINKS, _MOST_LINKS)
+        links = index.raw_links(list(found.followed), FOLLOWED_LINKS, _MOST_LINKS)
         self.used(link[end] for link in links for end in ("from", "to"))
 
 

@@ -77,6 +77,19 @@ def package(found: Found, chosen: Iterable[Piece], budget: Budget) -> Context:
     )
 
 
+def filled_at(context: Context) -> tuple[float, int] | None:
+    """The score of the chunk after which nothing more was cut to fit, and the tokens that were then left."""
+    left = context.max_tokens
+    for chunk in sorted(context.chunks, key=lambda chunk: -chunk.score):
+        if (left := left - chunk.tokens) < _smallest(context.max_tokens):
+            return chunk.score, left
+    return None
+
+
+def _smallest(max_tokens: int) -> int:
+    return min(_SMALLEST_PIECE, max_tokens // 4)
+
+
 def _link_order(link: Relationship) -> tuple[str, str, str]:
     return link.type, link.from_, link.to
 
@@ -99,7 +112,7 @@ def _offered(found: Found, per_artifact: int) -> list[Piece]:
 def _fill(offered: Sequence[Piece], budget: Budget, asked: frozenset[str]) -> list[Piece]:
     taken: dict[tuple[int, int], Piece] = {}
     threads, texts, left = Counter[str](), set[str](), budget.max_tokens
-    smallest = min(_SMALLEST_PIECE, budget.max_tokens // 4)
+    smallest = _smallest(budget.max_tokens)
     for piece in offered:
         number, text = piece.candidate.head.number, piece.passage.text
         if threads[piece.thread] >= budget.per_artifact or text in texts:

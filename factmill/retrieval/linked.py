@@ -8,15 +8,14 @@ from factmill.retrieval.request import Candidate
 
 FOLLOWED_LINKS = ("causal_dependency", "conflicting_facts", "references")
 """Most telling first."""
-HITS_FOLLOWED = 3
 _LINKS_PER_HIT = 4
 _LINKS_READ = 60
 
 
-def neighbours(index: ScopeIndex, ranked: Sequence[Candidate], share: float) -> dict[str, tuple[float, dict[str, Any]]]:
+def neighbours(index: ScopeIndex, best: Sequence[Candidate], share: float) -> dict[str, tuple[float, dict[str, Any]]]:
     """The refs one hop from the best hits, each with the similarity that it inherits and the link that it came by."""
     reached: dict[str, tuple[float, dict[str, Any]]] = {}
-    for hit in ranked[: HITS_FOLLOWED if share else 0]:
+    for hit in best:
         links = index.raw_links(hit.refs, FOLLOWED_LINKS, _LINKS_READ)
         links.sort(key=lambda link: (FOLLOWED_LINKS.index(link["type"]), -link["confidence"], link["id"]))
         others: dict[str, dict[str, Any]] = {}

@@ -26,6 +26,7 @@ from factmill.streams.engine import Positions
 
 log = logging.getLogger(__name__)
 
+_HITS_FOLLOWED = 3
 _SPARE = 10
 """Candidates ranked beyond the limit, when the other scorers can only break near-ties."""
 
@@ -49,6 +50,8 @@ class Found:
     """Those behind the results, in order."""
     considered: set[str] = field(default_factory=set)
     """The ids of all the facts that were ranked, chosen or not."""
+    followed: set[str] = field(default_factory=set)
+    """The refs whose links were followed."""
     results: SearchResults = field(init=False)
 
 
@@ -151,7 +154,9 @@ def _with_neighbours(
     found: Found, retrieval: Retrieval, similarities: Mapping[int, float], named: Mapping[int, str]
 ) -> list[Candidate]:
     ranked = ranking.score(_candidates(found, retrieval, similarities, named), found.request)
-    if not (reached := neighbours(found.index, ranked, found.request.search.link_weight)):
+    best = ranked[: _HITS_FOLLOWED if (share := found.request.search.link_weight) else 0]
+    found.followed.update(ref for hit in best for ref in hit.refs)
+    if not (reached := neighbours(found.index, best, share)):
         return ranked
     numbers = found.index.numbers(reached)
     raised = {number: ref for ref, number in numbers.items() if reached[ref][0] > similarities.get(number, 0.0)}

@@ -203,6 +203,24 @@ def test_a_match_too_weak_to_enter_a_result_leaves_it(node):
 
 
 @slow
+def test_a_full_context_outlives_a_match_that_would_not_fit(node):
+    def chunks():
+        found = node.context("disk", max_tokens=100)
+        return found.cache, [chunk.provenance.artifact_id for chunk in found.chunks]
+
+    def padded(key, title, words):
+        return issue(key, title, " ".join(f"{key}w{n}" for n in range(words)))
+
+    send(node, *filler(300), *(padded(f"D{n}", "Disk", 10 * n + 5) for n in range(30)))
+    _, before = chunks()
+
+    send(node, padded("WEAK", "Disk", 120))
+    assert chunks() == ("l1", before)
+    send(node, padded("GOOD", "Disk", 8))
+    assert "GOOD" in chunks()[1]
+
+
+@slow
 def test_an_answer_outlives_a_match_that_it_would_not_use(node):
     question = "Which port does the payment gateway use?"
     send(node, *filler(300), issue("OPS-1", "The payment gateway uses port 8443"))

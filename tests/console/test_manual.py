@@ -1,7 +1,8 @@
-"""The commands of the tutorial and of the backup page, run as they are written."""
+"""The manual's commands, run as they are written. Those of `make`, Docker and promtool have tests of their own."""
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,11 +14,19 @@ import pytest
 
 from factmill import Mill, Settings
 from tests.console.site import sample
+from tests.sources import payloads
+from tests.sources.trackers import TOKEN, Trackers
 from tests.support import ROOT, exports
 
 pytestmark = pytest.mark.slow
 
 _NEXT = "-- next block --"
+
+
+def text_of(page):
+    """With one change: a free port, since something else may have 8080."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return (ROOT / f"docs/{page}.md").read_text().replace("8080", str(free.getsockname()[1]))
 
 
 def blocks(text):
@@ -42,9 +51,7 @@ def run(commands, env=None):
 
 
 def test_the_tutorial_prints_what_it_says():
-    # The one change: a free port, since something else may have 8080.
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        page = blocks((ROOT / "docs/tutorial.md").read_text().replace("8080", str(free.getsockname()[1])))
+    page = blocks(text_of("tutorial"))
 
     printed = run([commands for commands, _ in page])
 
@@ -53,8 +60,68 @@ def test_the_tutorial_prints_what_it_says():
         assert [line for line in shown if line not in output] == [], f"{commands}\n{output}"
 
 
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("search", "Checkout times out"),
+        ("links", "Fixed by"),
+        ("answers", "Erased 2 turns"),
+        ("reports", "release_notes@"),
+        ("agents", "Plan: hierarchical"),
+        ("learning", "Model: none"),
+        ("guarantees", "accepted, 0 refused"),
+    ],
+)
+def test_a_page_s_commands_work_on_the_sample(page, expected):
+    shutil.copytree(ROOT / "factmill/sample", "factmill/sample")
+    Path("FOLDER").mkdir()
+    Path("FOLDER/artifacts.jsonl").write_bytes(b"\n".join(sample("week.jsonl")))
+    Path("FOLDER/queries.jsonl").write_text('{"id": "q1", "text": "checkout times out"}')
+    Path("FOLDER/qrels.tsv").write_text("q1\tPAY-12\t1")
+    with Mill(Settings.alone(embedder="none")) as mill:
+        mill.ingest(sample("week.jsonl"))
+
+    assert expected in "".join(run([commands for commands, _ in blocks(text_of(page))]))
+
+
+def test_the_http_page_s_requests_are_answered():
+    serve, requests = (commands for commands, _ in blocks(text_of("http")))
+    ready = f"curl -s --retry 60 --retry-delay 1 --retry-connrefused localhost:{serve.split()[-1]}/readyz\n"
+
+    _, printed = run([f"{serve.strip()} &\n{ready}", requests + "kill $!\n"])
+
+    assert '"accepted":1' in printed
+    assert printed.count('"content":"Checkout times out"') == 2
+
+
+def test_the_cache_page_s_watch_is_followed_and_removed():
+    flush, watch = (commands for commands, _ in blocks(text_of("cache")))
+    # What a reader does: wait for the first answer, and press Ctrl-C.
+    interrupted = "--follow >followed &\nuntil grep 'found nothing' followed; do sleep 0.1; done; kill -INT $!; wait $!"
+
+    printed = "".join(run(["set -m\n" + flush, watch.replace("--follow", interrupted)]))
+
+    assert "Flushed the cache of every scope" in printed
+    assert "Removed blockers" in printed
+
+
+def test_the_sources_page_syncs_both_trackers():
+    [settings, *_] = re.findall(r"```toml\n(.*?)```", text := text_of("sources"), re.DOTALL)
+    tokens = {"FACTMILL_GITLAB_TOKEN": TOKEN, "FACTMILL_YOUTRACK_TOKEN": TOKEN}
+    with Trackers() as site:
+        site.issues[1], site.youtrack["PAY-1"] = payloads.gitlab_issue(1), payloads.youtrack_issue(1)
+        Path("factmill.toml").write_text(re.sub(r"https://[\w.]+", site.url, settings))
+        try:
+            [printed] = run([commands for commands, _ in blocks(text)], tokens)
+        finally:
+            site.shutdown()
+
+    assert '"ref":"youtrack:PAY-1"' in printed
+    assert '"ref":"gitlab:acme/pay#1"' in printed
+
+
 def test_the_backup_page_leaves_four_equal_stores(deployment):
-    back_up, restore, move, rebuild = (commands for commands, _ in blocks((ROOT / "docs/backup.md").read_text()))
+    back_up, restore, move, rebuild = (commands for commands, _ in blocks(text_of("backup")))
     deployment.start_worker()
     with Mill(Settings.alone(embedder="none")) as original:
         original.ingest([*sample("week.jsonl"), *sample("later.jsonl")])

@@ -20,6 +20,8 @@ NOW = datetime(2026, 3, 11, 15, 0, tzinfo=UTC)
         ("<p>one\ntwo</p><ul><li>a</li><li>b &lt; c</li></ul><script>x()</script>", "one two\n\n- a\n- b < c"),
         ("h2. Steps\n*Run* {{make}} as [~ada] !shot.png|thumbnail!", "## Steps\nRun make as @ada shot.png"),
         ("See [the docs|https://d.example/a]", "See the docs (https://d.example/a)"),
+        ("See [the docs](../a.md#b) and [this](#c)", "See the docs and this"),
+        ("Call on[event](a.b) or [x](y)", None),
         ("{code:xml}<p>*kept*</p>{code}", "```\n<p>*kept*</p>\n```"),
         ("<pre><code>a &amp;&amp; b</code></pre>", "```\na && b\n```"),
         ("The <div> in List<String> is 2 * 3 * 4, {{ 7*7 }} [2] <script>", None),
