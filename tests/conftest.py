@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from factmill import Mill, Settings
 from factmill.testing import Harness
 from ops.local_kafka import Broker
+from tests.fakes.embeddings import EmbeddingApi
 from tests.support import Deployment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -77,6 +78,18 @@ def shared_deployment(broker, tmp_path_factory):
 @pytest.fixture
 def embedded():
     with Harness() as harness:
+        yield harness
+
+
+@pytest.fixture
+def api():
+    with EmbeddingApi() as server:
+        yield server
+
+
+@pytest.fixture
+def hybrid(api):
+    with Harness(**api.settings()) as harness:
         yield harness
 
 

@@ -1,75 +1,15 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
-from factmill import Settings
 from factmill.testing import Harness, comment, commit, issue, metric
+from tests.fakes.llm import ScriptedLlm
 
 SHA = "2a41d468e1835f1d5b87d90f13d28d598b4b0a9e"
-
-
-class ScriptedLlm(ThreadingHTTPServer):
-    """An OpenAI-compatible endpoint. Each request takes the next reply: a text, or a function of the handler."""
-
-    daemon_threads = True
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.replies, self.requests = [], []
-        self.closing = threading.Event()
-
-    def settings(self, **llm):
-        return Settings.alone(embedder="none", llm={"url": self.url, "model": "small"} | llm)
-
-    def handle_error(self, request, client_address):
-        """A client that has timed out is gone."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(body | {"path": self.path, "authorization": self.headers["Authorization"]})
-        reply = self.server.replies.pop(0) if self.server.replies[1:] else self.server.replies[0]
-        reply(self) if callable(reply) else self.stream(reply)
-
-    def start(self, status=200, kind="text/event-stream", headers=None):
-        self.send_response(status)
-        for name, value in {"Content-Type": kind, **(headers or {})}.items():
-            self.send_header(name, value)
-        self.end_headers()
-
-    def event(self, document):
-        self.wfile.write(f"data: {json.dumps(document)}\n\n".encode())
-
-    def pieces(self, text):
-        for at in range(0, len(text), 7):
-            self.event({"choices": [{"delta": {"content": text[at : at + 7]}}]})
-
-    def stream(self, text, finish="stop"):
-        self.start()
-        self.pieces(text)
-        self.event({"choices": [{"delta": {}, "finish_reason": finish}]})
-        self.event({"choices": [], "usage": {"prompt_tokens": 200, "completion_tokens": 50}})
-        self.wfile.write(b"data: [DONE]\n\n")
-
-    def reply(self, status, document, headers=None):
-        self.start(status, "application/json", headers)
-        self.wfile.write(json.dumps(document).encode())
-
-    def log_message(self, *arguments):
-        pass
 
 
 @pytest.fixture
 def llm():
     with ScriptedLlm() as server:
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
-        server.closing.set()
-        server.shutdown()
 
 
 @pytest.fixture(scope="session")

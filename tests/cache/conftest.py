@@ -4,7 +4,6 @@ import pytest
 
 from factmill import Mill, Settings
 from tests.cache.rig import Redis
-from tests.search.conftest import api  # noqa: F401
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ import pytest
 
 from factmill import Mill, Settings
 from tests.console.site import sample
+from tests.fakes.trackers import TOKEN, Trackers
 from tests.sources import payloads
-from tests.sources.trackers import TOKEN, Trackers
 from tests.support import ROOT, exports
 
 pytestmark = pytest.mark.slow

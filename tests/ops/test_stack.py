@@ -2,7 +2,6 @@
 
 import json
 import math
-import threading
 
 import httpx
 import pytest
@@ -11,9 +10,9 @@ from confluent_kafka import Producer
 from factmill import Mill, Settings
 from ops.grafana.generate import FOLDER
 from ops.local_stack import Stack
-from tests.answers.conftest import ScriptedLlm
+from tests.fakes.llm import ScriptedLlm
+from tests.fakes.trackers import TOKEN, Trackers
 from tests.sources import payloads
-from tests.sources.trackers import TOKEN, Trackers
 from tests.support import until
 
 # These must have a series. In a healthy stack with no embedder, it may stand at zero.
@@ -37,13 +36,9 @@ MAY_BE_ZERO = (
 def stack(prometheus, tmp_path_factory):
     with ScriptedLlm() as llm:
         llm.replies.append("The service times out under load because its connection pool is too small [1].")
-        threading.Thread(target=llm.serve_forever, daemon=True).start()
         variables = {"FACTMILL_EMBEDDER": "none", "FACTMILL_LLM_URL": llm.url, "FACTMILL_LLM_MODEL": "small"}
-        try:
-            with Stack(tmp_path_factory.mktemp("stack"), variables) as stack:
-                yield stack
-        finally:
-            llm.shutdown()
+        with Stack(tmp_path_factory.mktemp("stack"), variables) as stack:
+            yield stack
 
 
 def client(stack, service):
@@ -69,7 +64,6 @@ def test_every_panel_has_data(stack):
         settings = {"broker": stack.broker.address, "data": stack.folder / "node", "embedder": "none"}
         with Mill(Settings.alone(**settings, youtrack={"url": site.url, "token": TOKEN})) as mill:
             mill.sync("youtrack")
-        site.shutdown()
     panels = [panel for file in FOLDER.glob("*.json") for panel in json.loads(file.read_text())["panels"]]
     empty = {target["expr"] for panel in panels for target in panel.get("targets", [])}
     assert len(empty) > 40

@@ -8,9 +8,9 @@ from factmill.application.syncing import last_successes
 from factmill.errors import FactmillError, Unavailable, UsageError
 from factmill.sources.sync.client import Client
 from factmill.testing import Harness
+from tests.fakes.trackers import TOKEN, Trackers
 from tests.sources import payloads as p
 from tests.sources.reading import refs
-from tests.sources.trackers import TOKEN, Trackers
 from tests.support import COMMAND, factmill, until
 
 HOUR = 3_600_000
@@ -24,7 +24,6 @@ def site():
             site.issues[n] = p.gitlab_issue(n, title=f"Problem {n}", updated_at=f"2026-03-01T{10 + n}:00:00.000Z")
             site.youtrack[f"PAY-{n}"] = p.youtrack_issue(n, updated=p.MS0 + n * HOUR)
         yield site
-        site.shutdown()
 
 
 @pytest.fixture

@@ -1,22 +1,18 @@
 import json
-import threading
 import zlib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
-import pytest
 
-from factmill.testing import Harness
+from tests.fakes.loopback import LoopbackServer, QuietHandler
 
 _MEANINGS = {"automobile": "car", "vehicle": "car", "sluggish": "slow", "latency": "slow"}
 
 
-class EmbeddingApi(ThreadingHTTPServer):
+class EmbeddingApi(LoopbackServer):
     """An OpenAI-compatible endpoint whose vectors are bags of words, with a few words that mean the same."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        super().__init__(_Handler, "/v1")
         self.down = set()
         self.seen = []
 
@@ -24,9 +20,9 @@ class EmbeddingApi(ThreadingHTTPServer):
         return {"embedder": ",".join(f"api:{model}" for model in models or ["words"]), "embedding": {"url": self.url}}
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        asked = json.loads(self.body())
         model, texts = asked["model"], asked["input"]
         status = 503 if model in self.server.down else 400 if any("poison" in text for text in texts) else 200
         if status == 200:
@@ -37,26 +33,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def log_message(self, *arguments):
-        pass
-
 
 def _bag(text):
     vector = np.zeros(256)
     for word in text.lower().split():
         vector[zlib.crc32(_MEANINGS.get(word, word).encode()) % 256] += 1
     return vector.tolist()
-
-
-@pytest.fixture
-def api():
-    with EmbeddingApi() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-@pytest.fixture
-def hybrid(api):
-    with Harness(**api.settings()) as harness:
-        yield harness

@@ -2,25 +2,22 @@
 
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from factmill.models.fields import parse_time
+from tests.fakes.loopback import LoopbackServer, QuietHandler
 
 TOKEN = "a-token-of-no-known-format"
 PAGE = 3
 
 
-class Trackers(ThreadingHTTPServer):
+class Trackers(LoopbackServer):
     """`before` is called with each request's path and query, and may answer in the server's place."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.issues, self.notes, self.branches, self.releases, self.youtrack = {}, {}, {}, [], {}
         self.hidden, self.requests, self.before = set(), [], lambda path, query: None
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def answer(self, path, query):
         if path.startswith("/api/v4/"):
@@ -87,7 +84,7 @@ class Trackers(ThreadingHTTPServer):
         return self.youtrack.get(unquote(path.rpartition("/")[2]))
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         query = dict(parse_qsl(url.query))
@@ -101,6 +98,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *arguments):
-        pass
