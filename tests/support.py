@@ -31,6 +31,11 @@ def json_lines(records):
     return "".join(json.dumps(record) + "\n" for record in records).encode()
 
 
+def sample(name):
+    """The lines of one of the files that the demo uses."""
+    return (ROOT / "factmill" / "sample" / name).read_bytes().splitlines()
+
+
 def until(condition, seconds=120):
     """Wait for a condition, and return its first true value."""
     deadline = time.monotonic() + seconds

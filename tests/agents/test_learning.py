@@ -5,16 +5,15 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
-from fastapi.testclient import TestClient
 
 from factmill import Mill, UsageError
-from factmill.api.app import create_app
 from factmill.processors.topics import FEEDBACK, JUDGMENTS
 from factmill.retrieval.learning.judgments import Choice, Row
 from factmill.retrieval.learning.training import try_model
 from factmill.streams.engine import Delivery, read_to_end
 from factmill.testing import issue
 from tests.agents import users
+from tests.serving import client_of
 from tests.support import factmill, until
 
 SUBJECTS = [f"topic{first}{second}" for first in "bcdfgh" for second in "klmnpqr"]
@@ -201,7 +200,7 @@ def test_feedback_arrives_on_its_topic_and_a_bad_record_is_a_dead_letter(mill):
 def test_feedback_over_http_trains_in_the_background(embedded):
     embedded.send(*library())
     liked, chance = gains("a source"), random.Random(0)
-    with TestClient(create_app(embedded.mill), base_url="http://localhost") as http:
+    with client_of(embedded.mill) as http:
         for query in CLICKED:
             found = embedded.mill.search(query)
             signals = [click for n in range(8) for click in users.clicks(found, liked[query], chance, f"u{n}")]

@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from factmill.api.access import Access
 from factmill.api.mcp.server import build_server
 from factmill.testing import commit, issue
-from tests.search.serving import serving
+from tests.serving import serve_command
 from tests.support import COMMAND, json_lines
 
 READER, WRITER = "reader-0123456789abcdef", "writer-0123456789abcdef"
@@ -93,7 +93,7 @@ def test_a_client_gets_a_cited_answer_from_a_repository_and_sees_an_edit(tmp_pat
 @pytest.mark.slow
 def test_over_http_the_tokens_decide_scopes_and_rights():
     tokens = [{"token": READER, "scopes": ["red"]}, {"token": WRITER, "scopes": ["*"], "rights": ["read", "write"]}]
-    with serving({"FACTMILL_SERVER_TOKENS": json.dumps(tokens)}) as (_, http):
+    with serve_command({"FACTMILL_SERVER_TOKENS": json.dumps(tokens)}) as (_, http):
         artifacts = json_lines([issue("R-1", "Disk full", scope="red"), issue("B-1", "Disk slow", scope="blue")])
         http.post("/v1/artifacts?wait=true", content=artifacts, headers={"Authorization": f"Bearer {WRITER}"})
         assert http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).status_code == 401

@@ -3,18 +3,17 @@ import threading
 from contextlib import closing, contextmanager
 
 import pytest
-from fastapi.testclient import TestClient
 
-from factmill.api.app import create_app
 from factmill.processors.topics import ANSWERS, QUESTIONS
 from factmill.streams.engine import Delivery, read_to_end
 from factmill.testing import Harness, issue
+from tests.serving import client_of
 from tests.support import factmill, json_lines, until
 
 
 @pytest.fixture(scope="module")
 def client(shop):
-    return TestClient(create_app(shop), base_url="http://localhost")
+    return client_of(shop)
 
 
 def test_the_routes_give_the_same_documents(client, shop):
@@ -96,7 +95,7 @@ def test_the_agent_answers_each_question_once(mill):
 
 
 def test_a_server_runs_the_agent():
-    with Harness() as harness, TestClient(create_app(harness.mill)):
+    with Harness() as harness, client_of(harness.mill):
         engine = harness.mill._engine
         engine.send(Delivery(records={QUESTIONS: [(b"q", b'{"query": "Thanks!"}')]}))
         with closing(engine.reader([ANSWERS])) as reader:

@@ -11,7 +11,8 @@ from playwright.sync_api import expect
 from factmill import Mill, Settings
 from factmill.answers.markdown import escape
 from factmill.testing import Harness, issue
-from tests.console.site import sample, served, token
+from tests.serving import served, token
+from tests.support import sample
 
 expect.set_options(timeout=60_000)
 

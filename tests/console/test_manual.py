@@ -13,10 +13,9 @@ from pathlib import Path
 import pytest
 
 from factmill import Mill, Settings
-from tests.console.site import sample
 from tests.fakes.trackers import TOKEN, Trackers
 from tests.sources import payloads
-from tests.support import ROOT, exports
+from tests.support import ROOT, exports, sample
 
 pytestmark = pytest.mark.slow
 

@@ -1,9 +1,8 @@
 """The contract for links. Every test here runs on both engines."""
 
-from importlib import resources
-
 from factmill.processors.link.mentions import SWEEP_ROWS
 from factmill.testing import comment, commit, deleted, issue, metric
+from tests.support import sample
 
 A, B, C, D = (letter * 4 + "0123456789" * 3 + "abcdef" for letter in "abcd")
 
@@ -178,6 +177,6 @@ def test_nothing_links_across_scopes(mill, ends):
 
 
 def test_the_sample_has_a_value_conflict_and_a_status_conflict(mill):
-    mill.send(*resources.files("factmill").joinpath("sample", "week.jsonl").read_bytes().splitlines())
+    mill.send(*sample("week.jsonl"))
 
     assert sorted(link.label for link in mill.relationships("conflicting_facts")) == ["status", "value"]

@@ -1,19 +1,17 @@
 """`show`, `similar` and GraphML, as a user reaches them."""
 
 import json
-from importlib import resources
 from xml.etree import ElementTree
 
 import pytest
-from fastapi.testclient import TestClient
 
 from factmill import Mill, Settings, UsageError
-from factmill.api.app import create_app
 from factmill.processors.link.stage import Join
 from factmill.testing import commit, issue
-from tests.support import factmill, json_lines
+from tests.serving import client_of
+from tests.support import factmill, json_lines, sample
 
-WEEK = resources.files("factmill").joinpath("sample", "week.jsonl").read_bytes().splitlines()
+WEEK = sample("week.jsonl")
 FIX, REVERT = "gitlab:2a41d468e1835f1d5b87d90f13d28d598b4b0a9e", "gitlab:e906ce5b676860def8e3900954654ee0ea3d2c52"
 
 
@@ -77,7 +75,7 @@ def test_similar_lists_others_of_the_same_type_likeliest_first(week):
 
 
 def test_the_routes(week):
-    client = TestClient(create_app(week), base_url="http://localhost")
+    client = client_of(week)
 
     assert client.get("/v1/entities/issue:a/x%237").json()["title"] == "Checkout hangs under heavy load"
     assert client.get("/v1/similar/youtrack:a/x%237?limit=1").json()[0]["ref"] == "youtrack:PAY-12"

@@ -1,21 +1,18 @@
 from contextlib import contextmanager
 
-from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from factmill import Mill, Settings
-from factmill.api.app import create_app
+from tests.serving import client_of
 from tests.support import until
 
 
 @contextmanager
 def serving(**settings):
-    with Mill(Settings.alone(data="data", embedder="none", **settings)) as mill:
-        app = create_app(mill)
-        with TestClient(app, base_url="http://localhost") as client:
-            until(app.state.ready.is_set)
-            client.mill = mill
-            yield client
+    with Mill(Settings.alone(data="data", embedder="none", **settings)) as mill, client_of(mill) as client:
+        until(client.app.state.ready.is_set)
+        client.mill = mill
+        yield client
 
 
 def samples(text):

@@ -8,7 +8,7 @@ from factmill.retrieval.index.keywords import KeywordWriter
 from factmill.streams.embedded.engine import EmbeddedEngine
 from factmill.testing import deleted
 from tests.search.reading import note
-from tests.search.serving import serving
+from tests.serving import serve_command
 from tests.support import factmill, json_lines, until
 
 
@@ -110,7 +110,7 @@ def test_a_listener_hears_of_a_change_once_it_is_searchable(embedded):
 @pytest.mark.slow
 def test_the_commands_work_beside_a_server_which_embeds(api):
     env = {"FACTMILL_EMBEDDER": "api:words", "FACTMILL_EMBEDDING_URL": api.url}
-    with serving(env) as (server, http):
+    with serve_command(env) as (server, http):
         http.post("/v1/artifacts", json=note("a", "red automobile"))
         until(lambda: http.post("/v1/search", json={"query": "car"}).json()["results"])
         factmill("ingest", "-", stdin=json_lines([note("b", "red \x1b[2J bicycle")]))
@@ -136,7 +136,7 @@ def test_a_killed_node_catches_up_by_itself(mill, tmp_path):
         env |= {"FACTMILL_KAFKA_PARTITIONS": str(settings.kafka.partitions)}
 
     for turn in range(3):
-        with serving(env) as (server, http):
+        with serve_command(env) as (server, http):
             mill.send(*[note(n, f"disk {n} turn{turn}") for n in range(900)], deleted("notes", turn))
             body = {"query": f"turn{turn}", "scope": mill.scope}
             if turn:

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import pytest
-from fastapi.testclient import TestClient
 
-from factmill.api.app import create_app
 from factmill.errors import StorageError
 from factmill.testing import Harness
+from tests.serving import client_of
 from tests.sources import payloads as p
 from tests.sources.reading import refs
 
@@ -45,7 +44,7 @@ WAYS = [
 @contextmanager
 def serving(**settings):
     with Harness(**settings) as mill:
-        yield mill, TestClient(create_app(mill.mill), base_url="http://localhost")
+        yield mill, client_of(mill.mill)
 
 
 def test_each_vendor_proves_itself_in_its_own_way():

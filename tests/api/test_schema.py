@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from factmill.testing import commit, issue
-from tests.search.serving import serving
+from tests.serving import serve_command
 
 
 @pytest.mark.slow
 def test_schemathesis_finds_no_server_error():
-    with serving() as (_, http):
+    with serve_command() as (_, http):
         http.post("/v1/artifacts?wait=true", json=[issue("A-1", "0 is a crash"), commit("ab12" * 10, "Fixes A-1")])
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{http.base_url}/openapi.json"]
         command += ["--checks", "not_a_server_error,response_schema_conformance", "--phases", "coverage,fuzzing"]

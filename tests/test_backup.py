@@ -13,8 +13,7 @@ from factmill.application.backups import _log_of, back_up, restore
 from factmill.processors.topics import FEEDBACK, WATCHES
 from factmill.streams.engine import Delivery
 from factmill.testing import commit, issue
-from tests.console.site import sample
-from tests.support import KINDS, exports, factmill, until
+from tests.support import KINDS, exports, factmill, sample, until
 
 EVERYTHING = (*KINDS, "dead-letters")
 FILE = Path("saved.zip")

@@ -1,39 +1,35 @@
 import json
 
 import pytest
-from fastapi.testclient import TestClient
 
-from factmill.api.app import create_app
 from factmill.testing import Harness, issue
 from tests.search.reading import note
+from tests.serving import bearer, client_of
 from tests.support import json_lines, until
 
+ADDRESS = "http://localhost:8080"
 TOKENS = [
     {"token": "reader-of-scope-a", "scopes": ["a"]},
     {"token": "writer-of-scope-a", "scopes": ["a"], "rights": ["write"]},
     {"token": "admin-of-everything", "scopes": ["*"], "rights": ["admin"]},
 ]
-READER, WRITER, ADMIN = ({"Authorization": f"Bearer {token['token']}"} for token in TOKENS)
-
-
-def client_of(harness):
-    return TestClient(create_app(harness.mill), base_url="http://localhost:8080")
+READER, WRITER, ADMIN = map(bearer, TOKENS)
 
 
 @pytest.fixture(scope="module")
 def http():
-    with Harness(server={"max_body": 100_000}) as harness, client_of(harness) as client:
+    with Harness(server={"max_body": 100_000}) as harness, client_of(harness.mill, ADDRESS) as client:
         yield client
 
 
 @pytest.fixture(scope="module")
 def guarded():
-    with Harness(server={"tokens": TOKENS}) as harness, client_of(harness) as client:
+    with Harness(server={"tokens": TOKENS}) as harness, client_of(harness.mill, ADDRESS) as client:
         yield client
 
 
 def test_what_is_posted_is_searchable_and_can_be_looked_up(mill):
-    with client_of(mill) as http:
+    with client_of(mill.mill) as http:
         scope = {"scope": mill.scope}
         body = json_lines([issue("g/p#7", "Checkout times out"), {"id": "no source"}])
         report = http.post("/v1/artifacts", params=scope | {"wait": True}, content=body).json()
@@ -63,7 +59,7 @@ def test_keyword_hits_stream_first(hybrid):
     hybrid.send(note("word", "slow start"), note("meaning", "sluggish"))
     hybrid.mill.embed()
 
-    with client_of(hybrid) as http:
+    with client_of(hybrid.mill) as http:
         lines = http.post("/v1/search", json={"query": "slow", "stream": True}).text.splitlines()
 
     found = [{hit["provenance"]["artifact_id"] for hit in json.loads(line)["results"]} for line in lines]

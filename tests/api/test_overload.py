@@ -10,7 +10,7 @@ import pytest
 
 from factmill.api import admission
 from factmill.testing import Harness, issue
-from tests.console.site import served
+from tests.serving import served
 from tests.support import until
 
 pytestmark = pytest.mark.slow

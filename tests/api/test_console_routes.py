@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from fastapi.testclient import TestClient
 
 from factmill import Mill, Settings
-from factmill.api.app import create_app
 from factmill.testing import Harness, issue
-from tests.console.site import bearer, sample, token
+from tests.serving import bearer, client_of, token
+from tests.support import sample
 
 ROOT = token("root", ["*"], "admin")
 READER = token("reader", ["shop"], "read")
@@ -17,16 +16,13 @@ ADMIN = token("admin", ["shop"], "admin")
 DEEP = {"a": {"b": {"c": {"d": {"e": {"f": {"g": {"h": {"i": "Nested too deeply"}}}}}}}}}
 
 
-def client(mill):
-    return TestClient(create_app(mill), base_url="http://localhost")
-
-
 def test_conflicts_are_listed_newest_first_until_they_are_settled(mill):
     mill.send(*sample("week.jsonl"))
-    http = client(mill.mill)
+    http = client_of(mill.mill)
 
     def listed(**query):
-        mill.mill._index(mill.scope), mill.mill.wait()
+        mill.mill._index(mill.scope)
+        mill.mill.wait()
         return http.get("/v1/conflicts", params={"scope": mill.scope, **query}).json()
 
     status, value = listed()["conflicts"]
@@ -42,7 +38,7 @@ def test_conflicts_are_listed_newest_first_until_they_are_settled(mill):
 def test_dead_letters_are_paged_filtered_and_previewed(embedded):
     long = b'{"id": "' + b"x" * 5000
     embedded.send(b"{broken", long, {"id": "1", "content": "No source"})
-    http = client(embedded.mill)
+    http = client_of(embedded.mill)
 
     everything = http.get("/v1/dead-letters").json()
     [page] = http.get("/v1/dead-letters", params={"reason": "invalid_json", "offset": 1}).json()["dead_letters"]
@@ -56,7 +52,7 @@ def test_dead_letters_are_paged_filtered_and_previewed(embedded):
 def test_replay_closes_only_what_it_was_given(embedded):
     embedded.send(b"{one", b"{two")
     one, two = embedded.dead_letters()
-    http = client(embedded.mill)
+    http = client_of(embedded.mill)
 
     assert http.post("/v1/dead-letters/replay", json={"ids": [], "discard": True}).status_code == 422
     assert http.post("/v1/dead-letters/replay", json={}).json()["rejected"] == 2
@@ -70,16 +66,16 @@ def test_a_scoped_token_cannot_replay_a_letter_into_another_scope():
     with Mill(Settings.alone(data="data", embedder="none", server={"tokens": [ROOT, ADMIN]})) as mill:
         replay = "/v1/dead-letters/replay"
 
-        assert client(mill).post(replay, json={}, headers=bearer(ADMIN)).status_code == 403
+        assert client_of(mill).post(replay, json={}, headers=bearer(ADMIN)).status_code == 403
         assert list(mill.facts(scope="bank")) == []
-        assert client(mill).post(replay, json={"scope": "shop"}, headers=bearer(ROOT)).json()["accepted"] == 1
+        assert client_of(mill).post(replay, json={"scope": "shop"}, headers=bearer(ROOT)).json()["accepted"] == 1
         assert len(list(mill.facts(scope="bank"))) == 1
 
 
 @pytest.fixture(scope="module")
 def guarded():
     with Harness(server={"tokens": [ROOT, READER, WRITER, ADMIN]}) as harness:
-        yield client(harness.mill)
+        yield client_of(harness.mill)
 
 
 @pytest.mark.parametrize(
