@@ -3,19 +3,15 @@
 python -m benchmarks.bench_agents [learning|coordination] [EMBEDDER]      (both, and `none`, by default)
 """
 
-import gzip
-import json
-import os
 import sys
-import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 from statistics import fmean
 
-from factmill import Mill, Settings
+from benchmarks.rig import data_folder, scratch_mill
 from factmill.retrieval.judged import read_collection
 from tests.agents import users
-from tests.agents.compounds import compounds, has_both, lines
+from tests.agents.compounds import compounds, has_both
+from tests.support import read_json_lines
 
 _BUDGET = 300
 _COMPOUNDS = 200
@@ -23,7 +19,7 @@ _COMPOUNDS = 200
 
 @contextmanager
 def _mill(artifacts, embedder):
-    with tempfile.TemporaryDirectory() as folder, Mill(Settings.alone(data=folder, embedder=embedder)) as mill:
+    with scratch_mill(embedder=embedder) as mill:
         mill.ingest(artifacts)
         mill.embed()
         yield mill
@@ -32,8 +28,7 @@ def _mill(artifacts, embedder):
 def learning(data, embedder):
     """Users click on the even queries, and the odd ones are scored."""
     folder = data / "retrieval/cranfield"
-    with gzip.open(folder / "artifacts.jsonl.gz") as file:
-        artifacts = users.spread([json.loads(line) for line in file])
+    artifacts = users.spread(read_json_lines(folder / "artifacts.jsonl.gz"))
     grades = {query.text: query.grades for query in read_collection(folder).queries}
     clicked, unseen = list(grades)[::2], list(grades)[1::2]
     for seed, taste in enumerate(reversed(users.TASTES)):
@@ -61,7 +56,7 @@ def learning(data, embedder):
 
 def coordination(data, embedder):
     asked = list(compounds(data, _COMPOUNDS, seed=1))
-    with _mill(lines(data / "qa/squad2/artifacts.jsonl"), embedder) as mill:
+    with _mill(read_json_lines(data / "qa/squad2/artifacts.jsonl"), embedder) as mill:
         for strategy in ("single", "auto"):
             answers = [mill.ask(query, strategy=strategy, max_tokens=_BUDGET, explain=True) for query, _ in asked]
             found = fmean(has_both(answer, golds) for answer, (_, golds) in zip(answers, asked, strict=True))
@@ -74,11 +69,9 @@ def coordination(data, embedder):
 
 
 def main(only=None, embedder="none"):
-    if not (data := os.environ.get("FACTMILL_TEST_DATA")):
-        raise SystemExit("Set FACTMILL_TEST_DATA to the folder of test data.")
     for part in (learning, coordination):
         if only in (None, part.__name__):
-            part(Path(data), embedder)
+            part(data_folder(), embedder)
 
 
 if __name__ == "__main__":

@@ -3,21 +3,15 @@
 python -m benchmarks.bench_answers [EMBEDDER ...]      (by default the default model, and then `none`)
 """
 
-import json
-import os
 import statistics
 import sys
-import tempfile
-from pathlib import Path
 
-from factmill import Mill, Settings
+from benchmarks.rig import data_folder, scratch_mill
+from factmill import Settings
 from tests.answers.measures import corruptions, has_gold, is_accepted, passages_of
+from tests.support import read_json_lines
 
 _FOLDS = 2
-
-
-def _lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def _share(name, outcomes):
@@ -31,12 +25,12 @@ def _article(artifact_id):
 
 def answers(data, embedder):
     """Each half of the articles is also indexed alone, and asked the other half's questions."""
-    artifacts = _lines(data / "qa/squad2/artifacts.jsonl")
-    questions = [question for question in _lines(data / "qa/squad2/questions.jsonl") if question["answerable"]]
+    artifacts = read_json_lines(data / "qa/squad2/artifacts.jsonl")
+    questions = [question for question in read_json_lines(data / "qa/squad2/questions.jsonl") if question["answerable"]]
     articles = sorted({_article(artifact["id"]) for artifact in artifacts})
     folds = {f"fold-{n}": articles[n::_FOLDS] for n in range(_FOLDS)}
     texts = {artifact["id"]: "\n".join(artifact["content"].values()) for artifact in artifacts}
-    with tempfile.TemporaryDirectory() as folder, Mill(Settings.alone(data=folder, embedder=embedder)) as mill:
+    with scratch_mill(embedder=embedder) as mill:
         mill.ingest(artifacts)
         for scope, own in folds.items():
             mill.ingest([artifact for artifact in artifacts if _article(artifact["id"]) in own], scope=scope)
@@ -45,7 +39,7 @@ def answers(data, embedder):
         _share("Answerable: a gold answer in the first 80 words", map(has_gold, given, questions))
         _share("Answerable: refused", (answer.refused for answer in given))
         _share("Quotes that are in their source", (c.quote in texts[c.artifact_id] for a in given for c in a.citations))
-        foreign = _lines(data / "retrieval/cranfield/queries.jsonl")
+        foreign = read_json_lines(data / "retrieval/cranfield/queries.jsonl")
         _share("Refused: Cranfield's queries", far := [mill.ask(query["text"]).refused for query in foreign])
         left_out = [(q, scope) for q in questions for scope in folds if _article(q["artifact_id"]) not in folds[scope]]
         _share("Refused: articles left out", near := [mill.ask(q["text"], scope=s).refused for q, s in left_out])
@@ -55,7 +49,7 @@ def answers(data, embedder):
 
 def citation_check(data):
     passages = passages_of(
-        artifact["content"]["description"] for artifact in _lines(data / "qa/squad2/artifacts.jsonl")
+        artifact["content"]["description"] for artifact in read_json_lines(data / "qa/squad2/artifacts.jsonl")
     )
     outcomes = {}
     for kind, sentence, offered in corruptions(passages):
@@ -66,12 +60,11 @@ def citation_check(data):
 
 
 def main():
-    if not (data := os.environ.get("FACTMILL_TEST_DATA")):
-        raise SystemExit("Set FACTMILL_TEST_DATA to the folder of test data.")
+    data = data_folder()
     for embedder in sys.argv[1:] or (Settings.alone().embedder, "none"):
         print(f"Embedder: {embedder}")
-        answers(Path(data), embedder)
-    citation_check(Path(data))
+        answers(data, embedder)
+    citation_check(data)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ python -m benchmarks.bench_links [titanium] [cost] [hub] [enrich] [paws] [sick] 
 """
 
 import csv
-import gzip
 import json
 import os
 import statistics
@@ -18,23 +17,18 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from benchmarks.rig import REPEATS, scratch, titanium, titanium_files
-from factmill import Mill, Settings, enrich
+from benchmarks.rig import REPEATS, data_folder, scratch, scratch_mill, titanium, titanium_files
+from factmill import Mill, enrich
 from factmill.testing import commit, issue
-from tests.support import COMMAND
+from tests.support import COMMAND, read_json_lines
 
 
 def data(*parts: str) -> Path:
-    return titanium_files()[0].parent.parent.joinpath(*parts)
+    return data_folder().joinpath(*parts)
 
 
 def rows(path: Path) -> list[list[str]]:
     return list(csv.reader(path.read_text().splitlines(), delimiter="\t"))[1:]
-
-
-def records(path: Path) -> list[dict]:
-    raw = path.read_bytes()
-    return [json.loads(line) for line in (gzip.decompress(raw) if path.suffix == ".gz" else raw).splitlines()]
 
 
 def links_of(mill: Mill) -> Iterable[dict]:
@@ -55,7 +49,7 @@ def ingest_seconds(links: bool) -> float:
 
 def score_titanium(mill: Mill) -> None:
     marked = {(sha, key) for sha, key, _ in rows(data("titanium", "links.tsv"))}
-    issues = records(data("titanium", "issues.jsonl.gz"))
+    issues = read_json_lines(data("titanium", "issues.jsonl.gz"))
     fixed = {one["id"] for one in issues if one["metadata"].get("resolution") == "Fixed"} & {key for _, key in marked}
     keys = {one["id"] for one in issues}
     found, with_fix, counts = set(), set(), Counter()
@@ -74,7 +68,7 @@ def score_titanium(mill: Mill) -> None:
 
 
 def bench_titanium() -> None:
-    with scratch() as folder, Mill(Settings.alone(data=folder, embedder="none")) as mill:
+    with scratch_mill(embedder="none") as mill:
         mill.ingest(titanium())
         score_titanium(mill)
 
@@ -93,7 +87,7 @@ def bench_hub(mentions: int = 100_000) -> None:
             commit(f"c{n}", f"Step {n} for PAY-{n // each + 1}", timestamp=10**9 + n * 7919 % mentions)
             for n in range(mentions)
         ]
-        with scratch() as folder, Mill(Settings.alone(data=folder, embedder="none")) as mill:
+        with scratch_mill(embedder="none") as mill:
             began = time.process_time()
             mill.ingest(artifacts)
             seconds, links = time.process_time() - began, sum(1 for _ in mill.export("relationships"))
@@ -101,7 +95,7 @@ def bench_hub(mentions: int = 100_000) -> None:
 
 
 def bench_enrich() -> None:
-    commits = list(islice(records(data("titanium", "commits.jsonl.gz")), 1000))
+    commits = list(islice(read_json_lines(data("titanium", "commits.jsonl.gz")), 1000))
     for links in (False, True):
         times = []
         for _ in range(21):
@@ -118,14 +112,14 @@ def linked_pairs(pairs: list[dict], type: str, **settings: object) -> set[int]:
         for number, pair in enumerate(pairs)
         for side in "ab"
     ]
-    with scratch() as folder, Mill(Settings.alone(data=folder, **settings)) as mill:
+    with scratch_mill(**settings) as mill:
         mill.ingest(artifacts)
         mill.embed()
         return {int(link["scope"]) for link in links_of(mill) if link["type"] == type}
 
 
 def bench_paws() -> None:
-    pairs = records(data("pairs", "paws", "pairs.jsonl.gz"))
+    pairs = read_json_lines(data("pairs", "paws", "pairs.jsonl.gz"))
     totals = Counter(pair["label"] for pair in pairs)
     for name, settings in (("lexical", {"embedder": "none"}), ("lexical and semantic", {})):
         joined = Counter(pairs[number]["label"] for number in linked_pairs(pairs, "near_duplicate", **settings))
@@ -133,7 +127,7 @@ def bench_paws() -> None:
 
 
 def bench_sick() -> None:
-    pairs = records(data("pairs", "sick", "pairs.jsonl"))
+    pairs = read_json_lines(data("pairs", "sick", "pairs.jsonl"))
     found = linked_pairs(pairs, "conflicting_facts", embedder="none")
     wanted = {number for number, pair in enumerate(pairs) if pair["label"] == "contradiction"}
     print(f"SICK: precision {len(found & wanted) / len(found):.3f}, recall {len(found & wanted) / len(wanted):.3f}")
@@ -148,8 +142,8 @@ def score_similar(mill: Mill) -> None:
 
 
 def bench_similar() -> None:
-    with scratch() as folder, Mill(Settings.alone(data=folder)) as mill:
-        mill.ingest(records(data("duplicates", "titanium", "artifacts.jsonl.gz")))
+    with scratch_mill() as mill:
+        mill.ingest(read_json_lines(data("duplicates", "titanium", "artifacts.jsonl.gz")))
         mill.embed()
         score_similar(mill)
 

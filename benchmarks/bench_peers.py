@@ -4,31 +4,20 @@ Each is one process on a topic that is already full. The clock runs from when it
 `read_committed` consumer holds exactly the facts that the embedded engine makes.
 """
 
-import subprocess
 import sys
 import time
-from pathlib import Path
 from statistics import median
 
 from confluent_kafka import ConsumerGroupState, KafkaException
 from confluent_kafka.admin import AdminClient
 
-from benchmarks.rig import FACTS_ONLY, REPEATS, cpu_seconds, deployed, following, local_broker, titanium
+from benchmarks.rig import FACTS_ONLY, REPEATS, cpu_seconds, deployed, following, local_broker, python_with, titanium
 from factmill.processors.topics import ARTIFACTS, FACTS, PROVENANCE
 from factmill.testing import Harness
-from ops.local_kafka import TOOLS
 from tests.support import COMMAND, ROOT, until
 
 # Per-event Faust would take several minutes a run on all of the data.
 FAUST_SAMPLE = 8
-
-
-def peers_python():
-    python, uv = TOOLS / "peers" / "bin" / "python", Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "venv", "-q", "--allow-existing", "--python", sys.executable, TOOLS / "peers"], check=True)
-    requirements = ROOT / "benchmarks" / "peers" / "requirements.txt"
-    subprocess.run([uv, "pip", "install", "-q", "--python", python, "-r", requirements, "-e", ROOT], check=True)
-    return python
 
 
 def expected_of(lines):
@@ -76,7 +65,8 @@ def run(broker, command, lines, expected):
 
 
 def main():
-    peer, lines = [peers_python(), "-m"], titanium()
+    python = python_with("peers", "-r", ROOT / "benchmarks" / "peers" / "requirements.txt", "-e", ROOT)
+    peer, lines = [python, "-m"], titanium()
     whole, sample = (lines, expected_of(lines)), (lines[::FAUST_SAMPLE], expected_of(lines[::FAUST_SAMPLE]))
     contenders = {
         "factmill": (COMMAND, *whole),

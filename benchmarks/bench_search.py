@@ -12,11 +12,10 @@ import subprocess
 import sys
 import time
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.rig import multiplied, scratch, titanium, titanium_files
+from benchmarks.rig import multiplied, python_with, scratch, titanium, titanium_files
 from factmill import Mill, Settings
 from factmill.processors.embed import vectors_record
 from factmill.processors.topics import VECTORS
@@ -80,7 +79,8 @@ def prepared():
 
 
 def warmed(mill):
-    mill.search("warm"), mill.search("up")
+    mill.search("warm")
+    mill.search("up")
     dense = mill._index().dense(mill._models[0].name)
     until(lambda: dense._graph, 3600)
     return dense
@@ -138,9 +138,7 @@ def recall_after_churn(live, vectors, folder):
 
 
 def haystack(mill, dense, queries, vectors, folder):
-    python, uv = TOOLS / "haystack" / "bin" / "python", Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "venv", "-q", "--allow-existing", "--python", sys.executable, python.parents[1]], check=True)
-    subprocess.run([uv, "pip", "install", "-q", "--python", python, "haystack-ai"], check=True)
+    python = python_with("haystack", "haystack-ai")
     rows = [row for row in mill._index()._rows("SELECT fact, place, text FROM passages") if row[1] < 32]
     np.save(folder / "passages.npy", np.stack([dense.vectors(fact)[place] for fact, place, _ in rows]))
     np.save(folder / "queries.npy", vectors[:PEER_QUERIES])

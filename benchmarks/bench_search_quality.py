@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from benchmarks.rig import titanium_files
+from benchmarks.rig import data_folder
 from factmill import Mill, Settings
 from factmill.application.evaluation import _indexed, _Run
 from factmill.retrieval.judged import read_collection
@@ -24,4 +24,4 @@ def main(folders):
 
 
 if __name__ == "__main__":
-    main(map(Path, sys.argv[1:]) if sys.argv[1:] else sorted((titanium_files()[0].parents[1] / "retrieval").iterdir()))
+    main(map(Path, sys.argv[1:]) if sys.argv[1:] else sorted((data_folder() / "retrieval").iterdir()))

@@ -1,8 +1,9 @@
-"""What the stream benchmarks share: the data, a broker, and a process's CPU time."""
+"""What the benchmarks share: the data, scratch stores, a broker, peers' environments, and a process's CPU time."""
 
 import gzip
 import json
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ from pathlib import Path
 import psutil
 from confluent_kafka import Consumer, TopicPartition
 
-from ops.local_kafka import Broker
+from factmill import Mill, Settings
+from ops.local_kafka import TOOLS, Broker
 from tests.support import Deployment
 
 REPEATS = int(os.environ.get("REPEATS", "3"))
@@ -21,10 +23,14 @@ PARTITIONS = 4
 FACTS_ONLY = {"links": {"enabled": False}, "embedder": "none"}
 
 
-def titanium_files() -> list[Path]:
+def data_folder() -> Path:
     if not (data := os.environ.get("FACTMILL_TEST_DATA")):
         sys.exit("Set FACTMILL_TEST_DATA to the folder of test data.")
-    return sorted(Path(data, "titanium").resolve().glob("*.jsonl.gz"))
+    return Path(data).resolve()
+
+
+def titanium_files() -> list[Path]:
+    return sorted((data_folder() / "titanium").glob("*.jsonl.gz"))
 
 
 def titanium() -> list[bytes]:
@@ -54,6 +60,20 @@ def cpu_seconds(pid: int) -> float:
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="factmill-bench-") as folder:
         yield Path(folder)
+
+
+@contextmanager
+def scratch_mill(**settings: object) -> Iterator[Mill]:
+    with scratch() as folder, Mill(Settings.alone(data=folder, **settings)) as mill:
+        yield mill
+
+
+def python_with(name: str, *requirements: str | Path) -> Path:
+    """The interpreter of an environment under .tools, so that a peer's dependencies stay out of ours."""
+    python, uv = TOOLS / name / "bin" / "python", Path(sys.executable).with_name("uv")
+    subprocess.run([uv, "venv", "-q", "--allow-existing", "--python", sys.executable, TOOLS / name], check=True)
+    subprocess.run([uv, "pip", "install", "-q", "--python", python, *requirements], check=True)
+    return python
 
 
 @contextmanager

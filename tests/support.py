@@ -1,15 +1,19 @@
-"""Running factmill as its users do: as commands, and as workers on Kafka."""
+"""What tests in every folder need: running factmill as commands and workers, waiting, and reading records."""
 
+import gzip
 import json
 import os
 import subprocess
 import sys
+import threading
 import time
 import uuid
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from factmill import Mill, Settings
+from factmill.streams.engine import read_to_end
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "factmill"]
@@ -31,6 +35,11 @@ def json_lines(records):
     return "".join(json.dumps(record) + "\n" for record in records).encode()
 
 
+def read_json_lines(path):
+    raw = path.read_bytes()
+    return [json.loads(line) for line in (gzip.decompress(raw) if path.suffix == ".gz" else raw).splitlines()]
+
+
 def sample(name):
     """The lines of one of the files that the demo uses."""
     return (ROOT / "factmill" / "sample" / name).read_bytes().splitlines()
@@ -43,6 +52,25 @@ def until(condition, seconds=120):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.02)
     return value
+
+
+@contextmanager
+def running(job):
+    """Run `job(stop)` in a thread until the block ends."""
+    stop = threading.Event()
+    thread = threading.Thread(target=job, args=(stop,))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def published(mill, topic):
+    """Every record that is on a topic, in all scopes."""
+    with closing(mill._engine.reader([topic])) as reader:
+        return [record for run in read_to_end(reader) for record in run.records]
 
 
 def exports(mill, kinds=KINDS):

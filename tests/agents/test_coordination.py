@@ -7,8 +7,8 @@ from factmill import UsageError
 from factmill.answers.indexed import IndexEvidence
 from factmill.answers.splitting import split
 from factmill.testing import Harness, commit, issue, metric
-from tests.agents.compounds import compounds, has_both, lines
-from tests.support import factmill
+from tests.agents.compounds import compounds, has_both
+from tests.support import factmill, read_json_lines
 
 TWO = "Who maintains the billing service, and which vulnerability affects keylib?"
 
@@ -109,7 +109,10 @@ def test_a_deadline_returns_what_is_finished_and_names_the_rest(shop, monkeypatc
     search, released = IndexEvidence.search, threading.Event()
 
     def stuck_on_keylib(evidence, query, *rest):
-        return released.wait(60) and None if "keylib" in query else search(evidence, query, *rest)
+        if "keylib" not in query:
+            return search(evidence, query, *rest)
+        released.wait(60)
+        return None
 
     monkeypatch.setattr(IndexEvidence, "search", stuck_on_keylib)
     try:
@@ -142,7 +145,7 @@ def test_the_command_explains_its_plan(shop):
 
 @pytest.mark.slow
 def test_coordination_finds_both_answers_more_often_than_a_single_pass(embedded, data):
-    embedded.send(*lines(data / "qa/squad2/artifacts.jsonl"))
+    embedded.send(*read_json_lines(data / "qa/squad2/artifacts.jsonl"))
     asked = list(compounds(data, 40))
 
     single, coordinated = (

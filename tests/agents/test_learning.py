@@ -1,7 +1,5 @@
 import json
 import random
-import threading
-from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
@@ -10,11 +8,11 @@ from factmill import Mill, UsageError
 from factmill.processors.topics import FEEDBACK, JUDGMENTS
 from factmill.retrieval.learning.judgments import Choice, Row
 from factmill.retrieval.learning.training import try_model
-from factmill.streams.engine import Delivery, read_to_end
+from factmill.streams.engine import Delivery
 from factmill.testing import issue
 from tests.agents import users
 from tests.serving import client_of
-from tests.support import factmill, until
+from tests.support import factmill, published, running, until
 
 SUBJECTS = [f"topic{first}{second}" for first in "bcdfgh" for second in "klmnpqr"]
 CLICKED, UNSEEN = SUBJECTS[:-6], SUBJECTS[-6:]
@@ -54,18 +52,6 @@ def score(mill, taste, **where):
 
 def order(mill, **where):
     return [[hit.fact_id for hit in mill.search(query, **where).results] for query in UNSEEN]
-
-
-@contextmanager
-def running(job):
-    stop = threading.Event()
-    thread = threading.Thread(target=job, args=(stop,))
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 @pytest.mark.slow
@@ -176,9 +162,7 @@ def test_wrong_feedback_is_refused_whole_and_what_is_kept_has_no_text(embedded):
     mill.feedback(click, {"query_id": found.query_id, "kind": "rating", "rating": 4})
 
     assert (mill.learning().reciprocal_rank, mill.learning().rating) == (0.5, 4)
-    reader = mill._engine.reader([JUDGMENTS])
-    assert not any(b"luefinch" in record.value for run in read_to_end(reader) for record in run.records)
-    reader.close()
+    assert not any(b"luefinch" in record.value for record in published(mill, JUDGMENTS))
 
 
 def test_feedback_arrives_on_its_topic_and_a_bad_record_is_a_dead_letter(mill):

@@ -18,10 +18,11 @@ _ASIDE = re.compile(r" \([^()]*\)")
 def has_gold(answer, question):
     """Markers count as words, and punctuation and letter case are ignored."""
     start = re.sub(r"\[\d+\]", "", " ".join(answer.answer.split("\n\nSources:")[0].split()[:80]))
-    return not answer.refused and any(_bare(gold) in _bare(start) for gold in question["answers"])
+    return not answer.refused and any(bare_words(gold) in bare_words(start) for gold in question["answers"])
 
 
-def _bare(text):
+def bare_words(text):
+    """In lower case, with a space on each side of each, so that `in` finds only whole words."""
     return " " + " ".join(re.findall(r"[^\W_]+", text.lower())) + " "
 
 

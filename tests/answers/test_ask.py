@@ -7,6 +7,7 @@ import pytest
 from factmill import Mill, Settings, UsageError
 from factmill.testing import Harness, commit, deleted, issue
 from tests.answers.measures import has_gold
+from tests.support import read_json_lines
 
 
 def ids(answer):
@@ -132,7 +133,9 @@ def test_a_listing_counts_every_artifact(embedded):
 
 
 def test_a_period_is_counted_back_from_now(embedded):
-    ago = lambda hours: (datetime.now(UTC) - timedelta(hours=hours)).isoformat()  # noqa: E731
+    def ago(hours):
+        return (datetime.now(UTC) - timedelta(hours=hours)).isoformat()
+
     embedded.send(issue("A-1", "Old leak", timestamp=ago(30)), issue("A-2", "New leak", timestamp=ago(2)))
 
     assert ids(embedded.mill.ask("What changed in the last 24 hours?")) == ["A-2"]
@@ -217,16 +220,18 @@ def test_withdrawn_text_leaves_the_history(tmp_path):
 
 @pytest.mark.slow
 def test_answers_public_questions_and_refuses_foreign_ones(embedded, data):
-    def lines(name):
-        return [json.loads(line) for line in (data / name).read_text().splitlines()]
-
-    artifacts = lines("qa/squad2/artifacts.jsonl")
-    questions = [question for question in lines("qa/squad2/questions.jsonl") if question["answerable"]][::4]
+    artifacts = read_json_lines(data / "qa/squad2/artifacts.jsonl")
+    questions = [
+        question for question in read_json_lines(data / "qa/squad2/questions.jsonl") if question["answerable"]
+    ][::4]
     texts = {artifact["id"]: "\n".join(artifact["content"].values()) for artifact in artifacts}
     embedded.send(*artifacts)
 
     answers = [embedded.mill.ask(question["text"]) for question in questions]
-    refusals = [embedded.mill.ask(query["text"]).refused for query in lines("retrieval/cranfield/queries.jsonl")[::3]]
+    refusals = [
+        embedded.mill.ask(query["text"]).refused
+        for query in read_json_lines(data / "retrieval/cranfield/queries.jsonl")[::3]
+    ]
 
     assert sum(map(has_gold, answers, questions)) >= 0.75 * len(questions)
     assert sum(refusals) >= 0.95 * len(refusals)

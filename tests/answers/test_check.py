@@ -1,4 +1,3 @@
-import json
 from collections import Counter
 
 import pytest
@@ -9,6 +8,7 @@ from factmill.answers import markdown
 from factmill.answers.check import check
 from factmill.answers.sentences import split_sentences
 from tests.answers.measures import corruptions, is_accepted, passages_of
+from tests.support import read_json_lines
 
 [SOURCE] = passages_of(
     [
@@ -57,7 +57,7 @@ def test_rejects_an_opposite():
 
 @pytest.mark.slow
 def test_rejects_corrupted_sentences_and_passes_true_ones(data):
-    artifacts = map(json.loads, (data / "qa/squad2/artifacts.jsonl").read_text().splitlines()[1::2])
+    artifacts = read_json_lines(data / "qa/squad2/artifacts.jsonl")[1::2]
     right, tried = Counter(), Counter()
     for kind, sentence, offered in corruptions(passages_of(a["content"]["description"] for a in artifacts)):
         tried[kind] += 1

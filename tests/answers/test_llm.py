@@ -102,7 +102,7 @@ def test_a_failure_serves_the_extractive_answer(llm, reply, why):
     assert why in answer.metadata.warnings[0]
 
 
-def test_an_endpoint_that_is_down(llm):
+def test_an_endpoint_that_is_down():
     settings = Settings.alone(llm={"url": f"http://127.0.0.1:{free_port()}/v1", "retries": 0})
 
     assert synthesize(QUESTION, CONTEXTS, settings=settings).degraded == ["llm"]

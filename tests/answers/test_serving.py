@@ -1,14 +1,13 @@
 import json
-import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from factmill.processors.topics import ANSWERS, QUESTIONS
-from factmill.streams.engine import Delivery, read_to_end
+from factmill.streams.engine import Delivery
 from factmill.testing import Harness, issue
 from tests.serving import client_of
-from tests.support import factmill, json_lines, until
+from tests.support import factmill, json_lines, published, running, until
 
 
 @pytest.fixture(scope="module")
@@ -54,18 +53,6 @@ def test_streams_events_and_keeps_a_session(client):
     assert client.delete("/v1/sessions/web").status_code == 204 and client.get("/v1/sessions/web").json() == []
 
 
-@contextmanager
-def agent(mill):
-    stop = threading.Event()
-    thread = threading.Thread(target=mill._run_answer_agent, args=(stop,))
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
 def test_the_agent_answers_each_question_once(mill):
     engine, scope = mill.mill._engine, mill.scope
     mill.send(issue("OPS-1", "The gateway uses mTLS"))
@@ -75,16 +62,15 @@ def test_the_agent_answers_each_question_once(mill):
         engine.send(Delivery(records={QUESTIONS: [(key, value)]}))
 
     def answers():
-        with closing(engine.reader([ANSWERS])) as reader:
-            return [(r.key.decode(), json.loads(r.value)) for run in read_to_end(reader) for r in run.records]
+        return [(record.key.decode(), json.loads(record.value)) for record in published(mill.mill, ANSWERS)]
 
     send(b"a", {"id": 1, "query": "What does the gateway use?"})
     send(b"torn", b"{oops")
     send(b"b", {"id": "wrong", "query": "gateway", "format": "pdf"})
-    with agent(mill.mill):
+    with running(mill.mill._run_answer_agent):
         until(lambda: len(answers()) >= 3)
     send(b"keyed", {"query": "Who painted the Mona Lisa?"})
-    with agent(mill.mill):
+    with running(mill.mill._run_answer_agent):
         until(lambda: "keyed" in dict(answers()))
 
     assert sorted(key for key, _ in answers()) == ["1", "keyed", "torn", "wrong"]

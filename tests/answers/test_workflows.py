@@ -114,7 +114,11 @@ def test_independent_nodes_run_at_once():
     both = threading.Barrier(2, timeout=30)
     plan = plan_of(last={"depends_on": ["a", "b"]}, a={}, b={})
 
-    assert run(plan, lambda name: name != "last" and both.wait() < 0) == dict.fromkeys(["a", "b", "last"], ("done", 1))
+    def meet(name):
+        if name != "last":
+            both.wait()
+
+    assert run(plan, meet) == dict.fromkeys(["a", "b", "last"], ("done", 1))
 
 
 def test_retries_and_what_a_failure_takes_with_it():

@@ -4,12 +4,11 @@ import json
 import os
 import random
 from collections import Counter, defaultdict
-from contextlib import closing
 
 from factmill.processors.topics import ARTIFACTS, CONTENT_UPDATES, DEAD_LETTERS
-from factmill.streams.engine import Delivery, read_to_end
+from factmill.streams.engine import Delivery
 from factmill.testing import Harness, comment, commit, issue, metric
-from tests.support import exports
+from tests.support import exports, published
 
 SEED = int(os.environ.get("FACTMILL_TEST_CHAOS", "0"))
 IS_LONG = bool(SEED)
@@ -110,5 +109,4 @@ def check_content_updates(mill):
 
 
 def _read(mill, topic):
-    with closing(mill._engine.reader([topic])) as reader:
-        return [json.loads(record.value) for run in read_to_end(reader) for record in run.records]
+    return [json.loads(record.value) for record in published(mill, topic)]

@@ -1,11 +1,13 @@
 """The embed stage, and search with vectors, without them, and with a model that fails."""
 
 import json
+from itertools import count
 
 import numpy as np
 import pytest
 
 from factmill import Mill, Settings
+from factmill.processors.topics import VECTORS
 from factmill.retrieval.encoders import unit
 from factmill.retrieval.index.dense import Dense
 from factmill.testing import Harness, deleted
@@ -83,7 +85,7 @@ def test_of_several_models_one_that_fails_is_skipped_and_catches_up(api):
         assert (len(found.results), found.degraded) == (1, ["embedder:api:two"])
 
         api.down.clear()
-        rounds = iter(range(10**6))
+        rounds = count()
         until(
             lambda: (
                 mill.send(note("b", f"next {next(rounds)}")) and mill.mill.embed() and not search(mill, "car").degraded
@@ -151,7 +153,7 @@ def test_workers_publish_vectors_and_a_node_follows_them(broker, api, tmp_path):
         mill.send(note("a", "automobile"))
 
         assert until(lambda: ids(mill, "car")) == ["a"]
-        [(_, record)] = mill.mill._engine.current(next(t for t in mill.mill._topology.topics if t.name == "vectors"))
+        [(_, record)] = mill.mill._engine.current(VECTORS)
         assert json.loads(record)["embeddings"][0]["dimensions"] == 256
 
 

@@ -1,4 +1,4 @@
-"""Small payloads in each vendor's documented shape."""
+"""Small payloads in each vendor's documented shape, and two exported tables."""
 
 T0, T1, T2 = "2026-03-01T10:00:00Z", "2026-03-02T10:00:00Z", "2026-03-03T10:00:00Z"
 MS0, MS1 = 1772359200000, 1772445600000
@@ -7,6 +7,13 @@ SITE = "https://gitlab.example.com/acme/pay"
 PROJECT = {"path_with_namespace": "acme/pay", "web_url": SITE}
 ADA = {"id": 1, "username": "ada"}
 REPOSITORY = {"full_name": "acme/pay"}
+
+ISSUES = (
+    "Summary,Issue key,Issue id,Status,Created,Labels,Labels,Description,Inward issue link (Blocks),Comment\n"
+    'Café is slow,PAY-12,1001,Open,2026-03-04,db,perf,"Say ""hi""\nagain",OPS-1,25/Mar/26 2:05 PM;ada;Seen\n'
+    "Größe,PAY-13,1002,Done,2026-03-25,,,,,\n"
+)
+METRICS = "metric,value,unit,time\nLogins,98.5,%,2026-03-04 10:00\np99,1234.25,ms,2026-03-25 10:00\n"
 
 
 def gitlab_event(kind, attributes=None, **more):

@@ -18,8 +18,8 @@ from factmill.sources.json_values import json_values
 from factmill.sources.objects import read_objects
 from factmill.sources.paths import read_json
 from tests.sources import payloads as p
+from tests.sources.payloads import ISSUES, METRICS
 from tests.sources.reading import admitted, read_file
-from tests.sources.test_tables import ISSUES, METRICS
 from tests.support import factmill
 
 RECORDS = [{"id": str(n), "source": "x", "content": {"title": f'Café "{n}" }}\\', "tags": [{}, []]}} for n in range(3)]
@@ -156,9 +156,9 @@ def places(value, path=()):
         yield from places(child, (*path, key))
 
 
-def assert_survives_odd_fields(payload, odd_values=ODD):
+def assert_survives_odd_fields(payload):
     for *way, last in places(payload):
-        for odd in odd_values:
+        for odd in ODD:
             node = damaged = copy.deepcopy(payload)
             for key in way:
                 node = node[key]

@@ -3,14 +3,9 @@ import gzip
 import pytest
 
 from factmill.models.rules import Rules
+from tests.sources.payloads import ISSUES, METRICS
 from tests.sources.reading import read_file
 
-ISSUES = (
-    "Summary,Issue key,Issue id,Status,Created,Labels,Labels,Description,Inward issue link (Blocks),Comment\n"
-    'Café is slow,PAY-12,1001,Open,2026-03-04,db,perf,"Say ""hi""\nagain",OPS-1,25/Mar/26 2:05 PM;ada;Seen\n'
-    "Größe,PAY-13,1002,Done,2026-03-25,,,,,\n"
-)
-METRICS = "metric,value,unit,time\nLogins,98.5,%,2026-03-04 10:00\np99,1234.25,ms,2026-03-25 10:00\n"
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),

@@ -152,12 +152,13 @@ def test_refusal_names_the_missing_field():
         admitted(p.gitlab_issue_event(iid=None))
 
 
-def test_comments_from_the_api_are_placed_by_a_flag(embedded, ingest, caplog):
-    notes = json.dumps([{"individual_note": True, "notes": [p.gitlab_note()]}], indent=2)
-    ingest("notes.json", notes, parent="gitlab:acme/pay#7")
+def test_comments_from_the_api_are_placed_by_a_flag(embedded, tmp_path, caplog):
+    notes = tmp_path / "notes.json"
+    notes.write_text(json.dumps([{"individual_note": True, "notes": [p.gitlab_note()]}], indent=2))
+    embedded.mill.ingest_paths(notes, parent="gitlab:acme/pay#7")
     assert (refs(embedded), caplog.text) == (["gitlab:acme/pay#7/comment-5"], "")
 
-    ingest("notes.json", notes)
+    embedded.mill.ingest_paths(notes)
     assert "--parent" in caplog.text
 
 

@@ -1,13 +1,12 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 from factmill import Mill, Settings
 from factmill.processors.topics import ANSWERS, QUESTIONS
-from factmill.streams.engine import Delivery, read_to_end
-from tests.support import until
+from factmill.streams.engine import Delivery
+from tests.support import published, until
 
 
 @pytest.fixture(params=["embedded", pytest.param("kafka", marks=pytest.mark.services)])
@@ -22,8 +21,7 @@ def test_responders_that_come_and_fail_answer_each_record_once(settings):
     stop = threading.Event()
 
     def answers():
-        with closing(mill._engine.reader([ANSWERS])) as reader:
-            return sorted(record.value for run in read_to_end(reader) for record in run.records)
+        return sorted(record.value for record in published(mill, ANSWERS))
 
     def respond(limit):
         seen = []
