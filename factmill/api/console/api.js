@@ -2,7 +2,7 @@
 
 export const session = { scope: null, rights: [], onUnauthorized() {} };
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;

@@ -1,7 +1,7 @@
 import { get } from "./api.js";
 import { el, time } from "./dom.js";
 import { empty, heading, loaded, pager, pill, refLabel } from "./parts.js";
-import { openSource } from "./source.js";
+import { sourceButton } from "./source.js";
 
 const PAGE = 25;
 const LABELS = { value: "Different values", negation: "One denies the other", status: "Status in doubt" };
@@ -29,7 +29,7 @@ function card({ label, why, preferred, other }) {
 function side({ ref, title, status, time: when }, isPreferred) {
   return el(isPreferred ? "div.hit.preferred" : "div.hit",
     el("div.row", refLabel(ref), pill(status), isPreferred && pill("preferred", "good")),
-    el("button.opener", { type: "button", dir: "auto", onclick: () => openSource(ref) }, title),
+    sourceButton(ref, title),
     el("p.quiet.small", time(when, true)),
   );
 }

@@ -5,7 +5,7 @@ import { el, go, href, shortRef, time } from "./dom.js";
 import { graph } from "./graph.js";
 import { empty, heading, loaded, outsideLink, pill, queryBox, refLabel, section } from "./parts.js";
 import { newest } from "./search.js";
-import { openSource } from "./source.js";
+import { sourceButton } from "./source.js";
 
 const CAUSES = { fixes: "Fixed by", blockers: "Blocked by", blocks: "Blocks", causes: "Caused by" };
 
@@ -48,5 +48,5 @@ async function entity(name, signal) {
   ];
 }
 
-const opener = ({ ref, title }) => el("button.opener", { type: "button", dir: "auto", onclick: () => openSource(ref) }, title);
+const opener = ({ ref, title }) => sourceButton(ref, title);
 const line = (event, note) => el("div.row.line", refLabel(event.ref), opener(event), note);

@@ -1,7 +1,7 @@
 import { post } from "./api.js";
 import { counted, cut, el, go, href, spaced, time } from "./dom.js";
 import { action, empty, heading, literal, loaded, marked, pill, queryBox, refLabel } from "./parts.js";
-import { openSource } from "./source.js";
+import { sourceButton } from "./source.js";
 
 const PAGE = 30;
 const FACETS = { source: (hit) => hit.provenance.source, type: (hit) => hit.provenance.artifact_type, status: (hit) => hit.metadata.status };
@@ -61,7 +61,7 @@ export function hitCard(hit, pattern) {
       hit.via && pill(`by a link: ${spaced(hit.via.label ?? hit.via.type)}`),
       el("span.push.quiet.small", time(hit.updated ?? hit.timestamp)),
     ),
-    el("button.opener", { type: "button", dir: "auto", onclick: () => openSource(hit.provenance.ref, pattern ? [passage] : []) }, marked(cut(title, 200), pattern)),
+    sourceButton(hit.provenance.ref, marked(cut(title, 200), pattern), pattern ? [passage] : []),
     passage && el("p.excerpt", { dir: "auto" }, lead > 0 && "…", marked(cut(passage.slice(lead), 320), pattern)),
     hit.parent?.title && el("p.quiet.small", `On ${hit.parent.key}: ${hit.parent.title}`),
   );

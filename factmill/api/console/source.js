@@ -21,6 +21,9 @@ export function openSource(ref, quotes = []) {
   panel.focus();
 }
 
+/** A title that opens its artifact. */
+export const sourceButton = (ref, title, quotes) => el("button.opener", { type: "button", dir: "auto", onclick: () => openSource(ref, quotes) }, title);
+
 export function closeSource() {
   const panel = byId("source");
   if (panel.contains(document.activeElement)) opener?.focus();
