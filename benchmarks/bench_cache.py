@@ -10,7 +10,6 @@ import os
 import random
 import shutil
 import sys
-import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -22,7 +21,7 @@ from factmill import Answer, Context, Mill, Settings
 from factmill.processors.topics import WATCH_STATES
 from factmill.testing import deleted, issue
 from tests.cache.rig import Redis, send, settle
-from tests.support import until
+from tests.support import running, until
 
 BASE = int(os.environ.get("BASE", "100000"))
 ENTRIES = int(os.environ.get("ENTRIES", "10000"))
@@ -122,13 +121,13 @@ def ingest(corpus):
             loaded.search(query, limit=10)
         for number, query in enumerate(corpus.queries[: ENTRIES // 10]):
             loaded._send_watch(f"default/w{number}".encode(), json.dumps({"query": query}).encode())
-        with keeping(loaded):
+        with running(loaded._run_watches):
             until(lambda: time.sleep(2) or len([*loaded._engine.current(WATCH_STATES)]) == ENTRIES // 10, 3600)
         costs = {bare: np.zeros(2), loaded: np.zeros(2)}
         held, behind = len(loaded._tiers.memory), []
         for start in range(0, 2 * INGESTED, INGESTED):
             for mill in (bare, loaded)[:: -1 if start else 1]:
-                with keeping(mill):
+                with running(mill._run_watches):
                     until_idle()
                     began = np.array([time.process_time(), time.perf_counter()])
                     for at in range(start, start + INGESTED, 500):
@@ -153,18 +152,6 @@ def until_idle():
         if time.process_time() - cpu > 0.1:
             worked = time.perf_counter()
     return worked - began
-
-
-@contextmanager
-def keeping(mill):
-    stop = threading.Event()
-    thread = threading.Thread(target=mill._run_watches, args=[stop])
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 def zipf(corpus):

@@ -49,7 +49,9 @@ class Soak:
         return (time.monotonic() - self._began) / self._seconds
 
     async def run(self) -> None:
-        await asyncio.gather(self._ingest(), self._strike(), self._weigh(), *map(self._ask, range(CLIENTS)))
+        await asyncio.gather(
+            self._ingest(), self._strike(), self._weigh(), self._look(), *map(self._ask, range(CLIENTS))
+        )
 
     async def burst(self) -> Counter[int | str]:
         """Questions that no cache has seen, all at once."""
@@ -92,6 +94,16 @@ class Soak:
         while self.progress < 1:
             await self._post(*query(self._newest, chance))
 
+    async def _look(self) -> None:
+        """Times a write until it is searchable, every five seconds."""
+        for number in itertools.count(1):
+            if self.progress >= 1:
+                return
+            artifact = {"source": "probe", "id": number, "content": f"Probe number {number}", "scope": SCOPE}
+            if await self._post("/v1/artifacts?wait=true", artifact, "until found"):
+                self.acknowledged.add(f"probe:{number}")
+            await asyncio.sleep(5)
+
     async def _strike(self) -> None:
         for share, service in FAULTS.items():
             await asyncio.sleep((share - self.progress) * self._seconds)
@@ -101,7 +113,9 @@ class Soak:
         while (progress := self.progress) < 1:
             for replica in (*self._stack.of("node"), *self._stack.of("worker")):
                 if replica.process.poll() is None:
-                    self.memory[replica.name].append((progress, psutil.Process(replica.process.pid).memory_info().rss))
+                    # The resident size counts the index's mapped file once for each connection.
+                    held = psutil.Process(replica.process.pid).memory_info()
+                    self.memory[replica.name].append((progress, held.rss - getattr(held, "shared", 0)))
             await asyncio.sleep(1)
 
 

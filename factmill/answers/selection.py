@@ -56,6 +56,8 @@ _ORDER_BM25, _ORDER_COSINE = 1.7, 10
 _BY_WORDS = {"before": 8.2, "passage": 1.8, "phrases": 0, "names_missing": -4.3, "amount": 3.75, "bias": -8.55}
 _WITH_COSINE = {"before": 4.4, "passage": 1.6, "phrases": 2, "names_missing": -4, "amount": 1.6, "bias": -9.55}
 _COSINE = 13.3
+_LENGTH_EFFECT = 0.5
+"""About the most that the best score falls when a shorter unit with the same words takes the best BM25 score."""
 _SOFTNESS = 1.5
 _HARD_TO_READ = 4
 _SECOND_HAND = 3
@@ -178,13 +180,23 @@ class Stakes:
     """The least with which a unit could be used."""
     bearing: float
     """That of the unit from which the relevance comes."""
+    own: float
+    """The most of the question that any unit has by itself. One with more would lower the others' BM25 scores."""
     nearest: float
     has_issues: bool
 
     @classmethod
     def of(cls, need: Need, ranked: Sequence[Candidate], score: float) -> "Stakes":
         nearest = max(candidate.passage.similarity or 0 for candidate in ranked)
-        return cls(need, score, max(map(_bearing, ranked)), nearest, any(c.passage.status for c in ranked))
+        own = max(candidate.signals["own"] for candidate in ranked)
+        return cls(
+            need,
+            score - _LENGTH_EFFECT,
+            max(map(_bearing, ranked)),
+            own,
+            nearest,
+            any(c.passage.status for c in ranked),
+        )
 
     def are_met_by(self, passage: Passage) -> bool:
         """Errs towards yes. A unit's BM25 score depends on all the others, so it is given the highest."""
@@ -192,7 +204,9 @@ class Stakes:
             return True
         prefers_issues = self.has_issues and not _FOR_A_COMMIT.search(self.need.text)
         return any(
-            _score(candidate, 1, self.nearest, prefers_issues) >= self.score or _bearing(candidate) >= self.bearing
+            _score(candidate, 1, self.nearest, prefers_issues) >= self.score
+            or _bearing(candidate) >= self.bearing
+            or candidate.signals["own"] > self.own
             for candidate in _candidates(self.need, passage)
         )
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from factmill.retrieval.index.catalog import Change
 from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.linked import FOLLOWED_LINKS
 
 
 class Delta:
@@ -67,3 +68,9 @@ class Delta:
         """The facts that a search may score anew. A comment is indexed with its parent's title."""
         embedded = self._index.numbers_by_id(self.embedded).values() if self.embedded else ()
         return list(self.numbers.union(embedded, self._index.children(self.refs) if self.refs else ()))
+
+    @cached_property
+    def linked(self) -> set[int]:
+        """The other facts, whose links of a kind that searches follow have changed."""
+        ends = {end for link_type in FOLLOWED_LINKS for end in self.links.get(link_type, ())}
+        return set(self._index.numbers(ends).values()).difference(self.rescored) if ends else set()

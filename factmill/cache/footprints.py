@@ -38,6 +38,8 @@ class Probe(msgspec.Struct, array_like=True):
     """The best result's score, as a similarity. Zero if scores do not follow similarity."""
     slack: float
     """What being fresh and trusted can add to a similarity."""
+    followed_from: float
+    """The similarity from which a fact's links would be followed."""
     filled_at: float = 0
     room: int = 0
     """Under the similarity `filled_at`, only a passage of at most this many tokens would be used."""

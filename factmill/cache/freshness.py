@@ -11,6 +11,7 @@ from factmill.cache.footprints import Footprint, Probe, Rival, digest_of, tag
 from factmill.retrieval.filters import Filters
 from factmill.retrieval.index.catalog import Change, Progress
 from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.linked import FOLLOWED_LINKS
 from factmill.retrieval.node import Node
 from factmill.streams.engine import Positions, has_reached
 
@@ -20,7 +21,10 @@ _MOST_DRIFT = 0.05
 """The share by which the weights of a query's terms may move before its ranking counts as changed."""
 _OTHER_DRIFT = 1.01
 """Allows for what else BM25 draws from the corpus, such as the average length."""
+_FEW_FACTS = 100
 _SCORED = 64
+_UNREAD = "link entity_mentions"
+"""The commonest change, on which no cached result depends."""
 _MOST_WEIGHED = 24
 
 WouldUse = Callable[[ScopeIndex, Probe, Mapping[int, Rival]], bool]
@@ -46,9 +50,10 @@ class Freshness:
     def since(self, footprint: Footprint, seq: int, now: Progress) -> str | None:
         if seq >= now.indexed:
             return None
-        delta = self._delta(footprint.scope, seq, now.indexed)
-        if isinstance(delta, Delta):
-            return _by_name(footprint, delta) or self._by_lookup(footprint, delta)
+        with self._node.turns.querying():
+            delta = self._delta(footprint.scope, seq, now.indexed)
+            if isinstance(delta, Delta):
+                return _by_name(footprint, delta) or self._by_lookup(footprint, delta)
         return None if delta else "too_old"
 
     def withdrawn(self, after: int, through: int) -> dict[str, int] | None:
@@ -65,7 +70,7 @@ class Freshness:
             count = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {mine}"
             if catalog.rows(count, after, through, scope)[0][0] > _MOST_CHANGES:
                 return False
-        rows = catalog.journal(after, through, mine, scope)
+        rows = catalog.journal(after, through, f"{mine} AND kind != '{_UNREAD}'", scope)
         if not catalog.reaches_back(after, through):
             return False
         return Delta(self._node.scope(scope), (Change.from_row(*row[1:]) for row in rows)) if rows else True
@@ -108,10 +113,13 @@ def _is_relisted(filters: Filters, terms: list[str], count: int, delta: Delta, i
 def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse) -> str | None:
     if any(map(index.dense, probe.awaited)):
         return "vector"
-    if not (numbers := delta.rescored):
+    # A fact that was weighed and passed over may since have gained a link.
+    only_linked = delta.linked if probe.stakes else set()
+    if not (numbers := [*delta.rescored, *only_linked]):
         return None
     idf = index.keywords.idf(probe.terms)
-    if probe.bar or probe.keyword.floor:
+    # Whether an answer is refused depends on the weights too. They say little while there are only a few facts.
+    if probe.bar or probe.keyword.floor or (probe.stakes and index.keywords.size > _FEW_FACTS):
         moved = sum(weight * abs(idf[term] - probe.idf[term]) for term, weight in probe.terms.items())
         if moved > _MOST_DRIFT * sum(weight * probe.idf[term] for term, weight in probe.terms.items()):
             return "drift"
@@ -128,7 +136,8 @@ def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse
     rivals = {
         number: similarity
         for number in (numbers if rest and worth * rest >= probe.keyword.floor else [*best, *near])
-        if (similarity := _similarity(probe, worth * best.get(number, rest), number, cosines)) >= probe.bar
+        if (similarity := _similarity(probe, worth * best.get(number, rest), number, cosines))
+        >= (probe.followed_from if number in only_linked else probe.bar)
     }
     if late := [number for number, similarity in rivals.items() if similarity < probe.filled_at]:
         for number, passages in index.terms(late).items():
@@ -138,9 +147,13 @@ def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse
     refs = index.passing(rivals, probe.filters) if rivals and probe.filters else dict.fromkeys(rivals)
     if not refs:
         return None
-    if probe.stakes is None or len(refs) > _MOST_WEIGHED or any(rivals[number] == inf for number in refs):
-        return "new_fact"
     weighed = {number: Rival(ref, probe.standing(rivals[number])) for number, ref in refs.items()}
+    if probe.stakes is None or len(refs) > _MOST_WEIGHED or any(rival.standing == 1 for rival in weighed.values()):
+        return "new_fact"
+    if leading := [number for number in refs if rivals[number] >= probe.followed_from]:
+        supporters = index.refs([head.record["id"] for head in index.heads(leading).values()])
+        if index.raw_links(supporters, FOLLOWED_LINKS, 1):
+            return "link"
     return "new_fact" if would_use(index, probe, weighed) else None
 
 

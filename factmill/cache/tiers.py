@@ -90,13 +90,14 @@ class Tiers:
     ) -> Served[Result]:
         """A result that reflects all that the node had applied when it was asked for."""
         now = self._node.progress
-        served = self._from_memory(key, self.memory.get(key), kind, now)
+        served = self._from_memory(key, held := self.memory.get(key), kind, now)
+        stale = held.entry.born if held and held.expires > time.time() else None
         for _ in range(0 if served else 2):
             with self._lock:
                 flight = self._flights.setdefault(key, mine := _Flight())
             if flight is mine:
                 try:
-                    return self._lead(key, scope, kind, compute, mine)
+                    return self._lead(key, scope, kind, compute, mine, stale)
                 finally:
                     with self._lock:
                         del self._flights[key]
@@ -108,14 +109,21 @@ class Tiers:
         return served or self._compute(key, scope, compute, _Flight())
 
     def _lead(
-        self, key: str, scope: str, kind: type[Result], compute: Callable[[Trace], Computed[Result]], flight: _Flight
+        self,
+        key: str,
+        scope: str,
+        kind: type[Result],
+        compute: Callable[[Trace], Computed[Result]],
+        flight: _Flight,
+        stale: float | None,
     ) -> Served[Result]:
+        """`stale` is the birth of an entry that has failed its check, so that its copies need none."""
         now, flight.held = self._node.progress, self.memory.get(key)
         if served := self._from_memory(key, flight.held, kind, now):
             return served
         flight.held = None
         for at, tier in enumerate(self._lasting):
-            if (entry := tier.get(key)) and time.time() < entry.born + self._lives[tier.name]:
+            if (entry := tier.get(key)) and entry.born != stale and time.time() < entry.born + self._lives[tier.name]:
                 if reason := self._freshness.since_positions(entry.footprint, entry.positions, now):
                     self._counters.add("invalidation", reason, reason != "ahead")
                     continue

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
+from math import inf
 
 from factmill.cache.footprints import Footprint, Probe, Scale, digest_of
 from factmill.models.search import Context
@@ -16,7 +17,7 @@ from factmill.retrieval.profiles.catalog import DEFAULT
 from factmill.retrieval.ranking import formula, reordering
 from factmill.retrieval.request import Candidate, Request
 from factmill.retrieval.retrieve import Retrieval
-from factmill.retrieval.searcher import Found
+from factmill.retrieval.searcher import HITS_FOLLOWED, Found
 
 _MOST_LINKS = 2000
 _LEAST_DEPTH = 10
@@ -108,7 +109,8 @@ class Trace:
         if context.profile == DEFAULT and (end := filled_at(context)):
             for probe in (probe for probe in self.footprint.probes if probe.lead):
                 score, probe.room = end
-                probe.filled_at = score / formula(request.ranking).weights["similarity"] - probe.slack
+                similarity = score / formula(request.ranking).weights["similarity"] - probe.slack
+                probe.filled_at = min(similarity, probe.followed_from)
 
     def _add_candidates(self, found: Found, retrieval: Retrieval, bar: float) -> None:
         """The best of each list sets its scale. With no bar, the loss of any candidate may let in another."""
@@ -139,6 +141,8 @@ def _probe(found: Found, retrieval: Retrieval) -> Probe:
     bar = min(scores) - (slack or 0) if len(scores) >= request.limit else 0.0
     if bar and request.limit < _LEAST_DEPTH:
         bar = min(bar, next(islice(retrieval.fused().values(), _LEAST_DEPTH - 1, None), 0.0))
+    own = [score for score, candidate in zip(scores, found.candidates, strict=False) if not candidate.via]
+    followed_from = own[HITS_FOLLOWED - 1] - (slack or 0) if len(own) >= HITS_FOLLOWED else 0.0
 
     def scale(listed: Mapping[int, float], floor: float) -> Scale:
         return Scale(floor, *bounds(listed, listed, search.candidates))
@@ -158,4 +162,5 @@ def _probe(found: Found, retrieval: Retrieval) -> Probe:
         bar=min(1.0, max(0.0, bar)),
         lead=max(scores, default=0.0),
         slack=slack or 0.0,
+        followed_from=followed_from if search.link_weight else inf,
     )

@@ -4,9 +4,9 @@ import atexit
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from filelock import FileLock, Timeout
@@ -18,6 +18,7 @@ from factmill.retrieval.index.filing import FOLLOWED
 from factmill.retrieval.index.folder import WRITE_LOCK, open_folder
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.index.writer import IndexWriter
+from factmill.retrieval.turns import Turns
 from factmill.settings import Settings
 from factmill.streams.engine import Engine, Positions, Reader, has_reached
 
@@ -32,8 +33,6 @@ It runs on the node's thread, before `positions` moves and `catch_up` returns, s
 _IDLE_SECONDS = 0.02
 _RETRY_SECONDS = 1.0
 _STALLED_SECONDS = 120
-_LONGEST_PAUSE = 0.05
-_WORK_SLICE = 0.003
 
 
 class Node:
@@ -57,9 +56,8 @@ class Node:
         self._listeners: list[Listener] = []
         self._asked: list[Future[Positions]] = []
         self._moved = threading.Condition()
-        self._searches: list[None] = []
-        self._quiet, self._wake, self._closing = threading.Event(), threading.Event(), threading.Event()
-        self._resumed = threading.local()
+        self.turns = Turns()
+        self._wake, self._closing = threading.Event(), threading.Event()
         self._threads = [
             threading.Thread(target=self._follow, name="factmill-index", daemon=True),
             threading.Thread(target=self._tend, name="factmill-graphs", daemon=True),
@@ -111,24 +109,6 @@ class Node:
                     if not self._writer:
                         raise StorageError(f"{self.folder}: another process holds the index, and has stopped writing")
 
-    @contextmanager
-    def searching(self) -> Iterator[None]:
-        """Background work gives way meanwhile: a search that shares the GIL with it takes many times longer."""
-        self._searches.append(None)
-        self._quiet.clear()
-        try:
-            yield
-        finally:
-            self._searches.pop()
-            if not self._searches:
-                self._quiet.set()
-
-    def give_way(self) -> None:
-        """Pause for searches in flight, but never so long or so often that the work starves."""
-        if self._searches and time.monotonic() - getattr(self._resumed, "at", 0.0) > _WORK_SLICE:
-            self._quiet.wait(_LONGEST_PAUSE)
-            self._resumed.at = time.monotonic()
-
     def close(self) -> None:
         atexit.unregister(self.close)
         self._closing.set()
@@ -149,6 +129,7 @@ class Node:
                 self._closing.wait(_RETRY_SECONDS)
             else:
                 if not is_busy:
+                    self.turns.rest()
                     self._wake.wait(_IDLE_SECONDS)
         self._fail(None)
 
@@ -157,7 +138,7 @@ class Node:
             with suppress(Timeout):
                 self._write_lock.acquire(blocking=False)
                 cutting, scopes = cutting_of(self._settings), self._settings.index.scopes
-                self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.give_way)
+                self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.turns.share)
         if count := len(self._asked):
             if not self._writer and not self._ends_reader:
                 self._ends_reader = self._engine.reader(FOLLOWED, self.positions)
@@ -226,7 +207,7 @@ class Node:
                     for dense in loaded:
                         dense.save()
                     return
-                is_busy = any([dense.tend(self.give_way) for dense in loaded if dense.searches > 1])  # noqa: C419
+                is_busy = any([dense.tend(self.turns.give_way) for dense in loaded if dense.searches > 1])  # noqa: C419
             except (OSError, RuntimeError, MemoryError) as error:
                 log.warning("a vector graph could not be kept up: %s", error)
                 if self._closing.wait(_STALLED_SECONDS):

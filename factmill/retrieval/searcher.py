@@ -26,7 +26,7 @@ from factmill.streams.engine import Positions
 
 log = logging.getLogger(__name__)
 
-_HITS_FOLLOWED = 3
+HITS_FOLLOWED = 3
 _SPARE = 10
 """Candidates ranked beyond the limit, when the other scorers can only break near-ties."""
 
@@ -76,7 +76,7 @@ class Searcher:
     def stages(self, request: Request, early: bool = True) -> Iterator[Found]:
         """With `early`, the keyword hits come first if there are vectors to wait for. The last is the whole result."""
         timings, positions = Timings(), self.node.positions
-        with self.node.searching():
+        with self.node.turns.querying():
             with timings.of("analyse"):
                 ranking.check_weights(request)
                 query, index = self.analyse(request), self.node.scope(request.scope)
@@ -101,10 +101,12 @@ class Searcher:
         yield found
 
     def _finish(self, found: Found, retrieval: Retrieval, embedding: Mapping[str, Future[Matrix]]) -> None:
-        with self.node.searching():
-            for name, coming in embedding.items():
-                with found.timings.of("embed"):
-                    vector = self._vector(name, coming, found)
+        vectors = {}
+        for name, coming in embedding.items():
+            with found.timings.of("embed"):
+                vectors[name] = self._vector(name, coming, found)
+        with self.node.turns.querying():
+            for name, vector in vectors.items():
                 if vector is not None and (dense := found.index.dense(name)):
                     with found.timings.of("dense"):
                         retrieval.by_vector(name, dense, vector)
@@ -154,7 +156,7 @@ def _with_neighbours(
     found: Found, retrieval: Retrieval, similarities: Mapping[int, float], named: Mapping[int, str]
 ) -> list[Candidate]:
     ranked = ranking.score(_candidates(found, retrieval, similarities, named), found.request)
-    best = ranked[: _HITS_FOLLOWED if (share := found.request.search.link_weight) else 0]
+    best = ranked[: HITS_FOLLOWED if (share := found.request.search.link_weight) else 0]
     found.followed.update(ref for hit in best for ref in hit.refs)
     if not (reached := neighbours(found.index, best, share)):
         return ranked

@@ -233,6 +233,27 @@ def test_an_answer_outlives_a_match_that_it_would_not_use(node):
 
 
 @slow
+@pytest.mark.parametrize("is_linked_later", [False, True])
+def test_an_answer_gains_what_a_match_that_it_would_not_use_links_to(node, is_linked_later):
+    def ask():
+        return node.ask("Which port does the payment gateway use?", style="balanced")
+
+    weak = [issue(f"GW-{n}", f"Gateway note{n}") for n in range(25)]
+    buried = issue("OPS-9", "Notes", "Much was said. " * 300 + "For refunds the payment gateway uses port 9443.")
+    send(node, *filler(300), *weak, buried, issue("OPS-1", "The payment gateway uses port 8443"))
+    assert cited(ask()) == ["OPS-1"]
+
+    if is_linked_later:
+        send(node, issue("WEB-7", "Payment", "Much was said. More was said. Port too."))
+        assert ask().cache == "l1"
+        send(node, issue("WEB-8", "Order of work", "WEB-7 blocks OPS-9"))
+    else:
+        send(node, issue("WEB-7", "Payment", "Much was said. More was said. Port too. See OPS-9"))
+
+    assert "OPS-9" in cited(ask())
+
+
+@slow
 def test_a_refusal_outlives_a_poor_match_but_not_a_good_one(node):
     question = "Which port does the payment gateway use?"
     send(node, *filler(300), issue("WEB-1", "Port the banner"), issue("WEB-2", "Port the menu to the gateway"))

@@ -1,47 +1,32 @@
 import json
 import signal
-import socket
 import subprocess
-import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
-import uvicorn
 
 from factmill import Mill, Settings
-from factmill.api.app import create_app
 from factmill.cache.board import read_state
 from factmill.errors import UsageError
 from factmill.processors.topics import ANSWERS, WATCH_STATES
-from factmill.streams.engine import read_to_end
 from factmill.testing import deleted, issue
 from tests.cache.rig import send
-from tests.support import COMMAND, factmill, json_lines, until
+from tests.serving import served
+from tests.support import COMMAND, factmill, json_lines, published, running, until
 
 BLOCKERS = "What blocks release 4.2?"
 REL_9, REL_10 = issue("REL-9", "REL-9 blocks release 4.2"), issue("REL-10", "A slow migration blocks release 4.2")
 slow = pytest.mark.slow
 
 
-@contextmanager
-def keeping(*mills):
-    stop = threading.Event()
-    threads = [threading.Thread(target=mill._run_watches, args=[stop]) for mill in mills]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
+def keeping(mill):
+    return running(mill._run_watches)
 
 
 def sent(mill, scope="default"):
     """Each update's revision, and the ids that it added and removed."""
-    with closing(mill._engine.reader([ANSWERS])) as reader:
-        updates = [json.loads(record.value) for run in read_to_end(reader) for record in run.records]
+    updates = [json.loads(record.value) for record in published(mill, ANSWERS)]
     return [
         (update["revision"], *(sorted(one["ref"].partition(":")[2] for one in update[side]) for side in _SIDES))
         for update in updates
@@ -131,7 +116,7 @@ def test_two_nodes_fire_once(mill, tmp_path):
     own = {"data": tmp_path / "second"} if first.settings.broker else {}
     with Mill(first.settings.model_copy(update=own)) as second:
         watch = first.add_watch(BLOCKERS, scope=scope)
-        with keeping(first, second):
+        with keeping(first), keeping(second):
             for revision, artifact in enumerate((REL_9, REL_10, deleted("youtrack", "REL-9")), 1):
                 until(lambda: len(sent(first, scope)) >= revision)  # noqa: B023
                 mill.send(artifact)
@@ -188,7 +173,7 @@ def test_over_http(tmp_path):
     tokens = [{"token": "a" * 16, "scopes": ["pay"], "rights": ["admin"]}, {"token": "r" * 16, "scopes": ["web"]}]
     settings = Settings.alone(data=tmp_path / "data", embedder="none", server={"tokens": tokens})
     with ExitStack() as stack:
-        url = stack.enter_context(serving(stack.enter_context(Mill(settings))))
+        url = stack.enter_context(served(stack.enter_context(Mill(settings))))
         pay, web = (
             stack.enter_context(httpx.Client(base_url=url, headers={"Authorization": f"Bearer {c * 16}"}, timeout=60))
             for c in "ar"
@@ -219,18 +204,3 @@ def events(response):
     for line in (lines := response.iter_lines()):
         if line.startswith("event: "):
             yield line.removeprefix("event: "), json.loads(next(lines).removeprefix("data: "))
-
-
-@contextmanager
-def serving(mill):
-    app = create_app(mill)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None))
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            app.state.stop.set()
-            server.should_exit = True
-            thread.join()

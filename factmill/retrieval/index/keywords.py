@@ -80,8 +80,13 @@ class Keywords:
         self._searcher, self._idfs = self._index.searcher(), {}
 
     @property
+    def size(self) -> int:
+        """In blocks, of which most facts have one."""
+        return self._searcher.num_docs if self._searcher else 0
+
+    @property
     def is_empty(self) -> bool:
-        return not self._searcher or not self._searcher.num_docs
+        return not self.size
 
     def idf(self, terms: Iterable[str]) -> dict[str, float]:
         """BM25's, which is always above zero, and highest for a term that no fact has."""

@@ -4,6 +4,7 @@ import re
 from functools import cached_property, lru_cache
 
 DOTTED = re.compile(r"\d+(?:\.\d+)+")
+_POSSESSIVE = re.compile(r"['’]s\b")
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
@@ -32,8 +33,7 @@ class Vocabulary:
 
 @lru_cache(maxsize=2**15)
 def _words(text: str) -> frozenset[str]:
-    # A possessive may be left off.
-    return frozenset(_WORD.findall(text.casefold())) - {"s"}
+    return frozenset(_WORD.findall(_POSSESSIVE.sub("", text.casefold())))
 
 
 def _version(number: str) -> str:

@@ -110,10 +110,7 @@ def test_the_sources_page_syncs_both_trackers():
     with Trackers() as site:
         site.issues[1], site.youtrack["PAY-1"] = payloads.gitlab_issue(1), payloads.youtrack_issue(1)
         Path("factmill.toml").write_text(re.sub(r"https://[\w.]+", site.url, settings))
-        try:
-            [printed] = run([commands for commands, _ in blocks(text)], tokens)
-        finally:
-            site.shutdown()
+        [printed] = run([commands for commands, _ in blocks(text)], tokens)
 
     assert '"ref":"youtrack:PAY-1"' in printed
     assert '"ref":"gitlab:acme/pay#1"' in printed
