@@ -7,7 +7,7 @@ from typing import Any
 _KEY_EDGE = r"-----{} [A-Z0-9 ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----"
 _KEY_BODY = r"(?:[^-]++|-(?!----))*+"
 _CUT_KEY_BODY = r"(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info): [\w,-]++))++"
-_PRIVATE_KEY = re.compile(
+_PRIVATE_KEY = (
     _KEY_EDGE.format("BEGIN")
     + r"(?=(?s:.){0,300}?[A-Za-z0-9+/]{32})"
     + f"(?:{_KEY_BODY}{_KEY_EDGE.format('END')}|{_CUT_KEY_BODY})"
@@ -50,12 +50,16 @@ _LABELLED = (
     ("token", r"PRIVATE-TOKEN|private_token", _ASSIGNED, r"[\w-]{20,}"),
 )
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
-_RULES = (
-    ("private-key", re.compile(f"(){_PRIVATE_KEY.pattern}")),
-    *((kind, re.compile(f"()(?={start}){_WORD_START}{start}{rest}", re.ASCII)) for kind, start, rest in _TOKENS),
-    *((kind, re.compile(f"((?:{label}){gap}){rest}", re.ASCII)) for kind, label, gap, rest in _LABELLED),
-    ("password", re.compile(_URL_PASSWORD)),
-)
+# A kind, how a match starts, and the whole of it. Only a pattern that starts with a literal is searched for quickly.
+_RULES = [
+    (kind, re.compile(start).search, re.compile(whole, flags))
+    for kind, start, whole, flags in (
+        ("private-key", "-----BEGIN", f"(){_PRIVATE_KEY}", 0),
+        *((kind, start, f"()(?={start}){_WORD_START}{start}{rest}", re.ASCII) for kind, start, rest in _TOKENS),
+        *((kind, label, f"((?:{label}){gap}){rest}", re.ASCII) for kind, label, gap, rest in _LABELLED),
+        ("password", "@", _URL_PASSWORD, 0),
+    )
+]
 
 _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-=+").encode()
 _SHAPES = bytes(ord("x") if byte in _TOKEN_CHARACTERS else ord(" ") for byte in range(256))
@@ -97,9 +101,10 @@ def mask_text(text: str) -> tuple[str, int]:
     """The text with each secret as `[masked:<kind>]`, and how many there were."""
     total = 0
     if may_hold_secret(text.encode(errors="replace")):
-        for kind, pattern in _RULES:
-            text, count = pattern.subn(rf"\1[masked:{kind}]", text)
-            total += count
+        for kind, find_start, pattern in _RULES:
+            if find_start(text):
+                text, count = pattern.subn(rf"\1[masked:{kind}]", text)
+                total += count
     return text, total
 
 

@@ -8,6 +8,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer import fetcher
 from aiokafka.producer import sender
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 WRITTEN_FOR = "0.14.0"
@@ -29,6 +30,16 @@ def tune_for_worker() -> None:
     sender.BACKOFF_OVERRIDE = 0.004
     # The decoder's own record has all that a stage reads, and copying it cost more than decoding it.
     fetcher.PartitionRecords._consumer_record = lambda _, partition, record: record
+
+
+def append_all(batch: BatchBuilder, records: Sequence[tuple[bytes | None, bytes | None]], timestamp: int) -> None:
+    """To an empty batch, as many as fit. `append` costs more in its Python wrapper than in the encoder."""
+    append, no_headers, count = batch._builder.append, list[object](), 0
+    for key, value in records:
+        if append(count, timestamp, key, value, no_headers) is None:
+            break
+        count += 1
+    batch._relative_offset = count
 
 
 def assignment_of(consumer: AIOKafkaConsumer) -> object:

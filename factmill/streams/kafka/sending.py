@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from factmill.processors.step import Outgoing
+from factmill.streams.kafka.aiokafka_hooks import append_all
 from factmill.telemetry import tracing
 
 Parcels = dict[TopicPartition, Sequence[Outgoing]]
@@ -56,14 +57,12 @@ async def transact(
 
 def _fill(batch: BatchBuilder, records: Sequence[Outgoing], now: int) -> BatchBuilder:
     """With as many as fit. An empty batch takes a record of any size."""
-    append = batch.append
     if tracing.is_on():
         for record in records:
-            if append(key=record[0], value=record[1], timestamp=now, headers=getattr(record, "headers", [])) is None:
+            headers = getattr(record, "headers", [])
+            if batch.append(key=record[0], value=record[1], timestamp=now, headers=headers) is None:
                 break
     else:
-        for key, value in records:
-            if append(key=key, value=value, timestamp=now) is None:
-                break
+        append_all(batch, records, now)
     batch.close()
     return batch
