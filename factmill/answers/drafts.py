@@ -56,10 +56,8 @@ class Draft:
         """A finding as Markdown. `under` is what was written just before it."""
         text, previous = "", None
         for unit in finding.units:
-            if written := self._unit(finding, unit, area):
-                is_block = unit.kind in ("item", "code", "table") or previous in ("item", "code", "table")
-                gap = "" if not previous else "\n" if unit.kind == previous == "item" else "\n\n" if is_block else " "
-                text, previous = text + gap + written, unit.kind
+            if written := self._unit(finding, unit, area, previous):
+                text, previous = text + (_gap(previous, unit) if previous else "") + written, unit
         if not text or not (labelled or finding.is_disputed or finding.lead or is_dated(finding.passage)):
             return text
         starts_with_block = finding.units[0].kind in ("item", "code", "table")
@@ -78,7 +76,7 @@ class Draft:
         verdict = f"Sources disagree: {first} is preferred to {second}, because {escape(found.reason)}."
         return " ".join([verdict, *unseen]) if all(unseen) else ""
 
-    def _unit(self, finding: Finding, unit: Unit, area: str) -> str:
+    def _unit(self, finding: Finding, unit: Unit, area: str, previous: Unit | None) -> str:
         passage, is_block = finding.passage, unit.kind in ("code", "table")
         verdict = (check_code if is_block or unit.is_cut else check)(unit.text, [passage])
         quotes = [(passage, unit), *finding.repeats.get(unit, ())]
@@ -89,14 +87,25 @@ class Draft:
             return ""
         if is_block:
             source = markdown.cited(escape(f"From {name_of(passage)}:"), numbers) + "\n\n"
-            rows = ("|" + "|".join(map(_cell, row[1:].split("|"))) for row in unit.text.splitlines())
+            goes_on = previous and _in_one_block(previous, unit)
+            lines = [*([] if goes_on else unit.header.splitlines()), *unit.text.splitlines()]
+            rows = ("|" + "|".join(map(_cell, row[1:].split("|"))) for row in lines)
             body = (
                 markdown.fenced(unit.text + "\n…" * unit.is_cut, unit.mark) if unit.kind == "code" else "\n".join(rows)
             )
-            is_introduced = unit is not finding.units[0] and finding.units[finding.units.index(unit) - 1].kind != "code"
-            return body if is_introduced else source + body
+            return body if previous and previous.kind != "code" else source + body
         sentence = markdown.cited(escape(unit.text) + " …" * unit.is_cut, numbers)
         return f"{unit.mark if unit.mark[0].isdigit() else '-'} {sentence}" if unit.kind == "item" else sentence
+
+
+def _in_one_block(first: Unit, second: Unit) -> bool:
+    return first.kind == second.kind == "item" or (bool(first.header) and first.header == second.header)
+
+
+def _gap(first: Unit, second: Unit) -> str:
+    if _in_one_block(first, second):
+        return "\n"
+    return " " if {first.kind, second.kind} <= {"title", "sentence"} else "\n\n"
 
 
 def _cell(text: str) -> str:

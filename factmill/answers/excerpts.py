@@ -51,8 +51,10 @@ def _belonging(units: Sequence[Unit], place: int, is_record: bool) -> Iterator[i
     if units[start].kind in ("item", "code", "table"):
         if start and units[start - 1].text.endswith(":"):
             yield start - 1
+        elif _stands_alone(units[place]):
+            return
     elif units[start + 1 :] and (units[start].text.endswith(":") or units[start + 1].kind in ("item", "code", "table")):
-        if units[start + 1].heading != units[start].heading or units[start].kind == "title":
+        if units[start + 1].heading != units[start].heading or units[start].kind == "title" or units[start + 1].header:
             return
         # In a tracker, what follows a sentence is mostly a test case or a log.
         if is_record and not _POINTS_AHEAD.search(units[start].text):
@@ -61,6 +63,11 @@ def _belonging(units: Sequence[Unit], place: int, is_record: bool) -> Iterator[i
     yield start
     while units[start].kind == "item" and units[start + 1 :] and units[start + 1].kind == "item":
         yield (start := start + 1)
+
+
+def _stands_alone(unit: Unit) -> bool:
+    """Whole sentences under a bullet are a point of their own. Numbered ones are steps."""
+    return unit.kind == "item" and not unit.mark[0].isdigit() and unit.text.endswith(".")
 
 
 def clipped(unit: Unit, tokens: int) -> Unit:

@@ -159,7 +159,9 @@ class Research:
         picked = pick(ranked, replace(self.appetite, margin=margin))
         # However long an answer in prose is, it opens with what a short one would say.
         opening = [] if is_dated(ranked[0].passage) else opening_of(picked)
-        brief.findings = self._findings(opening) + self._findings([c for c in picked if c not in opening])
+        labelled = [c.passage for c in opening if is_dated(c.passage)]
+        rest = [c for c in picked if c not in opening and c.passage not in labelled]
+        brief.findings = self._findings(opening) + self._findings(rest)
         self._add_hop(brief, [name for name in asked if name in CAUSAL])
         is_unanswered = not any(
             f.lead or "blocks" in asked_relations(f"{f.passage.title} {f.passage.text}")[0] for f in brief.findings

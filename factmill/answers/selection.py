@@ -12,6 +12,7 @@ from factmill.answers.evidence import Passage
 from factmill.answers.labels import is_dated, known_about, label_of
 from factmill.answers.sentences import Unit
 from factmill.answers.words import PRONOUN, count_tokens, overlap, terms, words
+from factmill.retrieval.query import HOW_MUCH
 
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _NUMBER = r"\d|\b(?i:one|two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|hundred|thousand|million|half)"
@@ -20,7 +21,7 @@ _EXPECTED = [
     (re.compile(asks, re.IGNORECASE), re.compile(gives))
     for asks, gives in (
         (r"\bwhen\b|\b(what|which) (year|date|day|month|century|decade)", rf"\b\d{{3,4}}s?\b|centur|day\b|{_MONTHS}"),
-        (r"\bhow (many|much|long|old|large|big|far|often|fast|slow)|\bpercent|\bwhat (size|rate|version)", _NUMBER),
+        (rf"\b{HOW_MUCH}|\bpercent|\bwhat (size|rate|version)", _NUMBER),
         (
             r"\bwhy\b|\bcause|\breason",
             r"(?i)because|due to|\bcause|\bsince\b|\breason|as a result|result(ed|s) from|\bso that|began when",
@@ -224,11 +225,13 @@ def _candidates(need: Need, passage: Passage) -> Iterable[Candidate]:
     units = passage.units[:_MAX_UNITS]
     own = [need.credits(unit.terms) for unit in units]
     for place, unit in enumerate(units):
-        heading = need.credits(frozenset(terms(unit.heading))) if unit.heading else {}
+        above = unit.heading + unit.header
+        heading = need.credits(frozenset(terms(above))) if above else {}
+        reach = 0 if unit.header else 1
         signals = {
             "own": _together(own[place]),
-            "before": _together(setting, heading, *own[max(place - 1, 0) : place + 1]),
-            "after": _together(setting, heading, *own[place : place + 2]),
+            "before": _together(setting, heading, *own[max(place - reach, 0) : place + 1]),
+            "after": _together(setting, heading, *own[place : place + reach + 1]),
             "phrases": len(pairs & unit.pairs) / len(pairs) if own[place] and pairs else 0,
             "fits": any(pattern.search(unit.text) for pattern in gives),
             "first": place <= bool(passage.title),
@@ -304,6 +307,8 @@ def _repeats(first: Candidate, second: Candidate) -> bool:
 
 def _adds(candidate: Candidate, picked: Sequence[Candidate], siblings: int) -> bool:
     if not candidate.is_readable and (candidate.unit.kind != "code" or is_dated(candidate.passage)):
+        return False
+    if candidate.unit.header and not candidate.signals["own"]:
         return False
     earliest = min(
         (other for other in picked if other.passage == candidate.passage), key=lambda c: c.place, default=None

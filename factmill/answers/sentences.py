@@ -27,10 +27,13 @@ _CODE_LINE = re.compile(
         |//|\$\ |(?:\d\d\d\d-)?\d\d-\d\d\ \d\d:\d\d:\d\d)""",
     re.VERBOSE,
 )
+_CLAUSE = re.compile(r"\s*(?:[-*+•] |(?:[^\W\d]+,? ){7})[^=(){}]+;\s*")
 _LETTERS = re.compile(r"[^\W_]+")
-# A line this long without a full stop was wrapped by an editor; a shorter one was ended on purpose.
-_WRAPPED = 55
+# A line of such a length was wrapped by an editor; a shorter or a longer one was ended on purpose.
+_WRAPPED = range(55, 131)
 _MAX_GAP = 400
+_WHOLE_TABLE = 80
+"""Words. A longer table is quoted by the row."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Unit:
     """The heading that it stands under."""
     mark: str = ""
     """An item's bullet or number, or a code block's language."""
+    header: str = ""
+    """For one row of a long table, the lines that it needs above it."""
     is_cut: bool = False
 
     @cached_property
@@ -74,6 +79,8 @@ def split_units(text: str) -> list[Unit]:
             heading = lines[0].strip(" :#")
         elif kind == "sentence":
             units += [Unit(sentence, kind, heading) for sentence in split_sentences(" ".join(" ".join(lines).split()))]
+        elif kind == "table" and len(" ".join(lines).replace("|", " ").split()) > _WHOLE_TABLE:
+            units += _rows(lines, heading)
         else:
             body = " ".join(" ".join(lines).split()) if kind == "item" else "\n".join(lines).strip("\n")
             units.append(Unit(body, kind, heading, mark))
@@ -121,20 +128,35 @@ def _table(rows: list[str]) -> list[str]:
     return [header, "|" + " --- |" * (header.count("|") - 1), *rows[1:]]
 
 
+def _rows(lines: list[str], heading: str) -> list[Unit]:
+    """A passage may start in the middle of a table, below its header."""
+    if lines[1:] and _RULE.fullmatch(lines[1]):
+        header, rows = lines[:2], lines[2:]
+    else:
+        columns = max(line.count("|") - 1 for line in lines)
+        header, rows = ["|" + " |" * columns, "|" + " --- |" * columns], lines
+    return [Unit(row, "table", heading, header="\n".join(header)) for row in rows if row.strip("|")]
+
+
 def _end_of_code(lines: list[str], at: int) -> int:
     """Where a pasted log or snippet that nobody fenced ends. One such line alone counts as prose."""
     end = at + 1
-    if _CODE_LINE.search(lines[at]):
-        while end < len(lines) and (_CODE_LINE.search(lines[end]) or lines[end].startswith((" ", "\t"))):
+    if _is_code(lines[at]):
+        while end < len(lines) and (_is_code(lines[end]) or lines[end].startswith((" ", "\t"))):
             end += 1
     return end
 
 
+def _is_code(line: str) -> bool:
+    """A list's item or a line of prose can end in a semicolon too."""
+    return bool(_CODE_LINE.search(line)) and not _CLAUSE.fullmatch(line)
+
+
 def _continues(line: str, following: str) -> bool:
     start = following.lstrip()[:1]
-    if not start or start in "|`~#>" or BULLET.match(following) or _CODE_LINE.search(following):
+    if not start or start in "|`~#>" or BULLET.match(following) or _is_code(following):
         return False
-    return (start.islower() and not re.match(r"\s*\w+:", following)) or _WRAPPED <= len(line) <= 100
+    return (start.islower() and not re.match(r"\s*\w+:", following)) or len(line) in _WRAPPED
 
 
 def locate(text: str, original: str) -> tuple[int, int] | None:

@@ -14,6 +14,8 @@ from factmill.retrieval.periods import Period, find_period
 from factmill.retrieval.synonyms import Synonyms
 from factmill.retrieval.terms import compounds_of, terms_of
 
+HOW_MUCH = r"how (?:many|much|long|old|large|big|far|often|fast|slow)"
+"""The start of a question whose answer is an amount."""
 _MAX_KEYS = 20
 _NEGATION = re.compile(r"\b(?:not|no|never|without|none|neither|nor|cannot|except)\b|n['’]t\b", re.I)
 _PLEASANTRY = (
@@ -35,7 +37,7 @@ _INTENTS: list[tuple[Intent, float, re.Pattern[str]]] = [
             re.I,
         ),
     ),
-    ("research", 0.65, re.compile(r"^how (?!many\b|much\b|long\b|old\b)|\b(?:versus|vs\.?) ", re.I)),
+    ("research", 0.65, re.compile(rf"^(?!{HOW_MUCH}\b)how |\b(?:versus|vs\.?) ", re.I)),
     ("search", 0.85, re.compile(r"^(?:find|show|list|search|who|what|when|where|which|how|is|are|does|did)\b", re.I)),
 ]
 _KEY_SHAPED = re.compile(r"(?=.*\d)(?=.*\D).+|\d{7,}|.*\w[:/.]\w.*|[a-f]{7,64}", re.I)

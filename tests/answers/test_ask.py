@@ -176,6 +176,58 @@ def test_lists_code_and_tables_survive_unless_switched_off(shop, question, block
         assert block not in plainer and re.search(r"shopctl rotate|Freeze the pipeline", plainer)
 
 
+HANDBOOK = """# Gateway
+
+## Limits
+
+Each tenant of the gateway may hold forty connections at once, and what goes beyond that is put in a queue that
+Envoy drains in order of arrival.
+
+## Habits
+
+- Certificates are renewed on the first Monday of each month by the platform team.
+- SIGTERM makes the gateway finish its requests before it exits.
+- Every change of its routes is read by two people, one of whom is from the team that owns the service behind them.
+- Old routes are left in place for a whole quarter, and their callers are told of the end twice, a month apart.
+- Logs are kept for thirty days in the region where they were written, and only the people on call may read them.
+- Dashboards are kept with the code, and reviewed like code.
+
+## Exceptions
+
+These are never throttled:
+
+- calls from the payment provider;
+- health checks from the load balancer;
+- requests with an operator's token.
+
+## Regions
+
+| Region | Owner | Window for maintenance |
+| --- | --- | --- |
+""" + "".join(
+    f"| {region} | The {region} office | From {hour} until noon on the last Sunday of a month |\n"
+    for hour, region in enumerate(["Oslo", "Lima", "Perth", "Accra", "Seoul", "Quito", "Dublin"], 1)
+)
+
+
+@pytest.mark.parametrize(
+    ("question", "said", "left_out"),
+    [
+        ("What drains the queue of connections?", "a queue that Envoy drains in order of arrival [1].", "that [1]"),
+        ("What does SIGTERM do to the gateway?", "finish its requests before it exits [1].", "Dashboards"),
+        ("What is never throttled?", "- health checks from the load balancer", "```"),
+        ("When is maintenance in Seoul?", "maintenance |\n| --- | --- | --- |\n| Seoul | The Seoul office |", "Dublin"),
+    ],
+)
+def test_a_handbook_is_quoted_as_a_reader_would(embedded, question, said, left_out):
+    embedded.send({"source": "docs", "id": "gateway.md", "content": HANDBOOK})
+
+    answer = embedded.mill.ask(question, scope=embedded.scope).answer
+
+    assert said in answer
+    assert left_out not in answer
+
+
 def test_formats(shop):
     plain = shop.ask("What fixed PAY-12?", format="plain").answer
     document = json.loads(shop.ask("What fixed PAY-12?", format="json").answer)

@@ -69,6 +69,7 @@ def test_terms(text, terms):
     [
         ("Thanks a lot!", {"intent": "chat"}),
         ("hello world crashes", {"intent": "search", "complexity": "simple", "language": "en"}),
+        ("How big is the pool?", {"intent": "search"}),
         ("Why is it so?", {"intent": "research", "terms": []}),
         ("Which MRs aren't merged?", {"intent": "search", "negated": True}),
         ("Did (a1b2c3d) fix PAY-12's crash, or #7?", {"keys": ["a1b2c3d", "PAY-12", "#7"], "negated": False}),
