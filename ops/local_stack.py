@@ -39,6 +39,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::([-?])([^}]*))?\}")
 _HEALTHY_SECONDS = 180
 _START_RETRIES = 2
 _STOP_SECONDS = 30
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 class CannotStart(Exception):
@@ -275,13 +276,21 @@ def _saved_token(file: Path) -> str:
     return file.read_text()
 
 
+def _interrupt_once(*_: object) -> None:
+    """A second signal, which `make` may pass on, would cut the stopping short and leave servers behind."""
+    for stop in _STOPS:
+        signal.signal(stop, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--free-ports", action="store_true", help="use any free ports, not the Compose file's")
     parser.add_argument("--without", action="append", default=[], metavar="SERVICE", help="leave a service out")
     parser.add_argument("--folder", type=Path, default=TOOLS / "stack", help="for the data and the logs")
     arguments = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in _STOPS:
+        signal.signal(stop, _interrupt_once)
     print("Starting ...", file=sys.stderr)
     try:
         with Stack(arguments.folder.resolve(), os.environ, arguments.without, arguments.free_ports) as stack:
