@@ -48,7 +48,7 @@ def read_collection(folder: Path) -> TestCollection:
         raise UsageError(f"{folder}: holds no artifacts, such as artifacts.jsonl")
     texts = dict(_queries(folder / "queries.jsonl"))
     grades: dict[str, dict[str, float]] = {}
-    for query, artifact, grade in _judgments(folder / "qrels.tsv"):
+    for query, artifact, grade in _judgments(folder / "qrels.tsv", texts):
         if grade > 0:
             grades.setdefault(query, {})[artifact] = grade
     if not (queries := [Judged(text, grades[query]) for query, text in texts.items() if query in grades]):
@@ -84,7 +84,7 @@ def _queries(path: Path) -> Iterator[tuple[str, str]]:
         yield name, text
 
 
-def _judgments(path: Path) -> Iterator[tuple[str, str, float]]:
+def _judgments(path: Path, queries: Collection[str]) -> Iterator[tuple[str, str, float]]:
     is_past_header = False
     for number, line in numbered_lines(path):
         cells = [cell for part in line.split("\t" if "\t" in line else None) if (cell := part.strip().strip('"'))]
@@ -97,5 +97,5 @@ def _judgments(path: Path) -> Iterator[tuple[str, str, float]]:
         if len(cells) in (3, 4) and math.isfinite(grade):
             is_past_header = True
             yield cells[0], cells[-2], grade
-        elif is_past_header:
+        elif is_past_header or cells[0] in queries:
             raise UsageError(f"{path}:{number}: write a query's id, an artifact's id and a grade, with tabs between")

@@ -53,6 +53,7 @@ def test_judgments_may_be_in_trecs_form_and_any_usual_encoding(collection):
     ("file", "text", "named"),
     [
         ("qrels.tsv", "0\ta0\t1\n1\ta1\n", "qrels.tsv:2"),
+        ("qrels.tsv", "0\ta0\tn/a\n1\ta1\t1\n", "qrels.tsv:1"),
         ("qrels.tsv", "other\ta0\t1\n", "judges nothing"),
         ("queries.jsonl", '{"id": 1, "text": "x"}\n[]\n', "queries.jsonl:2"),
     ],
