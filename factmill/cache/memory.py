@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from factmill.cache.entries import Entry
 from factmill.retrieval.index.catalog import Progress
 
-_PARSED = 2000
-"""A parsed result is several times the size of its JSON, so only the most recently used are kept that way too."""
+_PARSED = 2**24
+"""Bytes of JSON. A parsed result is several times that size, so only the most recently used are kept that way too."""
 
 
 @dataclass(eq=False, slots=True)
@@ -26,7 +26,7 @@ class MemoryTier:
     def __init__(self, entries: int, largest: int) -> None:
         self._largest = largest if entries else -1
         self._held = LRUCache[str, Held](max(1, entries))
-        self._parsed = LRUCache[str, tuple[Entry, BaseModel]](max(1, min(entries, _PARSED)))
+        self._parsed = LRUCache[str, tuple[Entry, BaseModel]](max(_PARSED, largest), lambda one: len(one[0].document))
         self._lock = threading.Lock()
 
     def __len__(self) -> int:

@@ -75,6 +75,9 @@ class IndexWriter:
                     runs = self.reader.poll(0) if time.monotonic() < deadline else []
                 progress.read = self.reader.positions
                 self._save()
+            if time.monotonic() < deadline:
+                # The large page cache pays only in a bulk load. A trickle would fill it too, and keep it for good.
+                self._db.execute("PRAGMA shrink_memory")
         if progress.searchable != progress.read:
             self._index_journal()
             return True
