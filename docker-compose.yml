@@ -93,7 +93,7 @@ services:
     environment:
       <<: *settings
       FACTMILL_REDIS: redis://redis:6379
-      FACTMILL_CACHE_L1_ENTRIES: "1000"  # Redis holds the rest; the default would take about 300 MB more
+      FACTMILL_CACHE_L1_ENTRIES: "1000"  # Redis holds the rest; each takes about 30 KB here
       FACTMILL_SERVER_TOKENS: '[{"token": "${STACK_TOKEN:?set it to a secret of 16 or more letters and digits}", "scopes": ["*"], "rights": ["admin"]}]'
       FACTMILL_LLM_URL: ${FACTMILL_LLM_URL:-}
       FACTMILL_LLM_MODEL: ${FACTMILL_LLM_MODEL:-}
