@@ -20,7 +20,6 @@ x-factmill: &factmill
   stop_grace_period: 30s
 
 x-settings: &settings
-  MALLOC_ARENA_MAX: "2"  # or glibc keeps freed memory apart for each of many threads
   FACTMILL_BROKER: kafka:29092
   FACTMILL_DATA: /data
   FACTMILL_LOG_FORMAT: json
