@@ -15,6 +15,8 @@ from factmill.streams.kafka.aiokafka_hooks import log_ends, position_of
 log = logging.getLogger(__name__)
 
 _MARK = b"\x00mark"
+_FLUSH_SECONDS = 30
+_WORTH_FLUSHING = 2**20
 
 
 class Shelf(Protocol):
@@ -43,6 +45,7 @@ class Table:
         self._tombstone_life = tombstone_life
         self._mark = _Mark(instance, 0, 0)
         self._db: rocksdict.Rdict
+        self._weighed_at = time.monotonic()
         # The changelog is the write-ahead log. After a crash the copy is older, its mark with it.
         self._unlogged = rocksdict.WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
@@ -78,6 +81,7 @@ class Table:
         put(_MARK, msgspec.json.encode(self._mark))
         try:
             self._db.write(batch, self._unlogged)
+            self._flush_trickle()
         except Exception as error:
             raise self._failure(error) from error
 
@@ -108,6 +112,13 @@ class Table:
                 self._shelf.close(self.changelog.partition)
             except Exception as error:
                 log.warning("%s; the next owner restores it", self._failure(error))
+
+    def _flush_trickle(self) -> None:
+        """The write buffer is sized for a bulk load. A trickle would fill every table's, hour by hour, and keep it."""
+        if (now := time.monotonic()) - self._weighed_at >= _FLUSH_SECONDS:
+            self._weighed_at = now
+            if (self._db.property_int_value("rocksdb.cur-size-active-mem-table") or 0) > _WORTH_FLUSHING:
+                self._db.flush(wait=False)
 
     def _open(self, end: int) -> None:
         partition, instance = self.changelog.partition, self._mark.instance

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 # For each partition of each table. Faust's defaults come to over 2 GiB.
 _ROCKSDB = {
-    "block_cache_size": 4 * 2**20,
+    "block_cache_size": 2**20,
     "write_buffer_size": 8 * 2**20,
     "max_write_buffer_number": 2,
     "bloom_filter_size": 10,
