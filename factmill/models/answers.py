@@ -51,7 +51,7 @@ class AnswerOptions(Section):
     workflow_type: Annotated[Name, _lowered] | None = Field(None, description="`research` is as `force_research`.")
     force_research: bool = False
     synthesis_style: Annotated[Name, _lowered] | None = Field(None, description="concise, comprehensive, with_facts.")
-    research_areas: list[Name] = Field([], max_length=MAX_AREAS)
+    research_areas: list[Name] = Field(default_factory=list, max_length=MAX_AREAS)
     synthesis_template_override: str | None = Field(None, max_length=20_000, description="An LLM's prompt, verbatim.")
 
 
@@ -71,7 +71,9 @@ class Question(_Request):
     """A question about the facts of one scope."""
 
     scope: Scope | None = None
-    filters: dict[str, Any] = Field({}, description="As in a search. They beat those that the question implies.")
+    filters: dict[str, Any] = Field(
+        default_factory=dict, description="As in a search. They beat those that the question implies."
+    )
     limit: int | None = Field(None, ge=1, le=1000, description="How many matches an answer by filter shows.")
     session: Name | None = Field(None, description="Keep the turn under this name, and read follow-ups against it.")
     user: Name | None = Field(None, description="Who asks, so that the ranking learned for them is used.")
