@@ -91,6 +91,7 @@ class Watcher:
         self._counters.add("watch", "recomputed")
         scope = question.scope or ""
         trace = Trace(self._node, scope)
+        trace.footprint.is_costly = True
         answer = self._ask(question.model_copy(update={"llm": False}), trace)
         signature, before = _signature(answer, trace), state.cited
         records = self._node.scope(scope).records([ref for ref, _ in before])

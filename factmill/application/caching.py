@@ -106,6 +106,7 @@ class Caching(Watching, Learning):
 
         def traced(trace: "Trace") -> tuple[Written, float]:
             answer = compute(RecordedEvidence(evidence, trace, question), tell if on_event else None)
+            trace.footprint.is_costly = bool(answer.metadata.model)
             return answer, answer.confidence
 
         answer = self._cached(kind.__name__.lower(), kind, scope, self._asking(question, scope, intent), traced)

@@ -12,6 +12,7 @@ class Delta:
     """A fact and its provenance arrive in either order, so a change in one counts as a change in both."""
 
     def __init__(self, index: ScopeIndex, changes: Iterable[Change]) -> None:
+        self.is_empty = True
         self.is_flushed = False
         self.fact_ids: set[str] = set()
         self.embedded: set[str] = set()
@@ -23,6 +24,7 @@ class Delta:
         self._refs: set[str] = set()
         self._withdrawn: set[str] = set()
         for change in changes:
+            self.is_empty = False
             self._add(change)
 
     def _add(self, change: Change) -> None:

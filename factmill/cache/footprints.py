@@ -76,6 +76,8 @@ class Footprint(msgspec.Struct, array_like=True):
     """A field, the text that its values were looked for in (None: all matter), and a digest of those found."""
     is_unbounded: bool = False
     """It read in ways that are not recorded, so any change in the scope may affect it."""
+    is_costly: bool = False
+    """A long check is worth its time: an LLM wrote it, or it is a watch, and watches share one reading."""
 
     def tags(self) -> list[str]:
         """What a store files the entry under, so as to erase it when one of them is withdrawn or flushed."""

@@ -1,6 +1,6 @@
 """Deciding whether the changes since a result was computed could have altered it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from math import inf
 
@@ -15,16 +15,19 @@ from factmill.retrieval.linked import FOLLOWED_LINKS
 from factmill.retrieval.node import Node
 from factmill.streams.engine import Positions, has_reached
 
-_MOST_CHANGES = 50_000
-"""Beyond this, computing the result again is the cheaper way to find out."""
+_MOST_CHANGES = 10_000
+"""Reading so many takes as long as an answer does, so beyond this the result is computed again."""
+_MOST_CHANGES_IF_COSTLY = 50_000
+_PAGE = 2000
+"""Journal entries that are read at a time. A row takes several times the memory that a Delta keeps of it."""
 _MOST_DRIFT = 0.05
 """The share by which the weights of a query's terms may move before its ranking counts as changed."""
 _OTHER_DRIFT = 1.01
 """Allows for what else BM25 draws from the corpus, such as the average length."""
 _FEW_FACTS = 100
 _SCORED = 64
-_UNREAD = "link entity_mentions"
-"""The commonest change, on which no cached result depends."""
+_BEARING = "scope IN (?, '') AND kind != 'link entity_mentions'"
+"""A scope's changes, without the commonest kind, on which no cached result depends."""
 _MOST_WEIGHED = 24
 
 WouldUse = Callable[[ScopeIndex, Probe, Mapping[int, Rival]], bool]
@@ -50,8 +53,9 @@ class Freshness:
     def since(self, footprint: Footprint, seq: int, now: Progress) -> str | None:
         if seq >= now.indexed:
             return None
+        most = _MOST_CHANGES_IF_COSTLY if footprint.is_costly else _MOST_CHANGES
         with self._node.turns.querying():
-            delta = self._delta(footprint.scope, seq, now.indexed)
+            delta = self._delta(footprint.scope, seq, now.indexed, most)
             if isinstance(delta, Delta):
                 return _by_name(footprint, delta) or self._by_lookup(footprint, delta)
         return None if delta else "too_old"
@@ -63,17 +67,20 @@ class Freshness:
         is_whole = after <= through and catalog.reaches_back(after, through)
         return {tag(scope, key): seq for seq, scope, _, key, *_ in rows} if is_whole else None
 
-    def _read_delta(self, scope: str, after: int, through: int) -> Delta | bool:
+    def _read_delta(self, scope: str, after: int, through: int, most: int) -> Delta | bool:
         """True if nothing changed in the scope, and False if too much did or the journal no longer says."""
-        catalog, mine = self._node.catalog, "scope IN (?, '')"
-        if through - after > _MOST_CHANGES:
-            count = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {mine}"
-            if catalog.rows(count, after, through, scope)[0][0] > _MOST_CHANGES:
+        catalog = self._node.catalog
+        if through - after > most:
+            count = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {_BEARING}"
+            if catalog.rows(count, after, through, scope)[0][0] > most:
                 return False
-        rows = catalog.journal(after, through, f"{mine} AND kind != '{_UNREAD}'", scope)
-        if not catalog.reaches_back(after, through):
-            return False
-        return Delta(self._node.scope(scope), (Change.from_row(*row[1:]) for row in rows)) if rows else True
+        delta = Delta(self._node.scope(scope), self._changes(scope, after, through))
+        return catalog.reaches_back(after, through) and (delta.is_empty or delta)
+
+    def _changes(self, scope: str, after: int, through: int) -> Iterator[Change]:
+        for start in range(after, through, _PAGE):
+            for row in self._node.catalog.journal(start, min(start + _PAGE, through), _BEARING, scope):
+                yield Change.from_row(*row[1:])
 
     def _by_lookup(self, footprint: Footprint, delta: Delta) -> str | None:
         index = self._node.scope(footprint.scope)

@@ -2,9 +2,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from factmill.cache import freshness
 from factmill.retrieval.learning.rankers import Ranker, Version
 from factmill.testing import comment, commit, deleted, issue
 from tests.cache.rig import cited, filler, ids, send, settle, stored
+from tests.fakes.llm import ScriptedLlm
 from tests.support import until
 
 BLOCKERS = "What blocks release 4.2?"
@@ -328,3 +330,32 @@ def test_a_user_with_a_ranking_of_their_own_has_entries_of_their_own(node):
     node._rankers.publish("default", "ada", Ranker(versions=[Version(number=1, weights={"freshness": 1})]))
 
     assert [node.search("disk", user=user).cache for user in ("ada", "ada", "bob")] == ["miss", "l1", "l1"]
+
+
+@pytest.mark.parametrize("place", [0, 1, 2, 9, 10, 19, 20])
+def test_a_new_fact_is_seen_wherever_it_stands_in_a_long_journal(node, monkeypatch, place):
+    monkeypatch.setattr(freshness, "_PAGE", 3)
+    send(node, issue("OPS-1", "The gateway uses port 8443"))
+    node.search("gateway port")
+    later = filler(20)
+    later.insert(place, issue("OPS-2", "The gateway port moved to 9443"))
+
+    send(node, *later)
+
+    assert sorted(ids(node.search("gateway port"))) == ["OPS-1", "OPS-2"]
+
+
+def test_only_what_an_llm_wrote_is_checked_against_very_many_changes(start, monkeypatch):
+    monkeypatch.setattr(freshness, "_MOST_CHANGES", 10)
+    with ScriptedLlm() as llm:
+        llm.replies = ["The gateway uses port 8443 [1]."]
+        node = start(llm={"url": llm.url, "model": "small"})
+
+        def tiers():
+            return [node.ask("Which port does the gateway use?", llm=wanted).cache for wanted in (False, True)]
+
+        send(node, issue("OPS-1", "The gateway uses port 8443"))
+        assert tiers() == ["miss", "miss"]
+        send(node, *filler(20))
+
+        assert tiers() == ["miss", "l1"]
