@@ -34,9 +34,7 @@ class IndexEvidence:
         passages = [
             passage
             for c in found.candidates
-            for passage in passages_of(
-                self._index, self._rules, c.head, c.shown, c.places, c.score / best, c.scores.get("cosine")
-            )
+            for passage in passages_of(self._index, self._rules, c.head, c.shown, c.places, c.score / best, c.cosines)
         ]
         return Found(passages, degraded=found.degraded)
 
@@ -81,7 +79,7 @@ def passages_of(
     shown: dict[str, Any],
     places: Sequence[int],
     score: float = 1,
-    cosine: float | None = None,
+    cosines: Sequence[float] = (),
 ) -> Iterator[Passage]:
     if not (fact := index.fact(head.record["id"])):
         return
@@ -89,7 +87,9 @@ def passages_of(
     is_record = shown["artifact_type"] == "commit" or "status" in shown["metadata"]
     title = head.title if (fact.body or is_record) and not shown["parent"] else ""
     page, section = (shown["metadata"].get(name) for name in ("page", "section"))
-    for text, own_section, own_page in _stretches(index, head, places, is_whole=is_record or bool(shown["parent"])):
+    is_whole = is_record or bool(shown["parent"])
+    for text, own_section, own_page, covered in _stretches(index, head, places, is_whole):
+        own_cosines = [] if is_whole else [cosines[place] for place in covered if place < len(cosines)]
         first, _, rest = text.partition("\n")
         yield Passage(
             text=rest.strip("\n") if title and first.lstrip("# ") == title else text,
@@ -102,14 +102,14 @@ def passages_of(
             confidence=rules.confidence_of(shown["source"]),
             supporters=fact.supporter_count,
             score=score,
-            similarity=cosine,
+            similarity=min(1.0, max(own_cosines or cosines)) if cosines else None,
             **described,
         )
 
 
 def _stretches(
     index: ScopeIndex, head: Head, places: Sequence[int], is_whole: bool
-) -> Iterator[tuple[str, str | None, int | None]]:
+) -> Iterator[tuple[str, str | None, int | None, list[int]]]:
     """Each of the index's passages with its neighbours, so that no sentence or code block starts in the middle.
 
     An issue or a comment is read whole, while a document keeps its sections and pages apart.
@@ -127,7 +127,7 @@ def _stretches(
                 shared = cut.text[: cut.overlap].rstrip()
                 text += cut.text[len(shared) :] if shared and text.endswith(shared) else f"\n{cut.text}"
             starts_in_code = min(cuts) > 0 and text.partition("```")[2].startswith("\n\n")
-            yield "```\n" * starts_in_code + text, None if is_whole else own.section, own.page
+            yield "```\n" * starts_in_code + text, None if is_whole else own.section, own.page, list(cuts)
 
 
 def _described(record: dict[str, Any]) -> dict[str, Any]:

@@ -86,9 +86,8 @@ def would_use(index: ScopeIndex, probe: Probe, rivals: Mapping[int, Rival], rule
         head = candidate.head
         rows = dense.vectors(head.number) if dense else None
         hits.match(candidate, idf, [] if rows is None else (rows @ np.frombuffer(vector, "<f4")).tolist())
-        standing, cosine = rivals[head.number].standing, candidate.scores.get("cosine")
-        if any(
-            map(stakes.are_met_by, passages_of(index, rules, head, candidate.shown, candidate.places, standing, cosine))
-        ):
+        standing = rivals[head.number].standing
+        passages = passages_of(index, rules, head, candidate.shown, candidate.places, standing, candidate.cosines)
+        if any(map(stakes.are_met_by, passages)):
             return True
     return False

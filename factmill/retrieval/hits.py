@@ -45,6 +45,7 @@ def match(candidate: Candidate, idf: Mapping[str, float], cosines: Sequence[floa
         missing -= set(terms_of(f"{candidate.shown['artifact_id']} {parent} {candidate.head.parent_title or ''}"))
     candidate.scores["coverage"] = sum(idf[term] for term in idf if term not in missing) / whole
     if cosines:
+        candidate.cosines = cosines
         candidate.scores["cosine"] = min(1.0, max(cosines))
     if len(candidate.passage_terms) == 1:
         candidate.places = [0]

@@ -28,6 +28,8 @@ class Candidate:
     score: float = 0.0
     places: list[int] = field(default_factory=list)
     """Its passages that match, best first."""
+    cosines: Sequence[float] = ()
+    """The query's with each of its passages that has a vector."""
     duplicates: list["Candidate"] = field(default_factory=list)
     via: dict[str, Any] | None = None
 
