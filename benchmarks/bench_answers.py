@@ -23,6 +23,15 @@ def _article(artifact_id):
     return artifact_id.rpartition("-")[0]
 
 
+def _as_documents(artifacts):
+    """Each article as one artifact."""
+    documents = {}
+    for artifact in artifacts:
+        name, content = _article(artifact["id"]), artifact["content"]
+        documents.setdefault(name, [f"# {content['title']}"]).append(content["description"])
+    return [{"id": name, "source": "docs", "content": "\n\n".join(parts)} for name, parts in documents.items()]
+
+
 def answers(data, embedder):
     """Each half of the articles is also indexed alone, and asked the other half's questions."""
     artifacts = read_json_lines(data / "qa/squad2/artifacts.jsonl")
@@ -34,9 +43,12 @@ def answers(data, embedder):
         mill.ingest(artifacts)
         for scope, own in folds.items():
             mill.ingest([artifact for artifact in artifacts if _article(artifact["id"]) in own], scope=scope)
+        mill.ingest(_as_documents(artifacts), scope="documents")
         mill.embed()
         given = [mill.ask(question["text"]) for question in questions]
         _share("Answerable: a gold answer in the first 80 words", map(has_gold, given, questions))
+        from_documents = (mill.ask(question["text"], scope="documents") for question in questions)
+        _share("The same, with each article as one document", map(has_gold, from_documents, questions))
         _share("Answerable: refused", (answer.refused for answer in given))
         _share("Quotes that are in their source", (c.quote in texts[c.artifact_id] for a in given for c in a.citations))
         foreign = read_json_lines(data / "retrieval/cranfield/queries.jsonl")

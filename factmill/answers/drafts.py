@@ -77,15 +77,15 @@ class Draft:
         return " ".join([verdict, *unseen]) if all(unseen) else ""
 
     def _unit(self, finding: Finding, unit: Unit, area: str, previous: Unit | None) -> str:
-        passage, is_block = finding.passage, unit.kind in ("code", "table")
-        verdict = (check_code if is_block or unit.is_cut else check)(unit.text, [passage])
+        passage = finding.passage
+        verdict = (check_code if unit.is_block or unit.is_cut else check)(unit.text, [passage])
         quotes = [(passage, unit), *finding.repeats.get(unit, ())]
         if not verdict.holds or not (numbers := self.cite(unit.text, quotes, area)):
             self.unsupported.append(
                 Dropped(reason=verdict.reason or "unquotable", detail=verdict.detail or unit.text[:80])
             )
             return ""
-        if is_block:
+        if unit.is_block:
             source = markdown.cited(escape(f"From {name_of(passage)}:"), numbers) + "\n\n"
             goes_on = previous and _in_one_block(previous, unit)
             lines = [*([] if goes_on else unit.header.splitlines()), *unit.text.splitlines()]
@@ -95,7 +95,7 @@ class Draft:
             )
             return body if previous and previous.kind != "code" else source + body
         sentence = markdown.cited(escape(unit.text) + " …" * unit.is_cut, numbers)
-        return f"{unit.mark if unit.mark[0].isdigit() else '-'} {sentence}" if unit.kind == "item" else sentence
+        return f"{unit.mark if unit.is_step else '-'} {sentence}" if unit.kind == "item" else sentence
 
 
 def _in_one_block(first: Unit, second: Unit) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from factmill.answers.briefs import Finding, headline
 from factmill.answers.evidence import Passage
 from factmill.answers.labels import is_dated
-from factmill.answers.selection import Candidate, says_the_same
+from factmill.answers.picking import says_the_same
+from factmill.answers.selection import Candidate
 from factmill.answers.sentences import Unit
 from factmill.answers.words import count_tokens
 
@@ -51,7 +52,7 @@ def _belonging(units: Sequence[Unit], place: int, is_record: bool) -> Iterator[i
     if units[start].kind in ("item", "code", "table"):
         if start and units[start - 1].text.endswith(":"):
             yield start - 1
-        elif _stands_alone(units[place]):
+        elif units[place].stands_alone:
             return
     elif units[start + 1 :] and (units[start].text.endswith(":") or units[start + 1].kind in ("item", "code", "table")):
         if units[start + 1].heading != units[start].heading or units[start].kind == "title" or units[start + 1].header:
@@ -63,11 +64,6 @@ def _belonging(units: Sequence[Unit], place: int, is_record: bool) -> Iterator[i
     yield start
     while units[start].kind == "item" and units[start + 1 :] and units[start + 1].kind == "item":
         yield (start := start + 1)
-
-
-def _stands_alone(unit: Unit) -> bool:
-    """Whole sentences under a bullet are a point of their own. Numbered ones are steps."""
-    return unit.kind == "item" and not unit.mark[0].isdigit() and unit.text.endswith(".")
 
 
 def clipped(unit: Unit, tokens: int) -> Unit:

@@ -13,7 +13,8 @@ from factmill.answers.excerpts import excerpt
 from factmill.answers.hops import CAUSAL, RELATIONS, asked_relations, disagreements, follow
 from factmill.answers.labels import is_dated, name_of
 from factmill.answers.listing import list_matches
-from factmill.answers.selection import EXPLAINS, Appetite, Candidate, Need, Stakes, opening_of, pick, rank, relevance
+from factmill.answers.picking import Appetite, opening_of, pick
+from factmill.answers.selection import EXPLAINS, Candidate, Need, Stakes, rank, relevance
 from factmill.answers.words import stem, terms, words
 from factmill.retrieval.query import analyse
 
@@ -38,7 +39,8 @@ _NEWEST = re.compile(r"\b(latest|newest|recent(ly)?)\b", re.IGNORECASE)
 _ASKING = re.compile(
     r"^\W*(please )?(can you |could you )?(summari[sz]e|explain|describe|tell me|show me|give me|list|find)\b"
     r"|\b(what do we know|is anything known|what is known|an? (summary|overview) of|(what|which) (kind|type|sort)s? of"
-    r"|(?<=what )year|(?<=how )(long|often)|the name (of|for|given)|an example of|another (name|word|term) for"
+    r"|(?<=what )year|(?<=how )(long|often|large|big|far|old)|(?<=what )happens"
+    r"|the name (of|for|given)|an example of|another (name|word|term) for"
     r"|(called|named|known as)(?=\W*$))\b",
     re.IGNORECASE,
 )

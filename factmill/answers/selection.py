@@ -9,13 +9,14 @@ from itertools import pairwise
 from rank_bm25 import BM25Plus
 
 from factmill.answers.evidence import Passage
-from factmill.answers.labels import is_dated, known_about, label_of
-from factmill.answers.sentences import Unit
-from factmill.answers.words import PRONOUN, count_tokens, overlap, terms, words
+from factmill.answers.labels import is_dated, known_about
+from factmill.answers.sentences import Unit, leads_to
+from factmill.answers.words import terms
 from factmill.retrieval.query import HOW_MUCH
 
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _NUMBER = r"\d|\b(?i:one|two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|hundred|thousand|million|half)"
+_HOW_TO = r"\bhow (do|can|should) (i|we|you)\b|\bhow to\b"
 # What a question asks for, and what a sentence that gives it looks like.
 _EXPECTED = [
     (re.compile(asks, re.IGNORECASE), re.compile(gives))
@@ -28,7 +29,7 @@ _EXPECTED = [
         ),
         (r"\bwork.?around", r"(?i)work(s|ed)?.?around|\binstead\b"),
         (
-            r"\bhow (do|can|should) (i|we|you)\b|\bhow to\b",
+            _HOW_TO,
             r"(?i)work.?around|\b(use|set|add|call|try|run|instead)\b|`",
         ),
         (
@@ -44,11 +45,8 @@ _NOISE = re.compile(
     r"(?<!\S)(?!http)\S{70}|[{}]|\);|^\W*(hi|hello|hey|dear|thanks?|cheers|regards)\b.{0,40}$", re.IGNORECASE
 )
 _FOR_A_COMMIT = re.compile(r"\b(commit|who)", re.IGNORECASE)
-SHORT = 80
-"""Words, with a marker counting as one."""
 _MAX_UNITS = 150
 _LONGEST_READABLE = 90
-_SAME = 0.8
 _PREFIX = 5
 _BY_PREFIX = 0.7
 # Both tables are log-odds, rounded from a logistic fit to public questions; docs/answers.md has the method.
@@ -98,6 +96,8 @@ class Candidate:
     place: int
     signals: dict[str, float]
     """How much of the question the unit has: alone, with its neighbour before or after, and in its whole passage."""
+    is_command: bool = False
+    """Code in a document, where the question is how to do something."""
     score: float = 0
     repeats: list["Candidate"] = field(default_factory=list)
 
@@ -119,7 +119,11 @@ class Candidate:
             and unit.kind == "sentence"
             and (passage.parent or not is_all)
         )
-        is_noise = unit.kind == "code" or count > _LONGEST_READABLE or (is_dated(passage) and _NOISE.search(unit.text))
+        is_noise = (
+            (unit.kind == "code" and not self.is_command)
+            or count > _LONGEST_READABLE
+            or (is_dated(passage) and _NOISE.search(unit.text))
+        )
         return not (is_noise or is_fragment or unit.text.endswith("?"))
 
 
@@ -223,97 +227,24 @@ def _candidates(need: Need, passage: Passage) -> Iterable[Candidate]:
     pairs = set(pairwise(terms(need.text)))
     gives = [gives for asks, gives in _EXPECTED if asks.search(need.text)][:1]
     units = passage.units[:_MAX_UNITS]
+    has_commands = not is_dated(passage) and bool(re.search(_HOW_TO, need.text, re.IGNORECASE))
     own = [need.credits(unit.terms) for unit in units]
     for place, unit in enumerate(units):
         above = unit.heading + unit.header
         heading = need.credits(frozenset(terms(above))) if above else {}
-        reach = 0 if unit.header else 1
+        before = own[place - 1] if place and leads_to(units[place - 1], unit) else {}
+        after = own[place + 1] if units[place + 1 :] and leads_to(unit, units[place + 1]) else {}
+        is_command = has_commands and unit.kind == "code"
         signals = {
             "own": _together(own[place]),
-            "before": _together(setting, heading, *own[max(place - reach, 0) : place + 1]),
-            "after": _together(setting, heading, *own[place : place + reach + 1]),
+            "before": _together(setting, heading, before, own[place]),
+            "after": _together(setting, heading, own[place], after),
             "phrases": len(pairs & unit.pairs) / len(pairs) if own[place] and pairs else 0,
-            "fits": any(pattern.search(unit.text) for pattern in gives),
+            "fits": is_command or any(pattern.search(unit.text) for pattern in gives),
             "first": place <= bool(passage.title),
         }
-        yield Candidate(passage, place, signals | shared)
+        yield Candidate(passage, place, signals | shared, is_command)
 
 
 def _together(*credits: Credits) -> float:
     return sum(max(part.get(term, 0) for part in credits) for term in set().union(*credits))
-
-
-def says_the_same(first: Unit, second: Unit) -> bool:
-    """Sentences that differ in a number or a negation are never repeats, however alike."""
-    if min(overlap(first.terms, second.terms), overlap(second.terms, first.terms)) < _SAME:
-        return False
-    decisive = [
-        [word.stem for word in words(unit.text) if word.is_exact or word.is_negation] for unit in (first, second)
-    ]
-    return decisive[0] == decisive[1]
-
-
-@dataclass(frozen=True)
-class Appetite:
-    """How much to take."""
-
-    tokens: int
-    words: int
-    """For an answer in prose. One from a tracker needs room for labels, and for the several records that match."""
-    margin: float
-    """How far under the best score a sentence may be."""
-    per_passage: int
-    passages: int
-
-
-def pick(ranked: Sequence[Candidate], appetite: Appetite) -> list[Candidate]:
-    """The best that fit, each with its repeats."""
-    picked: list[Candidate] = []
-    tokens, words_left = appetite.tokens, appetite.words
-    for candidate in ranked:
-        if picked and candidate.score < picked[0].score - appetite.margin:
-            break
-        passage, text = candidate.passage, candidate.unit.text
-        if earlier := next((other for other in picked if _repeats(other, candidate)), None):
-            if passage not in (earlier.passage, *(repeat.passage for repeat in earlier.repeats)):
-                earlier.repeats.append(candidate)
-            continue
-        taken = [other.passage for other in picked]
-        siblings = taken.count(passage)
-        label = label_of(passage) + passage.title + passage.about * 2 if is_dated(passage) and not siblings else ""
-        cost = count_tokens(label + ("" if label and candidate.unit.kind == "title" else text)) + 2
-        length = 0 if is_dated(passage) else len(text.split()) + 1
-        has_room = siblings < appetite.per_passage if siblings else len(set(taken)) < appetite.passages
-        if not picked or (has_room and cost <= tokens and length <= words_left and _adds(candidate, picked, siblings)):
-            picked.append(candidate)
-            tokens, words_left = tokens - cost, words_left - length
-    return picked
-
-
-def opening_of(picked: Sequence[Candidate]) -> list[Candidate]:
-    """The best that fit in a short answer."""
-    opening, left = list(picked[:1]), SHORT - len(picked[0].unit.text.split()) - 1
-    for candidate in picked[1:]:
-        if (length := len(candidate.unit.text.split()) + 1) <= left:
-            opening.append(candidate)
-            left -= length
-    return opening
-
-
-def _repeats(first: Candidate, second: Candidate) -> bool:
-    """Two issues with one title are two issues, each with a status of its own."""
-    return says_the_same(first.unit, second.unit) and not (second.passage.status and second.passage != first.passage)
-
-
-def _adds(candidate: Candidate, picked: Sequence[Candidate], siblings: int) -> bool:
-    if not candidate.is_readable and (candidate.unit.kind != "code" or is_dated(candidate.passage)):
-        return False
-    if candidate.unit.header and not candidate.signals["own"]:
-        return False
-    earliest = min(
-        (other for other in picked if other.passage == candidate.passage), key=lambda c: c.place, default=None
-    )
-    if earliest and candidate.place < earliest.place and not candidate.signals["own"]:
-        # It could only put off the answer, unless the answer points back to it.
-        return candidate.place == earliest.place - 1 and bool(PRONOUN.search(earliest.unit.text))
-    return bool(siblings) or candidate.signals["passage"] >= picked[0].signals["passage"] / 3

@@ -28,6 +28,7 @@ _CODE_LINE = re.compile(
     re.VERBOSE,
 )
 _CLAUSE = re.compile(r"\s*(?:[-*+•] |(?:[^\W\d]+,? ){7})[^=(){}]+;\s*")
+_FULL_STOP = re.compile(r"[`*_)\"'”’]*[.!?]")
 _LETTERS = re.compile(r"[^\W_]+")
 # A line of such a length was wrapped by an editor; a shorter or a longer one was ended on purpose.
 _WRAPPED = range(55, 131)
@@ -50,6 +51,19 @@ class Unit:
     """For one row of a long table, the lines that it needs above it."""
     is_cut: bool = False
 
+    @property
+    def is_block(self) -> bool:
+        return self.kind in ("code", "table")
+
+    @property
+    def is_step(self) -> bool:
+        return self.kind == "item" and self.mark[0].isdigit()
+
+    @property
+    def stands_alone(self) -> bool:
+        """A table's row is a point of its own, and so are whole sentences under a bullet."""
+        return bool(self.header) or (self.kind == "item" and not self.is_step and self.text.endswith("."))
+
     @cached_property
     def terms(self) -> frozenset[str]:
         return frozenset(terms(self.text))
@@ -58,6 +72,12 @@ class Unit:
     def pairs(self) -> frozenset[tuple[str, str]]:
         """The terms that follow each other."""
         return frozenset(pairwise(terms(self.text)))
+
+
+def leads_to(first: Unit, second: Unit) -> bool:
+    """Whether the second goes on from the first, so that it need not say again what it is about."""
+    is_apart = first.is_block or first.stands_alone or bool(second.header) or first.heading != second.heading
+    return first.kind == "title" or not is_apart
 
 
 def split_sentences(text: str) -> list[str]:
@@ -154,7 +174,7 @@ def _is_code(line: str) -> bool:
 
 def _continues(line: str, following: str) -> bool:
     start = following.lstrip()[:1]
-    if not start or start in "|`~#>" or BULLET.match(following) or _is_code(following):
+    if not start or start in "|#>" or FENCE.match(following) or BULLET.match(following) or _is_code(following):
         return False
     return (start.islower() and not re.match(r"\s*\w+:", following)) or len(line) in _WRAPPED
 
@@ -178,4 +198,4 @@ def locate(text: str, original: str) -> tuple[int, int] | None:
     if best is None:
         return locate(text[text.find(wanted[1], len(wanted[0])) :], original) if 1 < len(wanted) < 200 else None
     end = best[2] + best[1]
-    return best[2], end + (original[end : end + 1] in tuple(".!?"))
+    return best[2], stop.end() if (stop := _FULL_STOP.match(original, end)) else end

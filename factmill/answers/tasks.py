@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from factmill.answers.selection import SHORT, Appetite
+from factmill.answers.picking import SHORT, Appetite
 from factmill.models.answers import AnswerOptions, Style
 from factmill.retrieval.query import analyse
 

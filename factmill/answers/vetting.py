@@ -8,7 +8,7 @@ from factmill.answers.check import Verdict, check, check_code, check_translation
 from factmill.answers.drafts import Draft
 from factmill.answers.evidence import Passage
 from factmill.answers.markdown import Block, escape, to_plain, without_markers
-from factmill.answers.selection import says_the_same
+from factmill.answers.picking import says_the_same
 from factmill.answers.sentences import Unit, split_sentences
 from factmill.answers.words import terms, words
 from factmill.models.answers import Dropped
