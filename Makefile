@@ -43,9 +43,6 @@ kafka:  ## Leave a local broker running, without Docker
 kafka-stop:
 	@$(PYTHON) ops/local_kafka.py stop
 
-# As in ops/Dockerfile.
-stack soak: export MALLOC_ARENA_MAX = 2
-
 stack: $(READY)  ## docker-compose.yml without Docker or Grafana, until Ctrl-C
 	@$(BIN)/python -m ops.local_stack $(OPTIONS)
 

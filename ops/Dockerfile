@@ -18,8 +18,6 @@ RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /
 COPY --from=build /opt/venv /opt/venv
 COPY ops/demo_traffic.py /opt/factmill/
 ENV PATH=/opt/venv/bin:$PATH FACTMILL_DATA=/data HF_HOME=/models PYTHONUNBUFFERED=1
-# Or glibc keeps freed memory apart for each of many threads.
-ENV MALLOC_ARENA_MAX=2
 USER 10001
 WORKDIR /home/factmill
 CMD ["factmill", "--help"]

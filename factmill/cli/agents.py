@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import Json, load_settings, open_mill
 from factmill.cli.output import counted, log_to_stderr, print_json, say
 
@@ -24,6 +25,7 @@ def mcp(
     """Serve MCP on standard input and output."""
     from factmill.api.mcp.stdio import serve_stdio
 
+    keep_heap_small()
     log_to_stderr(long_running=True)
     with open_mill() as mill:
         serve_stdio(mill, paths or [], code)

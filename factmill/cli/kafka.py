@@ -1,5 +1,6 @@
 """Commands for running on Kafka."""
 
+from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import Json, load_settings
 from factmill.cli.output import log_to_stderr, print_json, say
 from factmill.errors import UsageError
@@ -14,6 +15,7 @@ def worker() -> None:
     from factmill.streams.kafka.worker import run_worker
     from factmill.streams.topology import build_topology
 
+    keep_heap_small()
     log_to_stderr(long_running=True)
     run_worker(settings, build_topology(settings, load_embedders(settings)))
 

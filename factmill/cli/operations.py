@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import AllScopes, Json, Wait, load_settings, open_mill, with_settings
 from factmill.cli.output import counted, finish, log_to_stderr, print_json, say
 
@@ -23,6 +24,7 @@ def serve(
     """Serve the HTTP API. Embedded, this runs the stages too."""
     from factmill.api import server
 
+    keep_heap_small()
     log_to_stderr(long_running=True)
     given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     with open_mill(server=given) as mill:

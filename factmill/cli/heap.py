@@ -1,0 +1,29 @@
+"""Having glibc give freed memory back, in a command that runs for long.
+
+Left alone, it keeps a heap for each of many threads, and each heap stays as large as it ever was.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+import time
+
+_M_ARENA_MAX = -8
+_ARENAS = 2
+_TRIM_SECONDS = 20
+
+
+def keep_heap_small() -> None:
+    """Call it before other threads start. With another allocator it does nothing."""
+    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        return
+    if "MALLOC_ARENA_MAX" not in os.environ:
+        libc.mallopt(_M_ARENA_MAX, _ARENAS)
+
+    def trim() -> None:
+        while True:
+            time.sleep(_TRIM_SECONDS)
+            libc.malloc_trim(ctypes.c_size_t(0))
+
+    threading.Thread(target=trim, name="factmill-heap", daemon=True).start()
