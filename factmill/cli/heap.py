@@ -4,6 +4,7 @@ Left alone, it keeps a heap for each of many threads, and each heap stays as lar
 """
 
 import ctypes
+import gc
 import os
 import sys
 import threading
@@ -24,6 +25,8 @@ def keep_heap_small() -> None:
     def trim() -> None:
         while True:
             time.sleep(_TRIM_SECONDS)
+            # At the threshold that suits an ingest, a quiet process keeps its cyclic garbage for half an hour.
+            gc.collect(1)
             libc.malloc_trim(ctypes.c_size_t(0))
 
     threading.Thread(target=trim, name="factmill-heap", daemon=True).start()
