@@ -51,6 +51,7 @@ class Harness:
             self._folder.cleanup()
 
     def send(self, *artifacts: ArtifactLike) -> IngestReport:
+        """Ingest them, and wait until they are processed."""
         report = self.mill.ingest(artifacts, scope=self.scope)
         self.mill.wait(_PATIENCE)
         return report
@@ -83,7 +84,7 @@ class Harness:
 
 
 def commit(sha: str, message: str, **fields: Any) -> dict[str, Any]:
-    """A GitLab commit. Here and below, keyword arguments are the artifact's fields, or else its metadata."""
+    """A GitLab commit. For every maker, keyword arguments are the artifact's fields, or else its metadata."""
     return {"id": sha, "source": "gitlab", "type": "commit", "content": {"message": message}} | fields
 
 
@@ -106,4 +107,5 @@ def metric(name: str, text: str, **fields: Any) -> dict[str, Any]:
 
 
 def deleted(source: str, artifact_id: str, **fields: Any) -> dict[str, Any]:
+    """The deletion of an artifact."""
     return {"id": artifact_id, "source": source, "deleted": True} | fields

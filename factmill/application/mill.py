@@ -47,15 +47,19 @@ class Mill(Observing, Linking, Embedding, Ingesting):
         return map(Artifact.model_validate_json, self.export("artifacts", scope=scope))
 
     def facts(self, *, scope: str | None = None) -> Iterator[Fact]:
+        """The current facts, by id."""
         return map(Fact.model_validate_json, self.export("facts", scope=scope))
 
     def provenance(self, *, scope: str | None = None) -> Iterator[Provenance]:
+        """For each artifact, the fact that it supports."""
         return map(Provenance.model_validate_json, self.export("provenance", scope=scope))
 
     def knowledge(self, *, scope: str | None = None) -> Iterator[Knowledge]:
+        """What is known of each source and entity."""
         return map(Knowledge.model_validate_json, self.export("knowledge", scope=scope))
 
     def relationships(self, *, scope: str | None = None) -> Iterator[Relationship]:
+        """The current links."""
         return map(Relationship.model_validate_json, self.export("relationships", scope=scope))
 
     def dead_letters(self, *, scope: str | None = None) -> Iterator[DeadLetter]:
@@ -63,6 +67,7 @@ class Mill(Observing, Linking, Embedding, Ingesting):
         return map(DeadLetter.model_validate_json, self.export("dead-letters", scope=scope))
 
     def status(self) -> Status:
+        """Counts, lag and health, over all scopes."""
         engine = self._engine
         stages, workers = engine.stages(), engine.workers()
         counts = sum((Counter(stage.counts) for stage in stages), Counter[str]())

@@ -31,6 +31,7 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        """Stop its threads, and release its files and connections. A `with` block does this too."""
         self._owned.close()
         with self._opening:
             engine, self._opened = self._opened, None
