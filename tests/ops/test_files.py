@@ -29,8 +29,11 @@ def metric_names():
 def test_compose_reads_its_file_as_the_local_stack_does(prometheus):
     command = ["docker-compose", "--file", COMPOSE, "config"]
     shown = subprocess.run(command, env={"PATH": os.environ["PATH"], **VARIABLES}, capture_output=True, check=True)
+    # Since version 2, Compose spells `1m` as `1m0s`.
+    services = yaml.safe_load(re.sub(rb"(?<=\dm)0s\b", b"", shown.stdout))["services"]
 
-    for name, service in yaml.safe_load(shown.stdout)["services"].items():
+    assert services.keys() == SERVICES.keys()
+    for name, service in services.items():
         for part in ("command", "entrypoint", "environment", "healthcheck", "deploy", "restart"):
             assert service.get(part) == SERVICES[name].get(part)
 
