@@ -64,7 +64,7 @@ def embed_or_stop(mill: "Mill") -> None:
     def on_progress(done: int, due: int) -> None:
         nonlocal noticed
         show(f"{done:,} of {due:,} facts", done / due if due else None)
-        if (now := time.monotonic()) - noticed > _NOTICE_SECONDS and done and not sys.stderr.isatty():
+        if (now := time.monotonic()) - noticed > _NOTICE_SECONDS and 0 < done < due and not sys.stderr.isatty():
             noticed, left = now, (now - began) / done * (due - done)
             warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. Ctrl-C loses nothing.")
 
