@@ -36,6 +36,8 @@ class Appetite:
     """How far under the best score a sentence may be."""
     per_passage: int
     passages: int
+    in_full: bool = False
+    """Whether labels name people, priority and versions too."""
 
 
 def pick(ranked: Sequence[Candidate], appetite: Appetite) -> list[Candidate]:
@@ -52,7 +54,8 @@ def pick(ranked: Sequence[Candidate], appetite: Appetite) -> list[Candidate]:
             continue
         taken = [other.passage for other in picked]
         siblings = taken.count(passage)
-        label = label_of(passage) + passage.title + passage.about * 2 if is_dated(passage) and not siblings else ""
+        is_labelled = is_dated(passage) and not siblings
+        label = label_of(passage, appetite.in_full) + passage.title + passage.about * 2 if is_labelled else ""
         cost = count_tokens(label + ("" if label and candidate.unit.kind == "title" else text)) + 2
         length = 0 if is_dated(passage) else len(text.split()) + 1
         has_room = siblings < appetite.per_passage if siblings else len(set(taken)) < appetite.passages

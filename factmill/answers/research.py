@@ -35,6 +35,7 @@ _KEY = re.compile(r"[A-Za-z][A-Za-z0-9]+-\d+|\S*[#!]\d+|[0-9a-f]{7,64}|[a-z]+:\S
 _COUNTING = re.compile(r"^\W*(how many|list|show|count)\b", re.IGNORECASE)
 _NOT_FOR_A_LIST = re.compile(r"\W*(does|can|should|why|when|where|how(?! many| much))\b", re.IGNORECASE)
 _FOR_A_FIELD = re.compile(r"^\W*(who|when)\b|\b(status|priority|assigned|version|release)\b", re.IGNORECASE)
+_FOR_A_PERSON = re.compile(r"\W*(\w+ )?who(m|se)?\b", re.IGNORECASE)
 _NEWEST = re.compile(r"\b(latest|newest|recent(ly)?)\b", re.IGNORECASE)
 _ASKING = re.compile(
     r"^\W*(please )?(can you |could you )?(summari[sz]e|explain|describe|tell me|show me|give me|list|find)\b"
@@ -121,7 +122,7 @@ class Research:
     def _by_search(self, question: str, conditions: Conditions, required: Need | None = None) -> Brief:
         """What the question implies only adds candidates: "release 4.2" may be in a text, and not in a field."""
         asked, text = asked_relations(question)
-        filters = dict(self.filters)
+        filters, in_full = dict(self.filters), bool(_FOR_A_PERSON.match(question))
         if conditions.is_certain:
             filters = {name: v for name, v in conditions.filters().items() if name in ("since", "until")} | filters
             question = analyse(question, self.now).words
@@ -158,12 +159,12 @@ class Research:
             found.on_stakes(Stakes.of(need, ranked, math.inf if is_refused else least))
         if is_refused:
             return brief
-        picked = pick(ranked, replace(self.appetite, margin=margin))
+        picked = pick(ranked, replace(self.appetite, margin=margin, in_full=in_full))
         # However long an answer in prose is, it opens with what a short one would say.
         opening = [] if is_dated(ranked[0].passage) else opening_of(picked)
         labelled = [c.passage for c in opening if is_dated(c.passage)]
         rest = [c for c in picked if c not in opening and c.passage not in labelled]
-        brief.findings = self._findings(opening) + self._findings(rest)
+        brief.findings = [replace(f, in_full=in_full) for f in self._findings(opening) + self._findings(rest)]
         self._add_hop(brief, [name for name in asked if name in CAUSAL])
         is_unanswered = not any(
             f.lead or "blocks" in asked_relations(f"{f.passage.title} {f.passage.text}")[0] for f in brief.findings

@@ -36,6 +36,16 @@ def test_explains_from_the_comments(shop, question):
     assert "because the fraud check holds its connection" in shop.ask(question).answer
 
 
+@pytest.mark.parametrize("question", ["Who works on invoice tax numbers?", "To whom did invoice tax numbers go?"])
+def test_a_question_for_a_person_names_an_issues_people_as_they_are_now(embedded, question):
+    for assignee in ("ada", "grace"):
+        people = {"status": "Open", "author": "linus", "assignee": assignee}
+        embedded.send(issue("PAY-20", "Work on invoice tax numbers", metadata=people))
+
+        assert f"reported by linus, assigned to {assignee}" in embedded.mill.ask(question).answer
+    assert "linus" not in embedded.mill.ask("What about invoice tax numbers?").answer
+
+
 def test_a_fix_that_stands_comes_before_one_that_was_reverted(embedded):
     embedded.send(
         issue("PAY-12", "Checkout times out", status="Done"),
