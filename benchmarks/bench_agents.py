@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from statistics import fmean
 
 from benchmarks.rig import data_folder, scratch_mill
-from factmill.retrieval.judged import read_collection
+from factmill.retrieval.learning.evaluation import read_collection
 from tests.agents import users
 from tests.agents.compounds import compounds, has_both
 from tests.support import read_json_lines

@@ -19,8 +19,8 @@ from benchmarks.rig import multiplied, python_with, scratch, titanium, titanium_
 from factmill import Mill, Settings
 from factmill.processors.embed import vectors_record
 from factmill.processors.topics import VECTORS
-from factmill.retrieval.encoders import unit
-from factmill.retrieval.index.dense import Dense
+from factmill.retrieval.embedding.encoders import unit
+from factmill.retrieval.index.vectors import VectorIndex
 from factmill.streams.engine import Delivery
 from ops.local_kafka import TOOLS
 from tests.support import COMMAND, ROOT, until
@@ -124,7 +124,7 @@ def recall(dense, vectors):
 def recall_after_churn(live, vectors, folder):
     """A fifth of a graph's facts is replaced ten times. Returns the worst round's recall."""
     rows = [live.vectors(fact).tobytes() for fact in random.Random(0).sample(sorted(live._rows), 3 * CHURNED)]
-    dense, held, draw, recalls = Dense(384, folder / "graph", 0), [], random.Random(1), []
+    dense, held, draw, recalls = VectorIndex(384, folder / "graph", 0), [], random.Random(1), []
     for fact, data in enumerate(rows, 1):
         dense.put(fact, data)
         held.append(fact)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.rig import data_folder
 from factmill import Mill, Settings
-from factmill.application.evaluation import _indexed, _Run
-from factmill.retrieval.judged import read_collection
+from factmill.application.evaluation import EvaluationRun, _indexed
+from factmill.retrieval.learning.evaluation import read_collection
 from ops.local_kafka import TOOLS
 
 VARIANTS = [{"expansion": 0.3}, {"title_weight": 0}, {"fusion": "rrf"}]
@@ -16,10 +16,10 @@ def main(folders):
     for folder in folders:
         collection = read_collection(folder)
         with _indexed(collection, Settings.alone(data=TOOLS / "search"), Mill.embed) as mill:
-            default = _Run(mill, collection.queries, depth=10)
+            default = EvaluationRun(mill, collection.queries, depth=10)
             print(f"{folder.name}: {default.quality.ndcg_at_10:.3f} over {len(collection.queries)} queries")
             for changes in VARIANTS:
-                other = _Run(mill, collection.queries, changes, depth=10).against(default, changes)
+                other = EvaluationRun(mill, collection.queries, changes, depth=10).against(default, changes)
                 print(f"  {changes}: {other.quality.ndcg_at_10:.3f}; the difference is in {other.interval}", flush=True)
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from factmill.processors.track import SWEEP_ROWS
+from factmill.processors.track.stage import SWEEP_ROWS
 from factmill.testing import comment, commit, deleted, issue, metric
 
 

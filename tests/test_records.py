@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from factmill import Artifact, UsageError
 from factmill.models.rules import Rules
 from factmill.models.schemas import SCHEMAS, json_schema
-from factmill.processors.dead_letters import Refusal
-from factmill.processors.normalize import Normalize
+from factmill.processors.dead_letters import InvalidInput
+from factmill.processors.normalize.stage import Normalize
 from factmill.testing import comment, commit, deleted, issue
 
 ADMIT = Normalize(Rules()).admit
@@ -88,7 +88,7 @@ def test_the_quick_way_in_agrees_with_the_model(record):
     def admitted(artifact):
         try:
             return ADMIT(json.dumps(artifact).encode(), "mine")
-        except Refusal as refusal:
+        except InvalidInput as refusal:
             return refusal.detail
 
     # A field that the quick way does not know sends the record the long way.

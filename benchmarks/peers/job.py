@@ -7,10 +7,10 @@ import os
 
 from factmill.models.rules import Rules
 from factmill.processors import topics
-from factmill.processors.dedup import merge_support
-from factmill.processors.normalize import Normalize
+from factmill.processors.dedup.stage import merge_support
+from factmill.processors.normalize.stage import Normalize
 from factmill.processors.step import Record, Step
-from factmill.processors.track import Track
+from factmill.processors.track.stage import Track
 
 BROKER, PREFIX, FOLDER = (os.environ[f"FACTMILL_{name}"] for name in ("BROKER", "TOPIC_PREFIX", "DATA"))
 GROUP = PREFIX + "workers"

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from factmill.answers.desk import parse_request
+from factmill.answers.drafter import parse_request
 from factmill.errors import FactmillError, UsageError
 from factmill.models.answers import Answer, Question
 from factmill.models.fields import check_id, check_name
 from factmill.models.records import Origin
-from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
-from factmill.processors.decode import decode
+from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
+from factmill.processors.normalize.decode import decode
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.topics import ANSWERS, DEAD_LETTERS, Topic
 from factmill.settings import Settings
@@ -32,11 +32,11 @@ def respond(
     try:
         given = decode(record.value or b"null", settings.limits)
         if not isinstance(given, dict):
-            raise Refusal("invalid_question", "a question is a JSON object with a `query`")
+            raise InvalidInput("invalid_question", "a question is a JSON object with a `query`")
         question_id = _checked("id", check_id, given.pop("id", None)) or question_id
         scope = _checked("scope", lambda name: check_name(str(name)), given.get("scope")) or scope
         answer = _answer(given | {"scope": scope}, ask)
-    except Refusal as refusal:
+    except InvalidInput as refusal:
         letter = dead_letter(refusal, origin, record.value or b"", scope, settings.limits.size)
         error = {"error": {"reason": refusal.reason, "detail": letter.detail}}
         return [(DEAD_LETTERS, letter_record(letter)), *([_reply(question_id, scope, error)] if question_id else [])]
@@ -47,20 +47,20 @@ def _checked(name: str, check: Callable[[Any], str], value: object) -> str | Non
     try:
         return None if value is None else check(value)
     except ValueError as error:
-        raise Refusal("invalid_question", f"{name}: {error}") from None
+        raise InvalidInput("invalid_question", f"{name}: {error}") from None
 
 
 def _answer(given: dict[str, Any], ask: Callable[[Question], Answer]) -> Answer:
     try:
         return ask(parse_request(Question, **given))
     except UsageError as error:
-        raise Refusal("invalid_question", str(error)) from None
+        raise InvalidInput("invalid_question", str(error)) from None
     except FactmillError:
         raise
     except Exception as error:
         # Trying again would fail again, and hold up every question behind this one.
         log.exception("a question could not be answered")
-        raise Refusal("answer_failed", f"{type(error).__name__}: {error}") from None
+        raise InvalidInput("answer_failed", f"{type(error).__name__}: {error}") from None
 
 
 def _reply(question_id: str, scope: str, document: dict[str, Any]) -> tuple[Topic, Outgoing]:

@@ -6,48 +6,48 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from factmill.answers.evidence import Evidence, Filters, Found, Passage
-from factmill.answers.indexed import LINKS_READ, passages_of
-from factmill.answers.selection import Stakes
-from factmill.cache.footprints import Probe, Rival
-from factmill.cache.tracing import Trace
+from factmill.answers.evidence.from_index import LINKS_READ, passages_of
+from factmill.answers.evidence.protocol import Evidence, EvidenceResult, FilterValues, SourcePassage
+from factmill.answers.research.scoring import EntryThreshold
+from factmill.cache.footprints import ChangedFact, Probe
+from factmill.cache.recording import FootprintRecorder
 from factmill.models.answers import Question
 from factmill.models.records import Relationship
 from factmill.models.rules import Rules
 from factmill.retrieval import hits
 from factmill.retrieval.filters import Filters as IndexFilters
 from factmill.retrieval.index.scope import ScopeIndex
-from factmill.retrieval.terms import terms_of
+from factmill.text.terms import terms_of
 
 
 class RecordedEvidence:
-    def __init__(self, evidence: Evidence, trace: Trace, question: Question) -> None:
+    def __init__(self, evidence: Evidence, trace: FootprintRecorder, question: Question) -> None:
         self._evidence, self._trace = evidence, trace
         self._given = question.filters
 
-    def search(self, query: str, filters: Filters, limit: int, profile: str | None = None) -> Found:
+    def search(self, query: str, filters: FilterValues, limit: int, profile: str | None = None) -> EvidenceResult:
         self._parse(filters)
         with self._trace.recording() as probes:
             found = self._evidence.search(query, filters, limit, profile)
         self._trace.footprint.is_unbounded |= not probes
         self._used(found.passages)
 
-        def on_stakes(stakes: Stakes) -> None:
+        def on_stakes(stakes: object) -> None:
             for probe in filter(None, probes):
                 probe.stakes = msgspec.msgpack.encode(stakes)
 
         return replace(found, on_stakes=on_stakes)
 
-    def listing(self, filters: Filters, words: str = "") -> Found:
+    def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
         found = self._evidence.listing(filters, words)
         self._trace.listed(self._parse(filters), terms_of(words, as_query=True), found.total)
         return found
 
-    def named(self, name: str) -> Sequence[Passage]:
+    def named(self, name: str) -> Sequence[SourcePassage]:
         self._trace.named([name], IndexFilters())
         return self._used(self._evidence.named(name))
 
-    def comments(self, ref: str, limit: int) -> Sequence[Passage]:
+    def comments(self, ref: str, limit: int) -> Sequence[SourcePassage]:
         self._trace.listed(IndexFilters.parse({"parent": ref}))
         return self._used(self._evidence.comments(ref, limit))
 
@@ -66,20 +66,20 @@ class RecordedEvidence:
         """Drift in these weights alone does not make an answer stale."""
         return self._evidence.rarity(words)
 
-    def _used(self, passages: Sequence[Passage]) -> Sequence[Passage]:
+    def _used(self, passages: Sequence[SourcePassage]) -> Sequence[SourcePassage]:
         self._trace.used(name for passage in passages for name in (passage.fact_id, passage.ref, passage.parent))
         return passages
 
-    def _parse(self, filters: Filters) -> IndexFilters:
+    def _parse(self, filters: FilterValues) -> IndexFilters:
         parsed = IndexFilters.parse(filters)
         if (since := parsed.since) and filters["since"] != self._given.get("since"):
             self._trace.follows_clock |= since != since.replace(hour=0, minute=0, second=0, microsecond=0)
         return parsed
 
 
-def would_use(index: ScopeIndex, probe: Probe, rivals: Mapping[int, Rival], rules: Rules) -> bool:
+def would_use(index: ScopeIndex, probe: Probe, rivals: Mapping[int, ChangedFact], rules: Rules) -> bool:
     """Whether an answer might use any of these facts, had its search found them."""
-    stakes, idf = msgspec.msgpack.decode(probe.stakes or b"", type=Stakes), index.keywords.idf(probe.terms)
+    stakes, idf = msgspec.msgpack.decode(probe.stakes or b"", type=EntryThreshold), index.keywords.idf(probe.terms)
     model, (vector, _) = next(iter(probe.vectors.items()), ("", (b"", None)))
     dense = index.dense(model) if model else None
     for candidate in hits.load(index, {number: rival.ref for number, rival in rivals.items()}):

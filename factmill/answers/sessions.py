@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from factmill.answers.evidence import Passage
-from factmill.answers.selection import bm25
-from factmill.answers.words import terms, words
+from factmill.answers.evidence.protocol import SourcePassage
 from factmill.errors import StorageError
 from factmill.models.answers import Turn
 from factmill.streams.embedded.database import connect, storage_errors
+from factmill.text.bm25 import bm25
+from factmill.text.words import terms, words
 
 FORMAT = 1
 _POINTS_BACK = re.compile(
@@ -88,7 +88,7 @@ class Sessions:
                 yield db
 
 
-def standalone(query: str, history: Sequence[Turn], named: Callable[[str], Sequence[Passage]]) -> str:
+def standalone(query: str, history: Sequence[Turn], named: Callable[[str], Sequence[SourcePassage]]) -> str:
     """A follow-up, rewritten so that it can be answered alone. Only questions and refs are read, never answers."""
     if not history:
         return query

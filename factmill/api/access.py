@@ -1,4 +1,4 @@
-"""Who may do what. A route asks for a Reader, a Writer or an Admin, and gets the Mill and its scope from that."""
+"""Who may do what. A route asks for ReadAccess, WriteAccess or AdminAccess, and gets its scope from that."""
 
 import hashlib
 import hmac
@@ -73,6 +73,6 @@ def _demanding(right: Right) -> Callable[..., Awaitable[Access]]:
     return access
 
 
-Reader = Annotated[Access, Depends(_demanding("read"))]
-Writer = Annotated[Access, Depends(_demanding("write"))]
-Admin = Annotated[Access, Depends(_demanding("admin"))]
+ReadAccess = Annotated[Access, Depends(_demanding("read"))]
+WriteAccess = Annotated[Access, Depends(_demanding("write"))]
+AdminAccess = Annotated[Access, Depends(_demanding("admin"))]

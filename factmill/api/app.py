@@ -12,8 +12,8 @@ from fastapi import FastAPI
 
 from factmill import __version__
 from factmill.api import routes
-from factmill.api.admission import Admission
 from factmill.api.guard import Guard
+from factmill.api.overload import OverloadLimit
 from factmill.api.problems import PROBLEMS, report_problems
 from factmill.application.mill import Mill
 from factmill.errors import FactmillError
@@ -55,7 +55,7 @@ def create_app(mill: Mill) -> FastAPI:
     app.state.mill, app.state.stop, app.state.ready = mill, stop, ready
     report_problems(app)
     # Each wraps those before it.
-    app.add_middleware(Admission, settings=mill.settings.server)
+    app.add_middleware(OverloadLimit, settings=mill.settings.server)
     app.add_middleware(Guard, settings=mill.settings.server, small_bodies=_SMALL_BODIES)
     for middleware in [each for module in modules for each in getattr(module, "MIDDLEWARE", ())]:
         app.add_middleware(middleware)

@@ -16,13 +16,13 @@ from factmill.models.fields import MAX_QUERY
 from factmill.processors.topics import QUESTIONS
 
 if TYPE_CHECKING:
-    from factmill.answers.desk import Desk
-    from factmill.answers.drafts import Draft
-    from factmill.answers.evidence import Evidence, Filters
+    from factmill.answers.drafter import Drafter
+    from factmill.answers.evidence.protocol import Evidence, FilterValues
+    from factmill.answers.question.task import Task
     from factmill.answers.sessions import Sessions
-    from factmill.answers.tasks import Task
-    from factmill.answers.workflows.registry import Registry
-    from factmill.retrieval.searcher import Found
+    from factmill.answers.workflows.registry import WorkflowRegistry
+    from factmill.answers.writing.draft import Draft
+    from factmill.retrieval.searcher import SearchRun
 
 OnEvent = Callable[[Event], None]
 
@@ -33,14 +33,14 @@ class Answering(Searching):
 
         `on_event` gets each step, and an LLM's sentences as they pass the check.
         """
-        from factmill.answers.desk import parse_request
+        from factmill.answers.drafter import parse_request
 
         question = parse_request(Question, query=query, **options)
         return self._answer(question, self._evidence(question.scope, question.user), on_event)
 
     def report(self, query: str, *, on_event: OnEvent | None = None, **options: Any) -> Report:
         """As `ask`, but thorough: laid out by a template, or made by the `workflow` of that name from its `inputs`."""
-        from factmill.answers.desk import parse_request
+        from factmill.answers.drafter import parse_request
 
         request = parse_request(ReportRequest, query=query, **options)
         return self._report(request, self._evidence(request.scope, request.user), on_event)
@@ -57,10 +57,10 @@ class Answering(Searching):
         self, question: Question, evidence: "Evidence", on_event: OnEvent | None = None, intent: str | None = None
     ) -> Answer:
         """But for a session's turns, it reads nothing except through `evidence`."""
-        from factmill.answers.coordination import Coordination, route
-        from factmill.answers.desk import announce, conclude
+        from factmill.answers.drafter import announce, conclude
+        from factmill.answers.question.task import Task
         from factmill.answers.sessions import standalone
-        from factmill.answers.tasks import Task
+        from factmill.answers.workflows.compound import Coordination, route
         from factmill.retrieval.learning.query_ids import query_id
 
         history = self.history(session=question.session, scope=question.scope) if question.session else []
@@ -80,8 +80,8 @@ class Answering(Searching):
         return answer
 
     def _report(self, request: ReportRequest, evidence: "Evidence", on_event: OnEvent | None = None) -> Report:
-        from factmill.answers.tasks import Task
-        from factmill.answers.workflows.run import Run
+        from factmill.answers.question.task import Task
+        from factmill.answers.workflows.run import WorkflowRun
 
         if not request.workflow:
             if request.inputs:
@@ -92,16 +92,16 @@ class Answering(Searching):
         if request.profile or request.strategy != "auto" or request.explain:
             raise UsageError("profile, strategy and explain are not for a workflow: it is its own plan; see `nodes`")
         deadline = None if request.deadline is None else time.monotonic() + request.deadline
-        run = Run(self._desk, self._workflows().plan(request.workflow), task, request, evidence, deadline)
+        run = WorkflowRun(self._desk, self._workflows().plan(request.workflow), task, request, evidence, deadline)
         report = run.report(on_event)
         self._remember(request, task, run.drafts)
         return report
 
     def _evidence(self, scope: str | None, user: str | None = None) -> "Evidence":
-        from factmill.answers.indexed import IndexEvidence
+        from factmill.answers.evidence.from_index import IndexEvidence
         from factmill.retrieval.ranking import PRESETS
 
-        def find(query: str, filters: "Filters", limit: int, profile: str | None) -> "Found":
+        def find(query: str, filters: "FilterValues", limit: int, profile: str | None) -> "SearchRun":
             # An answer reads time phrases itself, to tell when a thing was resolved from when it was last touched.
             search = self.settings.search.model_copy(update={"time_phrases": False})
             ranking = {"preset": profile} if profile in PRESETS else None
@@ -110,10 +110,10 @@ class Answering(Searching):
 
         return IndexEvidence(self._index(scope), find, self.settings)
 
-    def _workflows(self) -> "Registry":
-        from factmill.answers.workflows.registry import Registry
+    def _workflows(self) -> "WorkflowRegistry":
+        from factmill.answers.workflows.registry import WorkflowRegistry
 
-        return Registry(self.settings.answers.templates, self._desk.templates.names())
+        return WorkflowRegistry(self.settings.answers.templates, self._desk.templates.names())
 
     def _sessions(self, scope: str | None) -> "Sessions":
         from factmill.answers.sessions import Sessions
@@ -124,9 +124,9 @@ class Answering(Searching):
         return Sessions(self.settings.data, self._scope(scope), supports)
 
     def _remember(self, question: Question, task: "Task", drafts: Sequence["Draft"]) -> None:
-        from factmill.answers.publishing import Text
+        from factmill.answers.writing.render import NumberedText
 
-        if question.session and (text := Text(task, drafts)).cited:
+        if question.session and (text := NumberedText(task, drafts)).cited:
             cited = {passage.ref or "": passage.fact_id or "" for passage in text.cited.values()}
             turn = Turn(
                 session=question.session,
@@ -152,10 +152,10 @@ class Answering(Searching):
         return Counter()
 
     @cached_property
-    def _desk(self) -> "Desk":
-        from factmill.answers.desk import Desk
+    def _desk(self) -> "Drafter":
+        from factmill.answers.drafter import Drafter
 
-        desk = Desk(self.settings)
+        desk = Drafter(self.settings)
         self._owned.callback(desk.close)
         self._owned.callback(self.__dict__.pop, "_desk", None)
         return desk

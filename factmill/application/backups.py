@@ -21,7 +21,7 @@ from pathlib import Path
 import msgspec
 
 from factmill import __version__
-from factmill.application.letters import open_letters
+from factmill.application.dead_letters import open_letters
 from factmill.application.mill import Mill
 from factmill.errors import FactmillError, UsageError
 from factmill.models.fields import Frozen

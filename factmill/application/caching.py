@@ -14,15 +14,15 @@ from factmill.models.answers import Answer, Event, Question, Report, ReportReque
 from factmill.models.fields import MAX_QUERY
 from factmill.models.search import Context, SearchResults
 from factmill.processors.topics import FLUSHES
-from factmill.retrieval.periods import find_period
 from factmill.streams.engine import Delivery
+from factmill.text.periods import find_period
 
 if TYPE_CHECKING:
-    from factmill.answers.evidence import Evidence
+    from factmill.answers.evidence.protocol import Evidence
+    from factmill.cache.recording import FootprintRecorder
     from factmill.cache.tiers import Tiers
-    from factmill.cache.tracing import Trace
-    from factmill.retrieval.request import Request
-    from factmill.retrieval.searcher import Found
+    from factmill.retrieval.request import SearchRequest
+    from factmill.retrieval.searcher import SearchRun
 
 Result = TypeVar("Result", bound=SearchResults | Context | Answer)
 Written = TypeVar("Written", bound=Answer)
@@ -43,19 +43,19 @@ class Caching(Watching, Learning):
         self._searcher.node.catch_up()
         tiers.keeper.settle()
 
-    def _search(self, request: "Request") -> SearchResults:
+    def _search(self, request: "SearchRequest") -> SearchResults:
         compute = super()._search
 
-        def traced(trace: "Trace") -> tuple[SearchResults, float]:
+        def traced(trace: "FootprintRecorder") -> tuple[SearchResults, float]:
             found = compute(request)
             return found, max((hit.scores.get("coverage", 1.0) for hit in found.results), default=0.0)
 
         return self._cached("search", SearchResults, request.scope, self._shaping(request), traced)
 
-    def _context(self, request: "Request", max_tokens: int | None, count: Callable[[str], int] | None) -> Context:
+    def _context(self, request: "SearchRequest", max_tokens: int | None, count: Callable[[str], int] | None) -> Context:
         compute = super()._context
 
-        def traced(trace: "Trace") -> tuple[Context, float]:
+        def traced(trace: "FootprintRecorder") -> tuple[Context, float]:
             context = compute(request, max_tokens, count)
             trace.packed(context, request)
             return context, float(bool(context.chunks))
@@ -63,8 +63,8 @@ class Caching(Watching, Learning):
         shaping = self._shaping(request)
         return self._cached("context", Context, request.scope, shaping and [shaping, max_tokens, count], traced)
 
-    def _find(self, request: "Request") -> "Found":
-        from factmill.cache.tracing import record
+    def _find(self, request: "SearchRequest") -> "SearchRun":
+        from factmill.cache.recording import record
 
         record(found := super()._find(request))
         return found
@@ -92,7 +92,7 @@ class Caching(Watching, Learning):
         on_event: OnEvent | None,
         compute: Callable[["Evidence", OnEvent | None], Written],
     ) -> Written:
-        from factmill.answers.desk import conclude
+        from factmill.answers.drafter import conclude
         from factmill.answers.recorded import RecordedEvidence
 
         if isinstance(evidence, RecordedEvidence):
@@ -104,7 +104,7 @@ class Caching(Watching, Learning):
             if on_event and (event.node or event.type not in ("tokens", "completed")):
                 on_event(event)
 
-        def traced(trace: "Trace") -> tuple[Written, float]:
+        def traced(trace: "FootprintRecorder") -> tuple[Written, float]:
             answer = compute(RecordedEvidence(evidence, trace, question), tell if on_event else None)
             trace.footprint.is_costly = bool(answer.metadata.model)
             return answer, answer.confidence
@@ -118,7 +118,7 @@ class Caching(Watching, Learning):
         conclude(on_event, answer)
         return answer
 
-    def _shaping(self, request: "Request") -> list[object] | None:
+    def _shaping(self, request: "SearchRequest") -> list[object] | None:
         """All that shapes a search, or None if it cannot be cached."""
         period = _period(request.text, request.now) if request.search.time_phrases else ()
         if period is None:
@@ -156,13 +156,13 @@ class Caching(Watching, Learning):
         kind: type[Result],
         scope: str,
         shaping: list[object] | None,
-        compute: Callable[["Trace"], tuple[Result, float]],
+        compute: Callable[["FootprintRecorder"], tuple[Result, float]],
     ) -> Result:
         from factmill.cache.entries import key_of
+        from factmill.cache.recording import FootprintRecorder, is_recording
         from factmill.cache.tiers import Computed
-        from factmill.cache.tracing import Trace, is_recording
 
-        def computed(trace: Trace) -> Computed[Result]:
+        def computed(trace: FootprintRecorder) -> Computed[Result]:
             self._cache_counters.add("miss", name)
             result, confidence = compute(trace)
             return Computed(result, confidence, _LASTING_LACK.issuperset(result.degraded))
@@ -174,7 +174,7 @@ class Caching(Watching, Learning):
             node.scope(scope)
             result, tier, positions = self._tiers.get(key, scope, kind, computed)
         else:
-            trace = Trace(node, scope)
+            trace = FootprintRecorder(node, scope)
             result, tier, positions = computed(trace).result, "miss", trace.progress.searchable
         changes: dict[str, Any] = {field: [*value] for field, value in vars(result).items() if type(value) is list}
         changes |= {"cache": tier, "positions": {topic: {**offsets} for topic, offsets in positions.items()}}
@@ -196,7 +196,7 @@ class Caching(Watching, Learning):
             return tiers
         from factmill.cache.entries import history_of
         from factmill.cache.tiers import Tiers
-        from factmill.retrieval.index.filing import FOLLOWED
+        from factmill.retrieval.index.records import FOLLOWED
 
         node, engine, freshness = self._searcher.node, self._engine, self._freshness()
         history, life = history_of(self.settings, engine.instance), min(map(engine.tombstone_life, FOLLOWED))

@@ -19,7 +19,7 @@ from factmill.models.rules import Rules
 from factmill.processors import topics
 from factmill.processors.dead_letters import letter_record
 from factmill.processors.messages import pack, thread_key
-from factmill.processors.normalize import Normalize
+from factmill.processors.normalize.stage import Normalize
 from factmill.processors.relationships import Link
 from factmill.sources.objects import ArtifactLike, read_objects
 from factmill.sources.paths import read_json
@@ -31,11 +31,11 @@ AGENT_ID = "context_synthesizer"
 _NAME = "retrieval.artifacts"
 _NO_TIME = msgspec.json.decode(msgspec.json.encode(EPOCH))
 
-Json = dict[str, Any]
-Request = Mapping[str, Any] | Iterable[ArtifactLike] | str | bytes
+JsonObject = dict[str, Any]
+EnrichRequest = Mapping[str, Any] | Iterable[ArtifactLike] | str | bytes
 
 
-def enrich(request: Request, settings: Rules | None = None, *, links: bool = False) -> Json:
+def enrich(request: EnrichRequest, settings: Rules | None = None, *, links: bool = False) -> JsonObject:
     """Turn artifacts into facts, knowledge and relationships in one shot, with no state, clock or LLM.
 
     Takes `{"retrieval": {"artifacts": [...]}}`, a sequence of artifacts, or either as JSON or JSON Lines,
@@ -75,7 +75,7 @@ def enrich(request: Request, settings: Rules | None = None, *, links: bool = Fal
     return {"enrichment": enrichment, "audit": audit}
 
 
-def _payloads(request: Request, rules: Rules) -> list[Payload]:
+def _payloads(request: EnrichRequest, rules: Rules) -> list[Payload]:
     if isinstance(request, str | bytes):
         data = request.encode(errors="backslashreplace") if isinstance(request, str) else request
         # An envelope is one value that holds many artifacts, so the size limit is left to normalize.
@@ -108,7 +108,7 @@ def _run(payloads: list[Payload], rules: Rules) -> MemoryFlow:
     return flow
 
 
-def _facts(flow: MemoryFlow) -> tuple[list[Json], dict[str, str]]:
+def _facts(flow: MemoryFlow) -> tuple[list[JsonObject], dict[str, str]]:
     """The facts in order of first appearance under their request-shaped ids, and those ids by the stream's."""
     order = {key: place for place, key in enumerate(dict(flow.written[topics.VERSIONS]))}
     facts = _decode(flow, topics.FACTS)
@@ -127,7 +127,9 @@ def _facts(flow: MemoryFlow) -> tuple[list[Json], dict[str, str]]:
     return facts, renamed
 
 
-def _knowledge(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]) -> list[Json]:
+def _knowledge(
+    flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]
+) -> list[JsonObject]:
     records = _decode(flow, topics.KNOWLEDGE)
     by_source = {(record["scope"], record["subject"]): record for record in records if record["kind"] == "source"}
     ordered = [by_source[source] | {"derived_from": ids[:MAX_DERIVED_FROM]} for source, ids in leaders.items()]
@@ -144,7 +146,9 @@ def _rename(value: Any, renamed: dict[str, str]) -> Any:
     return renamed.get(value, value) if isinstance(value, str) else value
 
 
-def _relationships(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]) -> list[Json]:
+def _relationships(
+    flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]
+) -> list[JsonObject]:
     order = {source: place for place, source in enumerate(leaders)}
     related, others = [], []
     for record in _decode(flow, topics.RELATIONSHIPS):
@@ -161,6 +165,6 @@ def _relationships(flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], 
     return [record for _, record in sorted(related, key=lambda pair: pair[0])] + others
 
 
-def _decode(flow: MemoryFlow, topic: topics.Topic) -> list[Json]:
-    records: list[Json] = msgspec.json.decode(b"[%b]" % b",".join(flow.current(topic)))
+def _decode(flow: MemoryFlow, topic: topics.Topic) -> list[JsonObject]:
+    records: list[JsonObject] = msgspec.json.decode(b"[%b]" % b",".join(flow.current(topic)))
     return records

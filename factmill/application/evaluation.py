@@ -13,7 +13,7 @@ from typing import Any
 from factmill.application.mill import Mill
 from factmill.application.searching import overridden
 from factmill.models.evaluation import Comparison, Evaluation, Quality
-from factmill.retrieval.judged import Judged, Measures, TestCollection, measure, read_collection
+from factmill.retrieval.learning.evaluation import JudgedQuery, Measures, TestCollection, measure, read_collection
 from factmill.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -31,8 +31,10 @@ _LEAST_GAIN = 0.001
 _RESAMPLES = 2000
 
 
-class _Run:
-    def __init__(self, mill: Mill, queries: Sequence[Judged], search: Changes | None = None, depth: int = 100) -> None:
+class EvaluationRun:
+    def __init__(
+        self, mill: Mill, queries: Sequence[JudgedQuery], search: Changes | None = None, depth: int = 100
+    ) -> None:
         self.measures: list[Measures] = []
         self.degraded: set[str] = set()
         settings = overridden(mill.settings.search, search, "search")
@@ -48,7 +50,7 @@ class _Run:
         means = {name: round(fmean(getattr(each, name) for each in self.measures), 4) for name in Measures._fields}
         return Quality(queries=len(self.measures), degraded=sorted(self.degraded), **means)
 
-    def against(self, other: "_Run", settings: Changes) -> Comparison:
+    def against(self, other: "EvaluationRun", settings: Changes) -> Comparison:
         gains = [mine.ndcg_at_10 - its.ndcg_at_10 for mine, its in zip(self.measures, other.measures, strict=True)]
         draw = random.Random(0).choices
         means = sorted(round(fmean(draw(gains, k=len(gains))), 4) for _ in range(_RESAMPLES))
@@ -73,27 +75,27 @@ def evaluate(
     collection = read_collection(folder)
     compared = tuned = None
     with _indexed(collection, settings, embed) as mill:
-        present = _Run(mill, collection.queries)
+        present = EvaluationRun(mill, collection.queries)
         if tune:
             tuned = _tune(mill, collection.queries)
     if compare:
         with _indexed(collection, compare[1], embed) as mill:
-            compared = _Run(mill, collection.queries).against(present, compare[0])
+            compared = EvaluationRun(mill, collection.queries).against(present, compare[0])
     return Evaluation(**dict(present.quality), compared=compared, tuned=tuned)
 
 
-def _tune(mill: Mill, queries: Sequence[Judged]) -> Comparison:
+def _tune(mill: Mill, queries: Sequence[JudgedQuery]) -> Comparison:
     """One setting at a time, keeping what helps. It is scored on queries that had no say."""
     chosen_on, held_out = queries[::2], queries[1::2] or queries
     best: dict[str, object] = {}
-    record = _Run(mill, chosen_on, depth=10).quality.ndcg_at_10
+    record = EvaluationRun(mill, chosen_on, depth=10).quality.ndcg_at_10
     for name, values in _TUNED.items():
         for value in (value for value in values if value != getattr(mill.settings.search, name)):
-            score = _Run(mill, chosen_on, best | {name: value}, depth=10).quality.ndcg_at_10
+            score = EvaluationRun(mill, chosen_on, best | {name: value}, depth=10).quality.ndcg_at_10
             if score > record + _LEAST_GAIN:
                 best[name], record = value, score
     named = {f"search.{name}": value for name, value in best.items()}
-    return _Run(mill, held_out, best).against(_Run(mill, held_out), named)
+    return EvaluationRun(mill, held_out, best).against(EvaluationRun(mill, held_out), named)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import msgspec
 
-from factmill.application.letters import open_letters
+from factmill.application.dead_letters import open_letters
 from factmill.errors import UsageError
 from factmill.processors import topics
 from factmill.processors.step import Record

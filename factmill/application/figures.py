@@ -13,14 +13,14 @@ import msgspec
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
-from factmill.application.syncing import last_successes
+from factmill.application.sync import last_successes
 from factmill.errors import FactmillError
 from factmill.models.feedback import LearningStatus
 from factmill.processors.topics import DEAD_LETTERS
-from factmill.retrieval.node import Node
-from factmill.streams.engine import Engine, Reader, read_to_end
+from factmill.retrieval.follower import IndexFollower
+from factmill.streams.engine import Engine, TopicReader, read_to_end
 from factmill.telemetry import metrics
-from factmill.telemetry.instruments import Bounded
+from factmill.telemetry.instruments import BoundedLabel
 
 log = logging.getLogger(__name__)
 
@@ -41,16 +41,16 @@ class _Letter(msgspec.Struct):
     reason: str
 
 
-class StoreFigures(Collector):
+class StoreCollector(Collector):
     """A broker that is down would hold a scrape past its time-out, so the store is read in a thread, one at a time."""
 
     def __init__(
-        self, engine: Engine, node: Callable[[], Node], data: Path, more: Callable[[], Iterable[Metric]]
+        self, engine: Engine, node: Callable[[], IndexFollower], data: Path, more: Callable[[], Iterable[Metric]]
     ) -> None:
         self._engine, self._node, self._data, self._more = engine, node, data, more
-        self._letters: Reader | None = None
+        self._letters: TopicReader | None = None
         self._reasons = Counter(dict.fromkeys(_REASONS, 0))
-        self._reason_label = Bounded(50, _REASONS)
+        self._reason_label = BoundedLabel(50, _REASONS)
         self._reading: Future[list[Metric]] | None = None
         self._lock = threading.Lock()
 

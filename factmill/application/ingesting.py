@@ -8,18 +8,18 @@ from pydantic import ValidationError
 
 from factmill.application.intake import Intake
 from factmill.application.store import Store
-from factmill.application.syncing import Round
+from factmill.application.sync import SyncRound
 from factmill.errors import UsageError
 from factmill.models.fields import explain, split_ref
 from factmill.models.reports import IngestReport
 from factmill.processors.topics import VERSIONS
-from factmill.sources.hints import Hints
-from factmill.sources.holdings import FolderNames, Holdings
 from factmill.sources.objects import ArtifactLike, read_objects
+from factmill.sources.options import FileOptions
 from factmill.sources.paths import Paths
-from factmill.sources.payload import Reading
+from factmill.sources.payload import SourceItem
+from factmill.sources.stored import FolderNames, StoredVersions
 
-Progress = Callable[[IngestReport, float | None], None]
+OnProgress = Callable[[IngestReport, float | None], None]
 """Gets the counts so far, and the share of the input that has been read if its size is known."""
 
 
@@ -35,7 +35,7 @@ class Ingesting(Store):
         *paths: str | Path,
         scope: str | None = None,
         wait: bool = False,
-        progress: Progress | None = None,
+        progress: OnProgress | None = None,
         **hints: Any,
     ) -> IngestReport:
         """As `ingest`, from files, folders, git repositories or `-` for standard input.
@@ -44,7 +44,7 @@ class Ingesting(Store):
         `parent`, `name` and `code`.
         """
         try:
-            given = Hints(**hints)
+            given = FileOptions(**hints)
         except ValidationError as error:
             raise UsageError(explain(error)) from None
         scope = self._scope(scope)
@@ -64,14 +64,14 @@ class Ingesting(Store):
         reconcile: bool = False,
         scope: str | None = None,
         wait: bool = False,
-        progress: Progress | None = None,
+        progress: OnProgress | None = None,
     ) -> IngestReport:
         """Fetch what has changed in `gitlab` or `youtrack`, as the settings of that name describe it.
 
         `reconcile` reads everything again, and deletes what the tracker no longer has.
         """
         scope = self._scope(scope)
-        sync = Round(
+        sync = SyncRound(
             self._engine, self.settings, service, scope, lambda sofar: progress(sofar, None) if progress else None
         )
         report = sync.run(self._holdings(scope) if reconcile else None)
@@ -90,7 +90,7 @@ class Ingesting(Store):
 
     def _ingest(
         self,
-        readings: Iterable[Reading],
+        readings: Iterable[SourceItem],
         scope: str | None,
         wait: bool,
         on_batch: Callable[[IngestReport], None] | None = None,
@@ -100,7 +100,7 @@ class Ingesting(Store):
             self.wait()
         return report
 
-    def _holdings(self, scope: str) -> Holdings:
-        return Holdings(
+    def _holdings(self, scope: str) -> StoredVersions:
+        return StoredVersions(
             lambda source: (row for _, row in self._engine.current(VERSIONS, f"{scope}/{source}:".encode()))
         )

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import Refusal, letter_record
+from factmill.processors.dead_letters import InvalidInput, letter_record
 from factmill.processors.messages import Arrival
-from factmill.processors.normalize import Normalize
+from factmill.processors.normalize.stage import Normalize
 from factmill.processors.topics import DEAD_LETTERS
-from factmill.sources.payload import Pause, Payload, Reading
+from factmill.sources.payload import Pause, Payload, SourceItem
 from factmill.streams.engine import Delivery, Engine
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def admit_all(
                 counts["ignored"] += 1
             for key, version in admitted:
                 arrivals.append((key, Arrival(version, now, (file, None, line))))
-        except Refusal as why:
+        except InvalidInput as why:
             letters.append(normalize.letter(why, Origin(file=file, line=line), data, scope))
     return arrivals, letters
 
@@ -49,7 +49,7 @@ def scopes_of(data: bytes, normalize: Normalize, scope: str) -> set[str]:
     """Where an input, or its dead letter, would land. An artifact may name a scope of its own."""
     try:
         return {key.partition(b"/")[0].decode() for key, _ in normalize.admit(data, scope)}
-    except Refusal as refusal:
+    except InvalidInput as refusal:
         return {refusal.scope or scope}
 
 
@@ -78,7 +78,9 @@ class Intake:
             problems=self._problems,
         )
 
-    def take(self, readings: Iterable[Reading], on_batch: Callable[[IngestReport], None] | None = None) -> IngestReport:
+    def take(
+        self, readings: Iterable[SourceItem], on_batch: Callable[[IngestReport], None] | None = None
+    ) -> IngestReport:
         """Return once everything is durable. If the source raises, what it had yielded is still delivered."""
         batch: list[Payload] = []
         size, due = 0, 0.0

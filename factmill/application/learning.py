@@ -15,25 +15,25 @@ from factmill.errors import Unavailable, UsageError
 from factmill.models.feedback import Feedback, FeedbackReceipt, LearningStatus
 from factmill.models.fields import explain
 from factmill.models.records import Origin
-from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
-from factmill.processors.decode import decode
+from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
+from factmill.processors.normalize.decode import decode
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.topics import DEAD_LETTERS, FEEDBACK, JUDGMENTS, Topic
 from factmill.streams.engine import Delivery
 
 if TYPE_CHECKING:
+    from factmill.retrieval.embedding.reranker import CrossEncoder
     from factmill.retrieval.learning.rankers import Rankers
-    from factmill.retrieval.learning.school import School
-    from factmill.retrieval.request import Candidate, Request
-    from factmill.retrieval.reranker import CrossEncoder
-    from factmill.retrieval.searcher import Found
+    from factmill.retrieval.learning.trainer import Trainer
+    from factmill.retrieval.request import Candidate, SearchRequest
+    from factmill.retrieval.searcher import SearchRun
 
 _TRAINING_SECONDS = 1
 
 
 class Learning(Answering):
     _opened_rankers: "Rankers | None" = None
-    _opened_school: "School | None" = None
+    _opened_school: "Trainer | None" = None
     _has_trainer = False
 
     def feedback(self, *signals: Feedback | Mapping[str, Any], scope: str | None = None) -> FeedbackReceipt:
@@ -69,7 +69,7 @@ class Learning(Answering):
         """Names the learned model in force, alike on every node. Empty if there is none."""
         return self._rankers.in_force(self._scope(scope), user)[1] if self.settings.learning.enabled else ""
 
-    def _prepared(self, request: "Request") -> "Request":
+    def _prepared(self, request: "SearchRequest") -> "SearchRequest":
         from factmill.retrieval.learning.features import adjustment, features_of
 
         request = super()._prepared(request)
@@ -88,7 +88,7 @@ class Learning(Answering):
 
         return replace(request, rerank=rerank)
 
-    def _find(self, request: "Request") -> "Found":
+    def _find(self, request: "SearchRequest") -> "SearchRun":
         if not self.settings.reranker.model:
             return super()._find(request)
         prepared = self._prepared(request)
@@ -140,8 +140,8 @@ class Learning(Answering):
                 feedback = self._parsed(decode(record.value or b"null", limits), None)
                 scope = feedback.scope or scope
                 judgment = self._judged(feedback, {})
-            except (Refusal, UsageError) as error:
-                refusal = error if isinstance(error, Refusal) else Refusal("invalid_feedback", str(error))
+            except (InvalidInput, UsageError) as error:
+                refusal = error if isinstance(error, InvalidInput) else InvalidInput("invalid_feedback", str(error))
                 letter = dead_letter(refusal, origin, record.value or b"", scope, limits.size)
                 return [(DEAD_LETTERS, letter_record(letter))]
             self._unlearned.add((scope, feedback.user))
@@ -174,7 +174,7 @@ class Learning(Answering):
 
     @cached_property
     def _cross_encoder(self) -> "CrossEncoder":
-        from factmill.retrieval.reranker import CrossEncoder
+        from factmill.retrieval.embedding.reranker import CrossEncoder
 
         return CrossEncoder(self.settings.reranker, self.settings.embedding.threads)
 
@@ -192,14 +192,14 @@ class Learning(Answering):
             return self._opened_rankers
 
     @property
-    def _school(self) -> "School":
-        from factmill.retrieval.learning.school import School
+    def _school(self) -> "Trainer":
+        from factmill.retrieval.learning.trainer import Trainer
 
         engine, rankers = self._engine, self._rankers
         with self._opening:
             if self._opened_school is None:
                 self._opened_school = self._owned.enter_context(
-                    closing(School(engine, rankers, self.settings.learning))
+                    closing(Trainer(engine, rankers, self.settings.learning))
                 )
                 self._owned.callback(setattr, self, "_opened_school", None)
             return self._opened_school

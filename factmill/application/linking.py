@@ -11,7 +11,7 @@ from factmill.models.fields import storable
 from factmill.models.records import Knowledge
 from factmill.models.views import View
 from factmill.processors.topics import KNOWLEDGE
-from factmill.streams.latest import Latest
+from factmill.streams.topic_view import TopicView
 
 MAX_SIMILAR = 100
 
@@ -22,7 +22,7 @@ class Linking(Searching):
 
         `name` is a ref, an entity such as `person:ada`, or an id or the start of a SHA that only one artifact has.
         """
-        from factmill.retrieval.views import find_artifact, links_of, spelt_as_stored, view_from_links
+        from factmill.retrieval.entities.views import find_artifact, links_of, spelt_as_stored, view_from_links
 
         index, name = self._index(scope), storable(name.strip())
         artifact = find_artifact(index, name)
@@ -42,8 +42,8 @@ class Linking(Searching):
 
     def similar(self, ref: str, *, limit: int = 10, scope: str | None = None) -> list[Similar] | None:
         """The likeliest duplicates of an artifact among those of its type, or None if there is no such artifact."""
-        from factmill.retrieval.similar import find_similar
-        from factmill.retrieval.views import find_artifact
+        from factmill.retrieval.entities.similar import find_similar
+        from factmill.retrieval.entities.views import find_artifact
 
         if not 1 <= limit <= MAX_SIMILAR:
             raise UsageError(f"limit: must be from 1 to {MAX_SIMILAR}")
@@ -67,6 +67,6 @@ class Linking(Searching):
         return Knowledge.model_validate_json(record).view if record else None
 
     @cached_property
-    def _knowledge_copy(self) -> Latest:
+    def _knowledge_copy(self) -> TopicView:
         self._owned.callback(vars(self).pop, "_knowledge_copy", None)
-        return self._owned.enter_context(closing(Latest(self._engine.reader([KNOWLEDGE]))))
+        return self._owned.enter_context(closing(TopicView(self._engine.reader([KNOWLEDGE]))))

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from factmill.application import exports, letters
+from factmill.application import dead_letters as letters
+from factmill.application import exports
 from factmill.application.embedding import Embedding
 from factmill.application.ingesting import Ingesting
 from factmill.application.linking import Linking

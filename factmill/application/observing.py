@@ -11,15 +11,15 @@ from factmill.application.caching import Caching
 from factmill.models.answers import Answer, Question, Report, ReportRequest
 from factmill.settings import Settings
 from factmill.telemetry import metrics, tracing
-from factmill.telemetry.instruments import Bounded
+from factmill.telemetry.instruments import BoundedLabel
 
 if TYPE_CHECKING:
-    from factmill.retrieval.request import Request
-    from factmill.retrieval.searcher import Found
+    from factmill.retrieval.request import SearchRequest
+    from factmill.retrieval.searcher import SearchRun
 
 Made = TypeVar("Made", bound=Answer)
 
-_lack_label = Bounded(20)
+_lack_label = BoundedLabel(20)
 
 
 class Observing(Caching):
@@ -32,9 +32,9 @@ class Observing(Caching):
     @cached_property
     def _registry(self) -> CollectorRegistry:
         """The process's metrics, and the store's."""
-        from factmill.application.figures import StoreFigures
+        from factmill.application.figures import StoreCollector
 
-        figures = StoreFigures(self._engine, lambda: self._open_searcher().node, self.settings.data, self._figures)
+        figures = StoreCollector(self._engine, lambda: self._open_searcher().node, self.settings.data, self._figures)
         self._owned.callback(figures.close)
         self._owned.callback(self.__dict__.pop, "_registry", None)
         registry = CollectorRegistry()
@@ -52,7 +52,7 @@ class Observing(Caching):
         for figure, wanted in ((metrics.COORDINATIONS, "strategy"), (metrics.COORDINATION_PARTS, "part")):
             yield figure.of({value: count for (kind, value), count in counted.items() if kind == wanted})
 
-    def _find(self, request: "Request") -> "Found":
+    def _find(self, request: "SearchRequest") -> "SearchRun":
         with tracing.span("search") as span:
             began = time.perf_counter()
             found = super()._find(request)

@@ -17,11 +17,11 @@ from factmill.models.fields import Section, explain
 from factmill.models.search import ArtifactView, Context, FactView, SearchResults
 
 if TYPE_CHECKING:
-    from factmill.retrieval.assembly import Budget
+    from factmill.retrieval.context.assembly import Budget
+    from factmill.retrieval.context.profiles import Profiles
     from factmill.retrieval.index.scope import ScopeIndex
-    from factmill.retrieval.profiles.catalog import Profiles
-    from factmill.retrieval.request import Request, Scorer
-    from factmill.retrieval.searcher import Found, Searcher
+    from factmill.retrieval.request import Scorer, SearchRequest
+    from factmill.retrieval.searcher import Searcher, SearchRun
 
 log = logging.getLogger(__name__)
 
@@ -80,16 +80,16 @@ class Searching(Store):
         request = self._request(query, None, filters, None, context, ranking, None, scope, user, profile)
         return self._context(request, max_tokens, count_tokens)
 
-    def _search(self, request: "Request") -> SearchResults:
+    def _search(self, request: "SearchRequest") -> SearchResults:
         return _identified(request, self._find(request).results)
 
-    def _context(self, request: "Request", max_tokens: int | None, count: Callable[[str], int] | None) -> Context:
-        from factmill.retrieval.assembly import assemble
+    def _context(self, request: "SearchRequest", max_tokens: int | None, count: Callable[[str], int] | None) -> Context:
+        from factmill.retrieval.context.assembly import assemble
+        from factmill.retrieval.context.packing import pack
+        from factmill.retrieval.context.profiles import window
         from factmill.retrieval.learning.query_ids import query_id
-        from factmill.retrieval.profiles.catalog import window
-        from factmill.retrieval.profiles.packing import pack
 
-        def find(words: str) -> "Found":
+        def find(words: str) -> "SearchRun":
             return self._find(replace(request, text=words, profile=None))
 
         read = self._searcher.analyse(request)
@@ -126,15 +126,15 @@ class Searching(Store):
         scope: str | None = None,
         user: str | None = None,
         profile: str | None = None,
-    ) -> "Request":
+    ) -> "SearchRequest":
         from factmill.retrieval.filters import Filters
-        from factmill.retrieval.request import MAX_LIMIT, Request
+        from factmill.retrieval.request import MAX_LIMIT, SearchRequest
 
         if not isinstance(query, str):
             raise UsageError(f"query: must be text, not {type(query).__name__}")
         if limit is not None and not 1 <= limit <= MAX_LIMIT:
             raise UsageError(f"limit: must be from 1 to {MAX_LIMIT:,}")
-        return Request(
+        return SearchRequest(
             text=query,
             scope=self._scope(scope),
             limit=limit or self.settings.search.limit,
@@ -154,28 +154,28 @@ class Searching(Store):
         return user and user.strip().encode(errors="replace").decode()
 
     def _budget(self, max_tokens: int | None, count: Callable[[str], int] | None = None) -> "Budget":
-        from factmill.retrieval.assembly import Budget, estimate_tokens
+        from factmill.retrieval.context.assembly import Budget, estimate_tokens
 
         if max_tokens is not None and max_tokens < 1:
             raise UsageError("max_tokens: must be at least 1")
         defaults = self.settings.search
         return Budget(max_tokens or defaults.max_tokens, defaults.per_artifact, count=count or estimate_tokens)
 
-    def _find(self, request: "Request") -> "Found":
+    def _find(self, request: "SearchRequest") -> "SearchRun":
         """Every search that is not streamed comes through here."""
         return self._searcher.find(self._prepared(request))
 
-    def _prepared(self, request: "Request") -> "Request":
+    def _prepared(self, request: "SearchRequest") -> "SearchRequest":
         """With the ranking that its profile, and later its user, stand for."""
         return self._profiles.applied(request, self.settings.ranking) if request.profile else request
 
     @cached_property
     def _profiles(self) -> "Profiles":
-        from factmill.retrieval.profiles.catalog import Profiles
+        from factmill.retrieval.context.profiles import Profiles
 
         return Profiles(self.settings.profiles)
 
-    def _search_in_stages(self, request: "Request") -> Iterator[SearchResults]:
+    def _search_in_stages(self, request: "SearchRequest") -> Iterator[SearchResults]:
         return (_identified(request, found.results) for found in self._searcher.stages(self._prepared(request)))
 
     def _index(self, scope: str | None = None) -> "ScopeIndex":
@@ -210,14 +210,14 @@ class Searching(Store):
     def _open_searcher(self) -> "Searcher":
         if searcher := self._opened_searcher:
             return searcher
-        from factmill.retrieval.node import Node
+        from factmill.retrieval.follower import IndexFollower
         from factmill.retrieval.searcher import Searcher
         from factmill.retrieval.synonyms import Synonyms
 
         synonyms, engine, models = Synonyms(self.settings.search.synonyms), self._engine, self._models
         with self._opening:
             if self._opened_searcher is None:
-                self._opened_searcher = Searcher(Node(self.settings, engine), models, synonyms)
+                self._opened_searcher = Searcher(IndexFollower(self.settings, engine), models, synonyms)
                 self._owned.callback(self._close_searcher, self._opened_searcher)
             return self._opened_searcher
 
@@ -238,7 +238,7 @@ class Searching(Store):
         searcher.node.close()
 
 
-def _identified(request: "Request", found: SearchResults) -> SearchResults:
+def _identified(request: "SearchRequest", found: SearchResults) -> SearchResults:
     from factmill.retrieval.learning.query_ids import query_id
 
     if found.total is not None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from factmill.errors import UsageError
 from factmill.models.fields import check_name
-from factmill.retrieval.embedders import Model, load_embedders
+from factmill.retrieval.embedding.embedders import EmbeddingModel, load_embedders
 from factmill.settings import Settings
 from factmill.streams.engine import Engine
 from factmill.streams.topology import Topology, build_topology
@@ -43,7 +43,7 @@ class Store:
         self._engine.wait(timeout)
 
     @cached_property
-    def _models(self) -> list[Model]:
+    def _models(self) -> list[EmbeddingModel]:
         return load_embedders(self.settings)
 
     @cached_property

@@ -20,12 +20,12 @@ from factmill.models.records import Origin
 from factmill.models.watches import Cited, Watch, WatchId, WatchUpdate
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.topics import ANSWERS, WATCH_CHECKS, WATCH_STATES, WATCHES, Topic
-from factmill.streams.engine import Delivery, Reader
+from factmill.streams.engine import Delivery, TopicReader
 
 if TYPE_CHECKING:
-    from factmill.cache.footprints import Probe, Rival
+    from factmill.cache.footprints import ChangedFact, Probe
     from factmill.cache.freshness import Freshness
-    from factmill.cache.tracing import Trace
+    from factmill.cache.recording import FootprintRecorder
     from factmill.retrieval.index.scope import ScopeIndex
 
 _POLL_SECONDS = 0.2
@@ -38,8 +38,8 @@ class Watching(Answering):
         With no `id` it gets one from its question, so adding it twice makes one watch. It fires while a server runs,
         or while something reads `follow_watches`.
         """
-        from factmill.answers.tasks import Task
-        from factmill.answers.watcher import read_question
+        from factmill.answers.question.task import Task
+        from factmill.watches.evaluator import read_question
 
         scope = self._scope(scope)
         question = read_question({**options, "query": query}, scope)
@@ -91,7 +91,7 @@ class Watching(Answering):
         next(started := updates())
         return started
 
-    def _tail(self, topics: Sequence[Topic]) -> Reader:
+    def _tail(self, topics: Sequence[Topic]) -> TopicReader:
         with closing(self._engine.reader(topics)) as reader:
             return self._engine.reader(topics, reader.ends())
 
@@ -100,17 +100,20 @@ class Watching(Answering):
 
     def _run_watches(self, stop: threading.Event) -> None:
         """Nodes that index the same scopes share the computing."""
-        from factmill.answers.watcher import Watcher
-        from factmill.cache.board import Board
-        from factmill.cache.lookout import Lookout, Pace
+        from factmill.watches.evaluator import WatchEvaluator
+        from factmill.watches.monitor import WatchMonitor, WatchThrottle
+        from factmill.watches.registry import WatchRegistry
 
         engine, node, scopes = self._engine, self._searcher.node, sorted(self.settings.index.scopes)
         name = f"watch-{hashlib.sha256('/'.join(scopes).encode()).hexdigest()[:12]}" if scopes else "watch"
         ending = threading.Event()
-        with closing(Board(engine)) as board, ThreadPoolExecutor(2, "factmill-watch") as pool:
+        with closing(WatchRegistry(engine)) as board, ThreadPoolExecutor(2, "factmill-watch") as pool:
             board.catch_up()
-            lookout = Lookout(node, self._freshness(), engine, board, self.settings.watch, scopes)
-            watcher, pace = Watcher(self.settings, node, board, self._traced, self._cache_counters), Pace(node, ending)
+            lookout = WatchMonitor(node, self._freshness(), engine, board, self.settings.watch, scopes)
+            watcher, pace = (
+                WatchEvaluator(self.settings, node, board, self._traced, self._cache_counters),
+                WatchThrottle(node, ending),
+            )
 
             def respond(check: Record, origin: Origin) -> list[tuple[Topic, Outgoing]]:
                 pace.rest()
@@ -125,7 +128,7 @@ class Watching(Answering):
             for job in jobs:
                 job.result()
 
-    def _traced(self, question: Question, trace: "Trace") -> Answer:
+    def _traced(self, question: Question, trace: "FootprintRecorder") -> Answer:
         from factmill.answers.recorded import RecordedEvidence
 
         evidence = self._evidence(question.scope, question.user)
@@ -134,7 +137,7 @@ class Watching(Answering):
     def _freshness(self) -> "Freshness":
         from factmill.cache.freshness import Freshness
 
-        def would_use(index: "ScopeIndex", probe: "Probe", rivals: Mapping[int, "Rival"]) -> bool:
+        def would_use(index: "ScopeIndex", probe: "Probe", rivals: Mapping[int, "ChangedFact"]) -> bool:
             from factmill.answers.recorded import would_use
 
             return would_use(index, probe, rivals, self.settings)
@@ -164,8 +167,8 @@ def _key(scope: str, watch_id: str) -> bytes:
 
 def _described(key: bytes, value: bytes, stored_state: bytes | None) -> Watch:
     """Anyone may write to the topic, so the record may be no watch at all."""
-    from factmill.answers.watcher import read_question
-    from factmill.cache.board import State, digest_of, read_state
+    from factmill.watches.evaluator import read_question
+    from factmill.watches.registry import WatchState, digest_of, read_state
 
     scope, _, watch_id = key.decode(errors="replace").partition("/")
     try:
@@ -173,8 +176,8 @@ def _described(key: bytes, value: bytes, stored_state: bytes | None) -> Watch:
         options = question.model_dump(mode="json", exclude_defaults=True, exclude={"query", "scope"})
     except (ValueError, RecursionError, UsageError) as error:
         return Watch(id=watch_id, scope=scope, query="", error=str(error))
-    state = read_state(stored_state) or State()
-    state = state if state.definition == digest_of(value) else State(revision=state.revision)
+    state = read_state(stored_state) or WatchState()
+    state = state if state.definition == digest_of(value) else WatchState(revision=state.revision)
     return Watch(
         id=watch_id,
         scope=scope,

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from factmill.cache.counters import Counters
-from factmill.cache.entries import FORMAT, Entry, pack, unpack
+from factmill.cache.entries import FORMAT, CacheEntry, pack, unpack
 from factmill.retrieval.index.catalog import listed, total_of
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
+ResultT = TypeVar("ResultT")
 
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
@@ -50,11 +50,11 @@ class DiskTier:
         self._lock = threading.Lock()
         self._reported = ""
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> CacheEntry | None:
         row = self._with(lambda db: db.execute("SELECT entry FROM entries WHERE key = ?", (key,)).fetchone())
         return unpack(row[0]) if row else None
 
-    def put(self, key: str, entry: Entry, life: float) -> None:
+    def put(self, key: str, entry: CacheEntry, life: float) -> None:
         """When the file is full, the entries that would expire first go."""
 
         def insert(db: sqlite3.Connection) -> None:
@@ -94,7 +94,7 @@ class DiskTier:
         if db:
             db.close()
 
-    def _with(self, work: Callable[[sqlite3.Connection], Result]) -> Result | None:
+    def _with(self, work: Callable[[sqlite3.Connection], ResultT]) -> ResultT | None:
         with self._lock:
             try:
                 if not self._db:

@@ -19,7 +19,7 @@ _SHAPING_NOTHING = {"config", "data", "scope", "broker", "kafka", "server", "ind
 """Any other setting is taken to shape results, so that a new one cannot be forgotten."""
 
 
-class Entry(msgspec.Struct, array_like=True):
+class CacheEntry(msgspec.Struct, array_like=True):
     positions: Positions
     """The result reflects every record before these."""
     born: float
@@ -30,10 +30,10 @@ class Entry(msgspec.Struct, array_like=True):
 
 
 pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(Entry).decode
+_unpack = msgspec.msgpack.Decoder(CacheEntry).decode
 
 
-def unpack(stored: bytes | None) -> Entry | None:
+def unpack(stored: bytes | None) -> CacheEntry | None:
     """What is damaged is a miss."""
     try:
         return _unpack(stored) if stored else None

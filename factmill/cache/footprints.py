@@ -51,7 +51,7 @@ class Probe(msgspec.Struct, array_like=True):
         return min(1.0, (similarity + self.slack) / self.lead) if self.lead else 1.0
 
 
-class Rival(NamedTuple):
+class ChangedFact(NamedTuple):
     """A new or changed fact that might enter a search's results."""
 
     ref: str | None

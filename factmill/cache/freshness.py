@@ -6,20 +6,20 @@ from math import inf
 
 import numpy as np
 
-from factmill.cache.deltas import Delta
-from factmill.cache.footprints import Footprint, Probe, Rival, digest_of, tag
+from factmill.cache.changes import ScopeChanges
+from factmill.cache.footprints import ChangedFact, Footprint, Probe, digest_of, tag
 from factmill.retrieval.filters import Filters
-from factmill.retrieval.index.catalog import Change, Progress
+from factmill.retrieval.follower import IndexFollower
+from factmill.retrieval.index.catalog import Change, IndexProgress
 from factmill.retrieval.index.scope import ScopeIndex
-from factmill.retrieval.linked import FOLLOWED_LINKS
-from factmill.retrieval.node import Node
+from factmill.retrieval.link_expansion import FOLLOWED_LINKS
 from factmill.streams.engine import Positions, has_reached
 
 _MOST_CHANGES = 10_000
 """Reading so many takes as long as an answer does, so beyond this the result is computed again."""
 _MOST_CHANGES_IF_COSTLY = 50_000
 _PAGE = 2000
-"""Journal entries that are read at a time. A row takes several times the memory that a Delta keeps of it."""
+"""Journal entries that are read at a time. A row takes several times the memory that a ScopeChanges keeps of it."""
 _MOST_DRIFT = 0.05
 """The share by which the weights of a query's terms may move before its ranking counts as changed."""
 _OTHER_DRIFT = 1.01
@@ -30,18 +30,18 @@ _BEARING = "scope IN (?, '') AND kind != 'link entity_mentions'"
 """A scope's changes, without the commonest kind, on which no cached result depends."""
 _MOST_WEIGHED = 24
 
-WouldUse = Callable[[ScopeIndex, Probe, Mapping[int, Rival]], bool]
+WouldUse = Callable[[ScopeIndex, Probe, Mapping[int, ChangedFact]], bool]
 """For a probe that has stakes: whether any of the facts with these numbers could alter what was made of it."""
 
 
 class Freshness:
     """Each verdict is the reason why a result is stale, or None if it is current."""
 
-    def __init__(self, node: Node, would_use: WouldUse) -> None:
+    def __init__(self, node: IndexFollower, would_use: WouldUse) -> None:
         self._node, self._would_use = node, would_use
         self._delta = lru_cache(8)(self._read_delta)
 
-    def since_positions(self, footprint: Footprint, positions: Positions, now: Progress) -> str | None:
+    def since_positions(self, footprint: Footprint, positions: Positions, now: IndexProgress) -> str | None:
         """For a result from another node or an earlier run."""
         if positions == now.searchable:
             return None
@@ -50,13 +50,13 @@ class Freshness:
         seq = self._node.catalog.seq_before(positions)
         return "too_old" if seq is None else self.since(footprint, min(seq, now.indexed), now)
 
-    def since(self, footprint: Footprint, seq: int, now: Progress) -> str | None:
+    def since(self, footprint: Footprint, seq: int, now: IndexProgress) -> str | None:
         if seq >= now.indexed:
             return None
         most = _MOST_CHANGES_IF_COSTLY if footprint.is_costly else _MOST_CHANGES
         with self._node.turns.querying():
             delta = self._delta(footprint.scope, seq, now.indexed, most)
-            if isinstance(delta, Delta):
+            if isinstance(delta, ScopeChanges):
                 return _by_name(footprint, delta) or self._by_lookup(footprint, delta)
         return None if delta else "too_old"
 
@@ -67,14 +67,14 @@ class Freshness:
         is_whole = after <= through and catalog.reaches_back(after, through)
         return {tag(scope, key): seq for seq, scope, _, key, *_ in rows} if is_whole else None
 
-    def _read_delta(self, scope: str, after: int, through: int, most: int) -> Delta | bool:
+    def _read_delta(self, scope: str, after: int, through: int, most: int) -> ScopeChanges | bool:
         """True if nothing changed in the scope, and False if too much did or the journal no longer says."""
         catalog = self._node.catalog
         if through - after > most:
             count = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {_BEARING}"
             if catalog.rows(count, after, through, scope)[0][0] > most:
                 return False
-        delta = Delta(self._node.scope(scope), self._changes(scope, after, through))
+        delta = ScopeChanges(self._node.scope(scope), self._changes(scope, after, through))
         return catalog.reaches_back(after, through) and (delta.is_empty or delta)
 
     def _changes(self, scope: str, after: int, through: int) -> Iterator[Change]:
@@ -82,7 +82,7 @@ class Freshness:
             for row in self._node.catalog.journal(start, min(start + _PAGE, through), _BEARING, scope):
                 yield Change.from_row(*row[1:])
 
-    def _by_lookup(self, footprint: Footprint, delta: Delta) -> str | None:
+    def _by_lookup(self, footprint: Footprint, delta: ScopeChanges) -> str | None:
         index = self._node.scope(footprint.scope)
         if delta.numbers and any(not delta.numbers.isdisjoint(index.named(*lookup)) for lookup in footprint.keys):
             return "new_fact"
@@ -97,7 +97,7 @@ class Freshness:
         return None
 
 
-def _by_name(footprint: Footprint, delta: Delta) -> str | None:
+def _by_name(footprint: Footprint, delta: ScopeChanges) -> str | None:
     if delta.is_flushed:
         return "flush"
     if footprint.is_unbounded:
@@ -109,7 +109,7 @@ def _by_name(footprint: Footprint, delta: Delta) -> str | None:
     return "link" if footprint.among and any(map(footprint.among.issuperset, delta.pairs)) else None
 
 
-def _is_relisted(filters: Filters, terms: list[str], count: int, delta: Delta, index: ScopeIndex) -> bool:
+def _is_relisted(filters: Filters, terms: list[str], count: int, delta: ScopeChanges, index: ScopeIndex) -> bool:
     changed = index.keywords.having(terms, delta.numbers)
     if changed and index.all_passing(filters, changed):
         return True
@@ -117,7 +117,7 @@ def _is_relisted(filters: Filters, terms: list[str], count: int, delta: Delta, i
     return delta.withdraws and index.count(filters, index.keywords.having(terms) if terms else None) != count
 
 
-def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse) -> str | None:
+def _by_score(probe: Probe, delta: ScopeChanges, index: ScopeIndex, would_use: WouldUse) -> str | None:
     if any(map(index.dense, probe.awaited)):
         return "vector"
     # A fact that was weighed and passed over may since have gained a link.
@@ -154,7 +154,7 @@ def _by_score(probe: Probe, delta: Delta, index: ScopeIndex, would_use: WouldUse
     refs = index.passing(rivals, probe.filters) if rivals and probe.filters else dict.fromkeys(rivals)
     if not refs:
         return None
-    weighed = {number: Rival(ref, probe.standing(rivals[number])) for number, ref in refs.items()}
+    weighed = {number: ChangedFact(ref, probe.standing(rivals[number])) for number, ref in refs.items()}
     if probe.stakes is None or len(refs) > _MOST_WEIGHED or any(rival.standing == 1 for rival in weighed.values()):
         return "new_fact"
     if leading := [number for number in refs if rivals[number] >= probe.followed_from]:

@@ -7,43 +7,45 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 from pydantic import BaseModel
 
-from factmill.cache.entries import Entry
-from factmill.retrieval.index.catalog import Progress
+from factmill.cache.entries import CacheEntry
+from factmill.retrieval.index.catalog import IndexProgress
 
 _PARSED = 2**24
 """Bytes of JSON. A parsed result is several times that size, so only the most recently used are kept that way too."""
 
 
 @dataclass(eq=False, slots=True)
-class Held:
-    entry: Entry
+class MemoryEntry:
+    entry: CacheEntry
     expires: float
-    checked: Progress
+    checked: IndexProgress
     """How far this node had got when the entry was last found to be current."""
 
 
 class MemoryTier:
     def __init__(self, entries: int, largest: int) -> None:
         self._largest = largest if entries else -1
-        self._held = LRUCache[str, Held](max(1, entries))
-        self._parsed = LRUCache[str, tuple[Entry, BaseModel]](max(_PARSED, largest), lambda one: len(one[0].document))
+        self._held = LRUCache[str, MemoryEntry](max(1, entries))
+        self._parsed = LRUCache[str, tuple[CacheEntry, BaseModel]](
+            max(_PARSED, largest), lambda one: len(one[0].document)
+        )
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._held)
 
-    def get(self, key: str) -> Held | None:
+    def get(self, key: str) -> MemoryEntry | None:
         with self._lock:
             return self._held.get(key)
 
-    def put(self, key: str, held: Held, result: BaseModel) -> None:
+    def put(self, key: str, held: MemoryEntry, result: BaseModel) -> None:
         if len(held.entry.document) <= self._largest:
             with self._lock:
                 if key not in self._held and len(self._held) == self._held.maxsize:
                     self._parsed.pop(self._held.popitem()[0], None)
                 self._held[key], self._parsed[key] = held, (held.entry, result)
 
-    def result(self, key: str, held: Held, kind: type[BaseModel]) -> BaseModel:
+    def result(self, key: str, held: MemoryEntry, kind: type[BaseModel]) -> BaseModel:
         with self._lock:
             parsed = self._parsed.get(key)
         if parsed and parsed[0] is held.entry:
@@ -54,7 +56,7 @@ class MemoryTier:
                 self._parsed[key] = held.entry, result
         return result
 
-    def drop(self, key: str, held: Held) -> bool:
+    def drop(self, key: str, held: MemoryEntry) -> bool:
         with self._lock:
             if is_there := self._held.get(key) is held:
                 del self._held[key]
@@ -77,7 +79,7 @@ class MemoryTier:
                 count += self.drop(key, held)
         return count
 
-    def items(self) -> list[tuple[str, Held]]:
+    def items(self) -> list[tuple[str, MemoryEntry]]:
         with self._lock:
             # The base class reads without counting that as a use.
             return [(key, super(LRUCache, self._held).__getitem__(key)) for key in self._held]

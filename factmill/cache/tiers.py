@@ -11,29 +11,29 @@ from pydantic import BaseModel
 
 from factmill.cache.counters import Counters
 from factmill.cache.disk import DiskTier
-from factmill.cache.entries import Entry
+from factmill.cache.entries import CacheEntry
 from factmill.cache.freshness import Freshness
-from factmill.cache.keeper import Keeper, Lasting
-from factmill.cache.memory import Held, MemoryTier
-from factmill.cache.tracing import Trace
-from factmill.retrieval.index.catalog import Change, Progress
-from factmill.retrieval.node import Node
+from factmill.cache.memory import MemoryEntry, MemoryTier
+from factmill.cache.recording import FootprintRecorder
+from factmill.cache.sweeper import Lasting, Sweeper
+from factmill.retrieval.follower import IndexFollower
+from factmill.retrieval.index.catalog import Change, IndexProgress
 from factmill.settings.cache import CacheSettings
 from factmill.streams.engine import Positions
 
-Result = TypeVar("Result", bound=BaseModel)
+ResultT = TypeVar("ResultT", bound=BaseModel)
 
 _COUNTED_KEYS = 50_000
 
 
-class Computed(NamedTuple, Generic[Result]):
-    result: Result
+class Computed(NamedTuple, Generic[ResultT]):
+    result: ResultT
     confidence: float
     may_keep: bool
 
 
-class Served(NamedTuple, Generic[Result]):
-    result: Result
+class Served(NamedTuple, Generic[ResultT]):
+    result: ResultT
     """Shared with the cache: copy it before it goes to a caller."""
     tier: str
     positions: Positions
@@ -42,7 +42,7 @@ class Served(NamedTuple, Generic[Result]):
 @dataclass
 class _Flight:
     landed: threading.Event = field(default_factory=threading.Event)
-    held: Held | None = None
+    held: MemoryEntry | None = None
 
 
 class Tiers:
@@ -50,7 +50,7 @@ class Tiers:
 
     def __init__(
         self,
-        node: Node,
+        node: IndexFollower,
         freshness: Freshness,
         settings: CacheSettings,
         history: str,
@@ -66,16 +66,16 @@ class Tiers:
         self.disk = DiskTier(node.folder, cache.l3_size, counters)
         self.shared = None
         if settings.redis:
-            from factmill.cache.shared import SharedTier
+            from factmill.cache.redis import RedisTier
 
-            self.shared = SharedTier(settings.redis.get_secret_value(), history, cache.redis_timeout, counters)
+            self.shared = RedisTier(settings.redis.get_secret_value(), history, cache.redis_timeout, counters)
         self._lasting: list[Lasting] = [self.shared] if self.shared else []
         self._lasting += [self.disk] if cache.l3_size else []
         self._lock = threading.Lock()
         self._flights: dict[str, _Flight] = {}
         self._accesses = LRUCache[str, int](_COUNTED_KEYS)
         self._opened_at = time.time()
-        self.keeper = Keeper(node, self._freshness, counters, self.memory, self.shared, self.disk)
+        self.keeper = Sweeper(node, self._freshness, counters, self.memory, self.shared, self.disk)
         self._unlisten = node.listen(self._note_delay)
 
     def close(self) -> None:
@@ -86,8 +86,8 @@ class Tiers:
             self.shared.close()
 
     def get(
-        self, key: str, scope: str, kind: type[Result], compute: Callable[[Trace], Computed[Result]]
-    ) -> Served[Result]:
+        self, key: str, scope: str, kind: type[ResultT], compute: Callable[[FootprintRecorder], Computed[ResultT]]
+    ) -> Served[ResultT]:
         """A result that reflects all that the node had applied when it was asked for."""
         now = self._node.progress
         served = self._from_memory(key, held := self.memory.get(key), kind, now)
@@ -112,11 +112,11 @@ class Tiers:
         self,
         key: str,
         scope: str,
-        kind: type[Result],
-        compute: Callable[[Trace], Computed[Result]],
+        kind: type[ResultT],
+        compute: Callable[[FootprintRecorder], Computed[ResultT]],
         flight: _Flight,
         stale: float | None,
-    ) -> Served[Result]:
+    ) -> Served[ResultT]:
         """`stale` is the birth of an entry that has failed its check, so that its copies need none."""
         now, flight.held = self._node.progress, self.memory.get(key)
         if served := self._from_memory(key, flight.held, kind, now):
@@ -132,14 +132,16 @@ class Tiers:
                 except ValueError:
                     continue
                 entry.positions = now.searchable
-                flight.held = Held(entry, entry.born + self._lives[tier.name], now)
+                flight.held = MemoryEntry(entry, entry.born + self._lives[tier.name], now)
                 if self._is_popular(key):
                     self._store(key, entry, result, now, self._lasting[:at], flight.held.expires)
                 self._counters.add("hit", tier.name)
                 return Served(result, tier.name, now.searchable)
         return self._compute(key, scope, compute, flight)
 
-    def _from_memory(self, key: str, held: Held | None, kind: type[Result], now: Progress) -> Served[Result] | None:
+    def _from_memory(
+        self, key: str, held: MemoryEntry | None, kind: type[ResultT], now: IndexProgress
+    ) -> Served[ResultT] | None:
         if not held:
             return None
         if held.expires <= time.time():
@@ -153,34 +155,40 @@ class Tiers:
             if now.indexed >= checked.indexed:
                 held.checked = now
         self._counters.add("hit", "l1")
-        return Served(cast(Result, self.memory.result(key, held, kind)), "l1", now.searchable)
+        return Served(cast(ResultT, self.memory.result(key, held, kind)), "l1", now.searchable)
 
     def _compute(
-        self, key: str, scope: str, compute: Callable[[Trace], Computed[Result]], flight: _Flight
-    ) -> Served[Result]:
-        trace, born, began = Trace(self._node, scope), time.time(), time.perf_counter()
+        self, key: str, scope: str, compute: Callable[[FootprintRecorder], Computed[ResultT]], flight: _Flight
+    ) -> Served[ResultT]:
+        trace, born, began = FootprintRecorder(self._node, scope), time.time(), time.perf_counter()
         with trace.recording():
             result, confidence, may_keep = compute(trace)
         is_costly = (time.perf_counter() - began) * 1000 >= self._settings.l3_cost_ms
         then = trace.progress
         if may_keep and not trace.follows_clock and (document := _as_json(result)):
             is_worth_disk = is_costly and confidence >= self._settings.l3_confidence
-            entry = Entry(then.searchable, born, is_worth_disk, trace.finish(), document)
-            flight.held = Held(entry, born + self._lives["l1"], then)
+            entry = CacheEntry(then.searchable, born, is_worth_disk, trace.finish(), document)
+            flight.held = MemoryEntry(entry, born + self._lives["l1"], then)
             self._store(key, entry, result, then, self._lasting, float("inf"))
         return Served(result, "miss", then.searchable)
 
     def _store(
-        self, key: str, entry: Entry, result: BaseModel, checked: Progress, lasting: Sequence[Lasting], expires: float
+        self,
+        key: str,
+        entry: CacheEntry,
+        result: BaseModel,
+        checked: IndexProgress,
+        lasting: Sequence[Lasting],
+        expires: float,
     ) -> None:
-        held = Held(entry, min(expires, time.time() + self._lives["l1"]), checked)
+        held = MemoryEntry(entry, min(expires, time.time() + self._lives["l1"]), checked)
         self.memory.put(key, held, result)
         # The sweep for an update that came meanwhile may already have passed.
         if (now := self._node.progress).indexed > checked.indexed and self.keeper.is_withdrawn(held, now):
             self._counters.add("invalidation", "erased", self.memory.drop(key, held))
         for tier in lasting:
             if tier is not self.disk or entry.is_worth_disk:
-                self.keeper.write(tier, key, Held(entry, entry.born + self._lives[tier.name], checked))
+                self.keeper.write(tier, key, MemoryEntry(entry, entry.born + self._lives[tier.name], checked))
 
     def _is_popular(self, key: str) -> bool:
         with self._lock:

@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from factmill.cli.options import Json, open_mill, pairs_of
-from factmill.cli.output import counted, print_json, printable, say, warn
-from factmill.cli.queries import (
-    Filter,
-    Format,
-    Language,
-    Limit,
-    MaxTokens,
-    NoLlm,
-    Option,
-    Profile,
-    Question,
-    Session,
-    Since,
-    Template,
-    Until,
-    User,
+from factmill.cli.flags import (
+    FilterFlag,
+    FormatFlag,
+    LanguageFlag,
+    LimitFlag,
+    MaxTokensFlag,
+    NoLlmFlag,
+    OptionFlag,
+    ProfileFlag,
+    QuestionArgument,
+    SessionFlag,
+    SinceFlag,
+    TemplateFlag,
+    UntilFlag,
+    UserFlag,
     answer_options,
     read_filters,
 )
+from factmill.cli.options import JsonFlag, open_mill, pairs_of
+from factmill.cli.output import counted, print_json, printable, say, warn
 from factmill.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,28 +33,28 @@ if TYPE_CHECKING:
 
 
 def ask(
-    query: Question,
+    query: QuestionArgument,
     intent: Annotated[str | None, typer.Option(metavar="NAME", help="search, research or chat.")] = None,
     strategy: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="For a compound question: auto, single, parallel or hierarchical."),
     ] = None,
-    profile: Profile = None,
+    profile: ProfileFlag = None,
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Then return what is finished.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show the plan, its cost and each part's timing.")] = False,
-    user: User = None,
-    output_format: Format = None,
-    template: Template = None,
-    max_tokens: MaxTokens = None,
-    limit: Limit = None,
-    language: Language = None,
-    session: Session = None,
-    no_llm: NoLlm = False,
-    filters: Filter = None,
-    since: Since = None,
-    until: Until = None,
-    more: Option = None,
-    as_json: Json = False,
+    user: UserFlag = None,
+    output_format: FormatFlag = None,
+    template: TemplateFlag = None,
+    max_tokens: MaxTokensFlag = None,
+    limit: LimitFlag = None,
+    language: LanguageFlag = None,
+    session: SessionFlag = None,
+    no_llm: NoLlmFlag = False,
+    filters: FilterFlag = None,
+    since: SinceFlag = None,
+    until: UntilFlag = None,
+    more: OptionFlag = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Answer a question from the facts, with citations that are checked."""
     named: dict[str, Any] = {"intent": intent, "synthesis_template": template, "max_tokens": max_tokens, "limit": limit}
@@ -69,8 +69,8 @@ def ask(
 
 
 def report(
-    query: Question,
-    template: Template = None,
+    query: QuestionArgument,
+    template: TemplateFlag = None,
     style: Annotated[str | None, typer.Option(metavar="NAME", help="concise, comprehensive or with_facts.")] = None,
     areas: Annotated[
         list[str] | None, typer.Option("--area", metavar="TEXT", help="A research area, with a retrieval of its own.")
@@ -79,17 +79,17 @@ def report(
     inputs: Annotated[
         list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="A value for the workflow.")
     ] = None,
-    output_format: Format = None,
-    max_tokens: MaxTokens = None,
-    limit: Limit = None,
-    language: Language = None,
-    session: Session = None,
-    no_llm: NoLlm = False,
-    filters: Filter = None,
-    since: Since = None,
-    until: Until = None,
-    more: Option = None,
-    as_json: Json = False,
+    output_format: FormatFlag = None,
+    max_tokens: MaxTokensFlag = None,
+    limit: LimitFlag = None,
+    language: LanguageFlag = None,
+    session: SessionFlag = None,
+    no_llm: NoLlmFlag = False,
+    filters: FilterFlag = None,
+    since: SinceFlag = None,
+    until: UntilFlag = None,
+    more: OptionFlag = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Write a cited report, from a template or a workflow."""
     named: dict[str, Any] = {"synthesis_template": template, "synthesis_style": style, "research_areas": areas}
@@ -104,7 +104,7 @@ def history(
     query: Annotated[list[str] | None, typer.Argument(metavar="[QUERY]", help="Only turns that match.")] = None,
     session: Annotated[str | None, typer.Option(metavar="NAME", help="Only this session.")] = None,
     forget: Annotated[bool, typer.Option("--forget", help="Erase the session.")] = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Show or search the questions and answers that sessions have kept."""
     with open_mill() as mill:
@@ -121,7 +121,7 @@ def history(
         say("".join(f"  {ref}\n" for ref in turn.refs))
 
 
-def templates(as_json: Json = False) -> None:
+def templates(as_json: JsonFlag = False) -> None:
     """List the templates and workflows, and report every problem in a workflow file."""
     with open_mill() as mill:
         names, workflows = mill._desk.templates.names(), mill._workflows()

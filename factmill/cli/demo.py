@@ -56,8 +56,8 @@ def _merge(mill: "Mill") -> None:
 
 
 def _disagree(mill: "Mill") -> None:
-    from factmill.answers.labels import short_id
-    from factmill.retrieval.conflicts import list_conflicts
+    from factmill.answers.evidence.labels import short_id
+    from factmill.retrieval.entities.conflicts import list_conflicts
 
     _heading("2. Conflicts surface, with the side to believe and why")
     for conflict in list_conflicts(mill._index()).conflicts:
@@ -79,7 +79,7 @@ def _change(mill: "Mill") -> None:
 
 
 def _ask(mill: "Mill") -> None:
-    from factmill.answers.labels import short_id
+    from factmill.answers.evidence.labels import short_id
 
     answer = mill.ask(_QUESTION, format="plain", cite_source=False)
     for paragraph in filter(None, answer.answer.splitlines()):

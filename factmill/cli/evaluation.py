@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.options import Json, by_section, load_settings, pairs_of
+from factmill.cli.options import JsonFlag, by_section, load_settings, pairs_of
 from factmill.cli.output import print_json, say, say_degraded
 from factmill.cli.progress import embed_or_stop
 
@@ -19,7 +19,7 @@ def eval(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Also score with this setting changed.")
     ] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Look for better weights.")] = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Score search on a judged collection."""
     from factmill.application.evaluation import evaluate

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from factmill.cli.options import AllScopes, open_mill
+from factmill.cli.options import AllScopesFlag, open_mill
 from factmill.cli.output import print_json
 from factmill.errors import UsageError
 
@@ -16,7 +16,7 @@ def export(
         typer.Argument(metavar="KIND", help="artifacts, facts, provenance, knowledge, relationships or dead-letters."),
     ],
     follow: Annotated[bool, typer.Option("--follow", help="Then stream changes, until interrupted.")] = False,
-    all_scopes: AllScopes = False,
+    all_scopes: AllScopesFlag = False,
     form: Annotated[
         Literal["jsonl", "graphml"], typer.Option("--format", help="Relationships can also be written as GraphML.")
     ] = "jsonl",

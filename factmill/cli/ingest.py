@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from factmill.cli.options import AllScopes, Json, Wait, open_mill
+from factmill.cli.options import AllScopesFlag, JsonFlag, WaitFlag, open_mill
 from factmill.cli.output import counted, finish
-from factmill.cli.progress import NoEmbed, embed_with_progress, progress_bar, summary_of
+from factmill.cli.progress import NoEmbedFlag, embed_with_progress, progress_bar, summary_of
 from factmill.cli.sync import sync
 from factmill.errors import UsageError
 
@@ -33,9 +33,9 @@ def ingest(
     parent: Annotated[str | None, _hint("--parent", "REF", "The issue of API comments that name none.")] = None,
     name: Annotated[str | None, _hint("--name", "NAME", "What starts a folder's file ids, if not its name.")] = None,
     code: Annotated[bool, typer.Option("--code", help="Also take a git repository's source files.")] = False,
-    no_embed: NoEmbed = False,
-    wait: Wait = False,
-    as_json: Json = False,
+    no_embed: NoEmbedFlag = False,
+    wait: WaitFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Read artifacts, vendors' payloads, tables and documents, and turn them into facts."""
     pairs = [column.partition("=") for column in columns or []]
@@ -58,8 +58,8 @@ def ingest(
 
 def delete(
     refs: Annotated[list[str], typer.Argument(metavar="REF...", help="As <source>:<id>, such as youtrack:PAY-12.")],
-    wait: Wait = False,
-    as_json: Json = False,
+    wait: WaitFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Delete artifacts, and withdraw all that came of them."""
     with open_mill() as mill:
@@ -71,9 +71,9 @@ def replay(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these letters.")] = None,
     reason: Annotated[str | None, typer.Option(metavar="CODE", help="Only letters with this reason.")] = None,
     discard: Annotated[bool, typer.Option("--discard", help="Close the letters without sending them.")] = False,
-    all_scopes: AllScopes = False,
-    wait: Wait = False,
-    as_json: Json = False,
+    all_scopes: AllScopesFlag = False,
+    wait: WaitFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Send dead letters in again. Those that are refused again stay."""
     with open_mill() as mill:

@@ -1,7 +1,7 @@
 """Commands for running on Kafka."""
 
 from factmill.cli.heap import keep_heap_small
-from factmill.cli.options import Json, load_settings
+from factmill.cli.options import JsonFlag, load_settings
 from factmill.cli.output import log_to_stderr, print_json, say
 from factmill.errors import UsageError
 
@@ -11,7 +11,7 @@ def worker() -> None:
     settings = load_settings()
     if not settings.broker:
         raise UsageError("a worker needs Kafka: set FACTMILL_BROKER or --broker. Embedded, `ingest` runs the stages")
-    from factmill.retrieval.embedders import load_embedders
+    from factmill.retrieval.embedding.embedders import load_embedders
     from factmill.streams.kafka.worker import run_worker
     from factmill.streams.topology import build_topology
 
@@ -20,10 +20,10 @@ def worker() -> None:
     run_worker(settings, build_topology(settings, load_embedders(settings)))
 
 
-def topics(as_json: Json = False) -> None:
+def topics(as_json: JsonFlag = False) -> None:
     """List the topics that factmill needs, for clusters where it may not create them."""
-    from factmill.retrieval.embedders import load_embedders
-    from factmill.streams.kafka.layout import wanted_topics
+    from factmill.retrieval.embedding.embedders import load_embedders
+    from factmill.streams.kafka.deployment import wanted_topics
     from factmill.streams.topology import build_topology
 
     settings = load_settings()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.options import Json, open_mill
+from factmill.cli.options import JsonFlag, open_mill
 from factmill.cli.output import print_json, say, warn
 from factmill.errors import FactmillError
 
@@ -31,7 +31,7 @@ _SHA = re.compile(r"(?<=:[0-9a-f]{10})[0-9a-f]{30}(?:[0-9a-f]{24})?$")
 
 def show(
     name: Annotated[str, typer.Argument(metavar="REF", help="A ref, an id, or an entity such as version:4.2.")],
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Put together what is known about one thing: its status, timeline, fixes, blockers and conflicts."""
     with open_mill() as mill:
@@ -57,7 +57,7 @@ def show(
 def similar(
     ref: Annotated[str, typer.Argument(metavar="REF", help="A ref or an id.")],
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="The most results.")] = 10,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """List the likely duplicates of an issue or any other artifact."""
     with open_mill() as mill:

@@ -9,7 +9,6 @@ import typer
 
 from factmill import __version__
 from factmill.cli import (
-    agents,
     answers,
     demo,
     enrich,
@@ -17,8 +16,11 @@ from factmill.cli import (
     export,
     ingest,
     kafka,
+    learning,
     links,
+    mcp,
     operations,
+    profiles,
     search,
     watches,
 )
@@ -26,7 +28,22 @@ from factmill.cli.options import with_settings
 from factmill.cli.output import log_to_stderr, say, warn
 from factmill.errors import FactmillError, UsageError
 
-_MODULES = (demo, ingest, search, answers, watches, links, agents, export, enrich, evaluation, kafka, operations)
+_MODULES = (
+    demo,
+    ingest,
+    search,
+    answers,
+    watches,
+    links,
+    mcp,
+    profiles,
+    learning,
+    export,
+    enrich,
+    evaluation,
+    kafka,
+    operations,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from factmill.cli.heap import keep_heap_small
-from factmill.cli.options import AllScopes, Json, Wait, load_settings, open_mill, with_settings
+from factmill.cli.options import AllScopesFlag, JsonFlag, WaitFlag, load_settings, open_mill, with_settings
 from factmill.cli.output import counted, finish, log_to_stderr, print_json, say
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 cache = typer.Typer(name="cache", help="The cache of results.", no_args_is_help=True, rich_markup_mode=None)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a zip file.", show_default=False)]
+BackupArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a zip file.", show_default=False)]
 
 
 def serve(
@@ -31,7 +31,7 @@ def serve(
         server.serve(mill)
 
 
-def status(as_json: Json = False) -> None:
+def status(as_json: JsonFlag = False) -> None:
     """Show counts, lag and health, over all scopes."""
     with open_mill() as mill:
         found = mill.status()
@@ -47,7 +47,7 @@ def status(as_json: Json = False) -> None:
         say(f"{stage.name:<12}{stage.lag:>9,}   {counts}".rstrip())
 
 
-def flush(all_scopes: AllScopes = False) -> None:
+def flush(all_scopes: AllScopesFlag = False) -> None:
     """Void the cached results, in every tier and on every node."""
     with open_mill() as mill:
         mill.flush_cache(all_scopes=all_scopes)
@@ -55,9 +55,9 @@ def flush(all_scopes: AllScopes = False) -> None:
 
 
 def backup(
-    file: File,
+    file: BackupArgument,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier backup of that name.")] = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Save the data folder, with all its scopes, as one file. It may be in use."""
     from factmill.application.backups import back_up
@@ -69,7 +69,7 @@ def backup(
         say(f"Saved {_contents(made)} in {file}.")
 
 
-def restore(file: File, wait: Wait = False, as_json: Json = False) -> None:
+def restore(file: BackupArgument, wait: WaitFlag = False, as_json: JsonFlag = False) -> None:
     """Restore a backup into a new data folder, or with --broker move it onto Kafka."""
     from factmill.application import backups
 

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from factmill.application.mill import Mill
     from factmill.settings import Settings
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Wait = Annotated[bool, typer.Option("--wait", help="On Kafka, return only when the workers have processed it.")]
-AllScopes = Annotated[bool, typer.Option("--all-scopes", help="Every scope, not just the current one.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+WaitFlag = Annotated[bool, typer.Option("--wait", help="On Kafka, return only when the workers have processed it.")]
+AllScopesFlag = Annotated[bool, typer.Option("--all-scopes", help="Every scope, not just the current one.")]
 
 _flags: ContextVar[dict[str, Any]] = ContextVar("flags")
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _NOTICE_SECONDS = 15
 
-NoEmbed = Annotated[bool, typer.Option("--no-embed", help="Leave the vectors to the next ingest or serve.")]
+NoEmbedFlag = Annotated[bool, typer.Option("--no-embed", help="Leave the vectors to the next ingest or serve.")]
 
 
 def summary_of(report: "IngestReport") -> str:

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.options import Json, open_mill
-from factmill.cli.output import counted, print_json, say, say_degraded, warn
-from factmill.cli.queries import (
-    Filter,
-    Profile,
-    Since,
-    Until,
-    User,
-    Words,
-    Working,
+from factmill.cli.flags import (
+    ContextFlag,
+    FilterFlag,
+    ProfileFlag,
+    QueryArgument,
+    SinceFlag,
+    UntilFlag,
+    UserFlag,
     read_filters,
 )
+from factmill.cli.options import JsonFlag, open_mill
+from factmill.cli.output import counted, print_json, say, say_degraded, warn
 
 if TYPE_CHECKING:
     from factmill.models.search import Chunk, Hit
@@ -25,15 +25,15 @@ _WIDTH = 110
 
 
 def search(
-    query: Words = None,
+    query: QueryArgument = None,
     limit: Annotated[int | None, typer.Option("--limit", "-n", metavar="N", help="The most results.")] = None,
-    filters: Filter = None,
-    since: Since = None,
-    until: Until = None,
-    working: Working = None,
+    filters: FilterFlag = None,
+    since: SinceFlag = None,
+    until: UntilFlag = None,
+    working: ContextFlag = None,
     cursor: Annotated[str | None, typer.Option(metavar="TEXT", help="Continue a listing.")] = None,
-    user: User = None,
-    as_json: Json = False,
+    user: UserFlag = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Find the passages that match best. With filters and no query, list every match."""
     with open_mill() as mill:
@@ -59,15 +59,15 @@ def search(
 
 
 def context(
-    query: Words = None,
-    profile: Profile = None,
+    query: QueryArgument = None,
+    profile: ProfileFlag = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The budget. Unset: the profile's.")] = None,
-    filters: Filter = None,
-    since: Since = None,
-    until: Until = None,
-    working: Working = None,
-    user: User = None,
-    as_json: Json = False,
+    filters: FilterFlag = None,
+    since: SinceFlag = None,
+    until: UntilFlag = None,
+    working: ContextFlag = None,
+    user: UserFlag = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Pack the best passages into a token budget, in reading order."""
     with open_mill() as mill:
@@ -93,7 +93,7 @@ def context(
 
 
 def _show(number: int, hit: "Hit", terms: list[str]) -> None:
-    from factmill.retrieval.assembly import best_part
+    from factmill.retrieval.context.assembly import best_part
 
     title = hit.content.partition("\n")[0]
     is_short = len(title) <= 2 * _WIDTH

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.options import Json, Wait, open_mill
+from factmill.cli.options import JsonFlag, WaitFlag, open_mill
 from factmill.cli.output import finish, log_to_stderr, warn
-from factmill.cli.progress import NoEmbed, embed_with_progress, progress_bar, summary_of
+from factmill.cli.progress import NoEmbedFlag, embed_with_progress, progress_bar, summary_of
 from factmill.errors import Unavailable, UsageError
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def sync(
     reconcile: Annotated[
         bool, typer.Option("--reconcile", help="Read everything again and find deletions. With --every, once a day.")
     ] = False,
-    no_embed: NoEmbed = False,
-    wait: Wait = False,
-    as_json: Json = False,
+    no_embed: NoEmbedFlag = False,
+    wait: WaitFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Backfill from a tracker's API, then fetch only what changed."""
     seconds = _seconds(every) if every else None

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factmill.cli.options import Json, open_mill, with_settings
-from factmill.cli.output import counted, print_json, say, warn
-from factmill.cli.queries import (
-    Filter,
-    Format,
-    Limit,
-    NoLlm,
-    Option,
-    Question,
-    Since,
-    Until,
+from factmill.cli.flags import (
+    FilterFlag,
+    FormatFlag,
+    LimitFlag,
+    NoLlmFlag,
+    OptionFlag,
+    QuestionArgument,
+    SinceFlag,
+    UntilFlag,
     answer_options,
     read_filters,
 )
+from factmill.cli.options import JsonFlag, open_mill, with_settings
+from factmill.cli.output import counted, print_json, say, warn
 from factmill.errors import FactmillError, UsageError
 
 if TYPE_CHECKING:
@@ -30,17 +30,17 @@ watch = typer.Typer(name="watch", help="Questions that stay answered.", no_args_
 
 
 def add(
-    query: Question,
+    query: QuestionArgument,
     name: Annotated[str | None, typer.Option("--id", metavar="NAME", help="Unset: made from the question.")] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Show the answer, and each change until Ctrl-C.")] = False,
-    output_format: Format = None,
-    limit: Limit = None,
-    no_llm: NoLlm = False,
-    filters: Filter = None,
-    since: Since = None,
-    until: Until = None,
-    more: Option = None,
-    as_json: Json = False,
+    output_format: FormatFlag = None,
+    limit: LimitFlag = None,
+    no_llm: NoLlmFlag = False,
+    filters: FilterFlag = None,
+    since: SinceFlag = None,
+    until: UntilFlag = None,
+    more: OptionFlag = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Keep a question answered. Each new answer goes to the `answers` topic and the event stream."""
     # The watch outlasts the terminal, so its format does not depend on there being one.
@@ -59,7 +59,7 @@ def add(
             warn("It is kept up while `factmill serve` runs, or `watch add --follow`.")
 
 
-def list_watches(as_json: Json = False) -> None:
+def list_watches(as_json: JsonFlag = False) -> None:
     """List the watches, with what each last cited."""
     with open_mill() as mill:
         found = mill.watches()

@@ -5,8 +5,8 @@ import hashlib
 import re
 
 from factmill.models.records import DeadLetter, Origin
-from factmill.processors.masking import mask_text
 from factmill.processors.messages import to_json
+from factmill.processors.normalize.secrets import mask_text
 from factmill.processors.step import Outgoing
 
 _MAX_DETAIL = 2000
@@ -18,7 +18,7 @@ _VARIABLES = re.compile(
 )
 
 
-class Refusal(Exception):
+class InvalidInput(Exception):
     """The input is at fault. `reason` is a stable code, listed in docs/records.md."""
 
     def __init__(self, reason: str, detail: str, scope: str | None = None) -> None:
@@ -29,7 +29,7 @@ class Refusal(Exception):
 
 
 def dead_letter(
-    refusal: Refusal, origin: Origin, original: bytes, scope: str, size_limit: int, mask_secrets: bool = True
+    refusal: InvalidInput, origin: Origin, original: bytes, scope: str, size_limit: int, mask_secrets: bool = True
 ) -> DeadLetter:
     """`scope` stands in when the input's own could not be read."""
     kept, detail = _VARIABLES.sub(rb"\1[]", original[: size_limit + _OVERHANG]), refusal.detail

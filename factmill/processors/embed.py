@@ -14,9 +14,9 @@ from typing import Protocol
 import msgspec
 
 from factmill.errors import Unavailable
-from factmill.processors.passages import Cutting
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import VECTORS
+from factmill.text.passages import Cutting
 
 _encode = msgspec.json.Encoder().encode
 
@@ -32,7 +32,7 @@ class Embedder(Protocol):
         """A unit vector for each text, as little-endian float32. Raises Unavailable."""
 
 
-class _Text(msgspec.Struct):
+class _FactText(msgspec.Struct):
     content: str
     body: str
 
@@ -42,7 +42,7 @@ class _Done(msgspec.Struct, array_like=True):
     models: dict[str, bytes]
 
 
-_read_text = msgspec.json.Decoder(_Text).decode
+_read_text = msgspec.json.Decoder(_FactText).decode
 _read_done = msgspec.msgpack.Decoder(_Done).decode
 
 
@@ -65,7 +65,7 @@ class Embed:
             for key, owed in step.state.scan(b"o", self.batch_size):
                 self._embed(key, msgspec.json.decode(owed), failed, step)
 
-    def _texts(self, fact: _Text) -> list[str]:
+    def _texts(self, fact: _FactText) -> list[str]:
         document = self._cutting.cut(fact.content, fact.body)
         return [document.standalone(number) for number in range(min(len(document.passages), self._cutting.embedded))]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from factmill.models.rules import Rules
 from factmill.processors.messages import pack
-from factmill.processors.notes import Address, Finding, Note, Party, newest_first
+from factmill.processors.notes import Address, Finding, LinkEnd, Note, newest_first
 from factmill.processors.relationships import Link
 from factmill.processors.step import Step
 from factmill.processors.topics import NOTES, RELATIONSHIPS
@@ -59,10 +59,10 @@ def announce(scope: str, finding: Finding, owner: str = "", homes: Sequence[str 
     return results
 
 
-def conflict(label: str, sides: Sequence[tuple[Party, str]], what: str, confidence: float, rules: Rules) -> Finding:
+def conflict(label: str, sides: Sequence[tuple[LinkEnd, str]], what: str, confidence: float, rules: Rules) -> Finding:
     """A conflict between two artifacts and their words, from the one to prefer."""
 
-    def standing(side: tuple[Party, str]) -> tuple[float, bool, bytes, str]:
+    def standing(side: tuple[LinkEnd, str]) -> tuple[float, bool, bytes, str]:
         party = side[0]
         recency = newest_first(party.changed) if party.changed else b""
         return -rules.confidence_of(party.source), not recency, recency, party.ref

@@ -84,7 +84,7 @@ class Recheck(Message, tag=2):
     rank: bytes | None = None
 
 
-class Backer(Message):
+class SupporterRow(Message):
     """An artifact as one of a fact's supporters."""
 
     rank: bytes
@@ -102,7 +102,7 @@ class Support(Message):
     ref: str
     arrived: int
     drop: bytes | None = None
-    add: Backer | None = None
+    add: SupporterRow | None = None
     replaced_by: str | None = None
 
 

@@ -17,7 +17,7 @@ from factmill.processors.step import Outgoing
 from factmill.processors.topics import RECHECKS, Topic
 
 
-class Party(Message):
+class LinkEnd(Message):
     """An artifact as one end of a link."""
 
     ref: str
@@ -39,7 +39,7 @@ class Party(Message):
 class Owner(Message, tag=1):
     """The artifact that is the entity."""
 
-    party: Party
+    party: LinkEnd
     entity: str
     status: str | None
     resolution: str | None
@@ -61,7 +61,7 @@ class Claim(Message):
 
 
 class Mention(Message, tag=2):
-    party: Party
+    party: LinkEnd
     entity: str
     certain: bool
     """Otherwise it counts only while the entity has an owner."""
@@ -80,8 +80,8 @@ class Finding(Message, tag=3):
     kind: str
     """The relationship's type."""
     label: str
-    start: Party
-    end: Party
+    start: LinkEnd
+    end: LinkEnd
     confidence: float
     fact_ids: list[str]
     rule: str
@@ -91,7 +91,7 @@ class Finding(Message, tag=3):
 class Reading(Message, tag=4):
     """A metric's value, in the base of its unit."""
 
-    party: Party
+    party: LinkEnd
     metric: str
     value: float
     margin: float
@@ -104,7 +104,7 @@ class Reading(Message, tag=4):
 class Wording(Message, tag=5):
     """An artifact's text, as much of it as match compares."""
 
-    party: Party
+    party: LinkEnd
     role: str
     """`change`, `issue`, `settled issue` or `statement`."""
     headline: str
@@ -113,14 +113,14 @@ class Wording(Message, tag=5):
     """A sketch of the whole body, if it did not fit."""
 
 
-class Direction(Message, tag=6):
+class QuantizedVector(Message, tag=6):
     """A fact's vector, as signed bytes."""
 
     model: str
     data: bytes
 
 
-Body = Owner | Mention | Finding | Reading | Wording | Direction
+Body = Owner | Mention | Finding | Reading | Wording | QuantizedVector
 
 
 class Note(Message):

@@ -40,17 +40,19 @@ class Link(NamedTuple):
     ) -> tuple[bytes, bytes]:
         identity = self.id
         scope, kind, start, end, label, _ = self
-        record = _Record(identity, scope, kind, start, end, label, confidence, _Evidence(fact_ids, rule, words))
+        record = _RelationshipJson(
+            identity, scope, kind, start, end, label, confidence, _EvidenceJson(fact_ids, rule, words)
+        )
         return f"{scope}/{identity}".encode(), _encode(record)
 
 
-class _Evidence(msgspec.Struct, gc=False):
+class _EvidenceJson(msgspec.Struct, gc=False):
     fact_ids: Sequence[str]
     rule: str
     words: str | None
 
 
-class _Record(msgspec.Struct, gc=False, rename={"start": "from", "end": "to"}):
+class _RelationshipJson(msgspec.Struct, gc=False, rename={"start": "from", "end": "to"}):
     id: str
     scope: str
     type: str
@@ -58,4 +60,4 @@ class _Record(msgspec.Struct, gc=False, rename={"start": "from", "end": "to"}):
     end: str
     label: str | None
     confidence: float
-    evidence: _Evidence
+    evidence: _EvidenceJson

@@ -5,10 +5,10 @@ from typing import Any
 
 from factmill.models.records import Supporter
 from factmill.models.search import Hit, Parent
-from factmill.processors.passages import Passage
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.request import Candidate
-from factmill.retrieval.terms import terms_of
+from factmill.text.passages import Passage
+from factmill.text.terms import terms_of
 
 _GOOD_PASSAGE = 0.6
 """The share of its fact's best match that another passage needs, to be worth a place in a context."""

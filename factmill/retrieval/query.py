@@ -10,9 +10,9 @@ from typing import Any, Literal
 from factmill.errors import UsageError
 from factmill.models.fields import MAX_QUERY, storable
 from factmill.models.search import Intent, QueryAnalysis
-from factmill.retrieval.periods import Period, find_period
 from factmill.retrieval.synonyms import Synonyms
-from factmill.retrieval.terms import compounds_of, terms_of
+from factmill.text.periods import Period, find_period
+from factmill.text.terms import compounds_of, terms_of
 
 HOW_MUCH = r"how (?:many|much|long|old|large|big|far|often|fast|slow)"
 """The start of a question whose answer is an amount."""
@@ -54,7 +54,7 @@ _PARTS_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
-class Query:
+class ParsedQuery:
     analysis: QueryAnalysis
     words: str
     """The text without its time phrase. This is what is embedded."""
@@ -67,7 +67,7 @@ class Query:
         return not self.words or bool(has_period and self.weights.keys() <= _NEWS)
 
 
-def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phrases: bool = True) -> Query:
+def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phrases: bool = True) -> ParsedQuery:
     if len(text) > MAX_QUERY:
         raise UsageError(f"query: is {len(text):,} characters long, and the limit is {MAX_QUERY:,}")
     text = " ".join(storable(text).split())
@@ -92,7 +92,7 @@ def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phr
     for parts in compounds_of(period.rest):
         for part in {*parts} & {*terms}:
             weights[part] = max(weights[part] - 1, 0) + _PARTS_WEIGHT / len(parts)
-    return Query(analysis, period.rest, weights)
+    return ParsedQuery(analysis, period.rest, weights)
 
 
 def _keys(text: str) -> list[str]:

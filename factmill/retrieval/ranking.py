@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from factmill.errors import UsageError
-from factmill.retrieval.request import Candidate, Request, Scorer, overlap
-from factmill.retrieval.terms import terms_of
+from factmill.retrieval.request import Candidate, Scorer, SearchRequest, overlap
 from factmill.settings.search import Ranking
+from factmill.text.terms import terms_of
 
 
 class Formula(NamedTuple):
@@ -39,7 +39,7 @@ def formula(ranking: Ranking) -> Formula:
     )
 
 
-def reordering(request: Request) -> float | None:
+def reordering(request: SearchRequest) -> float | None:
     """How much similarity the other scorers can make up for. None if they can do more than break near-ties."""
     weights = formula(request.ranking).weights
     others = sum(weight for name, weight in weights.items() if name not in ("similarity", "named", "context"))
@@ -48,12 +48,12 @@ def reordering(request: Request) -> float | None:
     return others / weights["similarity"]
 
 
-def freshness(candidate: Candidate, request: Request) -> float:
+def freshness(candidate: Candidate, request: SearchRequest) -> float:
     hours = max(0.0, (request.now - candidate.time).total_seconds() / 3600)
     return math.exp(-hours / (request.ranking.freshness_hours or PRESETS[request.ranking.preset].freshness_hours))
 
 
-def authority(candidate: Candidate, request: Request) -> float:
+def authority(candidate: Candidate, request: SearchRequest) -> float:
     """By the URL's host or a domain above it, else by source."""
     table = request.ranking.authority
     labels = (candidate.shown["url"] or "").partition("://")[2].partition("/")[0].partition(":")[0].lower().split(".")
@@ -61,7 +61,7 @@ def authority(candidate: Candidate, request: Request) -> float:
     return next(table[name] for name in names if name in table)
 
 
-def context(candidate: Candidate, request: Request) -> float:
+def context(candidate: Candidate, request: SearchRequest) -> float:
     """1 for an artifact that the caller has open, or a comment on it; else the most that it has of an item's terms."""
     if not request.context:
         return 0.0
@@ -82,13 +82,13 @@ def _items(items: tuple[str, ...]) -> list[tuple[str, frozenset[str]]]:
 SCORERS: dict[str, Scorer] = {"freshness": freshness, "authority": authority, "context": context}
 
 
-def check_weights(request: Request) -> None:
+def check_weights(request: SearchRequest) -> None:
     known = sorted({*_SIGNALS, *SCORERS, *request.scorers})
     if unknown := sorted(request.ranking.weights.keys() - set(known)):
         raise UsageError(f"ranking.weights: there is no scorer {unknown[0]!r}; there are {', '.join(known)}")
 
 
-def score(candidates: Sequence[Candidate], request: Request) -> list[Candidate]:
+def score(candidates: Sequence[Candidate], request: SearchRequest) -> list[Candidate]:
     """The relevant candidates, best first, with every score but diversity."""
     rule, scorers = formula(request.ranking), {**SCORERS, **request.scorers}
     share = rule.relevant if request.relevant is None else request.relevant
@@ -108,7 +108,7 @@ def score(candidates: Sequence[Candidate], request: Request) -> list[Candidate]:
     return sorted(relevant, key=lambda found: (-found.score, found.head.record["id"]))
 
 
-def choose(ranked: Sequence[Candidate], request: Request) -> list[Candidate]:
+def choose(ranked: Sequence[Candidate], request: SearchRequest) -> list[Candidate]:
     """Take the best in turn. Diversity is how little a candidate shares with the most like it of those taken."""
     rule = formula(request.ranking)
     weight = rule.weights["diversity"]

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from factmill.retrieval.filters import Filters
-from factmill.retrieval.index.lookups import Head
+from factmill.retrieval.index.queries import FactHead
 from factmill.settings.search import Ranking, Search
 
 MAX_LIMIT = 1000
@@ -20,7 +20,7 @@ MAX_LIMIT = 1000
 class Candidate:
     """One fact on its way to being a result."""
 
-    head: Head
+    head: FactHead
     shown: dict[str, Any]
     """The provenance record of the supporter that is cited."""
     passage_terms: list[frozenset[str]]
@@ -52,12 +52,12 @@ class Candidate:
         return datetime.fromisoformat(self.shown["updated"] or self.shown["timestamp"])
 
 
-Scorer = Callable[[Candidate, "Request"], float]
+Scorer = Callable[[Candidate, "SearchRequest"], float]
 """Gives a value from 0 to 1, which is weighed by the ranking's weight of the same name."""
 
 
 @dataclass(frozen=True)
-class Request:
+class SearchRequest:
     text: str
     scope: str
     limit: int

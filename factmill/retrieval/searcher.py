@@ -12,15 +12,15 @@ import msgspec
 from factmill.errors import Unavailable, UsageError
 from factmill.models.search import SearchResults
 from factmill.retrieval import hits, ranking
-from factmill.retrieval.embedders import Model
-from factmill.retrieval.encoders import Matrix
+from factmill.retrieval.candidates import CandidateFinder
+from factmill.retrieval.embedding.embedders import EmbeddingModel
+from factmill.retrieval.embedding.encoders import Matrix
 from factmill.retrieval.filters import Filters
+from factmill.retrieval.follower import IndexFollower
 from factmill.retrieval.index.scope import ScopeIndex
-from factmill.retrieval.linked import fold_duplicates, neighbours
-from factmill.retrieval.node import Node
-from factmill.retrieval.query import Query, analyse
-from factmill.retrieval.request import Candidate, Request, Timings
-from factmill.retrieval.retrieve import Retrieval
+from factmill.retrieval.link_expansion import fold_duplicates, neighbours
+from factmill.retrieval.query import ParsedQuery, analyse
+from factmill.retrieval.request import Candidate, SearchRequest, Timings
 from factmill.retrieval.synonyms import Synonyms
 from factmill.streams.engine import Positions
 
@@ -32,11 +32,11 @@ _SPARE = 10
 
 
 @dataclass
-class Found:
+class SearchRun:
     """A search's results, and how they came about."""
 
-    request: Request
-    query: Query
+    request: SearchRequest
+    query: ParsedQuery
     filters: Filters
     """The caller's, with the query's period."""
     index: ScopeIndex
@@ -44,7 +44,7 @@ class Found:
     """The node's before anything was read: the results reflect at least these."""
     timings: Timings
     degraded: list[str]
-    retrieval: Retrieval | None = None
+    retrieval: CandidateFinder | None = None
     """The terms, the vectors and the scores to beat. None for a listing."""
     candidates: list[Candidate] = field(default_factory=list)
     """Those behind the results, in order."""
@@ -56,7 +56,7 @@ class Found:
 
 
 class Searcher:
-    def __init__(self, node: Node, models: Sequence[Model], synonyms: Synonyms) -> None:
+    def __init__(self, node: IndexFollower, models: Sequence[EmbeddingModel], synonyms: Synonyms) -> None:
         self.node = node
         self.models = models
         self._synonyms = synonyms
@@ -66,14 +66,14 @@ class Searcher:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def analyse(self, request: Request) -> Query:
+    def analyse(self, request: SearchRequest) -> ParsedQuery:
         return analyse(request.text, request.now, self._synonyms, request.search.time_phrases)
 
-    def find(self, request: Request) -> Found:
+    def find(self, request: SearchRequest) -> SearchRun:
         *_, found = self.stages(request, early=False)
         return found
 
-    def stages(self, request: Request, early: bool = True) -> Iterator[Found]:
+    def stages(self, request: SearchRequest, early: bool = True) -> Iterator[SearchRun]:
         """With `early`, the keyword hits come first if there are vectors to wait for. The last is the whole result."""
         timings, positions = Timings(), self.node.positions
         with self.node.turns.querying():
@@ -81,7 +81,9 @@ class Searcher:
                 ranking.check_weights(request)
                 query, index = self.analyse(request), self.node.scope(request.scope)
                 filters = request.filters.within(query.analysis.since, query.analysis.until)
-            found = Found(request, query, filters, index, positions, timings, ["index"] if self.node.failure else [])
+            found = SearchRun(
+                request, query, filters, index, positions, timings, ["index"] if self.node.failure else []
+            )
             if query.is_listing:
                 with timings.of("list"):
                     _list(found)
@@ -89,18 +91,18 @@ class Searcher:
                 usable = [model for model in self.models if index.dense(model.name)]
                 embedding = {model.name: self._pool.submit(model.embed_query, query.words) for model in usable}
                 with timings.of("keyword"):
-                    found.retrieval = retrieval = Retrieval(index, filters, request.search)
+                    found.retrieval = retrieval = CandidateFinder(index, filters, request.search)
                     retrieval.wanted = max(retrieval.wanted, request.limit)
                     retrieval.by_keyword(query.weights)
         if found.retrieval:
             if early and embedding:
-                first = Found(request, query, filters, index, positions, Timings(), [*found.degraded], retrieval)
+                first = SearchRun(request, query, filters, index, positions, Timings(), [*found.degraded], retrieval)
                 _rank(first, retrieval)
                 yield first
             self._finish(found, retrieval, embedding)
         yield found
 
-    def _finish(self, found: Found, retrieval: Retrieval, embedding: Mapping[str, Future[Matrix]]) -> None:
+    def _finish(self, found: SearchRun, retrieval: CandidateFinder, embedding: Mapping[str, Future[Matrix]]) -> None:
         vectors = {}
         for name, coming in embedding.items():
             with found.timings.of("embed"):
@@ -120,7 +122,7 @@ class Searcher:
             with found.timings.of("rank"):
                 _rank(found, retrieval)
 
-    def _vector(self, name: str, coming: Future[Matrix], found: Found) -> Matrix | None:
+    def _vector(self, name: str, coming: Future[Matrix], found: SearchRun) -> Matrix | None:
         try:
             vector, dense = coming.result(), found.index.dense(name)
             if dense and len(vector) != dense.dimensions:
@@ -137,7 +139,7 @@ class Searcher:
         return vector
 
 
-def _rank(found: Found, retrieval: Retrieval) -> None:
+def _rank(found: SearchRun, retrieval: CandidateFinder) -> None:
     request, fused = found.request, retrieval.fused()
     # A whole query may be an id of any shape.
     named = found.index.named([*dict.fromkeys([*found.query.analysis.keys, found.query.words])], found.filters)
@@ -153,7 +155,7 @@ def _rank(found: Found, retrieval: Retrieval) -> None:
 
 
 def _with_neighbours(
-    found: Found, retrieval: Retrieval, similarities: Mapping[int, float], named: Mapping[int, str]
+    found: SearchRun, retrieval: CandidateFinder, similarities: Mapping[int, float], named: Mapping[int, str]
 ) -> list[Candidate]:
     ranked = ranking.score(_candidates(found, retrieval, similarities, named), found.request)
     best = ranked[: HITS_FOLLOWED if (share := found.request.search.link_weight) else 0]
@@ -171,8 +173,8 @@ def _with_neighbours(
 
 
 def _candidates(
-    found: Found,
-    retrieval: Retrieval,
+    found: SearchRun,
+    retrieval: CandidateFinder,
     similarities: Mapping[int, float],
     named: Mapping[int, str],
     cited: Mapping[int, str] | None = None,
@@ -195,7 +197,7 @@ def _candidates(
     return candidates
 
 
-def _list(found: Found) -> None:
+def _list(found: SearchRun) -> None:
     request = found.request
     if not found.filters:
         raise UsageError("give a query, or at least one filter")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from factmill.errors import UsageError
 from factmill.retrieval.saved_text import numbered_lines
-from factmill.retrieval.terms import terms_of
+from factmill.text.terms import terms_of
 
 _WEIGHT = 0.8
 

@@ -13,10 +13,11 @@ from pydantic_settings import SettingsError as UnreadableVariable
 from factmill.errors import UsageError
 from factmill.models.fields import DEFAULT_SCOPE, Scope, explain
 from factmill.models.rules import Rules
-from factmill.settings.agents import AgentSettings
 from factmill.settings.answers import AnswerSettings
 from factmill.settings.cache import CacheSettings
 from factmill.settings.kafka import Kafka
+from factmill.settings.learning import LearningSettings
+from factmill.settings.profiles import ProfileSettings
 from factmill.settings.search import SearchSettings
 from factmill.settings.server import ServerSettings
 from factmill.settings.sources import SourceSettings
@@ -28,7 +29,8 @@ _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 class Settings(
     BaseSettings,
     TelemetrySettings,
-    AgentSettings,
+    LearningSettings,
+    ProfileSettings,
     CacheSettings,
     AnswerSettings,
     ServerSettings,

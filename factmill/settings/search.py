@@ -18,7 +18,7 @@ _AUTHORITY = {
 }
 
 
-class Embedding(Section):
+class EmbeddingOptions(Section):
     url: str | None = Field(
         None, pattern=r"^https?://\S+$", description="An OpenAI-compatible API, for models named `api:NAME`."
     )
@@ -90,7 +90,7 @@ class SearchSettings(Section):
         description="Embedding models, comma-separated: a Hugging Face name, a folder or `api:NAME`. "
         "`none` turns vectors off.",
     )
-    embedding: Embedding = Embedding()
+    embedding: EmbeddingOptions = EmbeddingOptions()
     passages: Passages = Passages()
     index: Index = Index()
     search: Search = Search()

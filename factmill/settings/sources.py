@@ -9,7 +9,7 @@ from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import NoDecode
 
 from factmill.models.fields import Section
-from factmill.processors.conformance import compile_schema
+from factmill.processors.normalize.schemas import compile_schema
 from factmill.settings.credentials import Credential
 
 _SITE = re.compile(r"https?://[^\s/@?#]+(?:/[^\s?#]*)?")

@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 from pathlib import PurePath
 
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
@@ -31,9 +31,9 @@ def kind_of(path: PurePath) -> str | None:
 
 
 def content_of(path: PurePath, data: bytes) -> dict[str, str] | None:
-    """`data` is UTF-8. None if it has no text. Raises Refusal."""
+    """`data` is UTF-8. None if it has no text. Raises InvalidInput."""
     if b"\x00" in data[:8192]:
-        raise Refusal("unsupported_file", "this is not text; convert it first, as with pdftotext or pandoc")
+        raise InvalidInput("unsupported_file", "this is not text; convert it first, as with pdftotext or pandoc")
     text = data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     title = path.name if kind_of(path) == "code" else None
     if path.suffix.lower() in _HTML:
@@ -61,19 +61,19 @@ def _title(text: str, first: str) -> str:
 
 
 def _from_html(markup: str) -> tuple[str | None, str]:
-    page = _Page()
+    page = _HtmlText()
     try:
         # An unclosed tag at the end would be scanned again from each "<" in it.
         end = markup.rfind(">") + 1
         page.feed(markup[:end] + markup[end:].replace("<", "&lt;"))
         page.close()
     except (AssertionError, ValueError) as error:
-        raise Refusal("unreadable", f"the HTML is damaged at line {page.getpos()[0]}: {error}") from None
+        raise InvalidInput("unreadable", f"the HTML is damaged at line {page.getpos()[0]}: {error}") from None
     lines = (line.rstrip(" ") for line in "".join(page.text).split("\n"))
     return " ".join("".join(page.title).split()) or None, re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
 
 
-class _Page(HTMLParser):
+class _HtmlText(HTMLParser):
     """What a reader sees, as Markdown."""
 
     _UNSEEN = ("script", "style", "template", "svg", "nav")

@@ -8,16 +8,16 @@ from itertools import chain
 from pathlib import PurePath
 
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import Refusal
-from factmill.processors.decode import check_size, decode
+from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import to_json
+from factmill.processors.normalize.decode import check_size, decode
 from factmill.processors.vendors import translate
-from factmill.processors.vendors.drafts import Draft, draft, known
-from factmill.sources.charsets import Chunks
+from factmill.processors.vendors.drafts import ArtifactDraft, draft, known
+from factmill.sources.decoding import Chunks
 from factmill.sources.documents import content_of, kind_of
-from factmill.sources.hints import Hints
 from factmill.sources.json_values import json_values
-from factmill.sources.payload import Pause, Payload, Reading
+from factmill.sources.options import FileOptions
+from factmill.sources.payload import Pause, Payload, SourceItem
 from factmill.sources.tables import read_table
 from factmill.sources.tables.columns import find_header
 
@@ -47,13 +47,13 @@ def sniff(chunks: Chunks) -> tuple[str, Chunks]:
         return "json", chunks
     try:
         place, delimiter, columns = find_header(head[:_PEEK].decode(errors="replace").splitlines()[:5], {})
-    except Refusal:
+    except InvalidInput:
         return "text", chunks
     return "csv" if delimiter == "\t" or (place == 0 and columns.kind != "series") else "text", chunks
 
 
-def read_records(chunks: Chunks, name: str, form: str, rules: Rules, hints: Hints) -> Iterator[Reading]:
-    """Raises Refusal where the rest of the file cannot be read."""
+def read_records(chunks: Chunks, name: str, form: str, rules: Rules, hints: FileOptions) -> Iterator[SourceItem]:
+    """Raises InvalidInput where the rest of the file cannot be read."""
     if form == "csv":
         return read_table(chunks, name, rules, hints)
     readings = json_values(chunks, name, rules.limits.size)
@@ -61,7 +61,7 @@ def read_records(chunks: Chunks, name: str, form: str, rules: Rules, hints: Hint
     return (_with(to_json(context), reading) for reading in readings) if context else readings
 
 
-def _with(context: bytes, reading: Reading) -> Reading:
+def _with(context: bytes, reading: SourceItem) -> SourceItem:
     """Put fields at the start of an object, where any that it has itself override them."""
     if isinstance(reading, Pause) or not (reading.data.startswith(b"{") and _JSON_START.match(reading.data)):
         return reading
@@ -75,12 +75,14 @@ def is_record(payload: Payload, rules: Rules) -> bool:
         if isinstance(value, dict) and len(value.keys() & {"id", "source", "content"}) > 1:
             return True
         return translate(value, rules.intake) is not None
-    except Refusal as refusal:
+    except InvalidInput as refusal:
         return refusal.reason != "invalid_json" or b'"id"' in payload.data or b'"' not in payload.data
 
 
-def read_document(chunks: Chunks, file_id: str, time: datetime | None, rules: Rules, hints: Hints) -> Draft | None:
-    """None if it has no text. Raises Refusal."""
+def read_document(
+    chunks: Chunks, file_id: str, time: datetime | None, rules: Rules, hints: FileOptions
+) -> ArtifactDraft | None:
+    """None if it has no text. Raises InvalidInput."""
     data = bytearray()
     for chunk in chunks:
         if isinstance(chunk, bytes):

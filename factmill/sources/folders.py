@@ -8,7 +8,7 @@ from pathspec import GitIgnoreSpec
 
 from factmill.errors import FactmillError
 
-_Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+_IgnoreRules = tuple[tuple[Path, GitIgnoreSpec], ...]
 _NEVER = ("node_modules", "__pycache__")
 
 
@@ -28,7 +28,7 @@ def list_files(folder: Path) -> list[Path]:
         raise FactmillError(f"cannot list {error.filename}: {error.strerror}") from None
 
 
-def _walk(root: Path, outer: _Rules) -> Iterator[Path]:
+def _walk(root: Path, outer: _IgnoreRules) -> Iterator[Path]:
     pending = [(root, outer)]
     while pending:
         folder, rules = pending.pop()
@@ -44,7 +44,7 @@ def _walk(root: Path, outer: _Rules) -> Iterator[Path]:
                     yield path
 
 
-def _rules(folder: Path, file: Path) -> _Rules:
+def _rules(folder: Path, file: Path) -> _IgnoreRules:
     if not file.is_file():
         return ()
     lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
@@ -60,7 +60,7 @@ def _is_pattern(line: str) -> bool:
     return True
 
 
-def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
+def _is_ignored(path: Path, is_folder: bool, rules: _IgnoreRules) -> bool:
     """The nearest .gitignore that has a word on it decides."""
     for folder, spec in reversed(rules):
         if folder in path.parents:

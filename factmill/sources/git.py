@@ -10,9 +10,9 @@ from pathlib import Path
 from factmill.errors import FactmillError
 from factmill.processors.messages import to_json
 from factmill.processors.vendors.drafts import deletion
-from factmill.sources.holdings import Held
+from factmill.sources.chunks import CHUNK
 from factmill.sources.payload import Payload
-from factmill.sources.streams import CHUNK
+from factmill.sources.stored import StoredVersion
 
 _FORMAT = "%H%n%P%n%at%n%aN%n%B"
 # Leaves out any user name or token.
@@ -27,7 +27,7 @@ def is_repository(path: Path) -> bool:
     return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
 
 
-def read_commits(path: Path, held: Mapping[str, Held]) -> Iterator[Payload | None]:
+def read_commits(path: Path, held: Mapping[str, StoredVersion]) -> Iterator[Payload | None]:
     """The history of the branch that is checked out, with None for each commit that is already held.
 
     Then come the deletions of held commits that an amend, a rebase or a reset has left behind.

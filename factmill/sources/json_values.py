@@ -10,8 +10,8 @@ from collections.abc import Generator, Iterator
 
 import msgspec
 
-from factmill.processors.dead_letters import Refusal
-from factmill.sources.payload import Pause, Payload, Reading
+from factmill.processors.dead_letters import InvalidInput
+from factmill.sources.payload import Pause, Payload, SourceItem
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _SPACE_IN_ARRAY = re.compile(rb"[ \t\r\n,]*")
@@ -29,7 +29,7 @@ _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _Waiting = Generator[Pause, None, bool]
 
 
-def json_values(chunks: Iterator[bytes | Pause], name: str, size_limit: int) -> Iterator[Reading]:
+def json_values(chunks: Iterator[bytes | Pause], name: str, size_limit: int) -> Iterator[SourceItem]:
     """A value over the limit is cut to one byte more than it, which is enough to have it refused."""
     return _Cutter(chunks, name, size_limit).values()
 
@@ -45,7 +45,7 @@ class _Cutter:
         self._in_array = False
         self._taken = bytearray()
 
-    def values(self) -> Iterator[Reading]:
+    def values(self) -> Iterator[SourceItem]:
         array_start = _FIRST_ARRAY
         while len(self._buffer) < len(codecs.BOM_UTF8) and (yield from self._read()):
             pass
@@ -63,10 +63,10 @@ class _Cutter:
                 yield from self._any_value()
             array_start = _LATER_ARRAY
         if self._in_array:
-            refusal = Refusal("invalid_json", "the input ends inside an array, so the rest of it may be missing")
+            refusal = InvalidInput("invalid_json", "the input ends inside an array, so the rest of it may be missing")
             yield Payload(b"", self._name, self._line, refusal)
 
-    def _any_value(self) -> Iterator[Reading]:
+    def _any_value(self) -> Iterator[SourceItem]:
         line, first = self._line, self._buffer[self._at]
         self._taken = bytearray()
         is_whole = True

@@ -8,7 +8,7 @@ from typing import Any
 
 from factmill.errors import UsageError
 from factmill.models.artifact import Artifact
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import to_json
 from factmill.sources.payload import Payload
 
@@ -24,10 +24,10 @@ def read_objects(artifacts: Iterable[ArtifactLike], name: str = "<artifacts>") -
         try:
             yield Payload(_as_json(item), name, line)
         except (TypeError, ValueError) as error:
-            refusal = Refusal("invalid_artifact", f"cannot be written as JSON: {error}")
+            refusal = InvalidInput("invalid_artifact", f"cannot be written as JSON: {error}")
             yield Payload(ascii(item).encode(), name, line, refusal)
         except RecursionError:
-            yield Payload(b"", name, line, Refusal("too_deep", "is nested too deeply to be written as JSON"))
+            yield Payload(b"", name, line, InvalidInput("too_deep", "is nested too deeply to be written as JSON"))
 
 
 def _as_json(item: object) -> bytes:

@@ -12,19 +12,19 @@ from typing import NamedTuple, cast
 
 from factmill.errors import UsageError
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import to_json
 from factmill.processors.vendors.drafts import deletion
 from factmill.sources import files
-from factmill.sources.charsets import Chunks, as_utf8
+from factmill.sources.chunks import read_chunks
+from factmill.sources.decoding import Chunks, as_utf8
 from factmill.sources.documents import kind_of
 from factmill.sources.folders import list_files
 from factmill.sources.git import is_repository, read_commits
-from factmill.sources.hints import Hints
-from factmill.sources.holdings import FolderNames, Holdings
 from factmill.sources.json_values import json_values
-from factmill.sources.payload import Payload, Reading
-from factmill.sources.streams import read_chunks
+from factmill.sources.options import FileOptions
+from factmill.sources.payload import Payload, SourceItem
+from factmill.sources.stored import FolderNames, StoredVersions
 
 STDIN = "-"
 
@@ -46,7 +46,12 @@ class Paths:
     """Files, folders, git repositories and `-`. A missing path is refused before anything is read."""
 
     def __init__(
-        self, paths: Sequence[str | Path], rules: Rules, hints: Hints, holdings: Holdings, names: FolderNames
+        self,
+        paths: Sequence[str | Path],
+        rules: Rules,
+        hints: FileOptions,
+        holdings: StoredVersions,
+        names: FolderNames,
     ) -> None:
         self._rules, self._hints, self._holdings, self._names = rules, hints, holdings, names
         self._skipped: list[Path] = []
@@ -85,7 +90,7 @@ class Paths:
             key for key, held in self._holdings.of(files.SOURCE).items() if held.type and key.startswith(name + "/")
         ]
 
-    def __iter__(self) -> Iterator[Reading]:
+    def __iter__(self) -> Iterator[SourceItem]:
         for root in self._roots:
             for commit in read_commits(root.folder, self._holdings.of("git")) if root.has_commits else ():
                 self.unchanged += commit is None
@@ -99,7 +104,7 @@ class Paths:
             shown = ", ".join(repr(_printable(path)) for path in self._skipped[:3]) + ", ..." * (len(self._skipped) > 3)
             log.info("Skipped %s of no known kind: %s. Ingest one by name to see why.", len(self._skipped), shown)
 
-    def _read(self, root: _Root, file: Path) -> Iterator[Reading]:
+    def _read(self, root: _Root, file: Path) -> Iterator[SourceItem]:
         path = root.folder / file
         is_stdin = root.present is None and str(path) == STDIN
         name = "<stdin>" if is_stdin else _printable(path)
@@ -118,18 +123,18 @@ class Paths:
                     readings = files.read_records(chunks, name, form or "json", self._rules, self._hints)
                     yield from readings if root.present is None else self._if_ours(readings, path)
         except OSError as error:
-            yield Payload(b"", name, None, Refusal("unreadable", f"cannot be read: {error.strerror}"))
-        except Refusal as refusal:
+            yield Payload(b"", name, None, InvalidInput("unreadable", f"cannot be read: {error.strerror}"))
+        except InvalidInput as refusal:
             if root.present is not None and refusal.reason in ("invalid_table", "unsupported_file"):
                 self._skipped.append(path)
             else:
                 yield Payload(b"", name, None, refusal)
 
-    def _if_ours(self, readings: Iterator[Reading], path: Path) -> Iterator[Reading]:
+    def _if_ours(self, readings: Iterator[SourceItem], path: Path) -> Iterator[SourceItem]:
         first = list(islice(readings, 1))
         is_json = files.plain_name(path).suffix.lower() == ".json"
         if is_json and first and isinstance(first[0], Payload) and not files.is_record(first[0], self._rules):
-            raise Refusal("unsupported_file", "holds no artifacts")
+            raise InvalidInput("unsupported_file", "holds no artifacts")
         return chain(first, readings)
 
     def _document(self, root: _Root, file: Path, chunks: Chunks, name: str) -> Iterator[Payload]:
@@ -155,10 +160,10 @@ class Paths:
 
 def read_json(
     stream: BufferedIOBase, name: str, size_limit: int, on_read: Callable[[int], None] = lambda size: None
-) -> Iterator[Reading]:
+) -> Iterator[SourceItem]:
     try:
         yield from json_values(as_utf8(read_chunks(stream, on_read), name, guess=False), name, size_limit)
-    except Refusal as refusal:
+    except InvalidInput as refusal:
         yield Payload(b"", name, None, refusal)
 
 

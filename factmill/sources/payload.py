@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 
 
 class Payload(NamedTuple):
@@ -11,7 +11,7 @@ class Payload(NamedTuple):
     data: bytes
     file: str
     line: int | None = None
-    refusal: Refusal | None = None
+    refusal: InvalidInput | None = None
     """Set when the source already knows that this cannot be an artifact."""
 
 
@@ -19,4 +19,4 @@ class Pause:
     """The source is about to wait for more, so what it has yielded so far should not."""
 
 
-Reading = Payload | Pause
+SourceItem = Payload | Pause

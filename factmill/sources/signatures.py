@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-Headers = Mapping[str, str]
+HttpHeaders = Mapping[str, str]
 """By lower-case name."""
 
 _TOLERANCE_SECONDS = 300
@@ -18,19 +18,19 @@ def _same(given: bytes, expected: bytes) -> bool:
     return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(expected).digest())
 
 
-def _header(headers: Headers, name: str) -> bytes:
+def _header(headers: HttpHeaders, name: str) -> bytes:
     return headers.get(name, "").encode("latin-1", "replace")
 
 
-def _token(name: str, secret: bytes, headers: Headers, body: bytes) -> bool:
+def _token(name: str, secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
     return _same(_header(headers, name), secret)
 
 
-def _signed(name: str, secret: bytes, headers: Headers, body: bytes) -> bool:
+def _signed(name: str, secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
     return _same(_header(headers, name), b"sha256=" + hmac.digest(secret, body, "sha256").hex().encode())
 
 
-def _authorization(secret: bytes, headers: Headers, body: bytes) -> bool:
+def _authorization(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
     """A bearer token, or the password of basic authentication."""
     scheme, _, given = _header(headers, "authorization").partition(b" ")
     if scheme.lower() == b"basic":
@@ -41,7 +41,7 @@ def _authorization(secret: bytes, headers: Headers, body: bytes) -> bool:
     return _same(given, secret)
 
 
-def _gitlab(secret: bytes, headers: Headers, body: bytes) -> bool:
+def _gitlab(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
     """A secret token, or a signing token, which follows Standard Webhooks."""
     if not secret.startswith(b"whsec_") or "webhook-signature" not in headers:
         return _token("x-gitlab-token", secret, headers, body)
@@ -55,7 +55,7 @@ def _gitlab(secret: bytes, headers: Headers, body: bytes) -> bool:
     return any(offered) and age <= _TOLERANCE_SECONDS
 
 
-PROOFS: dict[str, tuple[str, Callable[[bytes, Headers, bytes], bool]]] = {
+PROOFS: dict[str, tuple[str, Callable[[bytes, HttpHeaders, bytes], bool]]] = {
     "gitlab": ("X-Gitlab-Token or webhook-signature", _gitlab),
     "github": ("X-Hub-Signature-256", partial(_signed, "x-hub-signature-256")),
     "jira": ("X-Hub-Signature", partial(_signed, "x-hub-signature")),

@@ -50,7 +50,7 @@ class Delivery:
         self.records.setdefault(topic, []).append(record)
 
 
-class Run(NamedTuple):
+class PartitionRecords(NamedTuple):
     """Committed records of one partition, in order."""
 
     topic: Topic
@@ -58,7 +58,7 @@ class Run(NamedTuple):
     records: Sequence[Record]
 
 
-class Reader(Protocol):
+class TopicReader(Protocol):
     """Follows kept topics. One thread at a time.
 
     A transaction's records are not promised together, nor in any order between topics.
@@ -71,7 +71,7 @@ class Reader(Protocol):
     def ends(self) -> Positions:
         """Where the topics end now."""
 
-    def poll(self, timeout: float) -> list[Run]:
+    def poll(self, timeout: float) -> list[PartitionRecords]:
         """Some of the next records. May be empty, and may move `positions` even then."""
 
     def close(self) -> None: ...
@@ -106,7 +106,7 @@ class Engine(Protocol):
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """A compacted topic's live records whose keys have the prefix, sorted by key."""
 
-    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> Reader:
+    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
         """From the given positions, or from the start where none is given."""
 
     def tombstone_life(self, topic: Topic) -> float:
@@ -128,7 +128,7 @@ def has_reached(positions: Positions, ends: Positions) -> bool:
     )
 
 
-def read_to_end(reader: Reader) -> Iterator[Run]:
+def read_to_end(reader: TopicReader) -> Iterator[PartitionRecords]:
     """At least everything that was written before the call."""
     ends = reader.ends()
     while not has_reached(reader.positions, ends):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from factmill.errors import StorageError, Unavailable
 from factmill.models.fields import DEFAULT_SCOPE, check_name
 from factmill.models.intake_rules import Limits
-from factmill.processors.dead_letters import Refusal, dead_letter, letter_record
+from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
 from factmill.processors.step import Outgoing, Processor, Record, Step
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
 
@@ -74,7 +74,7 @@ class Stage:
             scope = DEFAULT_SCOPE if topic is ARTIFACTS else check_name(key.partition("/")[0])
         except ValueError:
             scope = DEFAULT_SCOPE
-        refusal = Refusal("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
+        refusal = InvalidInput("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
         # Base64 adds a third, and the letter has to fit its topic.
         letter = dead_letter(refusal, origin, record.value or b"", scope, limits.record_size * 7 // 10)
         step.emit(DEAD_LETTERS, *letter_record(letter.model_copy(update={"stage": self.name, "key": key[:8192]})))

@@ -17,16 +17,16 @@ from functools import partial
 
 from factmill.models.rules import Rules
 from factmill.processors import topics as t
-from factmill.processors.backing import Rank, leader_order
-from factmill.processors.dedup import dedup, recheck_support
+from factmill.processors.dedup.stage import dedup, recheck_support
 from factmill.processors.embed import Embed, Embedder
 from factmill.processors.extract.stage import Extract
-from factmill.processors.link.stage import Join
+from factmill.processors.link.stage import LinkStage
 from factmill.processors.match.stage import Match, gather_vectors
-from factmill.processors.normalize import Normalize
+from factmill.processors.normalize.stage import Normalize
 from factmill.processors.notes import recheck_note, recheck_version
 from factmill.processors.synthesize import Synthesize
-from factmill.processors.track import Track
+from factmill.processors.track.stage import Track
+from factmill.processors.track.support import Rank, leader_order
 from factmill.streams.stage import Stage
 
 
@@ -110,7 +110,7 @@ def _linking_stages(rules: Rules) -> list[Stage]:
         ),
         Stage(
             "link",
-            inputs={t.NOTES: Join(rules)},
+            inputs={t.NOTES: LinkStage(rules)},
             outputs=(t.RELATIONSHIPS, t.KNOWLEDGE, t.NOTES),
             redo={t.NOTES: partial(recheck_note, t.NOTES)},
             convoy="links",

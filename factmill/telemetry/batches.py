@@ -8,17 +8,17 @@ import msgspec
 from factmill.processors.step import Step
 from factmill.processors.topics import CONTENT_UPDATES
 from factmill.telemetry import metrics
-from factmill.telemetry.instruments import Bounded
+from factmill.telemetry.instruments import BoundedLabel
 
 _SAMPLES = 16
-_source_label = Bounded(50)
+_source_label = BoundedLabel(50)
 
 
-class _Update(msgspec.Struct):
+class _Timestamped(msgspec.Struct):
     timestamp: datetime
 
 
-_read_update = msgspec.json.Decoder(_Update).decode
+_read_update = msgspec.json.Decoder(_Timestamped).decode
 
 
 def observe_batch(stage: str, records: int, seconds: float, step: Step) -> None:

@@ -31,7 +31,7 @@ class SampledHistogram(Collector):
             return [HistogramMetricFamily(self._name, self._meaning, buckets, self._sum)]
 
 
-class Figure:
+class CollectedMetric:
     """A metric whose values are kept elsewhere. It is a counter if its name ends in `_total`."""
 
     def __init__(self, name: str, meaning: str, *labels: str) -> None:
@@ -45,7 +45,7 @@ class Figure:
         return family
 
 
-class Bounded:
+class BoundedLabel:
     """Lets the first so many values of a label through, and calls the rest `other`."""
 
     def __init__(self, most: int, known: Iterable[str] = ()) -> None:

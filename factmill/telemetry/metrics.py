@@ -1,13 +1,13 @@
 """Every metric. A label's values come from the code, or pass through `Bounded`; never a scope, a ref or a query.
 
-Those of the process count what it has done since it started. A `Figure` is read when a node is scraped. Every
+Those of the process count what it has done since it started. A `CollectedMetric` is read when a node is scraped. Every
 node reports the same value for those of the store, so a query takes their `max`.
 """
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
 from factmill import __version__
-from factmill.telemetry.instruments import Figure, SampledHistogram
+from factmill.telemetry.instruments import CollectedMetric, SampledHistogram
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -65,30 +65,48 @@ CACHE_LOOKUPS = _counter("factmill_cache_lookups_total", "Lookups, by `l1`, `l2`
 CACHE_INVALIDATIONS = _counter("factmill_cache_invalidations_total", "Entries dropped because the facts changed.")
 CACHE_DELAY = _histogram("factmill_cache_invalidation_delay_seconds", "From a change's writing to its taking effect.")
 CACHE_REDIS_ERRORS = _counter("factmill_cache_redis_errors_total", "Calls to Redis that failed or were too slow.")
-WATCHES = Figure("factmill_watch_runs_total", "Watches that were `recomputed`, and those that `fired`.", "outcome")
+WATCHES = CollectedMetric(
+    "factmill_watch_runs_total", "Watches that were `recomputed`, and those that `fired`.", "outcome"
+)
 
 # Coordination is counted by the node, and feedback is read from the store, over all scopes.
-COORDINATIONS = Figure("factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy")
-COORDINATION_PARTS = Figure("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
-FEEDBACK = Figure("factmill_feedback_records", "Feedback that is learned from.")
-FEEDBACK_RANK = Figure("factmill_feedback_reciprocal_rank_ratio", "One over the rank of the first result chosen.")
-FEEDBACK_RATING = Figure("factmill_feedback_rating", "The mean of recent ratings, from 1 to 5.")
-FEEDBACK_DRIFT = Figure("factmill_feedback_drift", "The largest shift in what people choose, in standard deviations.")
-RANKING_MODELS = Figure("factmill_ranking_models_total", "Models `promoted`, `rejected` or `rolled_back`.", "outcome")
+COORDINATIONS = CollectedMetric(
+    "factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy"
+)
+COORDINATION_PARTS = CollectedMetric("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
+FEEDBACK = CollectedMetric("factmill_feedback_records", "Feedback that is learned from.")
+FEEDBACK_RANK = CollectedMetric(
+    "factmill_feedback_reciprocal_rank_ratio", "One over the rank of the first result chosen."
+)
+FEEDBACK_RATING = CollectedMetric("factmill_feedback_rating", "The mean of recent ratings, from 1 to 5.")
+FEEDBACK_DRIFT = CollectedMetric(
+    "factmill_feedback_drift", "The largest shift in what people choose, in standard deviations."
+)
+RANKING_MODELS = CollectedMetric(
+    "factmill_ranking_models_total", "Models `promoted`, `rejected` or `rolled_back`.", "outcome"
+)
 
 # The store.
-STORE_UP = Figure("factmill_store_up", "1 if the broker or the database answered; if 0, the rest are left out.")
-STAGE_LAG = Figure("factmill_stage_lag_records", "Input that a stage has not processed.", "stage")
-STAGE_OUTCOMES = Figure("factmill_stage_outcomes_total", "What a stage has made of its input.", "stage", "outcome")
-WORKERS = Figure("factmill_workers", "Workers in the group. Only on Kafka.")
-ARTIFACTS = Figure("factmill_artifacts", "Current artifacts.")
-FACTS = Figure("factmill_facts", "Current facts.")
-LINKS = Figure("factmill_links", "Current links. Conflicts are the type `conflicting_facts`.", "type")
-DEAD_LETTERS = Figure("factmill_dead_letters_total", "Dead letters written, replayed or not.", "reason")
-EMBEDDING_BACKLOG = Figure("factmill_embedding_backlog_records", "Changes to facts that wait for their vectors.")
-INDEX_LAG = Figure("factmill_index_lag_records", "Records that this node has not made searchable.")
-INDEX_FOLLOWING = Figure("factmill_index_following", "1 unless this node's index has failed to follow the topics.")
-LAST_SYNC = Figure(
+STORE_UP = CollectedMetric(
+    "factmill_store_up", "1 if the broker or the database answered; if 0, the rest are left out."
+)
+STAGE_LAG = CollectedMetric("factmill_stage_lag_records", "Input that a stage has not processed.", "stage")
+STAGE_OUTCOMES = CollectedMetric(
+    "factmill_stage_outcomes_total", "What a stage has made of its input.", "stage", "outcome"
+)
+WORKERS = CollectedMetric("factmill_workers", "Workers in the group. Only on Kafka.")
+ARTIFACTS = CollectedMetric("factmill_artifacts", "Current artifacts.")
+FACTS = CollectedMetric("factmill_facts", "Current facts.")
+LINKS = CollectedMetric("factmill_links", "Current links. Conflicts are the type `conflicting_facts`.", "type")
+DEAD_LETTERS = CollectedMetric("factmill_dead_letters_total", "Dead letters written, replayed or not.", "reason")
+EMBEDDING_BACKLOG = CollectedMetric(
+    "factmill_embedding_backlog_records", "Changes to facts that wait for their vectors."
+)
+INDEX_LAG = CollectedMetric("factmill_index_lag_records", "Records that this node has not made searchable.")
+INDEX_FOLLOWING = CollectedMetric(
+    "factmill_index_following", "1 unless this node's index has failed to follow the topics."
+)
+LAST_SYNC = CollectedMetric(
     "factmill_sync_last_success_timestamp_seconds", "When all of a tracker's projects were last synced.", "service"
 )
 

@@ -4,8 +4,8 @@ from statistics import fmean
 import pytest
 
 from factmill import UsageError
-from factmill.answers.indexed import IndexEvidence
-from factmill.answers.splitting import split
+from factmill.answers.evidence.from_index import IndexEvidence
+from factmill.answers.question.splitting import split
 from factmill.testing import Harness, commit, issue, metric
 from tests.agents.compounds import compounds, has_both
 from tests.support import factmill, read_json_lines
@@ -127,7 +127,7 @@ def test_a_deadline_returns_what_is_finished_and_names_the_rest(shop, monkeypatc
 
 
 def test_a_bare_key_takes_the_cheap_path(shop, monkeypatch):
-    monkeypatch.delattr("factmill.answers.coordination.execute")
+    monkeypatch.delattr("factmill.answers.workflows.compound.execute")
 
     assert shop.ask("PAY-12", explain=True).plan.strategy == "single"
     assert shop.ask(TWO, strategy="single", explain=True).plan.strategy == "single"

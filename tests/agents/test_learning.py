@@ -6,7 +6,7 @@ import pytest
 
 from factmill import Mill, UsageError
 from factmill.processors.topics import FEEDBACK, JUDGMENTS
-from factmill.retrieval.learning.judgments import Choice, Row
+from factmill.retrieval.learning.judgments import Choice, FeatureRow
 from factmill.retrieval.learning.training import try_model
 from factmill.streams.engine import Delivery
 from factmill.testing import issue
@@ -121,7 +121,7 @@ def test_choices_that_follow_only_position_promote_nothing(bias):
         for query in range(120):
             scores = sorted((chance.random() for _ in range(8)), reverse=True)
             features = [{"keyword": s, "age:week": chance.random(), chance.choice(users.SOURCES): 1} for s in scores]
-            rows = [Row(place, scores[place], features[place]) for place in range(8)]
+            rows = [FeatureRow(place, scores[place], features[place]) for place in range(8)]
             for chosen in chance.choices(range(8), [(place + 1) ** -bias for place in range(8)], k=3):
                 choices.append(Choice(f"{query:x}", None, rows, [float(place == chosen) for place in range(8)]))
 

@@ -1,9 +1,9 @@
 import pytest
 
 from factmill import UsageError
-from factmill.retrieval.assembly import estimate_tokens
-from factmill.retrieval.profiles.catalog import Profiles
-from factmill.retrieval.profiles.cutting import cut
+from factmill.retrieval.context.assembly import estimate_tokens
+from factmill.retrieval.context.chunking import cut
+from factmill.retrieval.context.profiles import Profiles
 from factmill.testing import Harness, issue
 from tests.agents.corpus import ADVISORY, ARTIFACTS, LEDGER, REFUND, STEPS, TRACE, file
 

@@ -3,11 +3,11 @@
 import random
 import re
 
-from factmill.answers.briefs import Brief
-from factmill.answers.drafts import Draft
-from factmill.answers.evidence import Passage
-from factmill.answers.markdown import cited, escape
-from factmill.answers.vetting import Vetting
+from factmill.answers.evidence.protocol import SourcePassage
+from factmill.answers.research.brief import Brief
+from factmill.answers.writing.draft import Draft
+from factmill.answers.writing.llm_filter import LlmFilter
+from factmill.answers.writing.markdown import cited, escape
 
 _NUMBER = re.compile(r"\b\d+\b")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}\b")
@@ -27,11 +27,11 @@ def bare_words(text):
 
 
 def passages_of(texts):
-    return [Passage(text, (text,), "docs", ref=f"docs:{n}") for n, text in enumerate(texts)]
+    return [SourcePassage(text, (text,), "docs", ref=f"docs:{n}") for n, text in enumerate(texts)]
 
 
 def is_accepted(sentence, offered):
-    return bool(Vetting(Draft([Brief()], passages=list(offered)), mark=False, asked="").blocks(sentence))
+    return bool(LlmFilter(Draft([Brief()], passages=list(offered)), mark=False, asked="").blocks(sentence))
 
 
 def corruptions(passages):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factmill.answers import markdown
-from factmill.answers.check import check
-from factmill.answers.sentences import split_sentences
+from factmill.answers.writing import markdown
+from factmill.answers.writing.citation_check import check
+from factmill.text.sentences import split_sentences
 from tests.answers.measures import corruptions, is_accepted, passages_of
 from tests.support import read_json_lines
 

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from factmill import Settings, UsageError, synthesize
-from factmill.answers.words import count_tokens
 from factmill.testing import Harness, issue
+from factmill.text.tokens import count_tokens
 from ops.local_kafka import free_port
 
 QUESTION = "How many connections does the payment pool have?"

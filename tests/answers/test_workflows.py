@@ -7,7 +7,7 @@ from factmill import UsageError
 from factmill.answers.workflows.definition import InvalidWorkflow, Workflow
 from factmill.answers.workflows.executor import Output, execute
 from factmill.answers.workflows.plan import Plan
-from factmill.answers.workflows.registry import Registry
+from factmill.answers.workflows.registry import WorkflowRegistry
 from factmill.errors import StorageError
 from factmill.testing import Harness
 
@@ -70,7 +70,7 @@ def test_versions_are_ordered_as_versions_and_extend_each_other(tmp_path):
     for version in ("1.9", "1.10", "0.3"):
         (tmp_path / f"pool-{version}.yaml").write_text(SMALL.format(version=version))
     (tmp_path / "new.yaml").write_text("name: pool\nversion: 2\nextends: pool\nnodes:\n  find: {retries: 2}\n")
-    registry = Registry(tmp_path, [])
+    registry = WorkflowRegistry(tmp_path, [])
 
     assert [registry.plan(name).name for name in ("pool", "pool@1", "pool@1.9")] == ["pool@2", "pool@1.10", "pool@1.9"]
     nodes = registry.plan("pool").workflow.nodes
@@ -100,7 +100,7 @@ def test_every_problem_is_reported_with_its_line(tmp_path):
     ]
     (tmp_path / "bad.yaml").write_text("\n".join(lines))
     (tmp_path / "torn.yaml").write_text("name: torn\nnodes: [\n")
-    registry = Registry(tmp_path, ["sections"])
+    registry = WorkflowRegistry(tmp_path, ["sections"])
 
     with pytest.raises(InvalidWorkflow) as raised:
         registry.plan("bad")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from factmill.api import admission
+from factmill.api import overload
 from factmill.testing import Harness, issue
 from tests.serving import served
 from tests.support import until
@@ -91,7 +91,7 @@ def test_the_bodies_held_at_once_are_bounded():
 
 @pytest.mark.parametrize("path", ["/v1/search", "/v1/artifacts"])
 def test_a_client_that_stops_sending_loses_its_place(monkeypatch, path):
-    monkeypatch.setattr(admission, "BODY_SECONDS", 0.2)
+    monkeypatch.setattr(overload, "BODY_SECONDS", 0.2)
     with serving() as (_, http), socket.create_connection((http.base_url.host, http.base_url.port), 30) as silent:
         silent.sendall(f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{{".encode())
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from factmill.cache import freshness
-from factmill.retrieval.learning.rankers import Ranker, Version
+from factmill.retrieval.learning.rankers import ModelVersion, Ranker
 from factmill.testing import comment, commit, deleted, issue
 from tests.cache.rig import cited, filler, ids, send, settle, stored
 from tests.fakes.llm import ScriptedLlm
@@ -327,7 +327,7 @@ def test_a_workflow_s_report_is_kept_and_dropped(node):
 def test_a_user_with_a_ranking_of_their_own_has_entries_of_their_own(node):
     send(node, issue("OPS-1", "Disk full"))
     node.search("disk")
-    node._rankers.publish("default", "ada", Ranker(versions=[Version(number=1, weights={"freshness": 1})]))
+    node._rankers.publish("default", "ada", Ranker(versions=[ModelVersion(number=1, weights={"freshness": 1})]))
 
     assert [node.search("disk", user=user).cache for user in ("ada", "ada", "bob")] == ["miss", "l1", "l1"]
 

@@ -7,10 +7,10 @@ import httpx
 import pytest
 
 from factmill import Mill, Settings
-from factmill.cache.board import read_state
 from factmill.errors import UsageError
 from factmill.processors.topics import ANSWERS, WATCH_STATES
 from factmill.testing import deleted, issue
+from factmill.watches.registry import read_state
 from tests.cache.rig import send
 from tests.serving import served
 from tests.support import COMMAND, factmill, json_lines, published, running, until

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from factmill import Mill, Settings
-from factmill.answers.markdown import escape
+from factmill.answers.writing.markdown import escape
 from factmill.testing import Harness, issue
 from tests.serving import served, token
 from tests.support import sample

@@ -29,7 +29,7 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
     """Send ourselves a signal just after a step of one of the stage's commits."""
     from aiokafka import AIOKafkaProducer
 
-    from factmill.streams.kafka import convoy, lane, sending
+    from factmill.streams.kafka import partition_task, sending, transaction_group
 
     calls = count(1)
 
@@ -37,7 +37,7 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
         if next(calls) == nth:
             os.kill(os.getpid(), getattr(signal, how))
 
-    carriers, transact = {}, convoy.transact
+    carriers, transact = {}, transaction_group.transact
 
     async def watched(producer, parcels, timeout):
         carriers[producer] = any(place.topic.endswith(f".{stage}-changelog") for place in parcels)
@@ -46,10 +46,10 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
     def is_its_producer(producer, *_):
         return carriers.get(producer)
 
-    convoy.transact = watched
+    transaction_group.transact = watched
 
     if step == "stored":
-        _after(lane.Lane, "_store", lambda own, *_: own.stage.name == stage, strike)
+        _after(partition_task.PartitionTask, "_store", lambda own, *_: own.stage.name == stage, strike)
         return
     if step == "partly sent":
         whole = sending.send_all
@@ -72,9 +72,9 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
 
 def torn_commit(first):
     """Break the guarantee: commit only dedup's "state", or only its "outputs", and die before the other."""
-    from factmill.streams.kafka import convoy
+    from factmill.streams.kafka import transaction_group
 
-    whole = convoy.transact
+    whole = transaction_group.transact
 
     async def torn(producer, parcels, timeout):
         if not any(place.topic.endswith(".facts") for place in parcels):
@@ -83,12 +83,12 @@ def torn_commit(first):
         await whole(producer, half, timeout)
         return os.kill(os.getpid(), signal.SIGKILL)
 
-    convoy.transact = torn
+    transaction_group.transact = torn
 
 
 def poison(word):
     """A bug in dedup, which strikes after it has made changes of its own."""
-    from factmill.processors import dedup
+    from factmill.processors.dedup import stage as dedup
 
     apply = dedup._apply
 

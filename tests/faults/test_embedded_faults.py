@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from factmill import FactmillError, Mill
-from factmill.processors import backing, dedup
+from factmill.processors.dedup import stage as dedup
+from factmill.processors.track import support
 from factmill.streams.embedded import batch
 from factmill.testing import commit, deleted
 from tests.faults import saboteur
@@ -82,7 +83,7 @@ def test_two_processes_share_a_new_folder(stream):
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "stage"), [(backing, "fact_text", "track"), (dedup, "read_support", "dedup")]
+    ("module", "name", "stage"), [(support, "fact_text", "track"), (dedup, "read_support", "dedup")]
 )
 def test_a_record_that_a_processor_fails_on_is_set_aside_and_can_be_replayed(embedded, module, name, stage):
     sound = getattr(module, name)
@@ -118,7 +119,7 @@ def test_a_failed_withdrawal_is_finished_by_replay(embedded):
 
 
 def test_a_storage_error_blames_no_record(embedded):
-    create = batch._Table.__init__
+    create = batch._SqliteRows.__init__
 
     def on_closed_file(self, db, *rest):
         closed = sqlite3.connect(":memory:")
@@ -126,7 +127,7 @@ def test_a_storage_error_blames_no_record(embedded):
         closed.close()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batch._Table, "__init__", on_closed_file)
+        patch.setattr(batch._SqliteRows, "__init__", on_closed_file)
         with pytest.raises(FactmillError, match="cannot read state"):
             embedded.send(commit("a", "Fine"))
 

@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from factmill.streams.engine import read_to_end
-from factmill.streams.kafka.layout import changelog
+from factmill.streams.kafka.deployment import changelog
 from factmill.testing import Harness, commit, deleted
 from ops.local_kafka import Broker
 from tests.faults import saboteur

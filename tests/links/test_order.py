@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from factmill import Mill, Settings, enrich
 from factmill.processors import topics
-from factmill.processors.ledger import Ledger, Page
-from factmill.processors.link import dossier, mentions
+from factmill.processors.link import entity_state, mentions
 from factmill.processors.match import stage as match
 from factmill.processors.messages import Arrival, pack, thread_key
-from factmill.processors.normalize import Normalize
+from factmill.processors.normalize.stage import Normalize
+from factmill.processors.paged_map import FirstPage, PagedMap
 from factmill.processors.state import NoRows, State
 from factmill.streams.flow import MemoryFlow
 from factmill.streams.topology import build_topology
@@ -98,8 +98,10 @@ def small_pages(monkeypatch):
     """So that a few artifacts spill into rows and take several sweeps."""
     monkeypatch.setattr(mentions, "SWEEP_ROWS", 2)
     monkeypatch.setattr(match, "BUCKET_PAGE", 3)
-    monkeypatch.setattr(dossier, "MAX_LISTED", 2)
-    monkeypatch.setattr(dossier, "_SECTIONS", {name: (2, read) for name, (_, read) in dossier._SECTIONS.items()})
+    monkeypatch.setattr(entity_state, "MAX_LISTED", 2)
+    monkeypatch.setattr(
+        entity_state, "_SECTIONS", {name: (2, read) for name, (_, read) in entity_state._SECTIONS.items()}
+    )
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 60))])
@@ -141,7 +143,7 @@ def test_each_engine_ends_a_history_with_the_links_of_its_survivors(mill, tmp_pa
 
 @given(st.lists(st.tuples(st.binary(min_size=1, max_size=1), st.none() | st.integers(0, 9)), max_size=40))
 def test_a_ledger_is_an_ordered_map_whose_page_is_its_start(changes):
-    ledger, model = Ledger(Page(), 3, State(NoRows()), b"r", lambda row: row[0]), {}
+    ledger, model = PagedMap(FirstPage(), 3, State(NoRows()), b"r", lambda row: row[0]), {}
 
     for slot, value in changes:
         slot = bytes([slot[0] % 8])

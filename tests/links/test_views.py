@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from factmill import Mill, Settings, UsageError
-from factmill.processors.link.stage import Join
+from factmill.processors.link.stage import LinkStage
 from factmill.testing import commit, issue
 from tests.serving import client_of
 from tests.support import factmill, json_lines, sample
@@ -116,7 +116,7 @@ def test_linking_that_is_turned_on_later_catches_up(tmp_path, week):
 def test_replay_reads_an_artifact_again_after_link_failed_on_it(embedded, ends, monkeypatch):
     embedded.send(issue("PAY-1", "One"), issue("PAY-2", "Two"))
     with monkeypatch.context() as patch:
-        patch.setattr(Join, "_apply", lambda *arguments: 1 / 0)
+        patch.setattr(LinkStage, "_apply", lambda *arguments: 1 / 0)
         embedded.send(commit("kept", "See PAY-1"), commit("edited", "See PAY-1 too"))
     embedded.send(commit("edited", "See PAY-2"))
 

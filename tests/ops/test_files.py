@@ -10,7 +10,7 @@ import yaml
 
 from factmill import Settings
 from factmill.telemetry import metrics
-from factmill.telemetry.instruments import Figure
+from factmill.telemetry.instruments import CollectedMetric
 from ops.grafana import generate
 from ops.local_stack import COMPOSE, read_services
 from tests.support import ROOT
@@ -21,7 +21,7 @@ SERVICES = read_services(VARIABLES)
 
 
 def metric_names():
-    kept = {each.name for each in vars(metrics).values() if isinstance(each, Figure)}
+    kept = {each.name for each in vars(metrics).values() if isinstance(each, CollectedMetric)}
     counted = {each.name + "_total" * (each.type == "counter") for each in metrics.REGISTRY.collect()}
     return {name for name in kept | counted if name.startswith("factmill_")}
 

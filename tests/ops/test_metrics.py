@@ -12,7 +12,7 @@ from factmill.errors import FactmillError, StorageError
 from factmill.settings.telemetry import Metrics
 from factmill.telemetry import batches, metrics
 from factmill.telemetry.exposition import metrics_port
-from factmill.telemetry.instruments import Bounded
+from factmill.telemetry.instruments import BoundedLabel
 from factmill.testing import commit, issue
 from ops.local_kafka import free_port
 from tests.ops.node import samples, serving
@@ -76,7 +76,7 @@ def test_requests_are_counted_by_pattern_and_answers_by_outcome(node, since):
 
 
 def test_sources_beyond_the_cap_share_one_label(node, since, monkeypatch):
-    monkeypatch.setattr(batches, "_source_label", Bounded(2))
+    monkeypatch.setattr(batches, "_source_label", BoundedLabel(2))
     node.mill.ingest([{"id": 1, "source": f"source{n}", "content": f"Text {n}"} for n in range(5)])
 
     assert since()["factmill_supporters_total", "other"] == 3

@@ -5,7 +5,7 @@ import pytest
 
 from factmill import Settings, UsageError
 from factmill.application.evaluation import evaluate
-from factmill.retrieval.judged import measure
+from factmill.retrieval.learning.evaluation import measure
 from tests.search.reading import note
 from tests.support import factmill, json_lines
 

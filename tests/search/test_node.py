@@ -3,8 +3,8 @@
 import pytest
 
 from factmill import Mill, Settings, UsageError
-from factmill.retrieval.index.filing import Filing
 from factmill.retrieval.index.keywords import KeywordWriter
+from factmill.retrieval.index.records import CatalogWriter
 from factmill.streams.embedded.engine import EmbeddedEngine
 from factmill.testing import deleted
 from tests.search.reading import note
@@ -36,8 +36,8 @@ def test_a_node_resumes_from_its_saved_index(settings, monkeypatch):
     with Mill(settings) as mill:
         mill.ingest([note("a", "disk a")])
         mill.search("disk")
-    filed, file_fact = [], Filing._fact
-    monkeypatch.setattr(Filing, "_fact", lambda *given: (filed.append(given[3]), file_fact(*given)))
+    filed, file_fact = [], CatalogWriter._fact
+    monkeypatch.setattr(CatalogWriter, "_fact", lambda *given: (filed.append(given[3]), file_fact(*given)))
 
     with Mill(settings) as mill:
         mill.ingest([note("b", "disk b")])

@@ -7,7 +7,7 @@ import pytest
 
 from factmill.processors.relationships import Link
 from factmill.processors.topics import RELATIONSHIPS
-from factmill.retrieval.assembly import estimate_tokens
+from factmill.retrieval.context.assembly import estimate_tokens
 from factmill.streams.engine import Delivery
 from factmill.testing import Harness, comment, commit, issue
 from tests.search.reading import ids, note, search

@@ -98,8 +98,8 @@ def test_scopes_do_not_see_each_other(embedded):
 @pytest.mark.parametrize("few", [3000, 1], ids=["patient", "impatient"])
 @pytest.mark.parametrize("probe", [5000, 1], ids=["narrow", "broad"])
 def test_filters_apply_before_the_cut(embedded, monkeypatch, few, probe):
-    monkeypatch.setattr("factmill.retrieval.index.lookups._PROBE", probe)
-    monkeypatch.setattr("factmill.retrieval.retrieve._FEW", few)
+    monkeypatch.setattr("factmill.retrieval.index.queries._PROBE", probe)
+    monkeypatch.setattr("factmill.retrieval.candidates._FEW", few)
     embedded.send(*[note(f"n{n}", f"timeout timeout {n}", team="red") for n in range(300)])
     embedded.send(*[note(f"b{n}", f"one timeout among many other unrelated words {n}", team="blue") for n in range(2)])
 

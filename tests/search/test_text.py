@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factmill.processors.markup import plain_text
-from factmill.processors.passages import Cutting
 from factmill.retrieval.query import analyse
-from factmill.retrieval.terms import terms_of
+from factmill.text.markup import plain_text
+from factmill.text.passages import Cutting
+from factmill.text.terms import terms_of
 
 NOW = datetime(2026, 3, 11, 15, 0, tzinfo=UTC)
 

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from factmill.retrieval import turns as module
-from factmill.retrieval.turns import Turns
+from factmill.retrieval import scheduler as module
+from factmill.retrieval.scheduler import QueryScheduler
 from tests.support import until
 
 
@@ -12,7 +12,7 @@ from tests.support import until
 def turns(monkeypatch):
     monkeypatch.setattr(module, "_AT_ONCE", 1)
     monkeypatch.setattr(module, "_OWN_SLICE", 3600)
-    return Turns()
+    return QueryScheduler()
 
 
 def test_queries_beyond_the_limit_run_in_order_of_arrival(turns):

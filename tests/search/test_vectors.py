@@ -8,8 +8,8 @@ import pytest
 
 from factmill import Mill, Settings
 from factmill.processors.topics import VECTORS
-from factmill.retrieval.encoders import unit
-from factmill.retrieval.index.dense import Dense
+from factmill.retrieval.embedding.encoders import unit
+from factmill.retrieval.index.vectors import VectorIndex
 from factmill.testing import Harness, deleted
 from tests.search.reading import ids, note, search
 from tests.support import Deployment, until
@@ -161,7 +161,7 @@ def test_workers_publish_vectors_and_a_node_follows_them(broker, api, tmp_path):
 def test_the_graph_agrees_with_a_scan_through_churn_and_a_restart(tmp_path):
     draw = np.random.default_rng(0)
     vectors = unit(draw.normal(size=(3000, 16)).astype("<f4"))
-    dense = Dense(16, tmp_path / "graph", exact_below=100)
+    dense = VectorIndex(16, tmp_path / "graph", exact_below=100)
 
     def check(dense):
         for query in vectors[::100]:
@@ -177,7 +177,7 @@ def test_the_graph_agrees_with_a_scan_through_churn_and_a_restart(tmp_path):
             assert dense._proposed(vectors[0], 10)
     dense.save()
 
-    again = Dense(16, tmp_path / "graph", exact_below=100)
+    again = VectorIndex(16, tmp_path / "graph", exact_below=100)
     for fact in range(2000, 2600):
         again.put(fact, vectors[fact].tobytes())
     while again.tend(lambda: None):

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import Refusal
-from factmill.processors.normalize import Normalize
-from factmill.sources.hints import Hints
-from factmill.sources.holdings import FolderNames, Holdings
+from factmill.processors.dead_letters import InvalidInput
+from factmill.processors.normalize.stage import Normalize
+from factmill.sources.options import FileOptions
 from factmill.sources.paths import Paths
+from factmill.sources.stored import FolderNames, StoredVersions
 
 
 def admitted(payload, **rules):
@@ -20,13 +20,17 @@ def read_file(name, data, rules=None, **hints):
     """Each artifact, or else each refusal as (line, reason, detail)."""
     rules, results = rules or Rules(), []
     Path(name).write_bytes(data.encode() if isinstance(data, str) else data)
-    held, names, admit = Holdings(lambda source: ()), FolderNames(Path("names.json"), "default"), Normalize(rules).admit
-    for payload in Paths([name], rules, Hints(name="here", **hints), held, names):
+    held, names, admit = (
+        StoredVersions(lambda source: ()),
+        FolderNames(Path("names.json"), "default"),
+        Normalize(rules).admit,
+    )
+    for payload in Paths([name], rules, FileOptions(name="here", **hints), held, names):
         try:
             if payload.refusal:
                 raise payload.refusal
             results += [json.loads(version) for _, version in admit(payload.data, "default")]
-        except Refusal as refusal:
+        except InvalidInput as refusal:
             results.append((payload.line, refusal.reason, refusal.detail))
     return results
 

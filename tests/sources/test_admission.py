@@ -7,9 +7,9 @@ import pytest
 
 from factmill import Settings
 from factmill.errors import UsageError
-from factmill.processors.dates import Ambiguous, read_time
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.testing import Harness, issue
+from factmill.text.dates import Ambiguous, read_time
 from tests.sources import payloads as p
 from tests.sources.reading import admitted
 from tests.support import exports
@@ -149,7 +149,7 @@ def test_part_of_a_date_is_not_filled_in(text):
 def test_ambiguous_date_names_its_flag():
     with pytest.raises(Ambiguous):
         read_time("03/04/26")
-    with pytest.raises(Refusal, match=r"timestamp: .* --date-order"):
+    with pytest.raises(InvalidInput, match=r"timestamp: .* --date-order"):
         admitted(issue("A-1", "Title", timestamp="03/04/2026"))
     [settled] = admitted(issue("A-1", "Title", timestamp="03/04/2026"), intake={"date_order": "dmy"})
     assert settled["timestamp"] == "2026-04-03T00:00:00Z"

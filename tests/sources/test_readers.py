@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from factmill.errors import UsageError
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.sources.json_values import json_values
 from factmill.sources.objects import read_objects
 from factmill.sources.paths import read_json
@@ -163,7 +163,7 @@ def assert_survives_odd_fields(payload):
             for key in way:
                 node = node[key]
             node[last] = odd
-            with suppress(Refusal):
+            with suppress(InvalidInput):
                 assert all(found["id"] for found in admitted(damaged))
 
 

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from factmill.application.syncing import last_successes
+from factmill.application.sync import last_successes
 from factmill.errors import FactmillError, Unavailable, UsageError
-from factmill.sources.sync.client import Client
+from factmill.sources.sync.client import TrackerClient
 from factmill.testing import Harness
 from tests.fakes.trackers import TOKEN, Trackers
 from tests.sources import payloads as p
@@ -119,7 +119,7 @@ def test_reconcile_finds_deletions_but_trusts_no_mere_absence(site, synced):
 def test_client_waits_as_told_and_backs_off_otherwise(site):
     waits, answers = [], [(429, {}, {"Retry-After": 7}), (502, {}, {}), (503, {}, {})]
     site.before = lambda path, query: answers.pop(0) if answers else None
-    client = Client("gitlab", site.url, TOKEN, waits.append)
+    client = TrackerClient("gitlab", site.url, TOKEN, waits.append)
     assert client.get("/api/v4/projects").body
     assert waits == [7, 1, 2]
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.topics import ARTIFACTS
 from factmill.streams.engine import Delivery
 from tests.sources import payloads as p
@@ -125,7 +125,7 @@ def test_rows_follow_their_changes(embedded):
 
 def test_row_with_no_usual_key_names_the_setting():
     row = p.change("c", {"shop": "a", "number": 1})
-    with pytest.raises(Refusal, match=r"intake\.row_keys"):
+    with pytest.raises(InvalidInput, match=r"intake\.row_keys"):
         admitted(row)
     assert admitted(row, intake={"row_keys": {"orders": ["shop", "number"]}})[0]["id"] == "shop.public.orders/a,1"
 
@@ -148,7 +148,7 @@ def test_jira_document_becomes_markdown():
 
 
 def test_refusal_names_the_missing_field():
-    with pytest.raises(Refusal, match=r"GitLab, but `object_attributes\.iid` is missing"):
+    with pytest.raises(InvalidInput, match=r"GitLab, but `object_attributes\.iid` is missing"):
         admitted(p.gitlab_issue_event(iid=None))
 
 

@@ -12,7 +12,8 @@ from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from factmill import FactmillError, Mill, Settings, UsageError
 from factmill.streams import manifest
-from factmill.streams.kafka import aiokafka_hooks, faust_hooks, layout
+from factmill.streams.kafka import aiokafka_hooks, faust_hooks
+from factmill.streams.kafka import deployment as kafka_deployment
 from factmill.testing import Harness, commit
 from ops.local_kafka import free_port
 from tests.support import ROOT, Deployment, factmill, until
@@ -145,8 +146,8 @@ def test_a_later_release_migrates_once_and_this_one_then_refuses(deployment):
         migrated.append(found.instance)
 
     with pytest.MonkeyPatch.context() as later:
-        later.setitem(layout.MIGRATIONS, manifest.FORMAT, migrate)
-        for module in (layout, manifest):
+        later.setitem(kafka_deployment.MIGRATIONS, manifest.FORMAT, migrate)
+        for module in (kafka_deployment, manifest):
             later.setattr(module, "FORMAT", module.FORMAT + 1)
         for _ in range(2):
             with reopened(deployment) as mill:

@@ -14,7 +14,7 @@ from confluent_kafka.admin import (
 from cryptography.hazmat.primitives import serialization
 
 from factmill import FactmillError
-from factmill.streams.kafka.layout import wanted_topics
+from factmill.streams.kafka.deployment import wanted_topics
 from factmill.testing import Harness, commit
 from ops.local_kafka import Broker, free_port
 from tests.support import Deployment, factmill, until

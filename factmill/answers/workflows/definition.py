@@ -14,7 +14,7 @@ from factmill.models.fields import Section
 VERSION = r"\d+(\.\d+)*"
 _MAX_BYTES = 2**18
 
-Place = tuple[str | int, ...]
+YamlPath = tuple[str | int, ...]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")]
 
 
@@ -84,18 +84,18 @@ class InvalidWorkflow(UsageError):
 
 
 @dataclass(frozen=True)
-class Source:
+class WorkflowFile:
     """A file's values, before they are checked."""
 
     values: dict[str, Any]
-    lines: dict[Place, str]
+    lines: dict[YamlPath, str]
     """`file:line` for each place."""
-    problems: list[tuple[Place, str]]
+    problems: list[tuple[YamlPath, str]]
 
-    def where(self, place: Place) -> str:
+    def where(self, place: YamlPath) -> str:
         return next(self.lines[place[:size]] for size in range(len(place), -1, -1) if place[:size] in self.lines)
 
-    def over(self, parent: "Source") -> "Source":
+    def over(self, parent: "WorkflowFile") -> "WorkflowFile":
         """A node or an input of the same name is laid over the parent's, and a null one removes it."""
         merged = parent.values | self.values
         for name in ("nodes", "inputs"):
@@ -105,10 +105,10 @@ class Source:
                     key: theirs[key] | own for key, own in ours.items() if type(theirs.get(key)) is type(own) is dict
                 }
                 merged[name] = {key: entry for key, entry in (theirs | ours | both).items() if entry is not None}
-        return Source(merged, parent.lines | self.lines, parent.problems + self.problems)
+        return WorkflowFile(merged, parent.lines | self.lines, parent.problems + self.problems)
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path) -> WorkflowFile:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InvalidWorkflow([f"{path}:1: is over {_MAX_BYTES:,} bytes"])
@@ -121,7 +121,7 @@ def read_source(path: Path) -> Source:
         raise InvalidWorkflow([f"{path}:1: cannot be read: {error}"]) from None
     if root is None or not isinstance(values, dict):
         raise InvalidWorkflow([f"{path}:1: a workflow is a map with a name, a version and nodes"])
-    source = Source(values, {(): f"{path}:1"}, [])
+    source = WorkflowFile(values, {(): f"{path}:1"}, [])
     _note_lines(root, (), path, source, set())
     for key, value in root.value:
         # As a number, YAML would read the version 1.10 as 1.1.
@@ -130,7 +130,7 @@ def read_source(path: Path) -> Source:
     return source
 
 
-def _note_lines(node: yaml.Node, place: Place, path: Path, source: Source, seen: set[int]) -> None:
+def _note_lines(node: yaml.Node, place: YamlPath, path: Path, source: WorkflowFile, seen: set[int]) -> None:
     if isinstance(node, yaml.ScalarNode) or id(node) in seen:
         return
     seen.add(id(node))

@@ -7,9 +7,9 @@ from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from factmill.answers.briefs import Brief
-from factmill.answers.drafts import Draft
+from factmill.answers.research.brief import Brief
 from factmill.answers.workflows.plan import Plan
+from factmill.answers.writing.draft import Draft
 from factmill.errors import FactmillError, UsageError
 
 _MOST_AT_ONCE = 8
@@ -34,12 +34,12 @@ class Outcome:
     duration: float = 0
 
 
-Step = Callable[[str, Sequence[Brief], bool], Output]
+RunNode = Callable[[str, Sequence[Brief], bool], Output]
 """Runs the named node on its dependencies' briefs. The flag says that this is its last try."""
 
 
 def execute(
-    plan: Plan, step: Step, on_outcome: Callable[[str, Outcome], None], deadline: float | None = None
+    plan: Plan, step: RunNode, on_outcome: Callable[[str, Outcome], None], deadline: float | None = None
 ) -> dict[str, Outcome]:
     """Every node's outcome, in the plan's order. `on_outcome` is called on the caller's thread.
 
@@ -79,7 +79,7 @@ def execute(
     return {name: outcomes[name] for name in plan.order}
 
 
-def _attempts(step: Step, name: str, briefs: Sequence[Brief], retries: int, began: float) -> Outcome:
+def _attempts(step: RunNode, name: str, briefs: Sequence[Brief], retries: int, began: float) -> Outcome:
     started = time.monotonic()
     for attempt in range(retries + 1):
         time.sleep(_FIRST_PAUSE * (2**attempt - 1))

@@ -8,11 +8,11 @@ from typing import Any
 from jinja2 import TemplateSyntaxError, meta
 from pydantic import ValidationError
 
-from factmill.answers.templates import sandbox
-from factmill.answers.workflows.definition import FIELDS, InvalidWorkflow, Place, Source, Workflow
+from factmill.answers.workflows.definition import FIELDS, InvalidWorkflow, Workflow, WorkflowFile, YamlPath
+from factmill.answers.writing.templates import sandbox
 from factmill.models.fields import reworded
 
-Problem = tuple[Place, str]
+PlanProblem = tuple[YamlPath, str]
 
 _ANY_TYPE = frozenset().union(*FIELDS.values())
 
@@ -44,7 +44,7 @@ class Plan:
         return [name for name, node in nodes.items() if node.type == "synthesize" and name not in used]
 
 
-def compile_plan(source: Source, templates: Collection[str]) -> Plan:
+def compile_plan(source: WorkflowFile, templates: Collection[str]) -> Plan:
     """Raises InvalidWorkflow with every problem, each as `file:line: place: what is wrong`."""
     problems = [*source.problems, *_graph_problems(source.values, templates)]
     try:
@@ -57,7 +57,7 @@ def compile_plan(source: Source, templates: Collection[str]) -> Plan:
     return Plan.of(workflow)
 
 
-def _graph_problems(values: Mapping[str, Any], templates: Collection[str]) -> Iterator[Problem]:
+def _graph_problems(values: Mapping[str, Any], templates: Collection[str]) -> Iterator[PlanProblem]:
     """Reads unchecked values, so that one mistake does not hide the others."""
     given, inputs = values.get("nodes"), values.get("inputs")
     if not isinstance(given, dict):
@@ -91,7 +91,7 @@ def _dependencies(node: Mapping[str, Any]) -> list[str]:
     return [name for name in (listed if isinstance(listed, list) else [listed]) if isinstance(name, str)]
 
 
-def _node_problems(node: Mapping[str, Any], templates: Collection[str]) -> Iterator[Problem]:
+def _node_problems(node: Mapping[str, Any], templates: Collection[str]) -> Iterator[PlanProblem]:
     kind = str(node.get("type"))
     for name in sorted(node.keys() & _ANY_TYPE - FIELDS.get(kind, _ANY_TYPE)):
         yield (name,), f"is not for a node of the type {kind}"
@@ -103,7 +103,7 @@ def _node_problems(node: Mapping[str, Any], templates: Collection[str]) -> Itera
         yield ("template",), f"unknown template {template!r}; choose from {', '.join(templates)}"
 
 
-def _text_problems(place: Place, text: object, known: set[str]) -> Iterator[Problem]:
+def _text_problems(place: YamlPath, text: object, known: set[str]) -> Iterator[PlanProblem]:
     try:
         unknown = meta.find_undeclared_variables(sandbox().parse(text)) - known if isinstance(text, str) else set()
     except TemplateSyntaxError as error:

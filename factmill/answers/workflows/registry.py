@@ -4,20 +4,20 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from factmill.answers.templates import BUILT_IN
-from factmill.answers.workflows.definition import VERSION, InvalidWorkflow, Source, read_source
+from factmill.answers.workflows.definition import VERSION, InvalidWorkflow, WorkflowFile, read_source
 from factmill.answers.workflows.plan import Plan, compile_plan
+from factmill.answers.writing.templates import BUILT_IN
 from factmill.errors import UsageError
 
-Key = tuple[str, tuple[int, ...]]
+WorkflowKey = tuple[str, tuple[int, ...]]
 
 
-class Registry:
+class WorkflowRegistry:
     """Reads the files when it is made. A broken file spoils only itself and what extends it."""
 
     def __init__(self, folder: Path | None, templates: Collection[str]) -> None:
         self._templates = templates
-        self._sources: dict[Key, Source] = {}
+        self._sources: dict[WorkflowKey, WorkflowFile] = {}
         self._unreadable: dict[str, InvalidWorkflow] = {}
         for root in filter(None, (BUILT_IN, folder)):
             for path in sorted(path for pattern in ("*.y*ml", "workflows/*.y*ml") for path in root.glob(pattern)):
@@ -43,13 +43,13 @@ class Registry:
                 problems += error.problems
         return list(dict.fromkeys(problems))
 
-    def _key(self, source: Source) -> Key:
+    def _key(self, source: WorkflowFile) -> WorkflowKey:
         name, version = source.values.get("name"), str(source.values.get("version"))
         if not isinstance(name, str) or not re.fullmatch(VERSION, version):
             compile_plan(source, self._templates)
         return str(name), tuple(map(int, version.split(".")))
 
-    def _find(self, wanted: str, but: Collection[Key] = ()) -> Key:
+    def _find(self, wanted: str, but: Collection[WorkflowKey] = ()) -> WorkflowKey:
         name, _, version = wanted.partition("@")
         if name in self._unreadable and not version:
             raise self._unreadable[name]
@@ -62,7 +62,7 @@ class Registry:
             )
         return max(found)
 
-    def _extended(self, chain: list[Key]) -> Source:
+    def _extended(self, chain: list[WorkflowKey]) -> WorkflowFile:
         """A workflow may extend an earlier version of itself."""
         source = self._sources[chain[-1]]
         if not isinstance(wanted := source.values.get("extends"), str):

@@ -6,31 +6,31 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from factmill.answers import markdown
-from factmill.answers.briefs import Brief, Finding
-from factmill.answers.desk import Desk, OnEvent, announce, conclude
-from factmill.answers.drafts import Draft
-from factmill.answers.evidence import Evidence
-from factmill.answers.labels import values_of
-from factmill.answers.llm import LlmFailed, Usage
-from factmill.answers.markdown import Block
-from factmill.answers.tasks import Task
-from factmill.answers.templates import sandbox
-from factmill.answers.words import count_tokens
+from factmill.answers.drafter import Drafter, OnEvent, announce, conclude
+from factmill.answers.evidence.labels import values_of
+from factmill.answers.evidence.protocol import Evidence
+from factmill.answers.question.task import Task
+from factmill.answers.research.brief import Brief, Excerpt
 from factmill.answers.workflows.definition import Node
 from factmill.answers.workflows.executor import Outcome, Output, execute
 from factmill.answers.workflows.plan import Plan
+from factmill.answers.writing import markdown
+from factmill.answers.writing.draft import Draft
+from factmill.answers.writing.llm import LlmFailed, Usage
+from factmill.answers.writing.markdown import Block
+from factmill.answers.writing.templates import sandbox
 from factmill.errors import FactmillError, UsageError
 from factmill.models.answers import Event, NodeResult, Report, ReportRequest
+from factmill.text.tokens import count_tokens
 
 _OTHERS = "*"
 _SECTIONS = "sections"
 
 
-class Run:
+class WorkflowRun:
     def __init__(
         self,
-        desk: Desk,
+        desk: Drafter,
         plan: Plan,
         task: Task,
         request: ReportRequest,
@@ -207,7 +207,7 @@ def _drop_repeats(drafts: Sequence[Draft]) -> None:
 def _split(briefs: Sequence[Brief], name: str, groups: Mapping[str, Sequence[str]]) -> Iterator[Brief]:
     """The first brief keeps the counts and the conflicts, and each other has one group's findings."""
     titles = {value.casefold(): title for title, values in groups.items() for value in values}
-    split: dict[str, list[Finding]] = {title: [] for title in groups}
+    split: dict[str, list[Excerpt]] = {title: [] for title in groups}
     for finding in (finding for brief in briefs for finding in brief.findings):
         own = {"type": [finding.passage.type], "source": [finding.passage.source]}.get(name)
         values = own or values_of(finding.passage, name)

@@ -16,7 +16,7 @@ from factmill.models.search import Chunk, Hit
 from factmill.retrieval.request import MAX_LIMIT
 from factmill.settings.server import Right
 
-Reply = tuple[str, BaseModel]
+ToolReply = tuple[str, BaseModel]
 
 _SHOWN_TEXT = 8000
 
@@ -40,11 +40,11 @@ class Tool:
     title: str
     description: str
     arguments: type[BaseModel]
-    call: Callable[[Any, Access], Reply]
+    call: Callable[[Any, Access], ToolReply]
     right: Right = "read"
 
 
-def _search(body: SearchArguments, access: Access) -> Reply:
+def _search(body: SearchArguments, access: Access) -> ToolReply:
     scope = access.scope(body.scope)
     found = access.mill.search(body.query, limit=body.limit, cursor=body.cursor, scope=scope, **body.options())
     hits = [_passage(number, hit, _with_title(hit)) for number, hit in enumerate(found.results, 1)]
@@ -54,7 +54,7 @@ def _search(body: SearchArguments, access: Access) -> Reply:
     return "\n\n".join([*(hits or ["Nothing matches."]), notes]).strip(), found
 
 
-def _context(body: ContextBody, access: Access) -> Reply:
+def _context(body: ContextBody, access: Access) -> ToolReply:
     options = {"profile": body.profile, "max_tokens": body.max_tokens, **body.options()}
     found = access.mill.context(body.query, scope=access.scope(body.scope), **options)
     chunks = [_passage(number, chunk, chunk.text) for number, chunk in enumerate(found.chunks, 1)]
@@ -64,7 +64,7 @@ def _context(body: ContextBody, access: Access) -> Reply:
     return "\n\n".join(filter(None, [*(chunks or ["Nothing matches."]), links, notes])), found
 
 
-def _ask(body: Question, access: Access) -> Reply:
+def _ask(body: Question, access: Access) -> ToolReply:
     options: dict[str, Any] = body.model_dump(exclude_unset=True) | {"scope": access.scope(body.scope)}
     answer = access.mill.ask(**options)
     notes = _notes(
@@ -77,7 +77,7 @@ def _ask(body: Question, access: Access) -> Reply:
     return f"{answer.answer}\n\n{notes}", answer
 
 
-def _show(body: ShowArguments, access: Access) -> Reply:
+def _show(body: ShowArguments, access: Access) -> ToolReply:
     mill, scope = access.mill, access.scope(body.scope)
     fact = mill._fact_view(body.ref, scope) if body.ref.startswith("fact-") and body.ref.isascii() else None
     if not (view := mill.show(fact.provenance.ref if fact else body.ref, scope=scope)):
@@ -91,7 +91,7 @@ def _show(body: ShowArguments, access: Access) -> Reply:
     return "\n\n".join(filter(None, [_indented(text), merged, "\n".join(links)])), view
 
 
-def _feedback(body: Feedback, access: Access) -> Reply:
+def _feedback(body: Feedback, access: Access) -> ToolReply:
     return "Recorded.", access.mill.feedback(body.model_copy(update={"scope": access.scope(body.scope)}))
 
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from factmill.api.access import Reader, Writer
+from factmill.api.access import ReadAccess, WriteAccess
 from factmill.application.answering import OnEvent
 from factmill.application.mill import Mill
 from factmill.application.observing import observed
@@ -42,21 +42,21 @@ class SynthesizeBody(SynthesisRequest, _Streamable):
 
 
 @router.post("/ask", response_model=Answer, responses=_MAY_STREAM)
-def ask(body: AskBody, access: Reader) -> Response | Answer:
+def ask(body: AskBody, access: ReadAccess) -> Response | Answer:
     """A cited answer from the facts of a scope, or a refusal."""
     options = body.model_dump(exclude={"stream"}, exclude_unset=True) | {"scope": access.scope(body.scope)}
     return _reply(lambda on_event: access.mill.ask(on_event=on_event, **options), body.stream)
 
 
 @router.post("/report", response_model=Report, responses=_MAY_STREAM)
-def report(body: ReportBody, access: Reader) -> Response | Answer:
+def report(body: ReportBody, access: ReadAccess) -> Response | Answer:
     """A report that a template lays out, or that a workflow makes."""
     options = body.model_dump(exclude={"stream"}, exclude_unset=True) | {"scope": access.scope(body.scope)}
     return _reply(lambda on_event: access.mill.report(on_event=on_event, **options), body.stream)
 
 
 @router.post("/synthesize", response_model=Answer, responses=_MAY_STREAM)
-def synthesize(body: SynthesizeBody, access: Reader) -> Response | Answer:
+def synthesize(body: SynthesizeBody, access: ReadAccess) -> Response | Answer:
     """A cited answer from the caller's own contexts. Nothing is stored."""
     return _reply(
         lambda on_event: observed("answer", body.query, lambda: access.mill._desk.synthesize(body, on_event)),
@@ -66,14 +66,17 @@ def synthesize(body: SynthesizeBody, access: Reader) -> Response | Answer:
 
 @router.get("/sessions/{session}")
 def history(
-    session: str, access: Reader, query: Annotated[str, Query(max_length=MAX_QUERY)] = "", scope: Scope | None = None
+    session: str,
+    access: ReadAccess,
+    query: Annotated[str, Query(max_length=MAX_QUERY)] = "",
+    scope: Scope | None = None,
 ) -> list[Turn]:
     """A session's turns, oldest first; with a query, those that match it, best first."""
     return access.mill.history(query, session=session, scope=access.scope(scope))
 
 
 @router.delete("/sessions/{session}", status_code=204)
-def forget(session: str, access: Writer, scope: Scope | None = None) -> None:
+def forget(session: str, access: WriteAccess, scope: Scope | None = None) -> None:
     """Erase a session."""
     access.mill.forget(session, scope=access.scope(scope))
 

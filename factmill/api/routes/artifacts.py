@@ -8,14 +8,14 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
-from factmill.api.access import Access, Reader, Writer
+from factmill.api.access import Access, ReadAccess, WriteAccess
 from factmill.application import enrichment
 from factmill.application.intake import scopes_of
 from factmill.application.mill import Mill
 from factmill.models.artifact import Artifact
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
-from factmill.processors.normalize import Normalize
+from factmill.processors.normalize.stage import Normalize
 from factmill.sources.paths import read_json
 from factmill.sources.payload import Payload
 
@@ -37,7 +37,7 @@ def _body(*schemas: dict[str, Any]) -> dict[str, Any]:
 
 
 @router.post("/artifacts", openapi_extra=_body(_ONE, _MANY))
-async def ingest(request: Request, access: Writer, scope: Scope | None = None, wait: bool = False) -> IngestReport:
+async def ingest(request: Request, access: WriteAccess, scope: Scope | None = None, wait: bool = False) -> IngestReport:
     """An artifact, an array or JSON Lines. Answers once they are durable; with `wait`, once they are searchable.
 
     What is refused is counted in `rejected` and kept as a dead letter.
@@ -47,7 +47,7 @@ async def ingest(request: Request, access: Writer, scope: Scope | None = None, w
 
 
 @router.post("/enrich", openapi_extra=_body(_ENVELOPE, _MANY))
-async def enrich(request: Request, access: Reader, links: bool = False) -> dict[str, Any]:
+async def enrich(request: Request, access: ReadAccess, links: bool = False) -> dict[str, Any]:
     """Artifacts to facts, knowledge and relationships in one shot; with `links`, every type. Nothing is stored."""
     return await run_in_threadpool(enrichment.enrich, await request.body(), access.mill.settings, links=links)
 

@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, HTTPException
 
-from factmill.api.access import Admin
+from factmill.api.access import AdminAccess
 from factmill.models.fields import Scope
 
 router = APIRouter(prefix="/v1", tags=["cache"])
 
 
 @router.delete("/cache", status_code=204)
-def flush_cache(access: Admin, scope: Scope | None = None, all_scopes: bool = False) -> None:
+def flush_cache(access: AdminAccess, scope: Scope | None = None, all_scopes: bool = False) -> None:
     """Void the cached results of a scope, or of all, in every tier and on every node."""
     if not all_scopes:
         access.mill.flush_cache(scope=access.scope(scope))

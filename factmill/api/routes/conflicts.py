@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from factmill.api.access import Reader
+from factmill.api.access import ReadAccess
 from factmill.models.conflicts import Conflicts
 from factmill.models.fields import Scope
-from factmill.retrieval.conflicts import list_conflicts
+from factmill.retrieval.entities.conflicts import list_conflicts
 
 router = APIRouter(prefix="/v1", tags=["links"])
 
 
 @router.get("/conflicts")
 def conflicts(
-    access: Reader,
+    access: ReadAccess,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     scope: Scope | None = None,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
-from factmill.api.access import Reader
+from factmill.api.access import ReadAccess
 from factmill.application.linking import MAX_SIMILAR
 from factmill.models.entities import EntityView, Similar
 from factmill.models.fields import Scope
@@ -13,7 +13,7 @@ router = APIRouter(prefix="/v1", tags=["links"])
 
 
 @router.get("/entities/{entity:path}")
-def entity(entity: str, access: Reader, scope: Scope | None = None) -> EntityView:
+def entity(entity: str, access: ReadAccess, scope: Scope | None = None) -> EntityView:
     """The merged view of an entity, such as `issue:PAY-12`, or of a ref. Write a `#` as `%23`."""
     if found := access.mill.show(entity, scope=access.scope(scope)):
         return found
@@ -22,7 +22,7 @@ def entity(entity: str, access: Reader, scope: Scope | None = None) -> EntityVie
 
 @router.get("/similar/{ref:path}")
 def similar(
-    ref: str, access: Reader, limit: Annotated[int, Query(ge=1, le=MAX_SIMILAR)] = 10, scope: Scope | None = None
+    ref: str, access: ReadAccess, limit: Annotated[int, Query(ge=1, le=MAX_SIMILAR)] = 10, scope: Scope | None = None
 ) -> list[Similar]:
     """The likeliest duplicates of an artifact, among those of its type."""
     if (found := access.mill.similar(ref, limit=limit, scope=access.scope(scope))) is not None:

@@ -12,7 +12,7 @@ from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import ValidationError
 
-from factmill.api.access import Reader
+from factmill.api.access import ReadAccess
 from factmill.application.mill import Mill
 from factmill.application.watching import watch_updates
 from factmill.errors import FactmillError
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/v1", tags=["watches"])
 
-Kind = Literal["watch", "update"]
+EventKind = Literal["watch", "update"]
 
 _EVENTS = "text/event-stream"
 _TOPICS = {"watch": ANSWERS, "update": CONTENT_UPDATES}
@@ -36,7 +36,7 @@ _MOST_WAITING = 16 * 2**20
 
 
 @dataclass(eq=False)
-class _Client:
+class _Subscriber:
     scope: str
     loop: asyncio.AbstractEventLoop
     frames: asyncio.Queue[str | None] = field(default_factory=asyncio.Queue)
@@ -57,11 +57,11 @@ class _Feed:
 
     def __init__(self, mill: Mill, kind: str) -> None:
         self._mill, self._kind = mill, kind
-        self._clients: set[_Client] = set()
+        self._clients: set[_Subscriber] = set()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def join(self, client: _Client) -> None:
+    def join(self, client: _Subscriber) -> None:
         with self._lock:
             if not self._thread:
                 reader = self._mill._tail([_TOPICS[self._kind]])
@@ -69,7 +69,7 @@ class _Feed:
                 self._thread.start()
             self._clients.add(client)
 
-    def leave(self, client: _Client) -> None:
+    def leave(self, client: _Subscriber) -> None:
         self._clients.discard(client)
 
     def close(self) -> None:
@@ -77,7 +77,7 @@ class _Feed:
         if thread := self._thread:
             thread.join()
 
-    def _follow(self, reader: engine.Reader) -> None:
+    def _follow(self, reader: engine.TopicReader) -> None:
         with closing(reader):
             while True:
                 with self._lock:
@@ -91,7 +91,7 @@ class _Feed:
                     while self._clients:
                         self._clients.pop().send(None)
 
-    def _pass_on(self, runs: list[engine.Run]) -> None:
+    def _pass_on(self, runs: list[engine.PartitionRecords]) -> None:
         frames: dict[str, list[str]] = {}
         for scope, document in self._documents(runs):
             frames.setdefault(scope, []).append(f"event: {self._kind}\ndata: {document}\n\n")
@@ -99,7 +99,7 @@ class _Feed:
             if client.scope in frames:
                 client.send("".join(frames[client.scope]))
 
-    def _documents(self, runs: list[engine.Run]) -> Iterator[tuple[str, str]]:
+    def _documents(self, runs: list[engine.PartitionRecords]) -> Iterator[tuple[str, str]]:
         records = (record for run in runs for record in run.records)
         if self._kind == "watch":
             yield from ((update.scope, update.model_dump_json()) for update in watch_updates(records))
@@ -122,18 +122,18 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 @router.get("/events", response_class=StreamingResponse, responses={200: {"content": {_EVENTS: {}}}})
 async def events(
     request: Request,
-    access: Reader,
+    access: ReadAccess,
     scope: Scope | None = None,
-    kinds: Annotated[list[Kind] | None, Query(alias="type", description="Unset: `watch`.")] = None,
+    kinds: Annotated[list[EventKind] | None, Query(alias="type", description="Unset: `watch`.")] = None,
 ) -> StreamingResponse:
     """Server-sent events without end: `ready`, and from then on each `watch` update or content `update` of a scope."""
-    client = _Client(access.scope(scope), asyncio.get_running_loop())
+    client = _Subscriber(access.scope(scope), asyncio.get_running_loop())
     feeds = [request.app.state.feeds[kind] for kind in set(kinds or ["watch"])]
     frames = _frames(client, feeds, request.app.state.stop)
     return StreamingResponse(frames, media_type=_EVENTS, headers={"Cache-Control": "no-store"})
 
 
-async def _frames(client: _Client, feeds: list[_Feed], stop: threading.Event) -> AsyncIterator[str]:
+async def _frames(client: _Subscriber, feeds: list[_Feed], stop: threading.Event) -> AsyncIterator[str]:
     try:
         for feed in feeds:
             await _joined(feed, client)
@@ -157,7 +157,7 @@ async def _frames(client: _Client, feeds: list[_Feed], stop: threading.Event) ->
             feed.leave(client)
 
 
-async def _joined(feed: _Feed, client: _Client) -> None:
+async def _joined(feed: _Feed, client: _Subscriber) -> None:
     """The thread goes on if the client leaves meanwhile, and must not leave it registered."""
     joining = asyncio.ensure_future(asyncio.to_thread(feed.join, client))
     try:

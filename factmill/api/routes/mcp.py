@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, FastAPI, Request, Response
 from starlette.types import Receive, Scope, Send
 
-from factmill.api.access import Reader
+from factmill.api.access import ReadAccess
 
 if TYPE_CHECKING:
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -18,7 +18,7 @@ router = APIRouter(include_in_schema=False)
 _LARGEST_REQUEST = 2**20
 
 
-class _Transport:
+class _McpTransport:
     """Starts at the first request, because the SDK is slow to import and most servers never need it."""
 
     def __init__(self) -> None:
@@ -65,14 +65,14 @@ class _Handover(Response):
 
 
 @router.post("/mcp")
-async def mcp(request: Request, access: Reader) -> Response:
+async def mcp(request: Request, access: ReadAccess) -> Response:
     request.state.access = access
     return _Handover()
 
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    app.state.mcp = transport = _Transport()
+    app.state.mcp = transport = _McpTransport()
     try:
         yield
     finally:

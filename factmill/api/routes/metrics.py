@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from factmill.api.access import Reader
+from factmill.api.access import ReadAccess
 from factmill.telemetry import metrics, tracing
 from factmill.telemetry.exposition import metrics_port
 
@@ -24,7 +24,7 @@ _PROBES = ("/metrics", "/healthz", "/readyz")
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def scrape(access: Reader) -> Response:
+def scrape(access: ReadAccess) -> Response:
     """Metrics for Prometheus. They cover every scope, so a token must open them all."""
     if access.scopes is not None:
         raise HTTPException(403, "metrics cover every scope, so they need a token whose scopes are `*`")
@@ -37,7 +37,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-class Measured:
+class RequestMetrics:
     """A request is named by its route's pattern. Its path holds the caller's own words, and has no bound."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -83,4 +83,4 @@ def _note(method: str, route: str, status: int, seconds: float) -> None:
     log.debug("%s %s %d in %.1f ms", *fields.values(), extra={"fields": fields})
 
 
-MIDDLEWARE = (Measured,)
+MIDDLEWARE = (RequestMetrics,)

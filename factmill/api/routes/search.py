@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from factmill.api.access import Reader
+from factmill.api.access import ReadAccess
 from factmill.models.answers import Name
 from factmill.models.fields import MAX_QUERY, Scope, Section, split_ref
 from factmill.models.search import ArtifactView, Context, FactView, SearchResults
@@ -62,7 +62,7 @@ class ContextBody(QueryBody):
 
 
 @router.post("/search", response_model=SearchResults, responses={200: {"content": {_LINES: {}}}})
-def search(body: SearchBody, access: Reader) -> Response | SearchResults:
+def search(body: SearchBody, access: ReadAccess) -> Response | SearchResults:
     """The facts that match best. With filters and no query, all that meet them, newest first."""
     options = {"limit": body.limit, "cursor": body.cursor, "scope": access.scope(body.scope), **body.options()}
     if not body.stream:
@@ -77,14 +77,14 @@ def _lines(stages: Iterator[SearchResults]) -> Iterator[str]:
 
 
 @router.post("/context")
-def context(body: ContextBody, access: Reader) -> Context:
+def context(body: ContextBody, access: ReadAccess) -> Context:
     """The best passages that fit a token budget, in reading order."""
     options = {"profile": body.profile, "max_tokens": body.max_tokens, **body.options()}
     return access.mill.context(body.query, scope=access.scope(body.scope), **options)
 
 
 @router.get("/facts/{id}")
-def fact(id: str, access: Reader, scope: Scope | None = None) -> FactView:
+def fact(id: str, access: ReadAccess, scope: Scope | None = None) -> FactView:
     """A fact with its provenance and links."""
     if found := access.mill._fact_view(id, access.scope(scope)):
         return found
@@ -92,7 +92,7 @@ def fact(id: str, access: Reader, scope: Scope | None = None) -> FactView:
 
 
 @router.get("/artifacts/{ref:path}")
-def artifact(ref: str, access: Reader, scope: Scope | None = None) -> ArtifactView:
+def artifact(ref: str, access: ReadAccess, scope: Scope | None = None) -> ArtifactView:
     """An artifact's provenance, fact and links. Write a `#` in the ref as `%23`."""
     scope = access.scope(scope)
     try:

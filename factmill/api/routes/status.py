@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
-from factmill.api.access import Reader
+from factmill.api.access import ReadAccess
 from factmill.models.fields import Frozen
 from factmill.models.reports import Status
 from factmill.settings.server import Right
@@ -18,7 +18,7 @@ class Permissions(Frozen):
 
 
 @router.get("/status")
-def status(access: Reader) -> Status:
+def status(access: ReadAccess) -> Status:
     """Counts, lag and health, as `factmill status --json` prints them. Two readings give the rates."""
     if access.scopes is not None:
         raise HTTPException(403, "the pipeline's counts cover every scope, so they need a token that opens all: `*`")
@@ -26,7 +26,7 @@ def status(access: Reader) -> Status:
 
 
 @router.get("/access")
-async def permissions(access: Reader) -> Permissions:
+async def permissions(access: ReadAccess) -> Permissions:
     """The scopes and rights of the caller's token."""
     own, scopes, token = access.mill.settings.scope, access.scopes, access.token
     return Permissions(

@@ -10,8 +10,8 @@ from factmill.api.routes.artifacts import WAIT_SECONDS
 from factmill.application.mill import Mill
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
-from factmill.processors.dead_letters import Refusal
-from factmill.processors.normalize import Normalize
+from factmill.processors.dead_letters import InvalidInput
+from factmill.processors.normalize.stage import Normalize
 from factmill.sources.payload import Payload
 from factmill.sources.signatures import PROOFS
 
@@ -50,8 +50,8 @@ def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> Inge
     payload = Payload(body, f"POST /v1/webhooks/{service}")
     try:
         admitted = Normalize(mill.settings).admit(body, scope)
-    except Refusal as refusal:
-        payload = payload._replace(refusal=Refusal(refusal.reason, refusal.detail))
+    except InvalidInput as refusal:
+        payload = payload._replace(refusal=InvalidInput(refusal.reason, refusal.detail))
     else:
         if not all(key.startswith(f"{scope}/{service}:".encode()) for key, _ in admitted):
             raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from factmill.processors.extract.identity import entity_of, label
-from factmill.processors.extract.numbered import Sighting, named_by_url
+from factmill.processors.extract.numbered import TextMatch, named_by_url
 from factmill.processors.notes import Claim
 
 _MAX_FIELDS = 200
@@ -56,7 +56,7 @@ _CATCH_UP = re.compile(
 _OTHER_FIELDS = {"depend": "depends on", "dependency": "depends on", "block": "blocks", "blockedby": "blocked by"}
 
 
-def claims_in(text: str, sightings: Sequence[Sighting], role: str, parent: str | None) -> list[Claim | None]:
+def claims_in(text: str, sightings: Sequence[TextMatch], role: str, parent: str | None) -> list[Claim | None]:
     """The claim that ends in each sighting, if any does."""
     claims: list[Claim | None] = []
     for number, sighting in enumerate(sightings):
@@ -68,7 +68,7 @@ def claims_in(text: str, sightings: Sequence[Sighting], role: str, parent: str |
     return claims
 
 
-def _claim(text: str, named: Sighting, previous: Sighting | None, role: str, parent: str | None) -> Claim | None:
+def _claim(text: str, named: TextMatch, previous: TextMatch | None, role: str, parent: str | None) -> Claim | None:
     start = max(0, named.start - _REACH)
     lead = text[start : named.start]
     # Lower-casing can change a text's length, and the offsets must hold.
@@ -112,7 +112,7 @@ def _is_quoted_by_revert(text: str, at: int) -> bool:
     return 'Revert "' in line or "Revert '" in line or line.startswith(("revert: ", ">"))
 
 
-def implies_a_fix(text: str, named: Sighting, subject_end: int) -> bool:
+def implies_a_fix(text: str, named: TextMatch, subject_end: int) -> bool:
     """Whether a change that names an issue in its subject is work on that issue."""
     if named.start >= subject_end or not named.entity.startswith("issue:"):
         return False

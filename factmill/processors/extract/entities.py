@@ -9,7 +9,7 @@ from typing import Any
 from factmill.models.link_rules import Links
 from factmill.processors.extract.identity import label
 
-Found = tuple[str, float, str, str]
+EntityMatch = tuple[str, float, str, str]
 """An entity, the confidence, the rule and the words."""
 
 _MAX_MATCHES = 200
@@ -32,7 +32,7 @@ _ANNOTATIONS = frozenset(
 )
 
 
-def from_metadata(metadata: dict[str, Any], is_comment: bool) -> list[Found]:
+def from_metadata(metadata: dict[str, Any], is_comment: bool) -> list[EntityMatch]:
     found = []
     for field, value in metadata.items():
         # A comment's project is its issue's.
@@ -44,7 +44,7 @@ def from_metadata(metadata: dict[str, Any], is_comment: bool) -> list[Found]:
 
 
 @lru_cache(maxsize=4096)
-def _from_field(field: str, written: str) -> Found:
+def _from_field(field: str, written: str) -> EntityMatch:
     kind, name = _FIELDS[field], written
     if kind == "version":
         name = re.sub(r"(?i)^(?:release |version |v)(?=\d)", "", written)
@@ -64,7 +64,7 @@ class Gazetteer:
         longest_first = sorted(self._entities, key=lambda name: (-len(name), name))
         self._names = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, longest_first))})(?!\w)", re.IGNORECASE)
 
-    def find(self, text: str) -> Iterator[Found]:
+    def find(self, text: str) -> Iterator[EntityMatch]:
         for kind, pattern in self._patterns:
             for match in islice(pattern.finditer(text), _MAX_MATCHES):
                 if name := label(match[1] if pattern.groups else match[0]):

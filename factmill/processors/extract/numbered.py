@@ -61,7 +61,7 @@ _VERBS = ("fix", "clos", "resolv", "ref")
 _VERSION_WORDS = frozenset({"version", "versions", "release", "released", "sdk", "milestone", "tag", "ship", "v"})
 
 
-class Sighting(NamedTuple):
+class TextMatch(NamedTuple):
     entity: str
     start: int
     end: int
@@ -69,7 +69,7 @@ class Sighting(NamedTuple):
     certain: bool = True
 
 
-class Surroundings(NamedTuple):
+class NumberContext(NamedTuple):
     """What decides how an artifact's numbers are read."""
 
     project: str
@@ -77,7 +77,7 @@ class Surroundings(NamedTuple):
     """The prefix of the key of the issue that it is or belongs to."""
 
 
-def find_numbered(text: str, around: Surroundings) -> Iterator[Sighting]:
+def find_numbered(text: str, around: NumberContext) -> Iterator[TextMatch]:
     done = 0
     may_be_spaced = not around.tracker or f"{around.tracker} " in text.upper()
     for digits in islice((_FROM_DIGIT if may_be_spaced else _FROM_TELLING_DIGIT).finditer(text), _MAX_WORDS):
@@ -94,10 +94,10 @@ def find_numbered(text: str, around: Surroundings) -> Iterator[Sighting]:
                     yield found
 
 
-def find_in_branch(branch: str, around: Surroundings) -> Iterator[Sighting]:
+def find_in_branch(branch: str, around: NumberContext) -> Iterator[TextMatch]:
     """GitLab and GitHub name an issue's branch `7-its-title`."""
     if found := _ISSUE_BRANCH.search(branch):
-        yield Sighting(numbered(around.project, "#", found[1]), *found.span(1), "issue number", certain=False)
+        yield TextMatch(numbered(around.project, "#", found[1]), *found.span(1), "issue number", certain=False)
     yield from find_numbered(branch, around)
 
 
@@ -115,7 +115,7 @@ def _word_before(text: str, at: int) -> re.Match[str] | None:
     return _WORD_BEFORE.search(text, max(0, text.rfind(" ", max(0, at - 24), max(0, at - 1)), at - 24), at)
 
 
-def _bare(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _bare(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     """A number on its own: a year, or the end of a key that was written with a space."""
     at, end = match.span(1)
     if end - at == 4 and text[at] in "12" and (day := _BEFORE_YEAR.search(text, max(0, at - 18), at)):
@@ -126,75 +126,75 @@ def _bare(text: str, match: re.Match[str], around: Surroundings) -> Sighting | N
     if not (word := _word_before(text, at)) or word[1].lower() in _COMMON or _UNIT_AFTER.match(text, end):
         return None
     if word[1].lower() in ("issue", "bug") and not around.tracker:
-        return Sighting(numbered(around.project, "#", match[1]), word.start(), end, "issue number", certain=False)
-    return Sighting(f"issue:{word[1].upper()}-{match[1]}", word.start(), end, "loose issue key", certain=False)
+        return TextMatch(numbered(around.project, "#", match[1]), word.start(), end, "issue number", certain=False)
+    return TextMatch(f"issue:{word[1].upper()}-{match[1]}", word.start(), end, "loose issue key", certain=False)
 
 
-def _url(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _url(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     entity = named_by_url(match[0])
     end = match.start() + len(match[0].rstrip(".,;:!?"))
-    return Sighting(entity, match.start(), end, "url") if entity else None
+    return TextMatch(entity, match.start(), end, "url") if entity else None
 
 
-def _number(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _number(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     project, mark, number = match.group("project", "mark", "number")
     start, end = match.span()
     if project and "/" in project:
-        return Sighting(numbered(project, mark, number), start, end, "issue number")
+        return TextMatch(numbered(project, mark, number), start, end, "issue number")
     if around.tracker:
         return None
     if project and project.lower() not in _NUMBER_WORDS and not project.lower().startswith(_VERBS):
         sibling = around.project.rpartition("/")[0] + "/" + project
-        return Sighting(numbered(sibling, mark, number), start, end, "issue number", certain=False)
+        return TextMatch(numbered(sibling, mark, number), start, end, "issue number", certain=False)
     # "color: #333"
     certain = bool(around.project) and not (len(number) in (3, 6) and len(set(number)) == 1)
-    return Sighting(numbered(around.project, mark, number), match.start("mark"), end, "issue number", certain)
+    return TextMatch(numbered(around.project, mark, number), match.start("mark"), end, "issue number", certain)
 
 
-def _key(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _key(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     prefix, _, number = match[0].rpartition("-")
     start, end = match.span()
     if prefix == "GH" and "/" in around.project:
-        return Sighting(numbered(around.project, "#", number), start, end, "issue number")
+        return TextMatch(numbered(around.project, "#", number), start, end, "issue number")
     # GPL-3.0, or the SM-G900 in a longer code.
     runs_on = text[end : end + 1] in (".", "-") and text[end + 1 : end + 2].isdigit()
     certain = prefix == around.tracker or not (prefix in _STANDARDS or runs_on)
-    return Sighting("issue:" + match[0], start, end, "issue key", certain)
+    return TextMatch("issue:" + match[0], start, end, "issue key", certain)
 
 
-def _sha(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _sha(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     sha, start = match[0], match.start()
     if sha.isdigit() and not text.endswith(("commit ", "in ", "by ", "evert ", "everts "), 0, start):
         return None
     named = len(sha) == 40 and text.endswith("commit ", 0, start)
-    return Sighting("commit:" + sha, start, match.end(), "commit SHA", named)
+    return TextMatch("commit:" + sha, start, match.end(), "commit SHA", named)
 
 
-def _date(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _date(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     return _day(match[0], *match.span())
 
 
-def _day(written: str, start: int, end: int) -> Sighting | None:
+def _day(written: str, start: int, end: int) -> TextMatch | None:
     try:
-        return Sighting(f"date:{date.fromisoformat(written)}", start, end, "date")
+        return TextMatch(f"date:{date.fromisoformat(written)}", start, end, "date")
     except ValueError:
         return None
 
 
-def _version(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _version(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     """Two numbers with a dot between are a version only where the words say so."""
     if not match["v"] and match["version"].count(".") == 1:
         word = _word_before(text, match.start())
         if not word or word[1].lower() not in _VERSION_WORDS:
             return None
-    return Sighting("version:" + match["version"], *match.span(), "version")
+    return TextMatch("version:" + match["version"], *match.span(), "version")
 
 
-def _loose(text: str, match: re.Match[str], around: Surroundings) -> Sighting | None:
+def _loose(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
     prefix = match["prefix"].upper()
     if prefix != around.tracker and (around.tracker or not (match["joint"] or len(prefix) > 2)):
         return None
-    return Sighting(f"issue:{prefix}-{match['serial']}", *match.span(), "loose issue key", certain=False)
+    return TextMatch(f"issue:{prefix}-{match['serial']}", *match.span(), "loose issue key", certain=False)
 
 
 # By the last group of each alternative in _PATTERNS.

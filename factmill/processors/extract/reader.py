@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from factmill.models.fields import EPOCH
 from factmill.models.link_rules import ARTIFACT_KINDS
 from factmill.processors.extract import causes, identity
-from factmill.processors.extract.entities import Found, Gazetteer, from_metadata
-from factmill.processors.extract.numbered import Sighting, Surroundings, find_in_branch, find_numbered
+from factmill.processors.extract.entities import EntityMatch, Gazetteer, from_metadata
+from factmill.processors.extract.numbered import NumberContext, TextMatch, find_in_branch, find_numbered
 from factmill.processors.extract.prose import prose
 from factmill.processors.extract.readings import find_readings
 from factmill.processors.messages import Version
-from factmill.processors.notes import Address, Body, Claim, Mention, Owner, Party, key_name, newest_first
+from factmill.processors.notes import Address, Body, Claim, LinkEnd, Mention, Owner, key_name, newest_first
 
 MAX_NAMED = 100
 """How many issues, merge requests and commits one artifact can name."""
@@ -25,7 +25,7 @@ _MAX_TITLE = 100
 _IMPLIED = 0.7
 
 
-class Reader:
+class Extraction:
     """Reads on construction. `entities` become links at once, and `notes` go to link."""
 
     def __init__(self, version: Version, text: tuple[str, str], fact_id: str, gazetteer: Gazetteer) -> None:
@@ -52,14 +52,14 @@ class Reader:
         for name, mention in self._mentions.items():
             self.notes[Address(name, "mentions", slot)] = mention
 
-    def _party(self, fact_id: str, written: str) -> Party:
+    def _party(self, fact_id: str, written: str) -> LinkEnd:
         version = self._version
         title = " ".join(written[: 2 * _MAX_TITLE].removeprefix("{html}").lstrip().partition("\n")[0].split())
         if len(title) > _MAX_TITLE:
             title = title[: _MAX_TITLE - 1] + "…"
         pending = self.role == "merge_request" and identity.is_unmerged(identity.label(version.metadata.get("status")))
         home = self._own and key_name(self._own)
-        return Party(version.ref, fact_id, version.made or EPOCH, version.time, title, home, pending)
+        return LinkEnd(version.ref, fact_id, version.made or EPOCH, version.time, title, home, pending)
 
     def _read_fields(self) -> None:
         version, party, metadata = self._version, self.party, self._version.metadata
@@ -85,7 +85,7 @@ class Reader:
                 self._mention(Mention(party, entity, entity[-1].isdigit(), 1.0, "metadata.links", words, True), claim)
 
     def _read_text(self, text: str) -> None:
-        around = Surroundings(self._project, identity.tracker_of(self._own or self._parent))
+        around = NumberContext(self._project, identity.tracker_of(self._own or self._parent))
         named = []
         for sighting in find_numbered(text, around):
             if sighting.rule in ("version", "date"):
@@ -115,7 +115,7 @@ class Reader:
                 minute = f"{party.made:%Y%m%d%H%M}" if party.changed else ""
                 self.notes[Address(f"values:{reading.metric}@{minute}", "readings", slot)] = reading
 
-    def _sighted(self, text: str, sighting: Sighting, claim: Claim | None) -> None:
+    def _sighted(self, text: str, sighting: TextMatch, claim: Claim | None) -> None:
         entity, start, end, rule, certain = sighting
         confidence = 0.8 if rule == "loose issue key" else 1.0
         self._mention(Mention(self.party, entity, certain, confidence, rule, text[start:end], True), claim)
@@ -135,7 +135,7 @@ class Reader:
         if claim and claim not in held.claims and len(held.claims) < _MAX_CLAIMS:
             held.claims.append(claim)
 
-    def _add_entity(self, found: Found) -> None:
+    def _add_entity(self, found: EntityMatch) -> None:
         entity, entities = found[0], self.entities
         if entity in entities:
             return

@@ -7,7 +7,7 @@ from typing import Any
 
 from factmill.processors.extract.identity import label
 from factmill.processors.messages import Version
-from factmill.processors.notes import Party, Reading
+from factmill.processors.notes import LinkEnd, Reading
 
 _MAX_TEXT = 2000
 _MAX_LINES = 20
@@ -49,7 +49,7 @@ def metric_entity(name: str, dimensions: Any = None) -> str:
     return entity
 
 
-def find_readings(version: Version, role: str, text: str, party: Party) -> Iterator[Reading]:
+def find_readings(version: Version, role: str, text: str, party: LinkEnd) -> Iterator[Reading]:
     fields = version.metadata
     if role == "metric" and isinstance(version.content, dict):
         fields = version.content | fields
@@ -75,7 +75,7 @@ def find_readings(version: Version, role: str, text: str, party: Party) -> Itera
 
 
 def _reading(
-    party: Party, name: str, amount: re.Match[str], unit: str, words: str, fields: dict[str, Any]
+    party: LinkEnd, name: str, amount: re.Match[str], unit: str, words: str, fields: dict[str, Any]
 ) -> Iterator[Reading]:
     unit = (amount["currency"] or "") + unit.lower()
     base, factor = _UNITS.get(unit, (unit, 1.0))

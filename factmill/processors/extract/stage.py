@@ -9,16 +9,16 @@ from zlib import crc32
 import msgspec
 
 from factmill.models.rules import Rules
-from factmill.processors.backing import leader_order
 from factmill.processors.extract.entities import Gazetteer
-from factmill.processors.extract.reader import Reader
+from factmill.processors.extract.reader import Extraction
 from factmill.processors.extract.wordings import wording_of
+from factmill.processors.fact_text import fact_id, fact_text
 from factmill.processors.messages import Message, pack, read_version
 from factmill.processors.notes import Address, Note
 from factmill.processors.relationships import Link
 from factmill.processors.step import Record, Step
-from factmill.processors.text import fact_id, fact_text
 from factmill.processors.topics import NOTES, RELATIONSHIPS, WORDINGS
+from factmill.processors.track.support import leader_order
 
 
 class _Sent(Message):
@@ -54,7 +54,7 @@ class Extract:
         if not version.deleted:
             text = fact_text(version.content)
             fact = fact_id(scope, version.parent, version.content, text, self._rules.dedup)
-            reader = Reader(version, text, fact, self._gazetteer)
+            reader = Extraction(version, text, fact, self._gazetteer)
             for entity, (confidence, rule, words) in reader.entities.items():
                 link = Link(scope, "entity_mentions", ref, entity).asserted(confidence, (fact,), rule, words)
                 new.entities[entity] = checksum = crc32(link[1])

@@ -7,7 +7,7 @@ from zlib import crc32
 from factmill.processors.extract.identity import is_fixed, label
 from factmill.processors.extract.prose import MAX_PROSE
 from factmill.processors.messages import Version
-from factmill.processors.notes import Party, Wording
+from factmill.processors.notes import LinkEnd, Wording
 
 _MAX_HEADLINE = 500
 _MAX_BODY = 3000
@@ -16,7 +16,7 @@ _DIGITS = re.compile(rb"[0-9]+")
 _ROLES = {"commit": "change", "merge_request": "change", "issue": "issue"}
 
 
-def wording_of(version: Version, text: tuple[str, str], role: str, party: Party) -> Wording:
+def wording_of(version: Version, text: tuple[str, str], role: str, party: LinkEnd) -> Wording:
     content, body = text[0].lstrip(), text[1]
     headline = content[:_MAX_HEADLINE].partition("\n")[0]
     if len(headline) == _MAX_HEADLINE:

@@ -2,7 +2,7 @@
 
 from factmill.models.rules import Rules
 from factmill.processors.findings import Results, announce, conflict
-from factmill.processors.link.dossier import Dossier
+from factmill.processors.link.entity_state import EntityState
 from factmill.processors.notes import Address, Finding, Reading, newest_first
 
 
@@ -28,7 +28,7 @@ def _disagree(one: Reading, other: Reading) -> bool:
     )
 
 
-def undone_work(name: str, dossier: Dossier) -> Results:
+def undone_work(name: str, dossier: EntityState) -> Results:
     """Tell whatever a reverted change fixed, or itself reverted.
 
     A revert that was reverted counts for nothing. It goes no deeper than that, so a ring of reverts comes to rest.
@@ -47,7 +47,7 @@ def undone_work(name: str, dossier: Dossier) -> Results:
     return results
 
 
-def false_status(scope: str, name: str, dossier: Dossier, rules: Rules) -> Results:
+def false_status(scope: str, name: str, dossier: EntityState, rules: Rules) -> Results:
     lost = dossier.listed("lost")
     if not dossier.owners or _fixed_again(lost, dossier.listed("fixes")):
         return {}

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from factmill.processors.findings import Results, link_of
-from factmill.processors.ledger import Ledger
-from factmill.processors.link.dossier import Dossier, Entry, Neighbour, open_ledger
+from factmill.processors.link.entity_state import EntityState, Neighbour, ResolvedMention, open_ledger
 from factmill.processors.notes import Address, Claim, Finding, Mention, Owner, key_name
+from factmill.processors.paged_map import PagedMap
 from factmill.processors.relationships import Link
 from factmill.processors.state import State
 
@@ -17,15 +17,15 @@ _MOMENT = 8
 class Mentions:
     """Changes one section of a dossier, and keeps each entry as it was and as it is."""
 
-    def __init__(self, dossier: Dossier, section: str, key: bytes, state: State) -> None:
+    def __init__(self, dossier: EntityState, section: str, key: bytes, state: State) -> None:
         self._dossier = dossier
         self._scope, _, self._name = key.decode().partition("/")
-        self._ledger: Ledger[Entry] = open_ledger(dossier, section, key, state)
+        self._ledger: PagedMap[ResolvedMention] = open_ledger(dossier, section, key, state)
         self._has_timeline = section == "mentions" and not self._name.startswith("commit:")
-        self._facts: Ledger[int] | None = open_ledger(dossier, "facts", key, state) if self._has_timeline else None
+        self._facts: PagedMap[int] | None = open_ledger(dossier, "facts", key, state) if self._has_timeline else None
         self._owners = dossier.owners.values() if dossier.owners else []
-        self._was: dict[bytes, Entry | None] = {}
-        self._now: dict[bytes, Entry | None] = {}
+        self._was: dict[bytes, ResolvedMention | None] = {}
+        self._now: dict[bytes, ResolvedMention | None] = {}
 
     def set(self, slot: bytes, mention: Mention | None) -> None:
         old = self._ledger.get(slot)
@@ -55,21 +55,21 @@ class Mentions:
                     if not only_reordered:
                         self._links(entry, entry.entity, results)
 
-    def _write(self, slot: bytes, old: Entry | None, new: Entry | None) -> None:
+    def _write(self, slot: bytes, old: ResolvedMention | None, new: ResolvedMention | None) -> None:
         self._was.setdefault(slot, old)
         self._now[slot] = new
         self._ledger.replace(slot, old, new)
 
-    def _resolve(self, mention: Mention, newer: Neighbour | None) -> Entry:
+    def _resolve(self, mention: Mention, newer: Neighbour | None) -> ResolvedMention:
         owners = self._owners
         if self._name.startswith("commit:"):
             owners = [owner for owner in owners if owner.entity.startswith(mention.entity)]
             if len({owner.entity for owner in owners}) > 1:
                 owners = []
         entity = owners[0].entity if owners else mention.entity if mention.certain else None
-        return Entry(mention, entity, bool(owners), owners if mention.refers or mention.claims else [], newer)
+        return ResolvedMention(mention, entity, bool(owners), owners if mention.refers or mention.claims else [], newer)
 
-    def _splice(self, slot: bytes, old: Entry | None, mention: Mention | None) -> Neighbour | None:
+    def _splice(self, slot: bytes, old: ResolvedMention | None, mention: Mention | None) -> Neighbour | None:
         """Put a mention in the timeline or take it out, and return the next newer one.
 
         State can be scanned only towards older entries, so each entry names the one that is newer.
@@ -96,7 +96,7 @@ class Mentions:
         count = self._facts.get(slot)
         self._facts.replace(slot, count, (count or 0) + change or None)
 
-    def _sequence(self, slot: bytes, entry: Entry, results: Results) -> None:
+    def _sequence(self, slot: bytes, entry: ResolvedMention, results: Results) -> None:
         newer, party = entry.newer, entry.mention.party
         if newer is None or not (newer.certain or entry.owned):
             return
@@ -106,7 +106,7 @@ class Mentions:
         link = Link(self._scope, "temporal_sequence", party.ref, newer.ref, None, self._name)
         results[link] = (1.0, (party.fact_id, newer.fact_id), "the next about the same entity", self._name)
 
-    def _links(self, entry: Entry, entity: str, results: Results) -> None:
+    def _links(self, entry: ResolvedMention, entity: str, results: Results) -> None:
         scope, name, mention = self._scope, self._name, entry.mention
         party = mention.party
         if not mention.witness:

@@ -10,7 +10,7 @@ from zlib import crc32
 from factmill.models.rules import Rules
 from factmill.processors.findings import Results, announce, publish
 from factmill.processors.link.conflicts import disputed_values, false_status, undone_work
-from factmill.processors.link.dossier import Dossier, open_ledger, read_dossier
+from factmill.processors.link.entity_state import EntityState, open_ledger, read_dossier
 from factmill.processors.link.mentions import Mentions
 from factmill.processors.link.views import view_record
 from factmill.processors.messages import pack
@@ -23,7 +23,7 @@ _SWEEPS = {"mentions": "sweep mentions", "relays": "sweep relays"}
 _SWEPT = {sweep: section for section, sweep in _SWEEPS.items()}
 
 
-class Join:
+class LinkStage:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
 
@@ -38,7 +38,7 @@ class Join:
         state = step.state
         scope, _, name = key.decode().partition("/")
         row = state.get(b"h" + key)
-        dossier = read_dossier(row) if row else Dossier()
+        dossier = read_dossier(row) if row else EntityState()
         before = self._conclusions(scope, name, dossier)
         later: dict[str, list[Note]] = {}
         sweeps: dict[str, bytes] = {}
@@ -67,7 +67,7 @@ class Join:
         if (kept := dossier.tidy()) or row:
             state.changes[b"h" + key] = pack(dossier) if kept else None
 
-    def _conclusions(self, scope: str, name: str, dossier: Dossier) -> Results:
+    def _conclusions(self, scope: str, name: str, dossier: EntityState) -> Results:
         """What follows from the first pages, other than those of mentions."""
         results: Results = {}
         if dossier.readings:
@@ -82,7 +82,7 @@ class Join:
         return results
 
 
-def _publish_view(key: bytes, record: bytes | None, dossier: Dossier, step: Step) -> None:
+def _publish_view(key: bytes, record: bytes | None, dossier: EntityState, step: Step) -> None:
     checksum = crc32(record) + 1 if record else 0
     if checksum != dossier.view:
         dossier.view = checksum

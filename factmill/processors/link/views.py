@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from factmill.processors.link.dossier import Dossier
-from factmill.processors.notes import Finding, Party
+from factmill.processors.link.entity_state import EntityState
+from factmill.processors.notes import Finding, LinkEnd
 
 _encode = msgspec.json.Encoder().encode
 # Each list of a view: the dossier's section, which end of its findings is the other thing, and how it reads.
@@ -18,7 +18,7 @@ _LISTS = {
 _IN_CONTENT = 3
 
 
-def view_record(scope: str, name: str, dossier: Dossier) -> bytes | None:
+def view_record(scope: str, name: str, dossier: EntityState) -> bytes | None:
     """None for an entity that no artifact is and too few certainly name."""
     mentions, facts = dossier.mentions, dossier.facts
     owner = dossier.owners.values()[0] if dossier.owners and dossier.owners.count else None
@@ -54,7 +54,7 @@ def view_record(scope: str, name: str, dossier: Dossier) -> bytes | None:
     return _encode(knowledge)
 
 
-def _add_findings(dossier: Dossier, view: dict[str, Any], counts: dict[str, int], sentences: list[str]) -> None:
+def _add_findings(dossier: EntityState, view: dict[str, Any], counts: dict[str, int], sentences: list[str]) -> None:
     reverted_by = {revert.end.ref: revert.start.ref for revert in dossier.listed("lost")}
     for field, (section, side, reads) in _LISTS.items():
         if findings := dossier.listed(section):
@@ -69,11 +69,11 @@ def _add_findings(dossier: Dossier, view: dict[str, Any], counts: dict[str, int]
         sentences += [f"Conflict: {finding.words.rstrip('.')}" for finding in conflicts[:_IN_CONTENT]]
 
 
-def _event(party: Party) -> dict[str, Any]:
+def _event(party: LinkEnd) -> dict[str, Any]:
     return {"ref": party.ref, "fact_id": party.fact_id, "timestamp": party.made, "title": party.title}
 
 
-def _cause(party: Party, finding: Finding, reverted_by: dict[str, str]) -> dict[str, Any]:
+def _cause(party: LinkEnd, finding: Finding, reverted_by: dict[str, str]) -> dict[str, Any]:
     undone = reverted_by.get(party.ref) if finding.label == "fixes" else None
     return _event(party) | {"confidence": finding.confidence, "words": finding.words, "reverted_by": undone}
 

@@ -10,8 +10,8 @@ from hashlib import md5, shake_128
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from factmill.processors.match.words import Word, is_content
-from factmill.processors.notes import Direction, Wording
+from factmill.processors.match.words import MatchWord, is_content
+from factmill.processors.notes import QuantizedVector, Wording
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,7 +24,9 @@ _LONGEST_STATEMENT = 40
 _unpack = struct.Struct(f">{_BANDS * _ROWS}I").unpack
 
 
-def buckets_of(scope: str, wording: Wording, words: Sequence[Word], direction: Direction | None) -> list[bytes]:
+def buckets_of(
+    scope: str, wording: Wording, words: Sequence[MatchWord], direction: QuantizedVector | None
+) -> list[bytes]:
     stems = {word.stem for word in words if is_content(word)}
     if len(stems) < 2:
         return []
@@ -57,7 +59,7 @@ def _hashes(stem: str) -> tuple[int, ...]:
     return _unpack(shake_128(stem.encode()).digest(4 * _BANDS * _ROWS))
 
 
-def _sides(direction: Direction) -> Iterator[tuple[int, str]]:
+def _sides(direction: QuantizedVector) -> Iterator[tuple[int, str]]:
     """Which side of each of some fixed planes the vector is on, in bands."""
     import numpy as np
 
@@ -74,23 +76,23 @@ def _planes(dimensions: int) -> "np.ndarray[Any, Any]":
     return (np.frombuffer(noise, np.uint8).astype(np.int64) % 2 * 2 - 1).reshape(-1, dimensions)
 
 
-def _integers(direction: Direction) -> "np.ndarray[Any, Any]":
+def _integers(direction: QuantizedVector) -> "np.ndarray[Any, Any]":
     import numpy as np
 
     return np.frombuffer(direction.data, np.int8).astype(np.int64)
 
 
-def direction_of(model: str, dimensions: int, data: bytes) -> Direction | None:
+def direction_of(model: str, dimensions: int, data: bytes) -> QuantizedVector | None:
     """The mean of the passages' vectors, in whole numbers: those add up the same on every processor."""
     import numpy as np
 
     mean = np.frombuffer(data, "<f4").reshape(-1, dimensions).astype(np.float64).sum(axis=0)
     if not 0 < (largest := float(np.abs(mean).max())) < np.inf:
         return None
-    return Direction(model, np.rint(mean * (127 / largest)).astype(np.int8).tobytes())
+    return QuantizedVector(model, np.rint(mean * (127 / largest)).astype(np.int8).tobytes())
 
 
-def cosine(one: Direction | None, other: Direction | None) -> float:
+def cosine(one: QuantizedVector | None, other: QuantizedVector | None) -> float:
     if not (one and other and one.model == other.model and len(one.data) == len(other.data)):
         return 0.0
     first, second = _integers(one), _integers(other)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from factmill.processors.match.words import SMALL_NUMBERS, Word, is_content, words_of
+from factmill.processors.match.words import SMALL_NUMBERS, MatchWord, is_content, words_of
 
 # No text may gain or lose one of these and still say the same.
 _DECISIVE = frozenset(
@@ -44,7 +44,7 @@ class _Placed(NamedTuple):
     """The small words between it and the content word before."""
 
 
-def difference(one: Sequence[Word], other: Sequence[Word]) -> Difference | None:
+def difference(one: Sequence[MatchWord], other: Sequence[MatchWord]) -> Difference | None:
     """None if they differ in a number, a negation, a name, a decisive word or who does what to whom."""
     if exact_part(one) != exact_part(other):
         return None
@@ -66,12 +66,12 @@ def difference(one: Sequence[Word], other: Sequence[Word]) -> Difference | None:
     return Difference(len(shared), max(len(only), len(other_only)), bool(only and other_only))
 
 
-def exact_part(words: Sequence[Word]) -> list[str]:
+def exact_part(words: Sequence[MatchWord]) -> list[str]:
     """The numbers and negations, which near-duplicates must have in common."""
     return sorted(word.stem for word in words if word.kind in ("number", "negation"))
 
 
-def denies(negative: Sequence[Word], positive: Sequence[Word]) -> bool:
+def denies(negative: Sequence[MatchWord], positive: Sequence[MatchWord]) -> bool:
     """Whether the first text denies what the second says, or a part of it."""
     if not _negated(negative) or any(word.kind == "negation" for word in positive):
         return False
@@ -90,17 +90,17 @@ def denies(negative: Sequence[Word], positive: Sequence[Word]) -> bool:
     return is_passive[0] != is_passive[1] or _same_order(negative, positive, denied)
 
 
-def _negated(words: Sequence[Word]) -> set[str]:
+def _negated(words: Sequence[MatchWord]) -> set[str]:
     """The content word that follows each negation."""
     kept = [word for word in words if is_content(word) or word.kind == "negation"]
     return {word.stem for before, word in pairwise(kept) if before.kind == "negation"}
 
 
-def _outline(words: Sequence[Word], shared: set[str]) -> list[str | None]:
+def _outline(words: Sequence[MatchWord], shared: set[str]) -> list[str | None]:
     return [word.stem if word.stem in shared else None for word in words if is_content(word)]
 
 
-def _placed(words: Sequence[Word], shared: set[str]) -> list[_Placed]:
+def _placed(words: Sequence[MatchWord], shared: set[str]) -> list[_Placed]:
     placed: list[_Placed] = []
     lead: list[str] = []
     for word in words:
@@ -112,7 +112,7 @@ def _placed(words: Sequence[Word], shared: set[str]) -> list[_Placed]:
     return placed
 
 
-def _same_order(one: Sequence[Word], other: Sequence[Word], shared: set[str]) -> bool:
+def _same_order(one: Sequence[MatchWord], other: Sequence[MatchWord], shared: set[str]) -> bool:
     """The shared words come in one order, but for a phrase that moved whole or two that changed sides of an "and"."""
     first, second = _placed(one, shared), _placed(other, shared)
     while first and second and first[-1].stem == second[-1].stem:

@@ -18,21 +18,21 @@ import msgspec
 from factmill.models.rules import Rules
 from factmill.models.vectors import Vectors
 from factmill.processors.findings import Results, announce, publish
-from factmill.processors.ledger import Ledger, Page
 from factmill.processors.match.buckets import buckets_of, direction_of
-from factmill.processors.match.verdicts import Text, judge
+from factmill.processors.match.verdicts import ComparedText, judge
 from factmill.processors.match.words import words_of
 from factmill.processors.messages import Message, pack
-from factmill.processors.notes import Direction, Finding, Note, Wording, read_note
+from factmill.processors.notes import Finding, Note, QuantizedVector, Wording, read_note
+from factmill.processors.paged_map import FirstPage, PagedMap
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import WORDINGS
 
 BUCKET_PAGE = 16
 
 
-class _Fact(Message):
-    supporters: Page[Wording]
-    direction: Direction | None = None
+class _FactState(Message):
+    supporters: FirstPage[Wording]
+    direction: QuantizedVector | None = None
     buckets: list[bytes] = []
 
     @property
@@ -40,9 +40,9 @@ class _Fact(Message):
         return next(iter(self.supporters.first.values()), None)
 
 
-_read_fact = msgspec.msgpack.Decoder(_Fact).decode
+_read_fact = msgspec.msgpack.Decoder(_FactState).decode
 _read_wording = msgspec.msgpack.Decoder(Wording).decode
-_read_bucket = msgspec.msgpack.Decoder(Page[bool]).decode
+_read_bucket = msgspec.msgpack.Decoder(FirstPage[bool]).decode
 _read_member = msgspec.msgpack.Decoder(bool).decode
 _read_finding = msgspec.msgpack.Decoder(Finding).decode
 
@@ -67,32 +67,32 @@ class Match:
             note = read_note(record.value or b"")
             by_scope.setdefault(record.key or b"", {}).setdefault(note.section.encode(), []).append(note)
         for scope, by_fact in by_scope.items():
-            index = _Index(scope, step)
+            index = _ScopeBatch(scope, step)
             for fact_id, notes in by_fact.items():
                 index.apply(fact_id, notes)
             index.settle(self._rules)
 
 
-class _Index:
+class _ScopeBatch:
     """One batch's work on one scope."""
 
     def __init__(self, scope: bytes, step: Step) -> None:
         self._scope, self._prefix = scope.decode(), scope + b"/"
         self._step, self._state = step, step.state
-        self._texts: dict[bytes, tuple[Text | None, list[bytes]]] = {}
+        self._texts: dict[bytes, tuple[ComparedText | None, list[bytes]]] = {}
         self._pairs: set[tuple[bytes, bytes]] = set()
 
     def apply(self, fact_id: bytes, notes: list[Note]) -> None:
         key = self._prefix + fact_id
         row = self._state.get(b"f" + key)
-        fact = _read_fact(row) if row else _Fact(Page())
+        fact = _read_fact(row) if row else _FactState(FirstPage())
         was = fact.leader, fact.direction
-        supporters: Ledger[Any] = Ledger(fact.supporters, 1, self._state, b"s" + key, _read_wording)
+        supporters: PagedMap[Any] = PagedMap(fact.supporters, 1, self._state, b"s" + key, _read_wording)
         for note in notes:
             if note.slot:
                 supporters.set(note.slot, note.body)
             else:
-                fact.direction = note.body if isinstance(note.body, Direction) else None
+                fact.direction = note.body if isinstance(note.body, QuantizedVector) else None
         if (fact.leader, fact.direction) != was:
             old, text = fact.buckets, _text(fact)
             fact.buckets = buckets_of(self._scope, *text) if text else []
@@ -107,7 +107,7 @@ class _Index:
         page = self._page(bucket)
         before = set(page.first)
         if was_in != is_in:
-            members = Ledger(page, BUCKET_PAGE, self._state, b"c" + bucket, _read_member)
+            members = PagedMap(page, BUCKET_PAGE, self._state, b"c" + bucket, _read_member)
             members.replace(fact_id, was_in or None, is_in or None)
             self._state.changes[b"b" + bucket] = pack(page) if page.count else None
         if before:
@@ -137,18 +137,18 @@ class _Index:
         pages = (self._page(bucket).first for bucket in buckets if bucket in other_buckets)
         return finding if any(first in page and second in page for page in pages) else None
 
-    def _page(self, bucket: bytes) -> Page[bool]:
+    def _page(self, bucket: bytes) -> FirstPage[bool]:
         row = self._state.get(b"b" + bucket)
-        return _read_bucket(row) if row else Page()
+        return _read_bucket(row) if row else FirstPage()
 
-    def _text(self, fact_id: bytes) -> tuple[Text | None, list[bytes]]:
+    def _text(self, fact_id: bytes) -> tuple[ComparedText | None, list[bytes]]:
         if fact_id not in self._texts:
             row = self._state.get(b"f" + self._prefix + fact_id)
-            fact = _read_fact(row) if row else _Fact(Page())
+            fact = _read_fact(row) if row else _FactState(FirstPage())
             self._texts[fact_id] = _text(fact), fact.buckets
         return self._texts[fact_id]
 
 
-def _text(fact: _Fact) -> Text | None:
+def _text(fact: _FactState) -> ComparedText | None:
     leader = fact.leader
-    return Text(leader, words_of(leader.headline), fact.direction) if leader else None
+    return ComparedText(leader, words_of(leader.headline), fact.direction) if leader else None

@@ -8,8 +8,8 @@ from factmill.models.rules import Rules
 from factmill.processors.findings import conflict
 from factmill.processors.match.buckets import ROOM_TO_DIFFER, cosine
 from factmill.processors.match.guards import Difference, denies, difference, exact_part
-from factmill.processors.match.words import Word, is_content, words_of
-from factmill.processors.notes import Direction, Finding, Wording
+from factmill.processors.match.words import MatchWord, is_content, words_of
+from factmill.processors.notes import Finding, QuantizedVector, Wording
 
 _MAX_SEMANTIC_CHANGES = 2
 _LONG_TITLE = 12
@@ -17,14 +17,14 @@ _LONG_BODY = 30
 _BODY_OVERLAP = {"lexical": 0.8, "semantic": 0.5}
 
 
-class Text(NamedTuple):
+class ComparedText(NamedTuple):
     wording: Wording
-    words: list[Word]
+    words: list[MatchWord]
     """Of its headline."""
-    direction: Direction | None
+    direction: QuantizedVector | None
 
 
-def judge(one: Text, other: Text, rules: Rules) -> Finding | None:
+def judge(one: ComparedText, other: ComparedText, rules: Rules) -> Finding | None:
     if found := difference(one.words, other.words):
         return _near_duplicate(one, other, found, rules)
     if (denies(one.words, other.words) or denies(other.words, one.words)) and _at_odds(one.wording, other.wording):
@@ -33,7 +33,7 @@ def judge(one: Text, other: Text, rules: Rules) -> Finding | None:
     return None
 
 
-def _near_duplicate(one: Text, other: Text, found: Difference, rules: Rules) -> Finding | None:
+def _near_duplicate(one: ComparedText, other: ComparedText, found: Difference, rules: Rules) -> Finding | None:
     # Work is often filed from a template, and then the word that was replaced is the whole point.
     is_suspect = found.replaces and {one.wording.role, other.wording.role} != {"statement"}
     least_cosine = (1 + rules.links.cosine) / 2 if is_suspect else rules.links.cosine

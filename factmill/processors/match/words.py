@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from factmill.processors.stems import snowball
+from factmill.text.stems import snowball
 
 
 def _set(words: str) -> frozenset[str]:
@@ -36,12 +36,12 @@ _WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<!\S)-(?=\d))?[^\W{_UNSPACED}]+(?:[.'â€
 _DIGIT = re.compile(r"\d")
 
 
-class Word(NamedTuple):
+class MatchWord(NamedTuple):
     stem: str
     kind: Literal["filler", "linker", "negation", "number", "name", "plain"]
 
 
-def words_of(text: str) -> list[Word]:
+def words_of(text: str) -> list[MatchWord]:
     """In order. The first word is no name for its capital alone."""
     words = [word for chunk in text.split() for word in _words_in(chunk)]
     if words and words[0].kind == "name" and (first := _WORD.search(text)) and first[0].istitle():
@@ -49,29 +49,29 @@ def words_of(text: str) -> list[Word]:
     return words
 
 
-def is_content(word: Word) -> bool:
+def is_content(word: MatchWord) -> bool:
     return word.kind in ("plain", "name", "number")
 
 
-def _words_in(chunk: str) -> tuple[Word, ...]:
+def _words_in(chunk: str) -> tuple[MatchWord, ...]:
     return _split(chunk[:200])
 
 
 @lru_cache(maxsize=2**16)
-def _split(chunk: str) -> tuple[Word, ...]:
+def _split(chunk: str) -> tuple[MatchWord, ...]:
     return tuple(map(_word, _WORD.findall(chunk)))
 
 
-def _word(written: str) -> Word:
+def _word(written: str) -> MatchWord:
     word = written.casefold().replace("â€™", "'").removesuffix("'s")
     if word in _NEGATIONS or word.endswith("n't"):
-        return Word("not", "negation")
+        return MatchWord("not", "negation")
     if word in _FILLERS:
-        return Word(word, "filler")
+        return MatchWord(word, "filler")
     if word in _LINKERS:
-        return Word(word, "linker")
+        return MatchWord(word, "linker")
     if word in _NUMBER_WORDS or _DIGIT.search(word):
-        return Word(_NUMBER_WORDS.get(word, word), "number")
+        return MatchWord(_NUMBER_WORDS.get(word, word), "number")
     stem = snowball(word) if word.isalpha() else word
     is_name = word in _PLATFORMS or not word.isalpha() or written != written.lower()
-    return Word(stem, "name" if is_name else "plain")
+    return MatchWord(stem, "name" if is_name else "plain")

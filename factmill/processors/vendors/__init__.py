@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from factmill.models.intake_rules import Admission
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.vendors import alertmanager, debezium, github_events, gitlab_events, jira, metrics, youtrack
-from factmill.processors.vendors.drafts import Draft, Drafts
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.vendors.drafts import ArtifactDraft, ArtifactDrafts
+from factmill.processors.vendors.part import Missing, PayloadPart
 
-_VENDORS: dict[str, Callable[[Part, Admission], Drafts | None]] = {
+_VENDORS: dict[str, Callable[[PayloadPart, Admission], ArtifactDrafts | None]] = {
     "GitLab": gitlab_events.read,
     "Jira": jira.read,
     "YouTrack": youtrack.read,
@@ -24,8 +24,8 @@ _VENDORS: dict[str, Callable[[Part, Admission], Drafts | None]] = {
 }
 
 
-def translate(value: Any, admission: Admission) -> list[Draft] | None:
-    """The artifacts in a payload or a list of them, or None if no vendor's shape fits. Raises Refusal."""
+def translate(value: Any, admission: Admission) -> list[ArtifactDraft] | None:
+    """The artifacts in a payload or a list of them, or None if no vendor's shape fits. Raises InvalidInput."""
     if isinstance(value, list):
         parts = [translate(item, admission) for item in value]
         return None if not parts or None in parts else [draft for part in parts for draft in part or []]
@@ -33,10 +33,12 @@ def translate(value: Any, admission: Admission) -> list[Draft] | None:
         return None
     for vendor, read in _VENDORS.items():
         try:
-            if (drafts := read(Part(value), admission)) is not None:
+            if (drafts := read(PayloadPart(value), admission)) is not None:
                 return drafts
         except Missing as error:
-            raise Refusal("invalid_payload", f"this has the shape of a payload from {vendor}, but {error}") from None
+            raise InvalidInput(
+                "invalid_payload", f"this has the shape of a payload from {vendor}, but {error}"
+            ) from None
     return None
 
 

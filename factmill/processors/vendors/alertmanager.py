@@ -1,20 +1,20 @@
 """Alertmanager's notifications, which Grafana's follow. Each time that an alert fires is one artifact."""
 
 from factmill.models.intake_rules import Admission
-from factmill.processors.vendors.drafts import Draft, Drafts, draft, just_after, known
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.vendors.drafts import ArtifactDraft, ArtifactDrafts, draft, just_after, known
+from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "alertmanager"
 _FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 
-def read(item: Part, admission: Admission) -> Drafts | None:
+def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     if item.has("alerts") and any(map(item.has, ("receiver", "groupKey", "commonLabels", "status"))):
         return [_alert(alert, item["status"].text) for alert in item["alerts"]]
     return [_alert(item, None)] if item.has("labels", "startsAt") else None
 
 
-def _alert(alert: Part, group_status: str | None) -> Draft:
+def _alert(alert: PayloadPart, group_status: str | None) -> ArtifactDraft:
     labels, notes, began = alert["labels"].pairs, alert["annotations"].pairs, alert["startsAt"].time
     if not labels or not began:
         raise Missing(f"`{alert['startsAt' if labels else 'labels'].path}` is missing")

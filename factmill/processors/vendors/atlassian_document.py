@@ -1,17 +1,17 @@
 """The Atlassian Document Format, as Markdown. A node of an unknown type gives the text inside it."""
 
-from factmill.processors.vendors.part import Part
+from factmill.processors.vendors.part import PayloadPart
 
 _INLINE = ("paragraph", "heading", "codeBlock", "taskItem", "decisionItem", "caption")
 _LISTS = ("bulletList", "orderedList", "taskList", "decisionList")
 _HEADINGS = {str(level): "#" * level for level in range(1, 7)}
 
 
-def as_markdown(document: Part) -> str | None:
+def as_markdown(document: PayloadPart) -> str | None:
     return _node(document).strip() or None
 
 
-def _node(node: Part) -> str:
+def _node(node: PayloadPart) -> str:
     kind, attributes = node["type"].text, node["attrs"]
     if kind == "text":
         return _linked(node)
@@ -33,7 +33,7 @@ def _node(node: Part) -> str:
     return "> " + text.replace("\n", "\n> ") if kind == "blockquote" else text
 
 
-def _block(kind: str, text: str, attributes: Part) -> str:
+def _block(kind: str, text: str, attributes: PayloadPart) -> str:
     if kind == "heading":
         return f"{_HEADINGS.get(attributes['level'].text or '', '#')} {text}"
     if kind == "codeBlock":
@@ -43,7 +43,7 @@ def _block(kind: str, text: str, attributes: Part) -> str:
     return text
 
 
-def _linked(node: Part) -> str:
+def _linked(node: PayloadPart) -> str:
     text = node["text"].value if isinstance(node["text"].value, str) else ""
     address = next((mark["attrs"]["href"].text for mark in node["marks"] if mark["type"].text == "link"), None)
     return f"[{text}]({address})" if address and address != text else text

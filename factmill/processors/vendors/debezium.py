@@ -3,14 +3,14 @@
 import msgspec
 
 from factmill.models.intake_rules import Admission, Limits
-from factmill.processors.decode import decode
-from factmill.processors.vendors.drafts import Drafts, deletion, draft, known
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.normalize.decode import decode
+from factmill.processors.vendors.drafts import ArtifactDrafts, deletion, draft, known
+from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "debezium"
 
 
-def read(event: Part, admission: Admission) -> Drafts | None:
+def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     if event.has("schema", "payload"):
         event = event["payload"]
         if not event or event.has("ts_ms") > event.has("op"):
@@ -35,16 +35,16 @@ def read(event: Part, admission: Admission) -> Drafts | None:
     return [draft(SOURCE, "row", row_id, row.value, known(project=origin["db"].text, table=table), changed=changed)]
 
 
-def _row(image: Part) -> Part:
+def _row(image: PayloadPart) -> PayloadPart:
     if isinstance(image.value, str):
         # MongoDB's documents come as JSON in a string.
-        image = Part(decode(image.value.encode(), Limits()), image.path)
+        image = PayloadPart(decode(image.value.encode(), Limits()), image.path)
     if not (image and image.has()):
         raise Missing(f"`{image.path}` does not hold the row; have the database send whole rows")
     return image
 
 
-def _key(row: Part, table: str, columns: list[str] | None) -> str:
+def _key(row: PayloadPart, table: str, columns: list[str] | None) -> str:
     """The key is in the Kafka record's key and not in the event, so it is known by its name."""
     if not columns:
         by_name = {name.lower().replace("_", ""): name for name in row.value}
@@ -56,7 +56,7 @@ def _key(row: Part, table: str, columns: list[str] | None) -> str:
     return ",".join(_key_part(row[column]) for column in columns)
 
 
-def _key_part(cell: Part) -> str:
+def _key_part(cell: PayloadPart) -> str:
     if cell and cell.has():
         return cell.name("$oid", "$numberLong") or msgspec.json.encode(cell.value).decode()
     return cell.needed

@@ -7,10 +7,10 @@ from typing import Any
 
 from factmill.models.artifact import is_blank
 from factmill.processors.messages import COMMENT_MARK
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.vendors.part import Missing, PayloadPart
 
-Draft = dict[str, Any]
-Drafts = list[Draft]
+ArtifactDraft = dict[str, Any]
+ArtifactDrafts = list[ArtifactDraft]
 
 TICK = timedelta(milliseconds=1)
 _OUTCOMES = {
@@ -34,7 +34,7 @@ def draft(
     changed: datetime | None = None,
     url: str | None = None,
     partial: bool = False,
-) -> Draft:
+) -> ArtifactDraft:
     """An empty field is left out of a whole artifact. In a partial one it is null, which removes what was stored."""
 
     def tidy(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,12 +59,12 @@ def known(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if not is_blank(value)}
 
 
-def carried(part: Part, **fields: tuple[str, Any]) -> dict[str, Any]:
+def carried(part: PayloadPart, **fields: tuple[str, Any]) -> dict[str, Any]:
     """Of our fields, each given as the vendor's name for it and its value, those that the payload carries."""
     return {name: value for name, (theirs, value) in fields.items() if part.has(theirs)}
 
 
-def deletion(source: str, artifact_id: str, time: datetime | None = None) -> Draft:
+def deletion(source: str, artifact_id: str, time: datetime | None = None) -> ArtifactDraft:
     """With no time, it deletes whichever version is current."""
     return {"id": artifact_id, "source": source, "deleted": True, "updated": time}
 
@@ -83,7 +83,7 @@ def comment_id(parent_id: str | None, number: str) -> str:
 
 def comment(
     source: str, parent_id: str | None, number: str, text: str | None, metadata: Mapping[str, Any], **rest: Any
-) -> Drafts:
+) -> ArtifactDrafts:
     """One with no text, such as a bare attachment, has nothing to keep."""
     if not text:
         return []
@@ -93,13 +93,13 @@ def comment(
 
 def commit(
     source: str, sha: str, message: str | None, made: datetime | None, url: str | None, **metadata: Any
-) -> Draft:
+) -> ArtifactDraft:
     """Partial, since only a push knows the branch and only the API knows the parents."""
     content = {"message": message or "(no message)"}
     return draft(source, "commit", sha, content, known(**metadata), made=made, url=url, partial=True)
 
 
-def pushed_commit(source: str, pushed: Part, project: str, branch: str | None) -> Draft:
+def pushed_commit(source: str, pushed: PayloadPart, project: str, branch: str | None) -> ArtifactDraft:
     """GitLab's and GitHub's pushes list their commits alike."""
     paths = sorted({path for change in ("added", "modified", "removed") for path in pushed[change].names()})[:100]
     metadata = {"project": project, "author": pushed["author"]["name"].text, "branch": branch, "paths": paths}
@@ -107,7 +107,7 @@ def pushed_commit(source: str, pushed: Part, project: str, branch: str | None) -
     return commit(source, pushed["id"].needed, pushed["message"].text, made, url, **metadata)
 
 
-def run(source: str, kind: str, number: str, subject: str, metadata: Mapping[str, Any], **rest: Any) -> Draft:
+def run(source: str, kind: str, number: str, subject: str, metadata: Mapping[str, Any], **rest: Any) -> ArtifactDraft:
     """A pipeline, job or deployment, as a sentence. `metadata` has its project and status."""
     project, status, branch = metadata["project"], metadata["status"], metadata.get("branch")
     outcome = _OUTCOMES.get(status, "is " + status.replace("_", " "))
@@ -115,7 +115,7 @@ def run(source: str, kind: str, number: str, subject: str, metadata: Mapping[str
     return draft(source, kind, f"{project}/{kind}-{number}", {"title": title}, known(**metadata), partial=True, **rest)
 
 
-def tag(source: str, project: str, name: str, message: str | None, **metadata: Any) -> Draft:
+def tag(source: str, project: str, name: str, message: str | None, **metadata: Any) -> ArtifactDraft:
     """Tags have no time in webhooks, so they have none here, and the later arrival wins."""
     content = {"title": f"Tag {name} of {project}", **known(description=message)}
     return draft(source, "tag", f"{project}/tag-{name}", content, known(project=project, **metadata), partial=True)
@@ -126,13 +126,13 @@ def release_text(project: str, tag_name: str, name: str | None, notes: str | Non
     return {"title": f"{title}: {name}" if name and name != tag_name else title, "description": notes}
 
 
-def parent_named(payload: Part) -> str | None:
+def parent_named(payload: PayloadPart) -> str | None:
     """The id in `"parent": "<source>:<id>"`, which sync and --parent add to a comment that names no issue."""
     ref = payload["parent"].text or ""
     return ref.partition(":")[2] or None
 
 
-def project_named(payload: Part, *found: str | None) -> str:
+def project_named(payload: PayloadPart, *found: str | None) -> str:
     """The first that was found, or else `"project": "<path>"`, which sync and --project add."""
     if project := next(filter(None, found), payload["project"].text):
         return project

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from factmill.processors.vendors import drafts
-from factmill.processors.vendors.drafts import Drafts, carried, deletion, draft, known, project_named
-from factmill.processors.vendors.part import Part
+from factmill.processors.vendors.drafts import ArtifactDrafts, carried, deletion, draft, known, project_named
+from factmill.processors.vendors.part import PayloadPart
 
 SOURCE = "github"
 _API_URL = re.compile(r"\w+://(?:api\.[^/]+|[^/]+/api/v3)/repos/([^/]+/[^/?#]+)")
@@ -14,13 +14,13 @@ _NUMBER = re.compile(r"/(?:issues|pulls?|discussions)/(\d+)(?:#|$)")
 _LISTS = ("items", "workflow_runs", "jobs", "commits")
 
 
-def _project(item: Part) -> str:
+def _project(item: PayloadPart) -> str:
     in_api = _API_URL.match((item["repository_url"] or item["url"]).text or "")
     found = in_api or _WEB_URL.match(item["html_url"].text or "")
     return project_named(item, item["repository"]["full_name"].text, found and found[1])
 
 
-def ticket(item: Part) -> Drafts:
+def ticket(item: PayloadPart) -> ArtifactDrafts:
     """An issue, a pull request or a discussion. The issues API lists pull requests too, without their branches."""
     project, is_request = _project(item), item.has("head") or bool(item["pull_request"])
     is_merged = item["merged"] or item["merged_at"] or item["pull_request"]["merged_at"]
@@ -54,7 +54,7 @@ def ticket(item: Part) -> Drafts:
     ]
 
 
-def comment_place(item: Part) -> tuple[str | None, str]:
+def comment_place(item: PayloadPart) -> tuple[str | None, str]:
     """A comment's parent and number. Reviews and their remarks are numbered apart from other comments."""
     urls = (item[name].text or "" for name in ("issue_url", "pull_request_url", "html_url"))
     number = next((found[1] for url in urls if (found := _NUMBER.search(url))), item["number"].text)
@@ -63,7 +63,7 @@ def comment_place(item: Part) -> tuple[str | None, str]:
     return parent, series + item["id"].needed
 
 
-def comment(item: Part) -> Drafts:
+def comment(item: PayloadPart) -> ArtifactDrafts:
     if (item["state"].text or "").lower() == "pending":
         return []
     return drafts.comment(
@@ -77,14 +77,14 @@ def comment(item: Part) -> Drafts:
     )
 
 
-def _commit(item: Part) -> Drafts:
+def _commit(item: PayloadPart) -> ArtifactDrafts:
     inner = item["commit"]
     made = (inner["committer"]["date"] or inner["author"]["date"]).time
     metadata = {"project": _project(item), "author": inner["author"]["name"].text, "merge": len([*item["parents"]]) > 1}
     return [drafts.commit(SOURCE, item["sha"].needed, inner["message"].text, made, item["html_url"].text, **metadata)]
 
 
-def release(item: Part) -> Drafts:
+def release(item: PayloadPart) -> ArtifactDrafts:
     """A draft is not public, and a release can be made a draft again."""
     if item["draft"] and not item["tag_name"]:
         return []
@@ -100,7 +100,7 @@ def release(item: Part) -> Drafts:
     ]
 
 
-def _run(item: Part, kind: str, subject: str, **more: object) -> Drafts:
+def _run(item: PayloadPart, kind: str, subject: str, **more: object) -> ArtifactDrafts:
     metadata = {
         "project": _project(item),
         "status": (item["conclusion"] or item["status"]).needed,
@@ -114,34 +114,34 @@ def _run(item: Part, kind: str, subject: str, **more: object) -> Drafts:
     return [drafts.run(SOURCE, kind, number, subject, metadata | more, made=made, changed=changed, url=url)]
 
 
-def pipeline(item: Part) -> Drafts:
+def pipeline(item: PayloadPart) -> ArtifactDrafts:
     return _run(item, "pipeline", f"Workflow {item['name'].text or 'run'} ({item['id'].needed})")
 
 
-def job(item: Part) -> Drafts:
+def job(item: PayloadPart) -> ArtifactDrafts:
     return _run(item, "job", f"Job {item['name'].needed} ({item['id'].needed})", pipeline=item["run_id"].text)
 
 
-def deployment(item: Part) -> Drafts:
+def deployment(item: PayloadPart) -> ArtifactDrafts:
     """Its outcome is an object of its own. Without that it is as of its creation, so that any outcome is later."""
     environment = item["environment"].needed
     if not item["status"]:
-        item = Part(item.value | {"status": "created", "updated_at": None}, item.path)
+        item = PayloadPart(item.value | {"status": "created", "updated_at": None}, item.path)
     return _run(item, "deployment", f"Deployment {item['id'].needed} to {environment}", environment=environment)
 
 
-def _deployment_status(item: Part) -> Drafts:
+def _deployment_status(item: PayloadPart) -> ArtifactDrafts:
     number = item["deployment_url"].needed.rpartition("/")[2]
-    return deployment(Part(item.value | {"id": number, "status": item["state"].value, "created_at": None}))
+    return deployment(PayloadPart(item.value | {"id": number, "status": item["state"].value, "created_at": None}))
 
 
-def _tag(item: Part) -> Drafts:
-    project = _project(Part(item.value | {"url": item["commit"]["url"].value}))
+def _tag(item: PayloadPart) -> ArtifactDrafts:
+    project = _project(PayloadPart(item.value | {"url": item["commit"]["url"].value}))
     return [drafts.tag(SOURCE, project, item["name"].needed, None, commit=item["commit"]["sha"].text)]
 
 
 # The fields that give each kind away. The first that fits wins.
-_SHAPES: tuple[tuple[tuple[str, ...], Callable[[Part], Drafts]], ...] = (
+_SHAPES: tuple[tuple[tuple[str, ...], Callable[[PayloadPart], ArtifactDrafts]], ...] = (
     (("number", "title", "user", "html_url"), ticket),
     (("number", "title", "repository_url"), ticket),
     (("tag_name", "html_url"), release),
@@ -155,7 +155,7 @@ _SHAPES: tuple[tuple[tuple[str, ...], Callable[[Part], Drafts]], ...] = (
 )
 
 
-def read(item: Part) -> Drafts | None:
+def read(item: PayloadPart) -> ArtifactDrafts | None:
     for name in _LISTS if item.has("total_count") or item.has("total_commits") else ():
         if item.has(name):
             parts = [read(each) for each in item[name]]

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts, github
-from factmill.processors.vendors.drafts import Drafts, deletion, draft, just_after, known
+from factmill.processors.vendors.drafts import ArtifactDrafts, deletion, draft, just_after, known
 from factmill.processors.vendors.github import SOURCE
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.vendors.part import Missing, PayloadPart
 
 
-def read(event: Part, admission: Admission) -> Drafts | None:
+def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     is_event = event.has("zen") or event["sender"].has("login") or event.has("repository", "pusher")
     if not (is_event or (event.has("action") and event["repository"].has("full_name"))):
         return github.read(event)
@@ -17,14 +17,14 @@ def read(event: Part, admission: Admission) -> Drafts | None:
     return _EVENTS[name](event, name) if name else []
 
 
-def _inner(event: Part, name: str, **more: object) -> Part:
+def _inner(event: PayloadPart, name: str, **more: object) -> PayloadPart:
     if not event[name].has():
         raise Missing(f"`{name}` is not an object")
-    return Part(event[name].value | {"repository": event["repository"].value} | more, name)
+    return PayloadPart(event[name].value | {"repository": event["repository"].value} | more, name)
 
 
-def _carrying(reader: Callable[[Part], Drafts]) -> Callable[[Part, str], Drafts]:
-    def read_event(event: Part, name: str) -> Drafts:
+def _carrying(reader: Callable[[PayloadPart], ArtifactDrafts]) -> Callable[[PayloadPart, str], ArtifactDrafts]:
+    def read_event(event: PayloadPart, name: str) -> ArtifactDrafts:
         found = reader(_inner(event, name))
         if event["action"].text in ("deleted", "transferred"):
             return [deletion(SOURCE, gone["id"], just_after(gone["updated"])) for gone in found]
@@ -33,26 +33,26 @@ def _carrying(reader: Callable[[Part], Drafts]) -> Callable[[Part, str], Drafts]
     return read_event
 
 
-def _release(event: Part, name: str) -> Drafts:
+def _release(event: PayloadPart, name: str) -> ArtifactDrafts:
     if event["action"].text == "unpublished" or (event["action"].text == "deleted" and not event[name]["draft"]):
         return [deletion(SOURCE, github.release(_inner(event, name, draft=False))[0]["id"])]
     return github.release(_inner(event, name))
 
 
-def _comment(event: Part, name: str) -> Drafts:
+def _comment(event: PayloadPart, name: str) -> ArtifactDrafts:
     item = _inner(event, name, number=(event["issue"] or event["pull_request"] or event["discussion"])["number"].value)
     if event["action"].text == "deleted":
         return [deletion(SOURCE, drafts.comment_id(*github.comment_place(item)), just_after(item["updated_at"].time))]
     return github.comment(item)
 
 
-def _deployment_status(event: Part, name: str) -> Drafts:
+def _deployment_status(event: PayloadPart, name: str) -> ArtifactDrafts:
     outcome = event[name]
     changed = (outcome["updated_at"] or outcome["created_at"]).value
     return github.deployment(_inner(event, "deployment", status=outcome["state"].needed, updated_at=changed))
 
 
-def _push(event: Part, name: str) -> Drafts:
+def _push(event: PayloadPart, name: str) -> ArtifactDrafts:
     project, ref = event["repository"]["full_name"].needed, event["ref"].needed
     if ref.startswith("refs/tags/"):
         metadata = {"commit": event["head_commit"]["id"].text, "author": event["sender"]["login"].text}
@@ -66,7 +66,7 @@ def _push(event: Part, name: str) -> Drafts:
     ]
 
 
-def _ref(event: Part, name: str) -> Drafts:
+def _ref(event: PayloadPart, name: str) -> ArtifactDrafts:
     if event["ref_type"].text != "tag":
         return []
     project, author = event["repository"]["full_name"].needed, event["sender"]["login"].text
@@ -75,7 +75,7 @@ def _ref(event: Part, name: str) -> Drafts:
     return [found if event.has("master_branch") else deletion(SOURCE, found["id"])]
 
 
-def _wiki_pages(event: Part, name: str) -> Drafts:
+def _wiki_pages(event: PayloadPart, name: str) -> ArtifactDrafts:
     """The event has each page's title and the summary of its edit, but not its text."""
     project = event["repository"]["full_name"].needed
     return [
@@ -93,7 +93,7 @@ def _wiki_pages(event: Part, name: str) -> Drafts:
 
 
 # The first that an event carries is what it is about; a comment's event has its issue too.
-_EVENTS: dict[str, Callable[[Part, str], Drafts]] = {
+_EVENTS: dict[str, Callable[[PayloadPart, str], ArtifactDrafts]] = {
     "comment": _comment,
     "review": _comment,
     "pull_request": _carrying(github.ticket),

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts
-from factmill.processors.vendors.drafts import Drafts, carried, deletion, draft, known, project_named
-from factmill.processors.vendors.part import Part
+from factmill.processors.vendors.drafts import ArtifactDrafts, carried, deletion, draft, known, project_named
+from factmill.processors.vendors.part import PayloadPart
 
 SOURCE = "gitlab"
 MARKS = {"Issue": "#", "WorkItem": "#", "MergeRequest": "!", "Epic": "&", "Snippet": "$"}
@@ -15,22 +15,22 @@ _PROJECT_URL = re.compile(r"(?:\w+://[^/]+)?/(?:groups/)?(.+?)/-/")
 _OLD_PROJECT_URL = re.compile(rf"(?:\w+://[^/]+)?/(.+)/(?:{_PAGES})/[^/]+$")
 
 
-def project_in(url: Part) -> str | None:
+def project_in(url: PayloadPart) -> str | None:
     found = _PROJECT_URL.match(url.text or "") or _OLD_PROJECT_URL.match(url.text or "")
     return found[1] if found else None
 
 
-def person(user: Part) -> str | None:
+def person(user: PayloadPart) -> str | None:
     return user.name("username", "name")
 
 
-def _project(item: Part, *urls: Part) -> str:
+def _project(item: PayloadPart, *urls: PayloadPart) -> str:
     """What sync says comes first: under a relative URL root, addresses start with more than the project."""
     full = re.sub(r"[#!&]\d+$", "", item["references"]["full"].text or "")
     return project_named(item, item["project"].text, full, *map(project_in, (item["web_url"], *urls)))
 
 
-def ticket(item: Part, admission: Admission, *, partial: bool = False) -> Drafts:
+def ticket(item: PayloadPart, admission: Admission, *, partial: bool = False) -> ArtifactDrafts:
     """An issue, a merge request or an epic."""
     is_request, is_epic = item.has("source_branch"), item.has("group_id") and not item.has("project_id")
     project = _project(item)
@@ -62,12 +62,12 @@ def ticket(item: Part, admission: Admission, *, partial: bool = False) -> Drafts
     return [draft(SOURCE, kind, ticket_id, content, metadata, made=made, changed=changed, url=url, partial=partial)]
 
 
-def _link(other: Part) -> dict[str, str]:
+def _link(other: PayloadPart) -> dict[str, str]:
     wording = (other["link_type"].text or "relates_to").replace("_", " ")
     return {"type": wording, "target": f"{_project(other)}#{other['iid'].needed}"}
 
 
-def note(item: Part, admission: Admission) -> Drafts:
+def note(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     """System notes only repeat changes that the issue itself shows."""
     if item["system"] or ((item["internal"] or item["confidential"]) and not admission.confidential):
         return []
@@ -90,13 +90,13 @@ def note(item: Part, admission: Admission) -> Drafts:
     )
 
 
-def _discussion(item: Part, admission: Admission) -> Drafts:
+def _discussion(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     context = known(parent=item["parent"].text, project=item["project"].text)
-    notes = (Part(context | each.value, each.path) for each in item["notes"] if each.has())
+    notes = (PayloadPart(context | each.value, each.path) for each in item["notes"] if each.has())
     return [found for each in notes for found in note(each, admission)]
 
 
-def _commit(item: Part, admission: Admission) -> Drafts:
+def _commit(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     made = (item["committed_date"] or item["created_at"] or item["authored_date"]).time
     metadata = {
         "project": item["project"].text or project_in(item["web_url"]) or project_in(item["last_pipeline"]["web_url"]),
@@ -108,7 +108,7 @@ def _commit(item: Part, admission: Admission) -> Drafts:
     return [drafts.commit(SOURCE, item["id"].needed, message, made, item["web_url"].text, **metadata)]
 
 
-def _run(item: Part, kind: str, subject: str, *urls: Part, **more: object) -> Drafts:
+def _run(item: PayloadPart, kind: str, subject: str, *urls: PayloadPart, **more: object) -> ArtifactDrafts:
     metadata = {
         "project": _project(item, *urls),
         "status": item["status"].needed,
@@ -122,29 +122,29 @@ def _run(item: Part, kind: str, subject: str, *urls: Part, **more: object) -> Dr
     return [drafts.run(SOURCE, kind, item["id"].needed, subject, metadata | more, made=made, changed=changed, url=url)]
 
 
-def pipeline(item: Part, admission: Admission) -> Drafts:
+def pipeline(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     return _run(item, "pipeline", f"Pipeline {item['id'].needed}")
 
 
-def job(item: Part, admission: Admission) -> Drafts:
+def job(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     reason = item["failure_reason"].text if item["status"].text == "failed" else None
     subject = f"Job {item['name'].needed} ({item['id'].needed})"
     return _run(item, "job", subject, stage=item["stage"].text, pipeline=item["pipeline"]["id"].text, failure=reason)
 
 
-def deployment(item: Part, admission: Admission) -> Drafts:
+def deployment(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     environment, runner = item["environment"].name("name") or item["environment"].needed, item["deployable"]
-    item = Part({"status": runner["status"].value} | item.value)
+    item = PayloadPart({"status": runner["status"].value} | item.value)
     subject = f"Deployment {item['id'].needed} to {environment}"
     return _run(item, "deployment", subject, runner["web_url"], runner["pipeline"]["web_url"], environment=environment)
 
 
-def _tag(item: Part, admission: Admission) -> Drafts:
+def _tag(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     project = _project(item, item["commit"]["web_url"])
     return [drafts.tag(SOURCE, project, item["name"].needed, item["message"].text, commit=item["commit"]["id"].text)]
 
 
-def release(item: Part, admission: Admission) -> Drafts:
+def release(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     page, name = item["_links"]["self"], item["tag_name"].needed
     archives = (archive["url"] for archive in item["assets"]["sources"])
     project = _project(item, page, item["commit_path"], item["tag_path"], *archives)
@@ -155,7 +155,7 @@ def release(item: Part, admission: Admission) -> Drafts:
     return [draft(SOURCE, "release", release_id, content, metadata, made=made, url=page.text, partial=True)]
 
 
-def wiki_page(item: Part, admission: Admission) -> Drafts:
+def wiki_page(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     project = _project(item)
     content = {"title": item["title"].needed} | carried(item, description=("content", item["content"].text))
     metadata = known(project=project, author=person(item["author"]))
@@ -164,7 +164,7 @@ def wiki_page(item: Part, admission: Admission) -> Drafts:
 
 
 # The fields that give each kind away. The first that fits wins.
-_SHAPES: tuple[tuple[tuple[str, ...], Callable[[Part, Admission], Drafts]], ...] = (
+_SHAPES: tuple[tuple[tuple[str, ...], Callable[[PayloadPart, Admission], ArtifactDrafts]], ...] = (
     (("iid", "title", "state", "author"), ticket),
     (("iid", "title", "state", "labels"), ticket),
     (("iid", "title", "source_branch"), ticket),
@@ -183,5 +183,5 @@ _SHAPES: tuple[tuple[tuple[str, ...], Callable[[Part, Admission], Drafts]], ...]
 )
 
 
-def read(item: Part, admission: Admission) -> Drafts | None:
+def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     return next((reader(item, admission) for fields, reader in _SHAPES if item.has(*fields)), None)

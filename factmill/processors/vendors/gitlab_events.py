@@ -6,20 +6,20 @@ from urllib.parse import urlsplit
 
 from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts, gitlab
-from factmill.processors.vendors.drafts import Drafts, deletion, known, project_named
+from factmill.processors.vendors.drafts import ArtifactDrafts, deletion, known, project_named
 from factmill.processors.vendors.gitlab import SOURCE
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.vendors.part import Missing, PayloadPart
 
 _NOTED = {"issue": "#", "work_item": "#", "merge_request": "!"}
 
 
-def read(event: Part, admission: Admission) -> Drafts | None:
+def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     if kind := event["object_kind"].text or (event["event_name"].text if event.has("project_id") else None):
         return _EVENTS[kind](event, admission) if kind in _EVENTS else []
     return [] if event.has("event_name", "created_at") else gitlab.read(event, admission)
 
 
-def _project(event: Part) -> str:
+def _project(event: PayloadPart) -> str:
     try:
         home = urlsplit((event["project"]["web_url"] or event["repository"]["homepage"]).text or "").path.strip("/")
     except ValueError:
@@ -28,13 +28,13 @@ def _project(event: Part) -> str:
     return project_named(event, event["project"]["path_with_namespace"].text, home, page)
 
 
-def _as_rest(event: Part, fields: Part, **more: Any) -> Part:
+def _as_rest(event: PayloadPart, fields: PayloadPart, **more: Any) -> PayloadPart:
     if not fields.has():
         raise Missing(f"`{fields.path}` is missing or is not an object")
-    return Part(fields.value | {"project": _project(event), "web_url": fields["url"].value} | more, fields.path)
+    return PayloadPart(fields.value | {"project": _project(event), "web_url": fields["url"].value} | more, fields.path)
 
 
-def _ticket(event: Part, admission: Admission) -> Drafts:
+def _ticket(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = event["object_attributes"]
     more = {name: event[name].value for name in ("labels", "assignees", "assignee") if event.has(name)}
     if fields.has("assignee_ids") and not fields["assignee_ids"]:
@@ -52,7 +52,7 @@ def _ticket(event: Part, admission: Admission) -> Drafts:
     return found
 
 
-def _note(event: Part, admission: Admission) -> Drafts:
+def _note(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields, project = event["object_attributes"], _project(event)
     noted = next((name for name in _NOTED if event[name]), None)
     if noted:
@@ -69,19 +69,19 @@ def _note(event: Part, admission: Admission) -> Drafts:
     return gitlab.note(_as_rest(event, fields, **more), admission)
 
 
-def _push(event: Part, admission: Admission) -> Drafts:
+def _push(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     project, branch = _project(event), event["ref"].needed.removeprefix("refs/heads/")
     return [drafts.pushed_commit(SOURCE, pushed, project, branch) for pushed in event["commits"]]
 
 
-def _tag_push(event: Part, admission: Admission) -> Drafts:
+def _tag_push(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     project, name = _project(event), event["ref"].needed.removeprefix("refs/tags/")
     author = (event["user_username"] or event["user_name"]).text
     found = drafts.tag(SOURCE, project, name, event["message"].text, commit=event["checkout_sha"].text, author=author)
     return [found if event["after"].needed.strip("0") else deletion(SOURCE, found["id"])]
 
 
-def _pipeline(event: Part, admission: Admission) -> Drafts:
+def _pipeline(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     # A pipeline that is retried has no time of its own to show it, but its jobs do.
     times = [job[name].time for job in event["builds"] for name in ("created_at", "started_at", "finished_at")]
     latest = drafts.stamp(max(filter(None, times), default=None))
@@ -89,12 +89,12 @@ def _pipeline(event: Part, admission: Admission) -> Drafts:
     return gitlab.pipeline(fields, admission)
 
 
-def _job(event: Part, admission: Admission) -> Drafts:
+def _job(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     own = {name.removeprefix("build_"): value for name, value in event.value.items() if name.startswith("build_")}
     return gitlab.job(_as_rest(event, event, **own, pipeline={"id": event["pipeline_id"].value}), admission)
 
 
-def _deployment(event: Part, admission: Admission) -> Drafts:
+def _deployment(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = {
         "id": event["deployment_id"].needed,
         "updated_at": event["status_changed_at"].value,
@@ -104,19 +104,19 @@ def _deployment(event: Part, admission: Admission) -> Drafts:
     return gitlab.deployment(_as_rest(event, event, **fields), admission)
 
 
-def _release(event: Part, admission: Admission) -> Drafts:
+def _release(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = _as_rest(event, event, tag_name=event["tag"].needed, _links={"self": event["url"].value})
     found = gitlab.release(fields, admission)
     return [deletion(SOURCE, found[0]["id"])] if event["action"].text == "delete" else found
 
 
-def _wiki_page(event: Part, admission: Admission) -> Drafts:
+def _wiki_page(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = event["object_attributes"]
     found = gitlab.wiki_page(_as_rest(event, fields, author=event["user"].value), admission)
     return [deletion(SOURCE, found[0]["id"])] if fields["action"].text == "delete" else found
 
 
-_EVENTS: dict[str, Callable[[Part, Admission], Drafts]] = {
+_EVENTS: dict[str, Callable[[PayloadPart, Admission], ArtifactDrafts]] = {
     "issue": _ticket,
     "work_item": _ticket,
     "merge_request": _ticket,

@@ -6,14 +6,14 @@ from typing import Any
 from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts
 from factmill.processors.vendors.atlassian_document import as_markdown
-from factmill.processors.vendors.drafts import Drafts, carried, deletion, draft, known, stamp
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.vendors.drafts import ArtifactDrafts, carried, deletion, draft, known, stamp
+from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "jira"
 _WHOLE = ("summary", "description", "status", "created")
 
 
-def read(item: Part, admission: Admission) -> Drafts | None:
+def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     if item.has("webhookEvent"):
         return _event(item, admission)
     if item.has("key", "fields"):
@@ -30,7 +30,7 @@ def read(item: Part, admission: Admission) -> Drafts | None:
     return None
 
 
-def _event(event: Part, admission: Admission) -> Drafts:
+def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     name, issue, sent = event["webhookEvent"].needed.removeprefix("jira:"), event["issue"], event["timestamp"].time
     if name == "issue_deleted":
         return [deletion(SOURCE, issue["key"].needed, sent)]
@@ -52,24 +52,24 @@ def _event(event: Part, admission: Admission) -> Drafts:
     return found + [deletion(SOURCE, old, sent) for old in moves if old and old != key]
 
 
-def _is_withheld(issue: Part, admission: Admission) -> bool:
+def _is_withheld(issue: PayloadPart, admission: Admission) -> bool:
     return bool(issue["fields"]["security"]) and not admission.confidential
 
 
-def _person(user: Part) -> str | None:
+def _person(user: PayloadPart) -> str | None:
     return user.name("displayName", "name", "accountId")
 
 
-def _text(field: Part) -> str | None:
+def _text(field: PayloadPart) -> str | None:
     return as_markdown(field) if field.has("type") else field.text
 
 
-def _page(issue: Part) -> str | None:
+def _page(issue: PayloadPart) -> str | None:
     site, rest, _ = (issue["self"].text or "").partition("/rest/")
     return f"{site}/browse/{issue['key'].needed}" if rest else None
 
 
-def _issue(issue: Part, admission: Admission) -> Drafts:
+def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
     """A search returns only the fields that were asked for, so what it gives may be partial."""
     key, fields = issue["key"].needed, issue["fields"]
     changed = fields["updated"].time
@@ -87,7 +87,7 @@ def _issue(issue: Part, admission: Admission) -> Drafts:
     return [found, *(each for item in fields["comment"]["comments"] for each in _comment(item, key, page, admission))]
 
 
-def _metadata(key: str, fields: Part) -> dict[str, Any]:
+def _metadata(key: str, fields: PayloadPart) -> dict[str, Any]:
     links = [link for item in fields["issuelinks"] for link in _links(item)]
     if fields["parent"]["key"]:
         links.append({"type": "subtask of", "target": fields["parent"]["key"].needed})
@@ -106,7 +106,7 @@ def _metadata(key: str, fields: Part) -> dict[str, Any]:
     )
 
 
-def _links(link: Part) -> list[dict[str, str]]:
+def _links(link: PayloadPart) -> list[dict[str, str]]:
     return [
         {"type": link["type"][way].text or "relates to", "target": target}
         for way in ("outward", "inward")
@@ -114,7 +114,7 @@ def _links(link: Part) -> list[dict[str, str]]:
     ]
 
 
-def _comment(item: Part, key: str | None, page: str | None, admission: Admission) -> Drafts:
+def _comment(item: PayloadPart, key: str | None, page: str | None, admission: Admission) -> ArtifactDrafts:
     number, changed = item["id"].needed, item["updated"].time
     is_internal = item["jsdPublic"].value is False or any(each["value"]["internal"] for each in item["properties"])
     if (item["visibility"] or is_internal) and not admission.confidential:
@@ -124,7 +124,7 @@ def _comment(item: Part, key: str | None, page: str | None, admission: Admission
     return drafts.comment(SOURCE, key, number, _text(item["body"]), metadata, made=made, changed=changed, url=url)
 
 
-def _document(item: Part) -> Drafts:
+def _document(item: PayloadPart) -> ArtifactDrafts:
     """On its own a document has no name, so its text names it."""
     if not (text := as_markdown(item)):
         raise Missing("the document has no text")

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from datetime import datetime, time
 
 from factmill.models.intake_rules import Admission
-from factmill.processors.vendors.drafts import Draft, Drafts, draft, known, stamp
-from factmill.processors.vendors.part import Part
+from factmill.processors.vendors.drafts import ArtifactDraft, ArtifactDrafts, draft, known, stamp
+from factmill.processors.vendors.part import PayloadPart
 
 SOURCE = "analytics"
 _TIMES = ("timestamp", "time", "date")
 
 
-def read(item: Part, admission: Admission) -> Drafts | None:
+def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     value = item["value"].value
     if item.has("id") or not item["metric"].text or isinstance(value, bool) or not isinstance(value, int | float):
         return None
@@ -24,7 +24,7 @@ def read(item: Part, admission: Admission) -> Drafts | None:
 
 def reading(
     source: str | None, name: str, value: float, unit: str | None, taken: datetime | None, dimensions: Mapping[str, str]
-) -> Draft:
+) -> ArtifactDraft:
     """Its id is its name, dimensions and time, so a corrected value replaces the wrong one."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)

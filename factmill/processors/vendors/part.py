@@ -5,14 +5,14 @@ from datetime import datetime
 from typing import Any
 
 from factmill.models.artifact import is_blank
-from factmill.processors.dates import read_time
+from factmill.text.dates import read_time
 
 
 class Missing(Exception):
     """A payload lacks something without which it cannot be an artifact."""
 
 
-class Part:
+class PayloadPart:
     """A place in a payload. Going to one that does not exist gives an empty part, which is false."""
 
     __slots__ = ("path", "value")
@@ -21,13 +21,13 @@ class Part:
         self.value = value
         self.path = path
 
-    def __getitem__(self, name: str) -> "Part":
+    def __getitem__(self, name: str) -> "PayloadPart":
         found = self.value.get(name) if isinstance(self.value, dict) else None
-        return Part(found, f"{self.path}.{name}" if self.path else name)
+        return PayloadPart(found, f"{self.path}.{name}" if self.path else name)
 
-    def __iter__(self) -> Iterator["Part"]:
+    def __iter__(self) -> Iterator["PayloadPart"]:
         items = self.value if isinstance(self.value, list) else []
-        return (Part(item, f"{self.path}[{place}]") for place, item in enumerate(items))
+        return (PayloadPart(item, f"{self.path}[{place}]") for place, item in enumerate(items))
 
     def __bool__(self) -> bool:
         return self.value is not False and not is_blank(self.value)

@@ -8,8 +8,8 @@ from typing import Any
 
 from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts
-from factmill.processors.vendors.drafts import Drafts, carried, deletion, draft, field_name, known, stamp
-from factmill.processors.vendors.part import Missing, Part
+from factmill.processors.vendors.drafts import ArtifactDrafts, carried, deletion, draft, field_name, known, stamp
+from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "youtrack"
 _WHOLE = ("summary", "description", "customFields", "tags", "links", "reporter", "created")
@@ -20,7 +20,7 @@ _NOT_CUSTOM = ("summary", "description", "project", "author", "links", "visibili
 _EVENT = re.compile(r"(?:issue|comment|workItem)[A-Z]\w+")
 
 
-def read(item: Part, admission: Admission) -> Drafts | None:
+def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     kind = item["$type"].text
     if _EVENT.fullmatch(item["event"].text or "") and item.has("project"):
         return _event(item, admission)
@@ -34,7 +34,7 @@ def read(item: Part, admission: Admission) -> Drafts | None:
     return None
 
 
-def _key(issue: Part) -> str:
+def _key(issue: PayloadPart) -> str:
     if issue["idReadable"]:
         return issue["idReadable"].needed
     if issue["numberInProject"] and issue["project"]["shortName"]:
@@ -42,17 +42,17 @@ def _key(issue: Part) -> str:
     raise Missing("it has no key; ask the API for `idReadable` in `fields`")
 
 
-def _is_withheld(item: Part, admission: Admission) -> bool:
+def _is_withheld(item: PayloadPart, admission: Admission) -> bool:
     seen_by = item["visibility"]
     is_limited = seen_by["permittedGroups"] or seen_by["permittedUsers"] or seen_by["$type"].text == "LimitedVisibility"
     return bool(is_limited) and not admission.confidential
 
 
-def _person(user: Part) -> str | None:
+def _person(user: PayloadPart) -> str | None:
     return user.name("login", "fullName", "name")
 
 
-def _issue(issue: Part, admission: Admission) -> Drafts:
+def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
     key, changed = _key(issue), issue["updated"].time
     if _is_withheld(issue, admission):
         return [deletion(SOURCE, key, changed)]
@@ -77,7 +77,7 @@ def _issue(issue: Part, admission: Admission) -> Drafts:
     return [found, *(each for item in issue["comments"] for each in _comment(item, key, admission, issue["url"].text))]
 
 
-def _custom_fields(fields: Part) -> dict[str, Any]:
+def _custom_fields(fields: PayloadPart) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     for field in fields:
         name = field_name((field["name"] or field["projectCustomField"]["field"]["name"]).text or "")
@@ -96,7 +96,7 @@ def _custom_fields(fields: Part) -> dict[str, Any]:
     return metadata
 
 
-def _value(value: Part, field: Part) -> Any:
+def _value(value: PayloadPart, field: PayloadPart) -> Any:
     kind = field["projectCustomField"]["field"]["fieldType"]["id"].text or field["$type"].text or ""
     if kind.lower().startswith("date") and isinstance(value.value, int):
         return stamp(value.time)
@@ -105,7 +105,7 @@ def _value(value: Part, field: Part) -> Any:
     return value.name("login", "name", "fullName", "presentation", "text")
 
 
-def _links(group: Part) -> list[dict[str, str]]:
+def _links(group: PayloadPart) -> list[dict[str, str]]:
     kind = group["linkType"]
     wording = (kind["targetToSource"] if group["direction"].text == "INWARD" else kind["sourceToTarget"]) or kind[
         "name"
@@ -114,7 +114,7 @@ def _links(group: Part) -> list[dict[str, str]]:
     return [{"type": wording.text or "relates to", "target": key} for key in keys]
 
 
-def _comment(item: Part, key: str | None, admission: Admission, page: str | None = None) -> Drafts:
+def _comment(item: PayloadPart, key: str | None, admission: Admission, page: str | None = None) -> ArtifactDrafts:
     if not (item.has("text") or item["deleted"]):
         return []
     number, made, changed = item["id"].needed, item["created"].time, item["updated"].time
@@ -125,7 +125,7 @@ def _comment(item: Part, key: str | None, admission: Admission, page: str | None
     return drafts.comment(SOURCE, key, number, item["text"].text, metadata, made=made, changed=changed, url=url)
 
 
-def _event(event: Part, admission: Admission) -> Drafts:
+def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     """`timestamp` is when the event was sent, a little after the change. Only deletions have no better time."""
     name, key, sent = event["event"].needed, _key(event), event["timestamp"].time
     if name == "issueDeleted":

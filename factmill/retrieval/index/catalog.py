@@ -72,7 +72,7 @@ class Change(NamedTuple):
         return cls(scope, kind, key, fact, other, link_type)
 
 
-class Progress(msgspec.Struct):
+class IndexProgress(msgspec.Struct):
     read: Positions = {}
     """What the catalog holds."""
     searchable: Positions = {}
@@ -108,7 +108,7 @@ class Catalog:
                     db.execute(f"CREATE TABLE {name} {columns}")
                 for name, columns in _INDEXES.items():
                     db.execute(f"CREATE INDEX {name} ON {columns}")
-                db.execute("CREATE TABLE progress AS SELECT ? AS body", (msgspec.json.encode(Progress()),))
+                db.execute("CREATE TABLE progress AS SELECT ? AS body", (msgspec.json.encode(IndexProgress()),))
                 db.execute(f"PRAGMA user_version = {FORMAT}")
                 db.execute("COMMIT")
 
@@ -134,8 +134,8 @@ class Catalog:
         found: list[Any] = msgspec.json.decode(self.rows(f"SELECT json_group_array({row}) {rest}", *arguments)[0][0])
         return found
 
-    def progress(self) -> Progress:
-        return msgspec.json.decode(self.rows("SELECT body FROM progress")[0][0], type=Progress)
+    def progress(self) -> IndexProgress:
+        return msgspec.json.decode(self.rows("SELECT body FROM progress")[0][0], type=IndexProgress)
 
     def changes(self, after: int, through: int) -> list[Change] | None:
         """None if the journal no longer reaches back so far."""

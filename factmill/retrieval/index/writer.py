@@ -11,13 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from factmill.processors.passages import Cutting
 from factmill.retrieval.index.catalog import TABLES, Catalog, Change, listed, total_of
-from factmill.retrieval.index.filing import FOLLOWED, Filing
 from factmill.retrieval.index.keywords import KeywordWriter, file_name
-from factmill.retrieval.terms import terms_of
+from factmill.retrieval.index.records import FOLLOWED, CatalogWriter
 from factmill.streams.embedded.database import connect, transaction
 from factmill.streams.engine import Engine, has_reached
+from factmill.text.passages import Cutting
+from factmill.text.terms import terms_of
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class IndexWriter:
         self._db.execute("PRAGMA cache_size = -131072")
         self._db.execute("PRAGMA wal_autocheckpoint = 20000")
         self._db.execute("PRAGMA secure_delete = FAST")
-        self._filing = Filing(self._db, cutting, scopes)
+        self._filing = CatalogWriter(self._db, cutting, scopes)
         self._progress = catalog.progress()
         away = time.time() - self._progress.current_at
         if self._progress.read and away > min(map(engine.tombstone_life, FOLLOWED)):

@@ -10,7 +10,7 @@ import msgspec
 from factmill.errors import UsageError
 from factmill.models.feedback import Feedback
 from factmill.retrieval.learning.features import Features, features_of
-from factmill.retrieval.learning.query_ids import MOST_SHOWN, Showing
+from factmill.retrieval.learning.query_ids import MOST_SHOWN, Impression
 from factmill.retrieval.request import Candidate
 
 FORMAT = 1
@@ -20,7 +20,7 @@ _READ_SECONDS = 30
 _GAINS = {1: -1.0, 2: -0.5, 3: 0.0, 4: 1.0, 5: 2.0}
 
 
-class Row(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class FeatureRow(msgspec.Struct, frozen=True, array_like=True, gc=False):
     place: int | None
     """None if it was not shown."""
     score: float
@@ -38,7 +38,7 @@ class Judgment(msgspec.Struct, frozen=True, gc=False):
     kind: str
     value: float | None
     place: int | None
-    rows: list[Row]
+    rows: list[FeatureRow]
     """What was shown. For a correction that was not, it and then others that were not."""
     fact_id: str | None = None
 
@@ -48,18 +48,20 @@ class Choice(NamedTuple):
 
     query: str
     user: str | None
-    rows: Sequence[Row]
+    rows: Sequence[FeatureRow]
     gains: Sequence[float]
     """For each row. Under 0, the user was against it."""
 
 
-def judge(feedback: Feedback, showing: Showing, candidates: Sequence[Candidate], now: datetime) -> Judgment:
+def judge(feedback: Feedback, showing: Impression, candidates: Sequence[Candidate], now: datetime) -> Judgment:
     """`candidates` are the query's, best first, as a search without a learned model scores them now."""
     place = showing.place(feedback.fact_id) if feedback.fact_id else None
     if feedback.fact_id and place is None and feedback.kind != "correction" and len(showing) < MOST_SHOWN:
         raise UsageError(f"fact_id: {feedback.fact_id} was not among those results; a correction may name any fact")
     rows = {
-        fact_id: Row(showing.place(fact_id), round(one.score, 4), {n: round(v, 4) for n, v in features.items() if v})
+        fact_id: FeatureRow(
+            showing.place(fact_id), round(one.score, 4), {n: round(v, 4) for n, v in features.items() if v}
+        )
         for one, features in zip(candidates, features_of(candidates, now), strict=True)
         if (fact_id := one.head.record["id"])
     }

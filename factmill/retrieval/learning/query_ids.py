@@ -15,7 +15,7 @@ _MARK = 3
 _CHECK = 2
 
 
-class Showing(msgspec.Struct, frozen=True, array_like=True):
+class Impression(msgspec.Struct, frozen=True, array_like=True):
     query: str
     marks: bytes
     """The start of each fact's id, in the order of the ranking."""
@@ -35,15 +35,15 @@ def mark_of(fact_id: str) -> bytes:
 
 def query_id(scope: str, query: str, fact_ids: Iterable[str]) -> str:
     marks = b"".join(map(mark_of, list(dict.fromkeys(fact_ids))[:MOST_SHOWN]))
-    packed = msgspec.msgpack.encode(Showing(storable(query), marks))
+    packed = msgspec.msgpack.encode(Impression(storable(query), marks))
     return _FORMAT + base64.urlsafe_b64encode(_check(scope, packed) + packed).decode().rstrip("=")
 
 
-def read_query_id(scope: str, text: str) -> Showing:
+def read_query_id(scope: str, text: str) -> Impression:
     try:
         raw = base64.urlsafe_b64decode(text.removeprefix(_FORMAT) + "==")
         if text.startswith(_FORMAT) and raw[:_CHECK] == _check(scope, raw[_CHECK:]):
-            showing = msgspec.msgpack.decode(raw[_CHECK:], type=Showing)
+            showing = msgspec.msgpack.decode(raw[_CHECK:], type=Impression)
             if len(showing) <= MOST_SHOWN:
                 return showing
     except ValueError:

@@ -11,7 +11,7 @@ from factmill.errors import FactmillError
 from factmill.models.feedback import Trial
 from factmill.models.fields import Frozen
 from factmill.processors.topics import RANKERS
-from factmill.streams.engine import Delivery, Engine, Run, read_to_end
+from factmill.streams.engine import Delivery, Engine, PartitionRecords, read_to_end
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _KEPT_VERSIONS = 10
 _POLL_SECONDS = 0.2
 
 
-class Version(Frozen):
+class ModelVersion(Frozen):
     number: int
     weights: dict[str, float]
 
@@ -29,7 +29,7 @@ class Ranker(Frozen):
     """A scope's or a user's model, with its past."""
 
     format: int = FORMAT
-    versions: list[Version] = []
+    versions: list[ModelVersion] = []
     """The one in force first."""
     last_trial: Trial | None = None
     learns_from: float = 0
@@ -45,7 +45,7 @@ class Ranker(Frozen):
     def after(self, trial: Trial, weights: dict[str, float]) -> "Ranker":
         if not trial.promoted:
             return self.model_copy(update={"last_trial": trial, "rejections": self.rejections + 1})
-        versions = [Version(number=self.promotions + 1, weights=weights), *self.versions][:_KEPT_VERSIONS]
+        versions = [ModelVersion(number=self.promotions + 1, weights=weights), *self.versions][:_KEPT_VERSIONS]
         changes = {"last_trial": trial, "versions": versions, "learns_from": trial.time.timestamp()}
         return self.model_copy(update=changes | {"promotions": self.promotions + 1})
 
@@ -103,7 +103,7 @@ class Rankers:
             except FactmillError as error:
                 log.debug("the learned models stay as they are for now: %s", error)
 
-    def _take(self, run: Run) -> None:
+    def _take(self, run: PartitionRecords) -> None:
         for record in run.records:
             scope, _, user = (record.key or b"").decode(errors="replace").partition("/")
             try:

@@ -37,7 +37,7 @@ _FULL_QUERY = 5
 _LEAST_PROPENSITY = 0.1
 
 
-class _Table:
+class _ChoiceArrays:
     """Choices as arrays, a row for each result. A vote against a result is a choice with the scores reversed."""
 
     def __init__(self, choices: Sequence[Choice], names: Sequence[str]) -> None:
@@ -98,7 +98,7 @@ class _Table:
         return float((self.sign * self.gains / propensities / np.log2(ranks + 2)).sum())
 
 
-def _select(table: _Table, current: Array) -> tuple[list[int], Array]:
+def _select(table: _ChoiceArrays, current: Array) -> tuple[list[int], Array]:
     """Add features one by one, while the training queries agree on another. The rest would only add noise."""
     picked: list[int] = []
     while True:
@@ -121,7 +121,7 @@ def try_model(choices: Sequence[Choice], current: Mapping[str, float], now: date
         return {}, Trial(time=now, promoted=False, reason=reason, held_out=queries, certainty=0, gain=0)
     common = Counter(name for one in training for row in one.rows for name in row.features).most_common(_MOST_FEATURES)
     names = sorted({*dict(common), *current})
-    learned, tested = _Table(training, names), _Table(held_out, names)
+    learned, tested = _ChoiceArrays(training, names), _ChoiceArrays(held_out, names)
     old = np.array([current.get(name, 0.0) for name in names])
     picked, fitted = _select(learned, old)
     biases, (scale, *changes) = np.split(fitted, [len(_POSITIONS)])

@@ -22,12 +22,12 @@ _LARGEST_REPLY = 256 * 2**20
 _PASSING = (408, 500, 502, 503, 504)
 
 
-class Page(NamedTuple):
+class ApiPage(NamedTuple):
     origin: str
     payloads: list[Any]
 
 
-class Reply(NamedTuple):
+class ApiReply(NamedTuple):
     body: Any
     headers: Mapping[str, str]
 
@@ -40,7 +40,7 @@ class NotThere(FactmillError):
         self.status = status
 
 
-class Client:
+class TrackerClient:
     def __init__(self, service: str, site: str, token: str | None, sleep: Callable[[float], None] = time.sleep) -> None:
         self.site = site
         self._service, self._token, self._sleep = service, token, sleep
@@ -50,7 +50,7 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def get(self, path: str, query: Mapping[str, Any] | None = None) -> Reply:
+    def get(self, path: str, query: Mapping[str, Any] | None = None) -> ApiReply:
         """Raises NotThere, Unavailable once the retries are used up, or FactmillError if none could help."""
         url, failures, limited = self.site + path, 0, 0
         while True:
@@ -62,7 +62,7 @@ class Client:
                 status, headers, cause = 0, httpx.Headers(), f"{type(error).__name__}: {error}"
             else:
                 if status != 429 and status not in _PASSING:
-                    return Reply(self._read(url, status, body), headers)
+                    return ApiReply(self._read(url, status, body), headers)
                 cause = f"HTTP {status}"
             failures, limited = failures + (status != 429), limited + (status == 429)
             if failures >= _ATTEMPTS or limited >= _RATE_LIMITED_ATTEMPTS:
@@ -72,7 +72,7 @@ class Client:
             log.warning("%s: %s; trying again in %g s", url, cause, round(seconds, 1))
             self._sleep(seconds)
 
-    def get_list(self, path: str, query: Mapping[str, Any]) -> Reply:
+    def get_list(self, path: str, query: Mapping[str, Any]) -> ApiReply:
         reply = self.get(path, query)
         if not (isinstance(reply.body, list) and all(isinstance(item, dict) for item in reply.body)):
             raise FactmillError(f"{self.site}{path} did not answer with a list; is {self._service}.url right?")

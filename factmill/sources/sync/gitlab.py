@@ -12,19 +12,19 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from factmill.errors import UsageError
 from factmill.models.fields import parse_time
 from factmill.processors.vendors.drafts import stamp
-from factmill.sources.sync.client import Client, NotThere, Page
+from factmill.sources.sync.client import ApiPage, NotThere, TrackerClient
 
-Item = dict[str, Any]
+GitLabItem = dict[str, Any]
 
 _MARKS = {"issues": "#", "merge_requests": "!"}
-_LISTS: dict[str, Item] = {"releases": {}, "repository/tags": {}, "wikis": {"with_content": 1}}
+_LISTS: dict[str, GitLabItem] = {"releases": {}, "repository/tags": {}, "wikis": {"with_content": 1}}
 _NEXT = re.compile(r'<([^>]*)>;\s*rel="next"')
 # A note moves its issue's updated_at only once a minute, and a slow transaction shows up after later ones.
 _OVERLAP = timedelta(minutes=2)
 
 
 class GitLab:
-    def __init__(self, client: Client, confidential: bool) -> None:
+    def __init__(self, client: TrackerClient, confidential: bool) -> None:
         self._client = client
         self._confidential = confidential
 
@@ -35,7 +35,7 @@ class GitLab:
             found = [project for name in named for project in self._named(name)]
         return list(dict.fromkeys(project["path_with_namespace"] for project in found))
 
-    def _named(self, name: str) -> list[Item]:
+    def _named(self, name: str) -> list[GitLabItem]:
         with suppress(NotThere):
             return [self._client.get(_path(name)).body]
         query = {"include_subgroups": "true", "with_shared": "false", "simple": "true"}
@@ -49,11 +49,11 @@ class GitLab:
             )
             raise UsageError(f"{name} at {self._client.site}: {problem}") from None
 
-    def changes(self, project: str, cursor: Item) -> Iterator[Page]:
+    def changes(self, project: str, cursor: GitLabItem) -> Iterator[ApiPage]:
         for kind in ("issues", "merge_requests", "pipelines", "deployments"):
             path = f"{_path(project)}/{kind}"
             for items in self._updated(path, cursor.setdefault(kind, {})):
-                yield Page(
+                yield ApiPage(
                     self._client.site + path, [each for item in items for each in self._whole(project, kind, item)]
                 )
         yield from self._commits(project, cursor.setdefault("commits", {}))
@@ -62,7 +62,7 @@ class GitLab:
             digests = {_digest(item): item for item in self._all(path, query, optional=True)}
             before, cursor[kind] = set(cursor.get(kind, [])), list(digests)
             changed = [item | {"project": project} for digest, item in digests.items() if digest not in before]
-            yield Page(self._client.site + path, changed)
+            yield ApiPage(self._client.site + path, changed)
 
     def is_gone(self, project: str, artifact_id: str) -> bool:
         rest = artifact_id.removeprefix(project)
@@ -77,7 +77,7 @@ class GitLab:
             return error.status == 404
         return False
 
-    def _updated(self, path: str, position: Item) -> Iterator[list[Item]]:
+    def _updated(self, path: str, position: GitLabItem) -> Iterator[list[GitLabItem]]:
         """Each page is asked for by the last one's time: numbered pages shift when an item changes meanwhile."""
         since = position.get("since") and stamp(parse_time(position["since"]) - _OVERLAP)
         while True:
@@ -100,7 +100,7 @@ class GitLab:
             else:
                 return
 
-    def _whole(self, project: str, kind: str, item: Item) -> list[Item]:
+    def _whole(self, project: str, kind: str, item: GitLabItem) -> list[GitLabItem]:
         """An item with its links, and its notes."""
         item = item | {"project": project}
         if kind not in _MARKS or (item.get("confidential") and not self._confidential):
@@ -113,7 +113,7 @@ class GitLab:
         notes = self._all(f"{path}/notes", {"sort": "asc", "order_by": "created_at"}, optional=True)
         return [item, *(note | parent | {"web_url": f"{item['web_url']}#note_{note['id']}"} for note in notes)]
 
-    def _commits(self, project: str, position: Item) -> Iterator[Page]:
+    def _commits(self, project: str, position: GitLabItem) -> Iterator[ApiPage]:
         """By how each branch has moved, not by date: an old commit can be pushed today."""
         path, heads = f"{_path(project)}/repository/commits", position.setdefault("heads", {})
         branches = self._all(f"{_path(project)}/repository/branches", {}, optional=True)
@@ -124,12 +124,12 @@ class GitLab:
                 # A new commit on the default branch is most often a merged one, which keeps the branch it was made on.
                 context = {"project": project} | ({} if branch.get("default") else {"branch": name})
                 for items in self._between(path, trunk or heads.get(name), head, position):
-                    yield Page(self._client.site + path, [item | context for item in items])
+                    yield ApiPage(self._client.site + path, [item | context for item in items])
                 heads[name] = head
             trunk = head if branch.get("default") else trunk
         position["heads"] = {branch["name"]: heads[branch["name"]] for branch in branches}
 
-    def _between(self, path: str, old: str | None, new: str, position: Item) -> Iterator[list[Item]]:
+    def _between(self, path: str, old: str | None, new: str, position: GitLabItem) -> Iterator[list[GitLabItem]]:
         """A range of SHAs never changes, so a long history can be resumed by page."""
         span = f"{old}..{new}" if old else new
         if old:
@@ -145,10 +145,12 @@ class GitLab:
             yield items
         position.update(span=None, pages=0)
 
-    def _all(self, path: str, query: Mapping[str, Any], optional: bool = False) -> list[Item]:
+    def _all(self, path: str, query: Mapping[str, Any], optional: bool = False) -> list[GitLabItem]:
         return [item for items, _ in self._pages(path, query, optional) for item in items]
 
-    def _pages(self, path: str, query: Mapping[str, Any], optional: bool = False) -> Iterator[tuple[list[Item], bool]]:
+    def _pages(
+        self, path: str, query: Mapping[str, Any], optional: bool = False
+    ) -> Iterator[tuple[list[GitLabItem], bool]]:
         """Only the headers say whether there is more: a page is empty if the token may see nothing on it.
 
         `optional` is for a feature that a project may have turned off.
@@ -177,5 +179,5 @@ def _path(project: str) -> str:
     return f"/api/v4/projects/{quote(project, safe='')}"
 
 
-def _digest(item: Item) -> str:
+def _digest(item: GitLabItem) -> str:
     return hashlib.sha256(json.dumps(item, sort_keys=True).encode()).hexdigest()[:12]

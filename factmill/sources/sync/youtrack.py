@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import quote
 
 from factmill.errors import Unavailable, UsageError
-from factmill.sources.sync.client import Client, NotThere, Page
+from factmill.sources.sync.client import ApiPage, NotThere, TrackerClient
 
-Item = dict[str, Any]
+YouTrackItem = dict[str, Any]
 
 _VISIBILITY = "visibility(permittedGroups(id),permittedUsers(id))"
 _COMMENT = f"id,text,created,updated,deleted,author(login),{_VISIBILITY}"
@@ -29,7 +29,7 @@ _OVERLAP_MS = 120_000
 
 
 class YouTrack:
-    def __init__(self, client: Client, confidential: bool) -> None:
+    def __init__(self, client: TrackerClient, confidential: bool) -> None:
         self._client = client
 
     def projects(self, named: Sequence[str]) -> list[str]:
@@ -41,12 +41,12 @@ class YouTrack:
             raise UsageError(f"{unknown[0]} at {self._client.site}: the token sees no such project")
         return list(dict.fromkeys([keys[name.casefold()] for name in named] or keys.values()))
 
-    def changes(self, project: str, cursor: Item) -> Iterator[Page]:
+    def changes(self, project: str, cursor: YouTrackItem) -> Iterator[ApiPage]:
         if "unfinished" in cursor:
             yield from self._sweep(project, cursor)
         yield from self._sweep(project, cursor)
 
-    def _sweep(self, project: str, cursor: Item) -> Iterator[Page]:
+    def _sweep(self, project: str, cursor: YouTrackItem) -> Iterator[ApiPage]:
         """`seen` has the newest issues of the last whole sweep, by the time that each was updated."""
         before: dict[str, int] = cursor.get("seen", {})
         floor = max(before.values(), default=0) - _OVERLAP_MS
@@ -73,7 +73,7 @@ class YouTrack:
             sweep["seen"] = {key: time for key, time in seen.items() if time >= newest - _OVERLAP_MS}
             sweep.update(skip=skip + len(issues), last=issues[-1]["idReadable"], reached=issues[-1]["updated"])
             cursor["unfinished"] = sweep
-            yield Page(f"{self._client.site}/api/issues", fresh)
+            yield ApiPage(f"{self._client.site}/api/issues", fresh)
             if len(wanted) < len(issues):
                 break
         cursor.pop("unfinished", None)
@@ -88,16 +88,16 @@ class YouTrack:
             return error.status == 404
         return bool(found["idReadable"] != artifact_id)
 
-    def _whole(self, issue: Item) -> Item:
+    def _whole(self, issue: YouTrackItem) -> YouTrackItem:
         key = quote(issue["idReadable"], safe="")
         if (issue.get("commentsCount") or 0) > len(issue.get("comments") or []):
             with suppress(NotThere):
                 issue = issue | {"comments": self._all(f"/api/issues/{key}/comments", _COMMENT)}
         return issue | {"url": f"{self._client.site}/issue/{key}"}
 
-    def _all(self, path: str, fields: str) -> list[Item]:
+    def _all(self, path: str, fields: str) -> list[YouTrackItem]:
         """Until an empty page, since a server may allow fewer in a page than we ask for."""
-        found: list[Item] = []
+        found: list[YouTrackItem] = []
         while page := self._client.get_list(path, {"fields": fields, "$skip": len(found), "$top": _PAGE}).body:
             if page == found[: len(page)]:
                 break

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from factmill.models.rules import Rules
-from factmill.processors.dates import Ambiguous
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import to_json
-from factmill.sources.charsets import Chunks
-from factmill.sources.hints import Hints
+from factmill.sources.decoding import Chunks
+from factmill.sources.options import FileOptions
 from factmill.sources.payload import Payload
-from factmill.sources.tables.cells import Habits
+from factmill.sources.tables.cells import CellFormats
 from factmill.sources.tables.columns import Columns, find_header
-from factmill.sources.tables.layouts import Layout
-from factmill.sources.tables.rows import Row, read_lines, read_rows
+from factmill.sources.tables.layouts import TableLayout
+from factmill.sources.tables.rows import TableRow, read_lines, read_rows
+from factmill.text.dates import Ambiguous
 
 _HEADER_WITHIN = 50
 _LOOK_AHEAD = 4 * 2**20
 
 
-def read_table(chunks: Chunks, name: str, rules: Rules, hints: Hints) -> Iterator[Payload]:
-    """Raises Refusal, with the reason `invalid_table` if no line near the top is a header that we know."""
+def read_table(chunks: Chunks, name: str, rules: Rules, hints: FileOptions) -> Iterator[Payload]:
+    """Raises InvalidInput, with the reason `invalid_table` if no line near the top is a header that we know."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * rules.limits.size))
     lines = read_lines(chunks, rules.limits.size)
     top: list[str] = []
@@ -34,23 +34,23 @@ def read_table(chunks: Chunks, name: str, rules: Rules, hints: Hints) -> Iterato
         return
     place, delimiter, columns = find_header(top, hints.map)
     rows = read_rows(chain(top[place + 1 :], lines), place + 2, delimiter, rules.limits.size)
-    habits = Habits(rules.intake.date_order, hints.decimal, delimiter)
-    layout = Layout(columns, habits, hints, rules.intake, name)
+    habits = CellFormats(rules.intake.date_order, hints.decimal, delimiter)
+    layout = TableLayout(columns, habits, hints, rules.intake, name)
     for row in _learning(rows, columns, habits):
         try:
             if row.fault:
                 raise row.fault
             drafts = layout.drafts(row.cells)
-        except Refusal as refusal:
+        except InvalidInput as refusal:
             yield Payload(row.text.encode(errors="surrogateescape"), name, row.line, refusal)
         except ValueError as error:
             reason = "ambiguous_value" if isinstance(error, Ambiguous) else "invalid_row"
-            yield Payload(row.text.encode(), name, row.line, Refusal(reason, str(error)))
+            yield Payload(row.text.encode(), name, row.line, InvalidInput(reason, str(error)))
         else:
             yield from (Payload(to_json(draft), name, row.line) for draft in drafts)
 
 
-def _learning(rows: Iterator[Row], columns: Columns, habits: Habits) -> Iterator[Row]:
+def _learning(rows: Iterator[TableRow], columns: Columns, habits: CellFormats) -> Iterator[TableRow]:
     """Hold the first rows back, so that a 25/03/2026 further down can settle a 03/04/2026 at the top."""
     held, size = [], 0
     try:
@@ -60,7 +60,7 @@ def _learning(rows: Iterator[Row], columns: Columns, habits: Habits) -> Iterator
             if (size := size + len(row.text) + 200) > _LOOK_AHEAD:
                 yield from held
                 held.clear()
-    except Refusal:
+    except InvalidInput:
         yield from held
         raise
     yield from held

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
 from factmill.models.intake_rules import DateOrder
-from factmill.processors.dates import Ambiguous, order_shown, read_time
+from factmill.text.dates import Ambiguous, order_shown, read_time
 
 _QUANTITY = re.compile(
     r"(?P<sign>[-+(]?) ?(?P<currency>[$€£¥]?) ?(?P<minus>-?)(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*+)"
@@ -22,7 +22,7 @@ _SERIAL_DAY = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
-class Habits:
+class CellFormats:
     def __init__(self, order: DateOrder | None, decimal: str | None, delimiter: str) -> None:
         self._order, self._decimal, self._delimiter = order, decimal, delimiter
         self._orders: set[DateOrder] = set()

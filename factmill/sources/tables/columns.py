@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from factmill.processors.dead_letters import Refusal
+from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.vendors.drafts import field_name
 
 # Each field's usual headers, the best first: Jira has both "Issue key" and "Issue id".
@@ -90,7 +90,7 @@ class Columns:
 
 
 def find_header(lines: Sequence[str], mapped: Mapping[str, str]) -> tuple[int, str, Columns]:
-    """Which line it is, the delimiter and the columns. Lines above it are titles. Raises Refusal."""
+    """Which line it is, the delimiter and the columns. Lines above it are titles. Raises InvalidInput."""
     found = []
     for place, line in enumerate(lines):
         for delimiter in _DELIMITERS:
@@ -110,7 +110,7 @@ def find_header(lines: Sequence[str], mapped: Mapping[str, str]) -> tuple[int, s
     if nearest and nearest.unmatched:
         problem = f"no header has the column {nearest.unmatched[0]!r}"
     detail = f"{problem}; the nearest has {', '.join(filter(None, titles))[:300]}"
-    raise Refusal("invalid_table", f"{detail}. Name the columns, as with --map id=Ticket --map title=Problem")
+    raise InvalidInput("invalid_table", f"{detail}. Name the columns, as with --map id=Ticket --map title=Problem")
 
 
 def _has_words(columns: Columns) -> bool:

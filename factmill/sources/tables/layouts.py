@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts, metrics
-from factmill.processors.vendors.drafts import Drafts, known
-from factmill.sources.hints import Hints
-from factmill.sources.tables.cells import Habits
+from factmill.processors.vendors.drafts import ArtifactDrafts, known
+from factmill.sources.options import FileOptions
+from factmill.sources.tables.cells import CellFormats
 from factmill.sources.tables.columns import NOTHING, Columns
 
-_Read = TypeVar("_Read")
+_ValueT = TypeVar("_ValueT")
 _PAGES = (
     ("gitlab", re.compile(r"\w+://[^/]+/(.+?)/-/(issues|work_items|merge_requests)/(\d+)")),
     ("github", re.compile(r"\w+://[^/]*github[^/]*/([^/]+/[^/]+)/(issues|pull)/(\d+)")),
@@ -45,8 +45,10 @@ _OWN = (
 _LISTS = ("labels", "components", "fix_versions")
 
 
-class Layout:
-    def __init__(self, columns: Columns, habits: Habits, hints: Hints, admission: Admission, file: str) -> None:
+class TableLayout:
+    def __init__(
+        self, columns: Columns, habits: CellFormats, hints: FileOptions, admission: Admission, file: str
+    ) -> None:
         self._columns, self._habits, self._hints, self._admission = columns, habits, hints, admission
         self._stem = PurePath(file).name.partition(".")[0]
         self._cells: list[str] = []
@@ -57,7 +59,7 @@ class Layout:
             if (found := _LINK.fullmatch(title.lower()))
         }
 
-    def drafts(self, cells: list[str]) -> Drafts:
+    def drafts(self, cells: list[str]) -> ArtifactDrafts:
         """Raises ValueError, naming the column."""
         titles = self._columns.titles
         if [cell.casefold() for cell in cells] == [title.casefold() for title in titles]:
@@ -100,7 +102,7 @@ class Layout:
             given = f"{project or self._stem}#{given.lstrip('#')}"
         return source or "csv", given, project
 
-    def _record(self) -> Drafts:
+    def _record(self) -> ArtifactDrafts:
         """Partial, since an export has only the columns that were chosen."""
         source, record_id, project = self._identity()
         made, changed = self._time("timestamp"), self._time("updated")
@@ -137,7 +139,7 @@ class Layout:
                 metadata.setdefault(name, None)
         return metadata
 
-    def _comments(self, source: str, parent: str, project: str | None) -> Drafts:
+    def _comments(self, source: str, parent: str, project: str | None) -> ArtifactDrafts:
         """Jira writes each as `time;author;text`. It gives no id, so one is made from the rest."""
         found = []
         for cell in self._columns.cells_of(self._cells, "comments"):
@@ -152,7 +154,7 @@ class Layout:
             )
         return found
 
-    def _readings(self) -> Drafts:
+    def _readings(self) -> ArtifactDrafts:
         columns, cells = self._columns, self._cells
         if "timestamp" in columns.places:
             self._needed("timestamp")
@@ -176,7 +178,7 @@ class Layout:
         return found
 
 
-def _in_column(title: str, read: Callable[[str], _Read], text: str) -> _Read:
+def _in_column(title: str, read: Callable[[str], _ValueT], text: str) -> _ValueT:
     try:
         return read(text)
     except ValueError as error:

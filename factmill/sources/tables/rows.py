@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from factmill.processors.dead_letters import Refusal
-from factmill.sources.charsets import Chunks
+from factmill.processors.dead_letters import InvalidInput
+from factmill.sources.decoding import Chunks
 from factmill.sources.payload import Pause
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -15,11 +15,11 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 _SECOND_TRIES = 100
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     text: str
     cells: list[str]
-    fault: Refusal | None = None
+    fault: InvalidInput | None = None
 
 
 def read_lines(chunks: Chunks, size_limit: int) -> Iterator[str]:
@@ -36,7 +36,7 @@ def read_lines(chunks: Chunks, size_limit: int) -> Iterator[str]:
         yield rest.decode(errors="surrogateescape") + "\n"
 
 
-def read_rows(lines: Iterator[str], number: int, delimiter: str, size_limit: int) -> Iterator[Row]:
+def read_rows(lines: Iterator[str], number: int, delimiter: str, size_limit: int) -> Iterator[TableRow]:
     """The rows that are not blank. `number` is that of the first line."""
     again: deque[str] = deque()
     taken: list[str] = []
@@ -66,18 +66,20 @@ def read_rows(lines: Iterator[str], number: int, delimiter: str, size_limit: int
             text = "".join(taken)
             if isinstance(error, OverflowError) and len(text) > size_limit:
                 detail = f"the row is over the limit of {size_limit:,} bytes (setting limits.size)"
-                yield Row(number, text, [], Refusal("too_large", detail))
+                yield TableRow(number, text, [], InvalidInput("too_large", detail))
             elif delimiter == "\t" and len(taken) == 1:
                 # Most programs that write TSV do not quote at all.
                 yield _row(number, text, text.split("\t"))
             else:
                 detail = 'a quote is not closed, or has text after it; write a quote inside a cell as ""'
-                yield Row(number, text, [], Refusal("invalid_row", detail))
+                yield TableRow(number, text, [], InvalidInput("invalid_row", detail))
             number += len(taken)
             taken.clear()
 
 
-def _row(number: int, text: str, cells: list[str]) -> Row:
+def _row(number: int, text: str, cells: list[str]) -> TableRow:
     if _UNDECODED.search(text):
-        return Row(number, text, [], Refusal("invalid_utf8", "the row is not UTF-8; say what it is with --encoding"))
-    return Row(number, text.removesuffix("\n"), [cell.strip() for cell in cells])
+        return TableRow(
+            number, text, [], InvalidInput("invalid_utf8", "the row is not UTF-8; say what it is with --encoding")
+        )
+    return TableRow(number, text.removesuffix("\n"), [cell.strip() for cell in cells])

@@ -41,7 +41,7 @@ def read_checkpoint(db: sqlite3.Connection, stage: Stage) -> Checkpoint:
     return Checkpoint.load(row and row[0], stage)
 
 
-class _Table:
+class _SqliteRows:
     def __init__(self, db: sqlite3.Connection, stage: Stage) -> None:
         self._db = db
         self._execute = db.cursor().execute
@@ -75,7 +75,7 @@ class Batch(Flow):
         return self._checkpoints[stage]
 
     def rows(self, stage: Stage) -> Rows:
-        return _Table(self._db, stage)
+        return _SqliteRows(self._db, stage)
 
     def save(self, stage: Stage, step: Step) -> None:
         table, changes = state_table(stage), step.state.changes

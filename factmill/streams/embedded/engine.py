@@ -20,7 +20,7 @@ from factmill.streams.embedded.database import (
     topic_table,
     transaction,
 )
-from factmill.streams.engine import Compute, Delivery, Positions, Reader, Run
+from factmill.streams.engine import Compute, Delivery, PartitionRecords, Positions, TopicReader
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
@@ -94,8 +94,8 @@ class EmbeddedEngine:
             # Keys are UTF-8, which has no byte 0xFF.
             yield from db.execute(query, (prefix, prefix + b"\xff"))
 
-    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> Reader:
-        return _Reader(self._path, topics, positions or {})
+    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
+        return _SqliteReader(self._path, topics, positions or {})
 
     def tombstone_life(self, topic: Topic) -> float:
         return math.inf
@@ -128,7 +128,7 @@ class EmbeddedEngine:
             batch.finish()
 
 
-class _Reader:
+class _SqliteReader:
     def __init__(self, path: Path, topics: Sequence[Topic], positions: Positions) -> None:
         self._path = path
         self._next = {topic: positions.get(topic.name, {}).get(0, 0) for topic in topics}
@@ -143,12 +143,12 @@ class _Reader:
         with storage_errors(self._path):
             return {topic.name: {0: end_of(self._db, topic)} for topic in self._next}
 
-    def poll(self, timeout: float) -> list[Run]:
+    def poll(self, timeout: float) -> list[PartitionRecords]:
         deadline = time.monotonic() + timeout
         while True:
             with storage_errors(self._path):
                 runs = [
-                    Run(topic, 0, records)
+                    PartitionRecords(topic, 0, records)
                     for topic, offset in self._next.items()
                     if (records := read_from(self._db, topic, offset, _POLL_RECORDS))
                 ]

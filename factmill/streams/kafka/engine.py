@@ -16,21 +16,21 @@ from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
-from factmill.streams.engine import Checkpoint, Compute, Delivery, Positions, Reader, Run
+from factmill.streams.engine import Checkpoint, Compute, Delivery, PartitionRecords, Positions, TopicReader
 from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
 from factmill.streams.kafka.connection import Connection
-from factmill.streams.kafka.layout import Layout, prepare
+from factmill.streams.kafka.deployment import KafkaDeployment, prepare
 from factmill.streams.kafka.responder import Responder
-from factmill.streams.kafka.sending import Parcels, by_partition, send_all
+from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
 from factmill.streams.kafka.traces import parents_of, stamped
-from factmill.streams.latest import Latest
 from factmill.streams.stage import Stage
+from factmill.streams.topic_view import TopicView
 from factmill.streams.topology import Topology
 from factmill.telemetry import tracing
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
+ResultT = TypeVar("ResultT")
 _POLL_SECONDS = 0.025
 _GROUP_NOT_READY = (
     errors.CoordinatorNotAvailableError,
@@ -65,7 +65,7 @@ class KafkaEngine:
     def instance(self) -> str:
         return self.layout.instance
 
-    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+    def run(self, work: Coroutine[Any, Any, ResultT]) -> ResultT:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             with self._connection.plain_errors():
@@ -76,7 +76,7 @@ class KafkaEngine:
     def send(self, delivery: Delivery) -> list[bytes]:
         self.layout.require_sound()
         artifacts = [(key, arrival.version) for key, arrival in delivery.arrivals]
-        parcels: Parcels = {}
+        parcels: RecordsByPartition = {}
         for topic, records in (delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}).items():
             parcels |= by_partition(self.layout.name(topic), records, self.layout.partitions)
         with tracing.span("send", kind="PRODUCER") as span:
@@ -114,11 +114,11 @@ class KafkaEngine:
                 self.run(responder.close())
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        with closing(Latest(self.reader([topic]), prefix)) as latest:
+        with closing(TopicView(self.reader([topic]), prefix)) as latest:
             yield from latest.items()
 
-    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> Reader:
-        return _Reader(self, self.layout, topics, positions or {})
+    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
+        return _KafkaReader(self, self.layout, topics, positions or {})
 
     def tombstone_life(self, topic: Topic) -> float:
         return self.layout.tombstone_life(topic)
@@ -143,7 +143,7 @@ class KafkaEngine:
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(close() for close in self._clients), return_exceptions=True), 2)
 
-    async def _send(self, parcels: Parcels) -> None:
+    async def _send(self, parcels: RecordsByPartition) -> None:
         async with self._sending:
             self._producer = producer = self._producer or await self._connection.producer()
             try:
@@ -210,8 +210,10 @@ class KafkaEngine:
         return sum(len(group["members"]) for group in response.to_object()["groups"])
 
 
-class _Reader:
-    def __init__(self, engine: KafkaEngine, layout: Layout, topics: Sequence[Topic], positions: Positions) -> None:
+class _KafkaReader:
+    def __init__(
+        self, engine: KafkaEngine, layout: KafkaDeployment, topics: Sequence[Topic], positions: Positions
+    ) -> None:
         self._run = engine.run
         self._topics = {layout.name(topic): topic for topic in topics}
         self._next = {
@@ -230,7 +232,7 @@ class _Reader:
     def ends(self) -> Positions:
         return self._by_topic(self._run(log_ends(self._consumer, list(self._next))))
 
-    def poll(self, timeout: float) -> list[Run]:
+    def poll(self, timeout: float) -> list[PartitionRecords]:
         runs = self._run(self._poll(timeout))
         if runs:
             self._heard = time.monotonic()
@@ -250,10 +252,12 @@ class _Reader:
             consumer.seek(place, offset)
         return consumer
 
-    async def _poll(self, timeout: float) -> list[Run]:
+    async def _poll(self, timeout: float) -> list[PartitionRecords]:
         fetched = await self._consumer.getmany(timeout_ms=int(timeout * 1000))
         self._next = {place: position_of(self._consumer, place) or at for place, at in self._next.items()}
-        return [Run(self._topics[place.topic], place.partition, records) for place, records in fetched.items()]
+        return [
+            PartitionRecords(self._topics[place.topic], place.partition, records) for place, records in fetched.items()
+        ]
 
     def _by_topic(self, offsets: dict[TopicPartition, int]) -> Positions:
         positions: Positions = {topic.name: {} for topic in self._topics.values()}

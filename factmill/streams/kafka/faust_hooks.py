@@ -24,11 +24,11 @@ from faust.types import TP
 from faust.types.tuples import ConsumerMessage
 
 from factmill.streams.kafka.aiokafka_hooks import assignment_of, position_of
-from factmill.streams.kafka.convoy import Convoy
+from factmill.streams.kafka.deployment import KafkaDeployment
+from factmill.streams.kafka.group_offsets import Offsets
 from factmill.streams.kafka.inbox import Inbox
-from factmill.streams.kafka.lane import Fetch
-from factmill.streams.kafka.layout import Layout
-from factmill.streams.kafka.progress import Offsets
+from factmill.streams.kafka.partition_task import Fetch
+from factmill.streams.kafka.transaction_group import TransactionGroup
 from factmill.streams.stage import Stage
 
 WRITTEN_FOR = "0.15.3"
@@ -119,11 +119,11 @@ class _Consumer(driver.Consumer):
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
 
 
-class _Transport(driver.Transport):
+class _FaustTransport(driver.Transport):
     Consumer = _Consumer
 
 
-class LaneTables(TableManager):
+class TaskTables(TableManager):
     logger = _FAUST_LOG
 
     async def on_start(self) -> None:
@@ -138,7 +138,7 @@ class LaneTables(TableManager):
         self.app.rebalancing = False
 
 
-class TableShelf:
+class FaustStoreFiles:
     """A Faust table's RocksDB store, a partition at a time."""
 
     def __init__(self, table: faust.Table) -> None:
@@ -156,7 +156,7 @@ class TableShelf:
         shutil.rmtree(self._store.partition_path(partition), ignore_errors=True)
 
 
-class Untouched(faust.Schema):
+class RawSchema(faust.Schema):
     def loads_key(self, app: Any, message: Any, **options: Any) -> None:
         return None
 
@@ -167,8 +167,8 @@ class Untouched(faust.Schema):
 class BatchApp(faust.App):
     """A Faust app whose events are inboxes. `convoys` and `inboxes` are replaced, together, on every rebalance."""
 
-    layout: Layout
-    convoys: dict[TopicPartition, tuple[Stage, Convoy]]
+    layout: KafkaDeployment
+    convoys: dict[TopicPartition, tuple[Stage, TransactionGroup]]
     inboxes: dict[Stage, Inbox]
 
     logger = _FAUST_LOG
@@ -180,5 +180,5 @@ class BatchApp(faust.App):
     async def on_lanes_assigned(self, assigned: set[TopicPartition]) -> None:
         raise NotImplementedError
 
-    def _new_transport(self) -> _Transport:
-        return _Transport(self.conf.broker_consumer, self)
+    def _new_transport(self) -> _FaustTransport:
+        return _FaustTransport(self.conf.broker_consumer, self)

@@ -2,7 +2,7 @@
 
 from aiokafka import TopicPartition
 
-from factmill.streams.kafka.lane import Fetch
+from factmill.streams.kafka.partition_task import Fetch
 
 # Fetches are merged up to this size, so that the busier a stage is, the fewer transactions it pays for.
 _FULL_BYTES = 3 * 2**20

@@ -11,13 +11,13 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.topics import Topic
 from factmill.streams.kafka.aiokafka_hooks import abandon, assignment_of
-from factmill.streams.kafka.layout import Layout
-from factmill.streams.kafka.sending import Parcels, by_partition, transact
+from factmill.streams.kafka.deployment import KafkaDeployment
+from factmill.streams.kafka.sending import RecordsByPartition, by_partition, transact
 from factmill.streams.kafka.traces import stamped
 from factmill.telemetry.tracing import Carrier
 
 
-class Request(NamedTuple):
+class PendingRequest(NamedTuple):
     place: TopicPartition
     record: Record
     producer: AIOKafkaProducer
@@ -26,7 +26,7 @@ class Request(NamedTuple):
 class Responder:
     """After any error, close it and make another."""
 
-    def __init__(self, layout: Layout, name: str, source: Topic) -> None:
+    def __init__(self, layout: KafkaDeployment, name: str, source: Topic) -> None:
         self._layout = layout
         self._group = layout.connection.settings.topic_prefix + name
         self._source = layout.name(source)
@@ -34,7 +34,7 @@ class Responder:
         self._assignment: object = None
         self._producers: dict[TopicPartition, AIOKafkaProducer] = {}
 
-    async def next(self, timeout: float) -> Request | None:
+    async def next(self, timeout: float) -> PendingRequest | None:
         connection = self._layout.connection
         if self._consumer is None:
             self._consumer = AIOKafkaConsumer(self._source, **connection.member_options(self._group))
@@ -49,12 +49,12 @@ class Responder:
         fetched = await consumer.getmany(timeout_ms=int(timeout * 1000), max_records=1)
         if self._assignment is assignment_of(consumer):
             for place, [record] in fetched.items():
-                return Request(place, record, self._producers[place])
+                return PendingRequest(place, record, self._producers[place])
         return None
 
-    async def commit(self, request: Request, outputs: list[tuple[Topic, Outgoing]], trace: Carrier) -> None:
+    async def commit(self, request: PendingRequest, outputs: list[tuple[Topic, Outgoing]], trace: Carrier) -> None:
         layout = self._layout
-        parcels: Parcels = {}
+        parcels: RecordsByPartition = {}
         for topic in dict.fromkeys(topic for topic, _ in outputs):
             records = [record for to, record in outputs if to is topic]
             parcels |= by_partition(layout.name(topic), records, layout.partitions)

@@ -12,10 +12,10 @@ from factmill.processors.step import Outgoing
 from factmill.streams.kafka.aiokafka_hooks import append_all
 from factmill.telemetry import tracing
 
-Parcels = dict[TopicPartition, Sequence[Outgoing]]
+RecordsByPartition = dict[TopicPartition, Sequence[Outgoing]]
 
 
-def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> Parcels:
+def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> RecordsByPartition:
     """Place keys by CRC32, as librdkafka does by default. It is part of the stored format."""
     parcels: list[list[Outgoing]] = [[] for _ in range(partitions)]
     for record in records:
@@ -23,7 +23,7 @@ def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> Pa
     return {TopicPartition(topic, partition): parcel for partition, parcel in enumerate(parcels) if parcel}
 
 
-async def send_all(producer: AIOKafkaProducer, parcels: Parcels) -> dict[TopicPartition, int]:
+async def send_all(producer: AIOKafkaProducer, parcels: RecordsByPartition) -> dict[TopicPartition, int]:
     """Return once every record is acknowledged, with the offset after each partition's last."""
     now = time.time_ns() // 1_000_000
     ends: dict[TopicPartition, int] = {}
@@ -40,7 +40,7 @@ async def send_all(producer: AIOKafkaProducer, parcels: Parcels) -> dict[TopicPa
 
 async def transact(
     producer: AIOKafkaProducer,
-    parcels: Parcels,
+    parcels: RecordsByPartition,
     timeout: float,
     offsets: tuple[Mapping[TopicPartition, int], str] | None = None,
 ) -> dict[TopicPartition, int]:

@@ -19,7 +19,7 @@ _FLUSH_SECONDS = 30
 _WORTH_FLUSHING = 2**20
 
 
-class Shelf(Protocol):
+class StoreFiles(Protocol):
     """Where a table's partitions are kept on disk."""
 
     def open(self, partition: int) -> rocksdict.Rdict: ...
@@ -39,7 +39,7 @@ class _Mark(msgspec.Struct):
 
 
 class Table:
-    def __init__(self, shelf: Shelf, changelog: TopicPartition, instance: str, tombstone_life: float) -> None:
+    def __init__(self, shelf: StoreFiles, changelog: TopicPartition, instance: str, tombstone_life: float) -> None:
         self.changelog = changelog
         self._shelf = shelf
         self._tombstone_life = tombstone_life

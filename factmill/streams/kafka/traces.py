@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 from factmill.processors.step import Outgoing, Record
 from factmill.telemetry.tracing import Carrier
 
-Headers = list[tuple[str, bytes]]
+RecordHeaders = list[tuple[str, bytes]]
 
 _MOST_TRACES = 32
 
 
 class Stamped(tuple[bytes | None, bytes | None]):
-    headers: Headers
+    headers: RecordHeaders
 
 
 def stamped(records: Sequence[Outgoing], carriers: Iterable[Carrier]) -> Sequence[Outgoing]:

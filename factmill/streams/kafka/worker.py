@@ -18,13 +18,13 @@ from aiokafka import TopicPartition
 from factmill.errors import FactmillError, StorageError
 from factmill.settings import Settings
 from factmill.streams.kafka.aiokafka_hooks import tune_for_worker
-from factmill.streams.kafka.convoy import Convoy
+from factmill.streams.kafka.deployment import KafkaDeployment, changelog
 from factmill.streams.kafka.engine import KafkaEngine
-from factmill.streams.kafka.faust_hooks import BatchApp, LaneTables, TableShelf, Untouched
+from factmill.streams.kafka.faust_hooks import BatchApp, FaustStoreFiles, RawSchema, TaskTables
+from factmill.streams.kafka.group_offsets import GroupOffsets
 from factmill.streams.kafka.inbox import Inbox
-from factmill.streams.kafka.lane import Lane
-from factmill.streams.kafka.layout import Layout, changelog
-from factmill.streams.kafka.progress import Progress
+from factmill.streams.kafka.partition_task import PartitionTask
+from factmill.streams.kafka.transaction_group import TransactionGroup
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 from factmill.telemetry import metrics, tracing
@@ -45,14 +45,14 @@ _ROCKSDB = {
 class Worker(BatchApp):
     logger = BatchApp.logger
 
-    def __init__(self, layout: Layout, folder: Path) -> None:
+    def __init__(self, layout: KafkaDeployment, folder: Path) -> None:
         super().__init__(
             layout.group,
             loop=asyncio.get_running_loop(),
             datadir=folder,
             tabledir=folder / "tables",
             store="rocksdb://",
-            TableManager=LaneTables,
+            TableManager=TaskTables,
             agent_supervisor=mode.CrashingSupervisor,
             table_standby_replicas=0,
             topic_allow_declare=False,
@@ -64,7 +64,7 @@ class Worker(BatchApp):
         self.failure: BaseException | None = None
         self.finished = asyncio.Event()
         self._shelves = {stage: self._declare(stage) for stage in layout.topology.stages}
-        self.progress = Progress(self.consumer.commit_offsets)
+        self.progress = GroupOffsets(self.consumer.commit_offsets)
         self._closing = asyncio.Lock()
         self.on_partitions_revoked.connect(self._on_revoked, weak=False)
 
@@ -89,13 +89,13 @@ class Worker(BatchApp):
         partitions = sorted({place.partition for place in assigned})
         log.info("working on partitions %s of %d", partitions, self.layout.partitions)
         metrics.REBALANCES.inc()
-        lanes: dict[str, list[Lane]] = {}
+        lanes: dict[str, list[PartitionTask]] = {}
         for (stage, shelf), partition in itertools.product(self._shelves.items(), partitions):
             # A stage that only some workers have, such as embed, is shared out among those.
             if all(TopicPartition(self.layout.name(topic), partition) in assigned for topic in stage.inputs):
                 name = f"{stage.convoy or stage.name}-{partition}"
-                lanes.setdefault(name, []).append(Lane(self, stage, partition, shelf))
-        convoys = [Convoy(self, name, members) for name, members in lanes.items()]
+                lanes.setdefault(name, []).append(PartitionTask(self, stage, partition, shelf))
+        convoys = [TransactionGroup(self, name, members) for name, members in lanes.items()]
         self.convoys = {at: (lane.stage, convoy) for convoy in convoys for at, lane in convoy.lanes.items()}
         self.inboxes = {}
 
@@ -108,7 +108,7 @@ class Worker(BatchApp):
     async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
         await self.close_lanes()
 
-    def _declare(self, stage: Stage) -> TableShelf:
+    def _declare(self, stage: Stage) -> FaustStoreFiles:
         async def run_stage(inboxes: AsyncIterable[Inbox]) -> None:
             async for inbox in inboxes:
                 inbox.is_taken = True
@@ -120,8 +120,8 @@ class Worker(BatchApp):
                     self.fail(error)
 
         name = self.layout.name
-        self.agent(self.topic(*map(name, stage.inputs), schema=Untouched(), acks=False), name=stage.name)(run_stage)
-        return TableShelf(
+        self.agent(self.topic(*map(name, stage.inputs), schema=RawSchema(), acks=False), name=stage.name)(run_stage)
+        return FaustStoreFiles(
             self.Table(stage.name, changelog_topic=self.topic(name(changelog(stage))), options=dict(_ROCKSDB))
         )
 
@@ -141,7 +141,7 @@ def run_worker(settings: Settings, topology: Topology) -> None:
         uvloop.run(_work(layout, folder))
 
 
-async def _work(layout: Layout, folder: Path) -> None:
+async def _work(layout: KafkaDeployment, folder: Path) -> None:
     worker = Worker(layout, folder)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, worker.finished.set)

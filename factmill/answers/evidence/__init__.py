@@ -1,0 +1,1 @@
+"""The one interface through which an answer reads facts, and its implementations."""

@@ -1,0 +1,103 @@
+"""Everything that one answer may read. Whoever wraps an Evidence learns all that the answer depends on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol
+
+from factmill.models.records import Relationship
+from factmill.text.sentences import Unit, split_units
+from factmill.text.words import terms
+
+FilterValues = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class SourcePassage:
+    """A stretch of one source's text, cleaned of markup, with all that a citation says about it."""
+
+    text: str
+    originals: tuple[str, ...]
+    """The source's own texts, from which quotes are cut."""
+    source: str
+    title: str = ""
+    about: str = ""
+    """A title that is not the source's own text: for a comment, that of what it is on."""
+    fact_id: str | None = None
+    ref: str | None = None
+    artifact_id: str | None = None
+    type: str = "text"
+    parent: str | None = None
+    url: str | None = None
+    page: int | str | None = None
+    section: str | None = None
+    created: datetime | None = None
+    updated: datetime | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    confidence: float = 0.7
+    supporters: int = 1
+    score: float = field(default=1.0, compare=False)
+    """Relative to the best of its search."""
+    similarity: float | None = field(default=None, compare=False)
+    """The cosine to the query, if both have a vector."""
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        return ([Unit(self.title, "title")] if self.title else []) + split_units(self.text)
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        around = " ".join({self.about, self.section or "", *(unit.heading for unit in self.units)})
+        return frozenset(terms(around)).union(*(unit.terms for unit in self.units))
+
+    def scored(self, score: float) -> "SourcePassage":
+        return replace(self, score=score)
+
+    @property
+    def status(self) -> str | None:
+        status = self.metadata.get("status")
+        return status if isinstance(status, str) and status.strip() else None
+
+    @property
+    def thread(self) -> str:
+        """An issue and its comments are one thread."""
+        return self.parent or self.ref or self.text
+
+
+Quote = tuple[SourcePassage, Unit]
+
+
+@dataclass(frozen=True)
+class EvidenceResult:
+    passages: Sequence[SourcePassage] = ()
+    total: int | None = None
+    """In a listing, how many match in all. It may be more than are given."""
+    degraded: Sequence[str] = ()
+    on_stakes: Callable[[object], None] = lambda stakes: None
+    """Call it once the passages have been weighed. Otherwise, any other passage is taken to alter the answer."""
+
+
+class Evidence(Protocol):
+    """The facts of one scope. Safe to call from several threads."""
+
+    def search(self, query: str, filters: FilterValues, limit: int, profile: str | None = None) -> EvidenceResult:
+        """The most relevant passages, best first."""
+
+    def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
+        """The artifacts that meet the filters and have all the words, newest first, without their text."""
+
+    def named(self, name: str) -> Sequence[SourcePassage]:
+        """The artifacts that a ref, a key or the start of a SHA names."""
+
+    def comments(self, ref: str, limit: int) -> Sequence[SourcePassage]:
+        """The newest comments on an artifact."""
+
+    def links(self, ref: str) -> Sequence[Relationship]:
+        """The relationships from and to an artifact."""
+
+    def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
+        """The values that `source`, `type` or a metadata name has: all, or at least those that a text names."""
+
+    def rarity(self, words: Sequence[str]) -> Sequence[float]:
+        """How much each word says, as an inverse document frequency."""

@@ -1,0 +1,1 @@
+"""Reads a question: its options, its conditions and its parts."""

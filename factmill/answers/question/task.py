@@ -1,0 +1,95 @@
+"""A question with every choice made: an explicit option beats the intent, which beats the default."""
+
+import re
+import time
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from factmill.answers.question.budget import SHORT, SelectionBudget
+from factmill.models.answers import AnswerOptions, Style
+from factmill.retrieval.query import analyse
+
+
+class IntentDefaults(NamedTuple):
+    style: Style
+    tokens: int
+    citations: bool = True
+
+
+INTENTS = {
+    "search": IntentDefaults("concise", 300),
+    "research": IntentDefaults("thorough", 800),
+    "chat": IntentDefaults("conversational", 400, citations=False),
+}
+_OTHERWISE = IntentDefaults("balanced", 500)
+_APPETITES = {
+    "concise": SelectionBudget(0, words=SHORT, margin=6, per_passage=4, passages=4),
+    "conversational": SelectionBudget(0, words=SHORT, margin=5, per_passage=3, passages=3),
+    "balanced": SelectionBudget(0, words=10**6, margin=8, per_passage=4, passages=6),
+    "thorough": SelectionBudget(0, words=10**6, margin=6.5, per_passage=4, passages=10),
+}
+_TOKENS_PER_AREA = 400
+_LANGUAGES = dict(
+    pair.split(":")
+    for pair in """en:English de:German fr:French es:Spanish pt:Portuguese it:Italian nl:Dutch pl:Polish tr:Turkish
+    ru:Russian uk:Ukrainian zh:Chinese ja:Japanese ko:Korean ar:Arabic hi:Hindi""".split()  # noqa: SIM905
+)
+_REPLIES = {
+    r"thank|thx|cheers|спасибо|danke|merci|gracias|谢谢": "You're welcome.",
+    r"bye|night": "Goodbye.",
+    r"who are you": "I am factmill. I answer from your issues, commits and documents, and cite them.",
+    r"^(ok|great|cool|nice|got it)": "Good. Ask me if there is anything else.",
+    r"": "Hello. Ask me about your issues, commits and documents.",
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    query: str
+    options: AnswerOptions
+    now: datetime
+    intent: str
+    style: Style
+    max_tokens: int
+    citations: bool
+    query_language: str
+    language: str
+    small_talk: str | None
+    """The reply, if the question is a greeting or thanks."""
+    began: float = field(default_factory=time.perf_counter)
+
+    @classmethod
+    def of(cls, query: str, options: AnswerOptions, now: datetime, usual_intent: str | None = None) -> "Task":
+        """`usual_intent` stands in for the one that would be read from the question."""
+        analysis = analyse(query, now).analysis
+        is_chat = analysis.intent == "chat"
+        is_research = options.force_research or options.workflow_type == "research" or options.research_areas
+        intent = options.intent or (
+            "chat" if is_chat else "research" if is_research else usual_intent or analysis.intent
+        )
+        manner = INTENTS.get(intent, _OTHERWISE)
+        named = (options.language or "").lower()
+        return cls(
+            query=analysis.text,
+            options=options,
+            now=now,
+            intent=intent,
+            style=options.style or manner.style,
+            max_tokens=options.max_tokens or manner.tokens + _TOKENS_PER_AREA * len(options.research_areas),
+            citations=manner.citations if options.citations is None else options.citations,
+            query_language=analysis.language,
+            language=next(
+                (code for code, name in _LANGUAGES.items() if name.lower() == named), named or analysis.language
+            ),
+            small_talk=next(r for said, r in _REPLIES.items() if re.search(said, query.lower())) if is_chat else None,
+        )
+
+    @property
+    def language_name(self) -> str:
+        return _LANGUAGES.get(self.language, self.language.title())
+
+    def appetite(self, shares: int = 1) -> SelectionBudget:
+        """For one of several parts. A tenth is kept back for headings and markers."""
+        appetite = replace(_APPETITES[self.style], tokens=self.max_tokens * 9 // (10 * shares))
+        return replace(appetite, words=10**6) if self.options.max_tokens else appetite

@@ -1,0 +1,1 @@
+"""Finds the excerpts that answer a question, and returns them as a brief."""

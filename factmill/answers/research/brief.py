@@ -1,0 +1,61 @@
+"""What research hands to whoever writes: the findings for one question, in reading order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from factmill.answers.evidence.protocol import Quote, SourcePassage
+from factmill.text.sentences import Unit
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Some of one passage's own words."""
+
+    passage: SourcePassage
+    units: Sequence[Unit]
+    lead: str = ""
+    """Our words for the link that led here, such as "PAY-12 is fixed by"."""
+    in_full: bool = False
+    """The label gives priority, people and versions too."""
+    is_disputed: bool = False
+    repeats: Mapping[Unit, Sequence[Quote]] = field(default_factory=dict)
+    """Other passages that say the same."""
+
+
+@dataclass(frozen=True)
+class SourceConflict:
+    label: str
+    preferred: Excerpt
+    other: Excerpt
+    reason: str
+
+
+@dataclass
+class Brief:
+    """With no findings, the question is refused."""
+
+    title: str = ""
+    intro: str = ""
+    """Our words, for what no one source says: a count, or that a link is missing."""
+    findings: list[Excerpt] = field(default_factory=list)
+    disagreements: list[SourceConflict] = field(default_factory=list)
+    more: list[SourcePassage] = field(default_factory=list)
+    """Further relevant passages, for an LLM to read."""
+    relevance: float = 0
+    total: int | None = None
+    """Set if the findings are a listing."""
+    filters: dict[str, Any] = field(default_factory=dict)
+    degraded: list[str] = field(default_factory=list)
+
+    @property
+    def passages(self) -> list[SourcePassage]:
+        sides = [side for found in self.disagreements for side in (found.preferred, found.other)]
+        return list(dict.fromkeys([*(finding.passage for finding in self.findings + sides), *self.more]))
+
+
+def headline(passage: SourcePassage, lead: str = "", in_full: bool = False) -> Excerpt:
+    """A merge commit's first line names a branch, and its next one the change."""
+    units = [unit for unit in passage.units if unit.kind != "code"] or passage.units
+    is_merge = passage.type == "commit" and passage.title.startswith("Merge ")
+    return Excerpt(passage, units[1:2] if is_merge and units[1:] else units[:1], lead, in_full)

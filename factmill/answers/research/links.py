@@ -1,0 +1,110 @@
+"""The second hop: what the links say about an artifact, and which sources disagree with it."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from factmill.answers.evidence.labels import name_of, time_of
+from factmill.answers.evidence.protocol import Evidence, SourcePassage
+from factmill.answers.research.brief import Excerpt, SourceConflict, headline
+from factmill.models.fields import EPOCH
+from factmill.models.records import Relationship
+from factmill.text.words import terms
+
+
+class Relation(NamedTuple):
+    asked_by: str
+    active: str
+    passive: str
+
+
+RELATIONS = {
+    "fixes": Relation(r"\b(fix(e[sd])?|(re)?solve[sd]?|close[sd]|address(e[sd])?)\b", "fixes", "is fixed by"),
+    "reverts": Relation(r"\b(revert(s|ed)?|roll(ed)? ?back|undone)\b", "reverts", "is reverted by"),
+    "blocks": Relation(r"\b(block(s|ed|ing|ers?)?|depends?|waiting)\b", "blocks", "is blocked by"),
+    "causes": Relation(r"\b(cause[sd]?|why|broke|introduced)\b", "causes", "is caused by"),
+    "near_duplicate": Relation(r"\b(duplicat\w+|similar)\b", "nearly repeats", "is nearly repeated by"),
+    "references": Relation(r"\b(referenc\w+|mentions?|related|linked|commits)\b", "mentions", "is mentioned by"),
+}
+CAUSAL = ("fixes", "reverts", "blocks", "causes")
+_MOST_CONFLICTS = 3
+
+
+def asked_relations(question: str) -> tuple[list[str], str]:
+    """The relations that a question asks about, and the question without the words for them."""
+    asked = []
+    for name, relation in RELATIONS.items():
+        question, count = re.subn(relation.asked_by, " ", question, flags=re.IGNORECASE)
+        asked += [name] * bool(count)
+    return asked, question
+
+
+def follow(
+    subject: SourcePassage, relations: Collection[str], evidence: Evidence, limit: int, kind: str | None = None
+) -> tuple[list[Excerpt], int]:
+    """The first findings at the other end of the subject's links, of one kind if named, and how many there are."""
+    ends: dict[str, tuple[str, Relationship]] = {}
+    links = evidence.links(subject.ref) if subject.ref else ()
+    for name in (name for name in RELATIONS if name in relations):
+        for link in sorted(links, key=lambda link: (link.from_ == subject.ref, -link.confidence, link.id)):
+            if (link.label if link.type == "causal_dependency" else link.type) == name:
+                ends.setdefault(link.to if link.from_ == subject.ref else link.from_, (name, link))
+    reached = [
+        (passage, name, link)
+        for ref, (name, link) in list(ends.items())[: 4 * limit]
+        for passage in evidence.named(ref)[:1]
+        if passage.units and passage.parent != subject.ref and kind in (None, passage.type)
+    ]
+    undone = {end for end, name, link in reached if name == "fixes" and _is_reverted(link.from_, evidence)}
+    order = list(RELATIONS).index
+    reached.sort(key=lambda end: (order(end[1]), end[0] in undone, _is_noise(end[0]), time_of(end[0]) or EPOCH))
+    findings: dict[object, Excerpt] = {}
+    for passage, name, link in reached:
+        verb = RELATIONS[name].active if link.from_ == subject.ref else RELATIONS[name].passive
+        if passage in undone:
+            verb = "was reverted after it had fixed" if link.from_ == subject.ref else "had a fix, since reverted, in"
+        finding = headline(passage, f"{name_of(subject)} {verb}")
+        findings.setdefault(finding.units[0].terms if passage.type == "commit" else passage, finding)
+    return list(findings.values())[:limit], len(reached) if len(ends) <= 4 * limit else len(ends)
+
+
+def _is_reverted(ref: str, evidence: Evidence, depth: int = 4) -> bool:
+    """Reverting a revert puts the change back."""
+    reverts = (link.from_ for link in evidence.links(ref) if link.label == "reverts" and link.to == ref)
+    return depth > 0 and any(not _is_reverted(revert, evidence, depth - 1) for revert in reverts)
+
+
+def _is_noise(passage: SourcePassage) -> bool:
+    return bool(passage.parent) or passage.title.startswith("Merge ")
+
+
+def disagreements(findings: Sequence[Excerpt], evidence: Evidence) -> list[SourceConflict]:
+    cited = {finding.passage.ref: finding.passage for finding in findings if finding.passage.ref}
+    links = {link.id: link for ref in cited for link in evidence.links(ref) if link.type == "conflicting_facts"}
+    return [found for link in list(links.values())[:_MOST_CONFLICTS] for found in _both_sides(link, cited, evidence)]
+
+
+def _both_sides(link: Relationship, cited: dict[str, SourcePassage], evidence: Evidence) -> Iterator[SourceConflict]:
+    sides = [
+        side for ref in (link.from_, link.to) for side in ([cited[ref]] if ref in cited else evidence.named(ref)[:1])
+    ]
+    if len(sides) < 2 or not all(side.units for side in sides):
+        return
+    if link.label == "status":
+        preferred, other = map(headline, sides)
+    else:
+        words = frozenset(terms(link.evidence.words or ""))
+        preferred, other = (
+            Excerpt(side, [max(side.units, key=lambda unit: len(unit.terms & words))]) for side in sides
+        )
+    yield SourceConflict(link.label or "value", preferred, other, _why(link.label, *sides))
+
+
+def _why(label: str | None, preferred: SourcePassage, other: SourcePassage) -> str:
+    if label == "status" and other.status and preferred.type == "commit":
+        return f"it reverts the fix, although {name_of(other)} is still marked {other.status}"
+    if preferred.confidence > other.confidence:
+        return f"its source is trusted more ({preferred.confidence:.2f} against {other.confidence:.2f})"
+    if (preferred.updated or preferred.created or EPOCH) > (other.updated or other.created or EPOCH):
+        return "it is more recent"
+    return "it comes first, though nothing else tells the two apart"

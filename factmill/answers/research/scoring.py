@@ -1,0 +1,241 @@
+"""Which sentences of some passages answer a question, and how well."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from factmill.answers.evidence.labels import is_dated, known_about
+from factmill.answers.evidence.protocol import SourcePassage
+from factmill.retrieval.query import HOW_MUCH
+from factmill.text.bm25 import bm25
+from factmill.text.sentences import Unit, leads_to
+from factmill.text.words import terms
+
+_MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
+_NUMBER = r"\d|\b(?i:one|two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|hundred|thousand|million|half)"
+_HOW_TO = r"\bhow (do|can|should) (i|we|you)\b|\bhow to\b"
+# What a question asks for, and what a sentence that gives it looks like.
+_EXPECTED = [
+    (re.compile(asks, re.IGNORECASE), re.compile(gives))
+    for asks, gives in (
+        (r"\bwhen\b|\b(what|which) (year|date|day|month|century|decade)", rf"\b\d{{3,4}}s?\b|centur|day\b|{_MONTHS}"),
+        (rf"\b{HOW_MUCH}|\bpercent|\bwhat (size|rate|version)", _NUMBER),
+        (
+            r"\bwhy\b|\bcause|\breason",
+            r"(?i)because|due to|\bcause|\bsince\b|\breason|as a result|result(ed|s) from|\bso that|began when",
+        ),
+        (r"\bwork.?around", r"(?i)work(s|ed)?.?around|\binstead\b"),
+        (
+            _HOW_TO,
+            r"(?i)work.?around|\b(use|set|add|call|try|run|instead)\b|`",
+        ),
+        (
+            r"\b(what|who|which \w+|how was .*) (fixed|fixes|resolved)\b",
+            r"\bPR\b|(?i:pull request|/pull/|\bfix|\bmerged)",
+        ),
+        (r"\bwho(m|se)?\b|\bwhere\b", r"(?<=[a-z,] )[A-Z][a-z]|\bteam\b"),
+    )
+]
+EXPLAINS = re.compile(r"because|due to|\bcause|began when|work.?around|the (problem|issue|fix) (is|was)", re.IGNORECASE)
+# Pasted output and greetings, which no fence sets apart.
+_NOISE = re.compile(
+    r"(?<!\S)(?!http)\S{70}|[{}]|\);|^\W*(hi|hello|hey|dear|thanks?|cheers|regards)\b.{0,40}$", re.IGNORECASE
+)
+_FOR_A_COMMIT = re.compile(r"\b(commit|who)", re.IGNORECASE)
+_MAX_UNITS = 150
+_LONGEST_READABLE = 90
+_PREFIX = 5
+_BY_PREFIX = 0.7
+# Both tables are log-odds, rounded from a logistic fit to public questions; docs/answers.md has the method.
+_ORDER = {"own": 1, "before": 4.3, "after": 1, "passage": 1, "phrases": 1.4, "fits": 1.8, "first": 0.4, "rank": 4}
+_ORDER_BM25, _ORDER_COSINE = 1.7, 10
+_BY_WORDS = {"before": 8.2, "passage": 1.8, "phrases": 0, "names_missing": -4.3, "amount": 3.75, "bias": -8.55}
+_WITH_COSINE = {"before": 4.4, "passage": 1.6, "phrases": 2, "names_missing": -4, "amount": 1.6, "bias": -9.55}
+_COSINE = 13.3
+_LENGTH_EFFECT = 0.5
+"""About the most that the best score falls when a shorter unit with the same words takes the best BM25 score."""
+_SOFTNESS = 1.5
+_HARD_TO_READ = 4
+_SECOND_HAND = 3
+"""A commit often repeats its issue's title, and the issue also tells how things stand."""
+
+Credits = dict[str, float]
+
+
+@dataclass(frozen=True)
+class QuestionTerms:
+    """What a sentence has to have to be of use."""
+
+    text: str
+    weights: Mapping[str, float]
+    """The question's terms, which add up to 1."""
+    names: frozenset[str] = frozenset()
+    amount: float = 0
+    """How much the question says, in words that no source has."""
+
+    def credits(self, found: frozenset[str]) -> Credits:
+        """A word with the same beginning counts for part: it may be misspelt, or derived as no stemmer knows."""
+        credits, beginnings = {}, " " + " ".join(found)
+        for term, weight in self.weights.items():
+            if term in found:
+                credits[term] = weight
+            elif len(term) >= _PREFIX and term.isalpha() and f" {term[:_PREFIX]}" in beginnings:
+                credits[term] = weight * _BY_PREFIX
+        return credits
+
+    def covered(self, found: frozenset[str]) -> float:
+        return sum(self.credits(found).values())
+
+
+@dataclass(eq=False)
+class ScoredSentence:
+    passage: SourcePassage
+    place: int
+    signals: dict[str, float]
+    """How much of the question the unit has: alone, with its neighbour before or after, and in its whole passage."""
+    is_command: bool = False
+    """Code in a document, where the question is how to do something."""
+    score: float = 0
+    repeats: list["ScoredSentence"] = field(default_factory=list)
+
+    @property
+    def unit(self) -> Unit:
+        return self.passage.units[self.place]
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it reads well as part of an answer."""
+        unit, passage = self.unit, self.passage
+        count, is_all = len(unit.text.split()), len(passage.units) == 1
+        if unit.kind == "title":
+            return bool(passage.status) or passage.type == "commit" or is_all
+        is_fragment = (
+            count < 4
+            and "/pull/" not in unit.text
+            and unit.text.isascii()
+            and unit.kind == "sentence"
+            and (passage.parent or not is_all)
+        )
+        is_noise = (
+            (unit.kind == "code" and not self.is_command)
+            or count > _LONGEST_READABLE
+            or (is_dated(passage) and _NOISE.search(unit.text))
+        )
+        return not (is_noise or is_fragment or unit.text.endswith("?"))
+
+
+def rank(need: QuestionTerms, passages: Sequence[SourcePassage]) -> list[ScoredSentence]:
+    """Every unit, best first. A passage that has no vector yet is not marked down for it."""
+    candidates = [candidate for passage in passages for candidate in _candidates(need, passage)]
+    nearest = max((passage.similarity or 0 for passage in passages), default=0)
+    prefers_issues = any(passage.status for passage in passages) and not _FOR_A_COMMIT.search(need.text)
+    keyword = bm25(list(need.weights), [list(candidate.unit.terms) for candidate in candidates])
+    for candidate, score in zip(candidates, keyword, strict=True):
+        candidate.score = _score(candidate, score, nearest, prefers_issues)
+    return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def _score(candidate: ScoredSentence, keyword: float, nearest: float, prefers_issues: bool) -> float:
+    similarity = candidate.passage.similarity
+    score = sum(weight * candidate.signals[name] for name, weight in _ORDER.items())
+    score += _ORDER_BM25 * keyword + _ORDER_COSINE * (nearest if similarity is None else similarity)
+    score -= _SECOND_HAND * (prefers_issues and candidate.passage.type == "commit")
+    return score - (_HARD_TO_READ * (not candidate.is_readable) + 0.01 * candidate.place)
+
+
+def _bearing(candidate: ScoredSentence) -> float:
+    return candidate.signals["before"] + candidate.signals["passage"] + 2 * (candidate.passage.similarity or 0)
+
+
+def relevance(need: QuestionTerms, ranked: Sequence[ScoredSentence]) -> float:
+    """From 0 to 1, and absolute: it does not rise because everything else is worse."""
+    if not ranked or not need.weights:
+        return float(bool(ranked))
+    best = max(ranked, key=_bearing)
+    signals = best.signals | {
+        "phrases": max(c.signals["phrases"] for c in ranked if c.passage is best.passage),
+        "amount": math.log1p(best.signals["passage"] * need.amount),
+        "bias": 1,
+    }
+    odds = sum(weight * signals[name] for name, weight in _BY_WORDS.items())
+    if best.passage.similarity is not None:
+        odds = sum(weight * signals[name] for name, weight in _WITH_COSINE.items())
+        odds += _COSINE * max(candidate.passage.similarity or 0 for candidate in ranked)
+    # A sentence with every word of the question bears on it, whatever a model makes of a bare name or an error code.
+    return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / _SOFTNESS))
+
+
+@dataclass(frozen=True)
+class EntryThreshold:
+    """What one more passage would need in order to alter an answer. Most that a search finds are never used."""
+
+    need: QuestionTerms
+    score: float
+    """The least with which a unit could be used."""
+    bearing: float
+    """That of the unit from which the relevance comes."""
+    own: float
+    """The most of the question that any unit has by itself. One with more would lower the others' BM25 scores."""
+    nearest: float
+    has_issues: bool
+
+    @classmethod
+    def of(cls, need: QuestionTerms, ranked: Sequence[ScoredSentence], score: float) -> "EntryThreshold":
+        nearest = max(candidate.passage.similarity or 0 for candidate in ranked)
+        own = max(candidate.signals["own"] for candidate in ranked)
+        return cls(
+            need,
+            score - _LENGTH_EFFECT,
+            max(map(_bearing, ranked)),
+            own,
+            nearest,
+            any(c.passage.status for c in ranked),
+        )
+
+    def are_met_by(self, passage: SourcePassage) -> bool:
+        """Errs towards yes. A unit's BM25 score depends on all the others, so it is given the highest."""
+        if (passage.status and not self.has_issues) or (passage.similarity or 0) > self.nearest:
+            return True
+        prefers_issues = self.has_issues and not _FOR_A_COMMIT.search(self.need.text)
+        return any(
+            _score(candidate, 1, self.nearest, prefers_issues) >= self.score
+            or _bearing(candidate) >= self.bearing
+            or candidate.signals["own"] > self.own
+            for candidate in _candidates(self.need, passage)
+        )
+
+
+def _candidates(need: QuestionTerms, passage: SourcePassage) -> Iterable[ScoredSentence]:
+    around = f"{known_about(passage)} {passage.about} {passage.title} {passage.section or ''}"
+    setting, whole = need.credits(frozenset(terms(around))), need.credits(passage.terms)
+    shared = {
+        "passage": _together(whole, setting),
+        "names_missing": sum(need.weights.get(name, 0) for name in need.names - whole.keys() - setting.keys()),
+        "rank": passage.score,
+    }
+    pairs = set(pairwise(terms(need.text)))
+    gives = [gives for asks, gives in _EXPECTED if asks.search(need.text)][:1]
+    units = passage.units[:_MAX_UNITS]
+    has_commands = not is_dated(passage) and bool(re.search(_HOW_TO, need.text, re.IGNORECASE))
+    own = [need.credits(unit.terms) for unit in units]
+    for place, unit in enumerate(units):
+        above = unit.heading + unit.header
+        heading = need.credits(frozenset(terms(above))) if above else {}
+        before = own[place - 1] if place and leads_to(units[place - 1], unit) else {}
+        after = own[place + 1] if units[place + 1 :] and leads_to(unit, units[place + 1]) else {}
+        is_command = has_commands and unit.kind == "code"
+        signals = {
+            "own": _together(own[place]),
+            "before": _together(setting, heading, before, own[place]),
+            "after": _together(setting, heading, own[place], after),
+            "phrases": len(pairs & unit.pairs) / len(pairs) if own[place] and pairs else 0,
+            "fits": is_command or any(pattern.search(unit.text) for pattern in gives),
+            "first": place <= bool(passage.title),
+        }
+        yield ScoredSentence(passage, place, signals | shared, is_command)
+
+
+def _together(*credits: Credits) -> float:
+    return sum(max(part.get(term, 0) for part in credits) for term in set().union(*credits))

@@ -1,0 +1,1 @@
+"""Turns briefs into a draft, checks its citations, and renders it as an answer."""

@@ -1,0 +1,78 @@
+"""What changed in one scope between two entries of the index's journal."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from factmill.retrieval.index.catalog import Change
+from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.link_expansion import FOLLOWED_LINKS
+
+
+class ScopeChanges:
+    """A fact and its provenance arrive in either order, so a change in one counts as a change in both."""
+
+    def __init__(self, index: ScopeIndex, changes: Iterable[Change]) -> None:
+        self.is_empty = True
+        self.is_flushed = False
+        self.fact_ids: set[str] = set()
+        self.embedded: set[str] = set()
+        """The facts whose vectors changed."""
+        self.links: dict[str, set[str]] = {}
+        """By type, the ends of the links that changed."""
+        self.pairs: list[tuple[str, str]] = []
+        self._index = index
+        self._refs: set[str] = set()
+        self._withdrawn: set[str] = set()
+        for change in changes:
+            self.is_empty = False
+            self._add(change)
+
+    def _add(self, change: Change) -> None:
+        match change.kind:
+            case "fact":
+                self.fact_ids.add(change.key)
+            case "provenance":
+                self._refs.add(change.key)
+                self.fact_ids.add(change.other or "")
+            case "vector":
+                self.embedded.add(change.key)
+            case "link":
+                self.pairs.append(ends := (change.key, change.other or ""))
+                self.links.setdefault(change.link_type, set()).update(ends)
+            case "withdrawn":
+                self._withdrawn.add(change.key)
+            case _:
+                self.is_flushed = True
+
+    @cached_property
+    def names(self) -> set[str]:
+        return self.fact_ids | self.embedded | self._withdrawn | self.refs
+
+    @property
+    def alters_records(self) -> bool:
+        return bool(self.fact_ids or self._withdrawn)
+
+    @property
+    def withdraws(self) -> bool:
+        return bool(self._withdrawn)
+
+    @cached_property
+    def refs(self) -> set[str]:
+        return self._refs.union(self._index.refs(self.fact_ids) if self.fact_ids else ())
+
+    @cached_property
+    def numbers(self) -> set[int]:
+        """The changed facts that exist now."""
+        return set(self._index.numbers_by_id(self.fact_ids).values()) if self.fact_ids else set()
+
+    @cached_property
+    def rescored(self) -> list[int]:
+        """The facts that a search may score anew. A comment is indexed with its parent's title."""
+        embedded = self._index.numbers_by_id(self.embedded).values() if self.embedded else ()
+        return list(self.numbers.union(embedded, self._index.children(self.refs) if self.refs else ()))
+
+    @cached_property
+    def linked(self) -> set[int]:
+        """The other facts, whose links of a kind that searches follow have changed."""
+        ends = {end for link_type in FOLLOWED_LINKS for end in self.links.get(link_type, ())}
+        return set(self._index.numbers(ends).values()).difference(self.rescored) if ends else set()

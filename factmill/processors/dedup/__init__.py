@@ -1,0 +1,1 @@
+"""The dedup stage turns the artifacts that say the same into one fact."""

@@ -1,0 +1,171 @@
+"""dedup: emit a fact while anyone supports it, and a tombstone when nobody does.
+
+State, under a fact's key:
+    f<key>         the leader, the next few supporters in brief, and a count for each source
+    s<key>/<rank>  each supporter but the leader, in leader order
+    n              the partition's last `seq`. One counter for all facts lets a withdrawn fact leave no row.
+
+A change costs the same however many supporters the fact has.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+import msgspec
+
+from factmill.models.fields import EPOCH
+from factmill.models.records import MAX_SUPPORTERS
+from factmill.processors.dedup.tallies import Tallies
+from factmill.processors.messages import (
+    Message,
+    Recheck,
+    Support,
+    SupporterRow,
+    pack,
+    read_support,
+    thread_key,
+    to_json,
+)
+from factmill.processors.state import State
+from factmill.processors.step import Outgoing, Record, Step
+from factmill.processors.topics import CONTENT_UPDATES, FACTS, RECHECKS, Topic
+
+_encode = msgspec.json.Encoder().encode
+_read_backer = msgspec.msgpack.Decoder(SupporterRow).decode
+
+
+class _Supporters(Message):
+    """A fact's supporters. `listed` is always the first of the rows, as many as fit."""
+
+    leader: SupporterRow | None = None
+    listed: list[tuple[bytes, bytes]] = []
+    sources: dict[str, int] = {}
+
+    def find(self, rank: bytes, rows: bytes, state: State) -> SupporterRow | None:
+        if self.leader is None or self.leader.rank == rank:
+            return self.leader
+        row = state.get(rows + rank) if self.listed else None
+        return _read_backer(row) if row else None
+
+    def add(self, backer: SupporterRow, rows: bytes, state: State) -> None:
+        self.sources[backer.source] = self.sources.get(backer.source, 0) + 1
+        if self.leader is None:
+            self.leader = backer
+            return
+        if backer.rank < self.leader.rank:
+            self.leader, backer = backer, self.leader
+        state.put(rows + backer.rank, pack(backer))
+        self.listed.insert(bisect_left(self.listed, (backer.rank,)), (backer.rank, backer.cited))
+        del self.listed[MAX_SUPPORTERS - 1 :]
+
+    def remove(self, backer: SupporterRow, rows: bytes, state: State) -> None:
+        self.sources[backer.source] -= 1
+        if not self.sources[backer.source]:
+            del self.sources[backer.source]
+        if not self.listed:
+            self.leader = None
+            return
+        vacated, last = backer.rank, self.listed[-1][0]
+        if backer is self.leader:
+            vacated = self.listed[0][0]
+            self.leader = self.find(vacated, rows, state)
+        state.delete(rows + vacated)
+        if vacated <= last:
+            del self.listed[bisect_left(self.listed, (vacated,))]
+            if sum(self.sources.values()) > 1 + len(self.listed):
+                self.listed += [(rank, _read_backer(row).cited) for rank, row in state.scan(rows, 1, after=last)]
+
+    def fact(self, leader: SupporterRow) -> bytes:
+        return b'%b,"supporter_count":%d,"sources":%b,"supporters":[%b]}' % (
+            leader.fact[:-1],
+            sum(self.sources.values()),
+            to_json(self.sources),
+            b",".join([leader.cited, *[cited for _, cited in self.listed]]) if self.listed else leader.cited,
+        )
+
+
+_read_backing = msgspec.msgpack.Decoder(_Supporters).decode
+
+
+class _ContentUpdateJson(msgspec.Struct, gc=False):
+    scope: str
+    fact_id: str
+    seq: int
+    change: str
+    ref: str
+    replaced_by: str | None
+    timestamp: datetime
+
+
+@lru_cache(maxsize=64)
+def _moment(milliseconds: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=milliseconds)
+
+
+def dedup(records: Sequence[Record], step: Step) -> None:
+    tallies = Tallies(step)
+    seq = merge_support(records, step, tallies)
+    tallies.publish(seq)
+
+
+def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None) -> int:
+    """Apply a batch fact by fact, and emit each changed fact once. Returns the last `seq`."""
+    by_fact: dict[bytes, list[Support]] = {}
+    for record in records:
+        by_fact.setdefault(record.key or b"", []).append(read_support(record.value or b""))
+    state, facts, updates = step.state, step.outputs[FACTS], step.outputs[CONTENT_UPDATES]
+    seq = int(state.get(b"n") or 0)
+    for key, supports in by_fact.items():
+        row = state.get(head := b"f" + key)
+        backing = _read_backing(row) if row else _Supporters()
+        was = backing.leader
+        rows = b"s" + key + b"/"
+        cause = None
+        for support in supports:
+            if _apply(support, backing, rows, step):
+                cause = support
+        leader = backing.leader
+        if cause is None or not (was or leader):
+            continue
+        state.changes[head] = pack(backing) if leader else None
+        facts.append((key, backing.fact(leader) if leader else None))
+        scope, _, fact_id = key.decode().partition("/")
+        change = "removed" if not leader else "updated" if was else "added"
+        seq += 1
+        update = _ContentUpdateJson(scope, fact_id, seq, change, cause.ref, cause.replaced_by, _moment(cause.arrived))
+        updates.append((key, _encode(update)))
+        step.counts["facts_" + change] += 1
+        if tallies:
+            tallies.move(scope, fact_id, was.source if was else None, leader.source if leader else None)
+    state.put(b"n", b"%d" % seq)
+    return seq
+
+
+def _apply(support: Support, backing: _Supporters, rows: bytes, step: Step) -> bool:
+    """Whether anything changed. Applying a message twice is harmless, which replay relies on."""
+    state, new = step.state, support.add
+    changed = False
+    if support.drop and not (new and new.rank == support.drop) and (old := backing.find(support.drop, rows, state)):
+        backing.remove(old, rows, state)
+        changed = True
+    if new and (old := backing.find(new.rank, rows, state)) != new:
+        if old:
+            backing.remove(old, rows, state)
+        elif not changed:
+            step.supporters[new.source, backing.leader is not None] += 1
+            if backing.leader:
+                step.counts["duplicates"] += 1
+        backing.add(new, rows, state)
+        changed = True
+    return changed
+
+
+def recheck_support(key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
+    """Redo a failed message through track. Sending it again could undo what has happened since."""
+    scope, _, fact_id = key.decode().partition("/")
+    support = read_support(value)
+    artifact = f"{scope}/{support.ref}".encode()
+    recheck = Recheck(artifact, fact_id, support.drop) if support.drop else Recheck(artifact)
+    return RECHECKS, (thread_key(artifact), pack(recheck))

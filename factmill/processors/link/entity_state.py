@@ -1,0 +1,91 @@
+"""What link stores for one key.
+
+h<key>                     the dossier, with the first page of each of its ledgers
+r<key>\\0<section>\\0<slot>  the entries that did not fit a page
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from factmill.models.records import MAX_DERIVED_FROM
+from factmill.processors.messages import Message
+from factmill.processors.notes import Finding, Mention, Owner, Reading
+from factmill.processors.paged_map import FirstPage, PagedMap
+from factmill.processors.state import State
+
+MAX_LISTED = 20
+"""How many events, fixes or blockers a view lists."""
+
+
+class Neighbour(Message):
+    ref: str
+    fact_id: str
+    moment: bytes
+    certain: bool
+
+
+class ResolvedMention(Message):
+    """A mention, with all else that its links were worked out from. A sweep can thus tell what to withdraw."""
+
+    mention: Mention
+    entity: str | None = None
+    """What it turned out to name, or None while that is nothing."""
+    owned: bool = False
+    owners: list[Owner] = []
+    """Kept only if the mention has a use for them."""
+    newer: Neighbour | None = None
+
+
+class EntityState(Message):
+    owners: FirstPage[Owner] | None = None
+    mentions: FirstPage[ResolvedMention] | None = None
+    """Newest first."""
+    facts: FirstPage[int] | None = None
+    """How many of the mentions each fact makes."""
+    oldest: Neighbour | None = None
+    certain: int = 0
+    view: int = 0
+    """The checksum of the view that was published."""
+    relays: FirstPage[ResolvedMention] | None = None
+    """Claims about this entity and another, which has been resolved already."""
+    readings: FirstPage[Reading] | None = None
+    findings: dict[str, FirstPage[Finding]] = {}
+
+    def listed(self, section: str) -> list[Finding]:
+        return self.findings[section].values() if section in self.findings else []
+
+    def tidy(self) -> bool:
+        """Drop the ledgers that are empty, and say whether any is left."""
+        self.findings = {section: page for section, page in self.findings.items() if page.count}
+        pages = (self.owners, self.mentions, self.relays, self.readings)
+        return bool(self.findings) or any(page and page.count for page in pages)
+
+
+def _reader(kind: Any) -> Callable[[bytes], Any]:
+    return msgspec.msgpack.Decoder(kind).decode
+
+
+read_dossier: Callable[[bytes], EntityState] = _reader(EntityState)
+# Each section's page size, and how to read a row of it.
+_SECTIONS = {
+    "owners": (8, _reader(Owner)),
+    "mentions": (MAX_LISTED, _reader(ResolvedMention)),
+    "facts": (MAX_DERIVED_FROM, _reader(int)),
+    "relays": (4, _reader(ResolvedMention)),
+    "readings": (16, _reader(Reading)),
+}
+_FINDING_PAGES = {"votes": 1, "fixed": 100}
+_read_finding = _reader(Finding)
+
+
+def open_ledger(dossier: EntityState, section: str, key: bytes, state: State) -> PagedMap[Any]:
+    if section in _SECTIONS:
+        size, read = _SECTIONS[section]
+        if (page := getattr(dossier, section)) is None:
+            setattr(dossier, section, page := FirstPage())
+    else:
+        size, read = _FINDING_PAGES.get(section, MAX_LISTED), _read_finding
+        page = dossier.findings.setdefault(section, FirstPage())
+    return PagedMap(page, size, state, b"r%b\0%b\0" % (key, section.encode()), read)

@@ -1,0 +1,1 @@
+"""The normalize stage decodes and validates input, and masks its secrets."""

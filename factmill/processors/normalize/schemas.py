@@ -1,0 +1,73 @@
+"""Holding artifacts to the JSON Schemas that users give for their types."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from factmill.processors.dead_letters import InvalidInput
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
+
+_MOST_FAULTS = 5
+_LONGEST_FAULT = 300
+_NEED_THE_WHOLE = ("required", "dependentRequired", "minProperties")
+
+
+def compile_schema(schema: Mapping[str, Any]) -> "Validator":
+    """Raises ValueError if it is no schema, or refers to one that is not inside it: nothing is ever fetched."""
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    registry: Registry[Any] = Registry()
+    try:
+        dialect.check_schema(dict(schema))
+        resolver = registry.resolver_with_root(DRAFT202012.create_resource(schema))
+        for reference in _references(schema):
+            resolver.lookup(reference)
+    except SchemaError as error:
+        raise ValueError(f"not a JSON Schema: {error.json_path}: {error.message}") from None
+    except Unresolvable:
+        raise ValueError(f"$ref {reference!r} is not in the schema; put what it names under $defs") from None
+    return dialect(schema, registry=registry, format_checker=dialect.FORMAT_CHECKER)
+
+
+def check(validator: "Validator", version: bytes) -> None:
+    """A partial artifact is held only to the rules about the fields that it sets. Raises InvalidInput."""
+    artifact = {"metadata": {}} | msgspec.json.decode(version)
+    is_partial = artifact.pop("partial", False)
+    errors = (
+        error
+        for error in validator.iter_errors(artifact)
+        if not (is_partial and (error.validator in _NEED_THE_WHOLE or error.instance is None))
+    )
+    try:
+        faults = dict.fromkeys(fault for error in islice(errors, _MOST_FAULTS) for fault in _faults(error))
+    except RecursionError:
+        faults = {"the schema refers to itself without end": None}
+    if faults:
+        raise InvalidInput("schema_mismatch", f"does not meet the schema for {artifact['type']}: {'; '.join(faults)}")
+
+
+def _faults(error: "ValidationError") -> list[str]:
+    path = [str(part) for part in error.absolute_path]
+    if error.validator == "required" and isinstance(error.validator_value, list) and isinstance(error.instance, dict):
+        return [
+            f"{'.'.join([*path, name])}: is required" for name in error.validator_value if name not in error.instance
+        ]
+    message = error.message if len(error.message) <= _LONGEST_FAULT else "..." + error.message[-_LONGEST_FAULT:]
+    return [f"{'.'.join(path) or 'the artifact'}: {message}"]
+
+
+def _references(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
+        yield node["$ref"]
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _references(child)

@@ -1,0 +1,176 @@
+"""normalize: decode, validate and re-key, so that producers need not share our partitioner."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from factmill.models.artifact import FIELDS, Artifact
+from factmill.models.fields import DEFAULT_SCOPE, check_name, explain, parse_time, split_ref
+from factmill.models.records import DeadLetter, Origin
+from factmill.models.rules import Rules
+from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
+from factmill.processors.messages import Arrival, Version, pack, thread_key, to_json
+from factmill.processors.normalize.decode import check_depth, check_size, decode
+from factmill.processors.normalize.fast_path import read_canonical
+from factmill.processors.normalize.schemas import check, compile_schema
+from factmill.processors.normalize.secrets import mask, may_hold_secret
+from factmill.processors.step import Record, Step
+from factmill.processors.topics import ARRIVALS, DEAD_LETTERS
+from factmill.processors.vendors import translate
+from factmill.text.dates import Ambiguous, read_time
+
+# Room for the defaults and times that a stored version spells out.
+VERSION_SLACK = 1024
+_JSON_NAMES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+_validate = Artifact.__pydantic_validator__.validate_python
+
+Admitted = tuple[bytes, bytes]
+"""An artifact's key, and the JSON of its version."""
+
+
+class Normalize:
+    def __init__(self, rules: Rules) -> None:
+        self._limits = rules.limits
+        self._admission = rules.intake
+        self._schemas = {kind: compile_schema(schema) for kind, schema in rules.schemas.items()}
+
+    def __call__(self, records: Sequence[Record], step: Step) -> None:
+        arrivals = step.outputs[ARRIVALS]
+        for record in records:
+            try:
+                if record.value is None:
+                    admitted = _deletion(record)
+                else:
+                    admitted = self.admit(record.value, DEFAULT_SCOPE, step.counts)
+            except InvalidInput as refusal:
+                original = record.value if record.value is not None else record.key or b""
+                letter = self.letter(refusal, step.origin(record), original, DEFAULT_SCOPE)
+                step.emit(DEAD_LETTERS, *letter_record(letter))
+                step.counts["rejected"] += 1
+                continue
+            if not admitted:
+                step.counts["ignored"] += 1
+            origin = (step.topic, step.partition, record.offset)
+            for key, version in admitted:
+                arrivals.append((thread_key(key), pack(Arrival(version, record.timestamp, origin))))
+
+    def letter(self, refusal: InvalidInput, origin: Origin, original: bytes, scope: str) -> DeadLetter:
+        return dead_letter(refusal, origin, original, scope, self._limits.size, self._admission.mask_secrets)
+
+    def admit(self, raw: bytes, scope: str, counts: Counter[str] | None = None) -> list[Admitted]:
+        """The artifacts in one input, in `scope` unless they name their own. Raises InvalidInput.
+
+        A vendor's payload may hold many, or none. Admitting a result again gives the same result.
+        `counts` gains the secrets that were `masked`.
+        """
+        if version := read_canonical(raw, scope, self._limits):
+            try:
+                return [self._finish(version, counts)]
+            except InvalidInput as refusal:
+                refusal.scope = version.scope
+                raise
+        value = decode(raw, self._limits)
+        is_object = isinstance(value, dict)
+        try:
+            is_ours = is_object and "content" in value and "source" in value
+            if not is_ours and (drafts := translate(value, self._admission)) is not None:
+                return [self._admit_fields(draft, _scope_named(value) or scope, counts) for draft in drafts]
+            if not is_object:
+                kind = _JSON_NAMES.get(type(value), "a number")
+                raise InvalidInput("invalid_artifact", f"an artifact is a JSON object, but this is {kind}")
+            return [self._admit_fields(value, scope, counts)]
+        except InvalidInput as refusal:
+            refusal.scope = _scope_named(value)
+            raise
+
+    def _admit_fields(self, fields: dict[str, Any], scope: str, counts: Counter[str] | None) -> Admitted:
+        try:
+            artifact: Artifact = _validate(fields)
+        except ValidationError:
+            artifact = self._validate_respelled(fields)
+        if not fields.keys() <= FIELDS:
+            # Unknown fields have moved one level down.
+            check_depth([artifact.metadata], self._limits)
+        return self._finish(_version(artifact, scope), counts)
+
+    def _finish(self, version: Version, counts: Counter[str] | None) -> Admitted:
+        encoded, masked = to_json(version), 0
+        if self._admission.mask_secrets and may_hold_secret(encoded):
+            (version.content, version.metadata, version.url), masked = mask(
+                [version.content, version.metadata, version.url]
+            )
+            encoded = to_json(version)
+        check_size(len(encoded), self._limits, VERSION_SLACK)
+        if self._schemas and version.type in self._schemas:
+            check(self._schemas[version.type], encoded)
+        if masked and counts is not None:
+            counts["masked"] += masked
+        return version.key, encoded
+
+    def _validate_respelled(self, fields: dict[str, Any]) -> Artifact:
+        """The slow way, which also reads times that are not ISO 8601."""
+        fields = dict(fields)
+        for name in ("timestamp", "updated"):
+            try:
+                fields[name] = read_time(fields.get(name), self._admission.date_order)
+            except Ambiguous as error:
+                raise InvalidInput("ambiguous_value", f"{name}: {error}") from None
+            except ValueError:
+                continue
+        try:
+            artifact: Artifact = _validate(fields)
+        except ValidationError as error:
+            raise InvalidInput("invalid_artifact", explain(error)) from None
+        return artifact
+
+
+def _scope_named(value: Any) -> str | None:
+    with suppress(ValueError):
+        if isinstance(value, dict) and isinstance(value.get("scope"), str):
+            return check_name(value["scope"])
+    return None
+
+
+def _version(artifact: Artifact, scope: str) -> Version:
+    given = artifact.__pydantic_fields_set__
+    if "scope" in given:
+        scope = artifact.scope
+    if artifact.deleted:
+        return Version(
+            artifact.id, artifact.source, scope, updated=artifact.updated or artifact.timestamp, deleted=True
+        )
+    return Version(
+        id=artifact.id,
+        source=artifact.source,
+        scope=scope,
+        type=None if artifact.partial and "type" not in given else artifact.type,
+        content=artifact.content,
+        timestamp=artifact.timestamp,
+        updated=artifact.updated,
+        first_arrival=None if artifact.timestamp or artifact.updated else artifact.first_arrival,
+        url=artifact.url,
+        parent=artifact.parent,
+        metadata=artifact.metadata,
+        partial=artifact.partial,
+    )
+
+
+def _deletion(record: Record) -> list[Admitted]:
+    """A null value deletes the artifact that its key names, as of the record's timestamp."""
+    if (record.key or b"").startswith((b'{"', b"Struct{")):
+        # Debezium follows each deletion with a tombstone under the row's key.
+        return []
+    try:
+        name = (record.key or b"").decode()
+        scope, slash, _ = name.partition(":")[0].partition("/")
+        source, artifact_id = split_ref(name[len(scope) + 1 :] if slash else name)
+        scope = check_name(scope) if slash else DEFAULT_SCOPE
+        time = parse_time(record.timestamp / 1000) if record.timestamp > 0 else None
+    except ValueError as error:
+        detail = f"a null value deletes what its key names, as <source>:<id> or <scope>/<source>:<id>, but {error}"
+        raise InvalidInput("invalid_deletion", detail) from None
+    version = Version(artifact_id, source, scope, updated=time, deleted=True)
+    return [(version.key, to_json(version))]

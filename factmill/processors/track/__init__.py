@@ -1,0 +1,1 @@
+"""The track stage keeps the current version of each artifact."""

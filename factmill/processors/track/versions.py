@@ -1,0 +1,67 @@
+"""Which version of an artifact is current, once another record for it arrives."""
+
+from datetime import timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from factmill.models.artifact import is_blank
+from factmill.models.fields import EPOCH
+from factmill.processors.dead_letters import InvalidInput
+from factmill.processors.messages import Version
+
+
+def is_stale(new: Version, held: Version) -> bool:
+    """On a tie the later arrival wins, so only a strictly older record is stale."""
+    return new.time is not None and held.time is not None and new.time < held.time
+
+
+def succeed(new: Version, held: Version | None, arrived: int) -> Version:
+    """The whole, timed version that a record which is not stale leaves behind. Raises InvalidInput."""
+    if new.partial:
+        new = _fill_in(new, held)
+    if new.time is not None:
+        return new
+    if held is not None and held.time is not None:
+        if new.deleted:
+            return replace(new, updated=held.time)
+        return replace(new, timestamp=held.timestamp, updated=held.updated, first_arrival=None)
+    if new.deleted:
+        return new
+    first = (held and held.first_arrival) or new.first_arrival or EPOCH + timedelta(milliseconds=arrived)
+    return replace(new, first_arrival=first)
+
+
+def _fill_in(patch: Version, held: Version | None) -> Version:
+    if held is None or held.deleted:
+        content = _merge({}, patch.content)
+        if is_blank(content):
+            detail = f"a partial record with no content needs {patch.ref} to exist; send that, then replay this"
+            raise InvalidInput("nothing_to_update", detail)
+        return replace(
+            patch, partial=False, type=patch.type or "text", content=content, metadata=_merge({}, patch.metadata)
+        )
+    content = _merge(held.content, patch.content)
+    if is_blank(content):
+        raise InvalidInput("invalid_artifact", f"this partial record would leave {patch.ref} with no content")
+    # A lone timestamp dates the change. It does not move the time that the artifact was made.
+    made = (patch.updated and patch.timestamp) or held.timestamp or patch.timestamp
+    changed = patch.time or held.updated
+    return replace(
+        held,
+        type=patch.type or held.type,
+        content=content,
+        timestamp=made,
+        updated=None if changed == made and not held.updated else changed,
+        first_arrival=None if patch.time else held.first_arrival,
+        url=patch.url or held.url,
+        parent=patch.parent or held.parent,
+        metadata=_merge(held.metadata, patch.metadata),
+    )
+
+
+def _merge(held: Any, patch: Any) -> Any:
+    """Maps merge by field, and a null field is removed. Anything else that is not blank replaces the whole."""
+    if isinstance(held, dict) and isinstance(patch, dict):
+        return {name: value for name, value in (held | patch).items() if value is not None or name not in patch}
+    return held if is_blank(patch) else patch

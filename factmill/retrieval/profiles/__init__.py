@@ -1,1 +1,0 @@
-"""Profiles: a token window, a way of cutting, preferences and ranking weights, for one kind of job."""

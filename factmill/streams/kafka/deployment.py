@@ -1,0 +1,189 @@
+"""A deployment's topics: their names, creating them, and checking those that exist against what we need."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from factmill.errors import FactmillError
+from factmill.processors.topics import ARTIFACTS, Topic
+from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, partition_counts
+from factmill.streams.kafka.connection import BATCH_BYTES, Connection
+from factmill.streams.kafka.sending import send_all
+from factmill.streams.manifest import FORMAT, Manifest, migrations_from
+from factmill.streams.stage import Stage
+from factmill.streams.topology import Topology
+
+log = logging.getLogger(__name__)
+
+MIGRATIONS: dict[int, Callable[["KafkaDeployment"], Awaitable[None]]] = {}
+"""From each old format to the next. The manifest is raised after the last, so each must be safe to repeat."""
+
+_MANIFEST = Topic("manifest", "compacted")
+_DAY = 86_400_000
+_RECORD_OVERHEAD = 2**16
+
+
+@dataclass
+class KafkaDeployment:
+    connection: Connection
+    topology: Topology
+    partitions: int
+    instance: str = ""
+    counts: dict[str, int] = field(default_factory=dict)
+    configs: dict[str, dict[str, str]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    """What is wrong with the topics. They can still be read, which a rebuild needs."""
+
+    @property
+    def group(self) -> str:
+        return self.connection.settings.topic_prefix + "workers"
+
+    def name(self, topic: Topic) -> str:
+        return self.connection.settings.topic_prefix + topic.name
+
+    def places(self, topic: Topic) -> list[TopicPartition]:
+        name = self.name(topic)
+        return [TopicPartition(name, partition) for partition in range(self.counts[name])]
+
+    def tombstone_life(self, topic: Topic) -> float:
+        return int(self.configs.get(self.name(topic), {}).get("delete.retention.ms", _DAY)) / 1000
+
+    def require_sound(self) -> None:
+        if self.problems:
+            more = f" (and {len(self.problems) - 1} more like it)" if len(self.problems) > 1 else ""
+            raise FactmillError(self.problems[0] + more)
+
+
+def changelog(stage: Stage) -> Topic:
+    return Topic(f"{stage.name}-changelog", "compacted")
+
+
+def wanted_topics(topology: Topology, partitions: int) -> dict[Topic, tuple[int, dict[str, str]]]:
+    """Every topic, with its partition count and configuration."""
+    size = max(topology.rules.limits.record_size, BATCH_BYTES) + _RECORD_OVERHEAD
+    wanted = {}
+    for topic in (*topology.topics, *map(changelog, topology.stages), _MANIFEST):
+        config = {"cleanup.policy": "delete", "retention.ms": str(topic.days * _DAY)}
+        if topic.kept == "compacted":
+            config = {"cleanup.policy": "compact", "delete.retention.ms": str(7 * _DAY), "segment.ms": str(_DAY)}
+        wanted[topic] = (1 if topic is _MANIFEST else partitions, config | {"max.message.bytes": str(size)})
+    return wanted
+
+
+async def prepare(connection: Connection, admin: AIOKafkaAdminClient, topology: Topology) -> KafkaDeployment:
+    """Create what is missing, and refuse a deployment that was built on other settings or by a newer release."""
+    kafka = connection.settings.kafka
+    layout = KafkaDeployment(connection, topology, kafka.partitions, counts=await partition_counts(admin))
+    manifest = await _read_manifest(layout) if layout.name(_MANIFEST) in layout.counts else None
+    if "partitions" not in kafka.model_fields_set:
+        stored = manifest.shape["kafka.partitions"] if manifest else layout.counts.get(layout.name(ARTIFACTS))
+        layout.partitions = stored if isinstance(stored, int) else kafka.partitions
+    shape = topology.rules.shape() | {"kafka.partitions": layout.partitions}
+    place = f"the deployment {connection.settings.topic_prefix}* at {connection.address}"
+    if manifest:
+        migrations_from(manifest.format, MIGRATIONS, place)
+        manifest.check_shape(shape, place, "another topic prefix")
+    await _create_missing(layout, admin)
+    await _check(layout, admin)
+    if manifest is None:
+        layout.require_sound()
+        manifest = await _write_manifest(layout, Manifest.new(shape))
+        manifest.check_shape(shape, place, "another topic prefix")
+    layout.instance = manifest.instance
+    if steps := migrations_from(manifest.format, MIGRATIONS, place):
+        for migrate in steps:
+            await migrate(layout)
+        await _write_manifest(layout, Manifest(FORMAT, manifest.instance, shape))
+    return layout
+
+
+async def _create_missing(layout: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
+    kafka = layout.connection.settings.kafka
+    wanted = {layout.name(topic): needs for topic, needs in wanted_topics(layout.topology, layout.partitions).items()}
+    if not (missing := [name for name in wanted if name not in layout.counts]):
+        return
+    advice = "`factmill topics` lists what to create"
+    if not kafka.create_topics:
+        raise FactmillError(f"{len(missing)} topics are missing, such as {missing[0]}; {advice}")
+    replication = kafka.replication or min(3, len((await admin.describe_cluster())["brokers"]))
+    in_sync = {"min.insync.replicas": str(min(2, max(1, replication - 1)))}
+    response = await admin.create_topics(
+        [NewTopic(name, wanted[name][0], replication, topic_configs=wanted[name][1] | in_sync) for name in missing]
+    )
+    for name, code, message in response.topic_errors:
+        if code not in (errors.NoError.errno, errors.TopicAlreadyExistsError.errno):
+            raise FactmillError(f"cannot create the topic {name}: {str(message).rstrip('.')}; {advice}")
+    async with asyncio.timeout(3 * layout.connection.timeout):
+        while not all(layout.counts.get(name) for name in missing):
+            await asyncio.sleep(0.05)
+            layout.counts = await partition_counts(admin)
+
+
+async def _check(layout: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
+    wanted = wanted_topics(layout.topology, layout.partitions)
+    resources = [ConfigResource(ConfigResourceType.TOPIC, layout.name(topic)) for topic in wanted]
+    for response in await admin.describe_configs(resources):
+        for code, _, _, name, entries in response.resources:
+            if not code:
+                layout.configs[name] = {entry[0]: entry[1] for entry in entries}
+    for topic, (partitions, config) in wanted.items():
+        name = layout.name(topic)
+        if layout.counts[name] != partitions:
+            layout.problems.append(
+                f"the topic {name} has {layout.counts[name]} partitions, not {partitions}. State is tied to the count; "
+                "to change it, `factmill export artifacts --all-scopes` and ingest that under another topic prefix"
+            )
+        if (found := layout.configs.get(name)) is None:
+            log.warning("may not read the configuration of %s, so it is not checked", name)
+        elif problem := _config_problem(found, config):
+            layout.problems.append(f"the topic {name} has {problem}")
+
+
+def _config_problem(found: dict[str, str], wanted: dict[str, str]) -> str | None:
+    if found["cleanup.policy"] != wanted["cleanup.policy"]:
+        return f"cleanup.policy={found['cleanup.policy']}, which would lose records; set {wanted['cleanup.policy']}"
+    if int(found["max.message.bytes"]) < int(wanted["max.message.bytes"]):
+        return (
+            f"max.message.bytes={found['max.message.bytes']}; "
+            f"raise it to {wanted['max.message.bytes']}, or lower the setting limits.size"
+        )
+    return None
+
+
+async def _read_manifest(layout: KafkaDeployment) -> Manifest | None:
+    """The first manifest of the highest format, so that workers who start together agree."""
+    place = TopicPartition(layout.name(_MANIFEST), 0)
+    written: list[Any] = []
+    deadline = time.monotonic() + 3 * layout.connection.timeout
+    async with layout.connection.consuming([place]) as consumer:
+        end = (await log_ends(consumer, [place]))[place]
+        while end and await consumer.position(place) < end:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            written += (await consumer.getmany(timeout_ms=100)).get(place, [])
+    try:
+        manifests = [msgspec.json.decode(record.value, type=Manifest) for record in written]
+    except (msgspec.DecodeError, TypeError) as error:
+        raise FactmillError(f"{place.topic} holds something that is not factmill's manifest: {error}") from None
+    return max(manifests, key=lambda manifest: manifest.format, default=None)
+
+
+async def _write_manifest(layout: KafkaDeployment, manifest: Manifest) -> Manifest:
+    producer = await layout.connection.producer()
+    try:
+        # A key of its own keeps each record through compaction.
+        record = (uuid.uuid4().hex.encode(), msgspec.json.encode(manifest))
+        async with asyncio.timeout(3 * layout.connection.timeout):
+            await send_all(producer, {TopicPartition(layout.name(_MANIFEST), 0): [record]})
+    finally:
+        await abandon(producer)
+    return await _read_manifest(layout) or manifest

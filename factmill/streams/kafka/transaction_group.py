@@ -1,0 +1,133 @@
+"""The lanes of one partition that share a transactional id, and so are fenced, opened and committed together.
+
+A transaction costs the worker about 2 ms however small it is. With one for each lane, a steady trickle kept a
+whole core busy, and every stage queued behind the others' commits.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
+
+from factmill.errors import Unavailable
+from factmill.streams.kafka.aiokafka_hooks import abandon
+from factmill.streams.kafka.connection import BROKER_FAILURES, FORBIDDEN
+from factmill.streams.kafka.partition_task import Fetch, PartitionTask, TaskHost
+from factmill.streams.kafka.sending import RecordsByPartition, transact
+from factmill.telemetry import metrics
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+# Long enough for the broker to write a commit's markers, and for the next stage to fetch and join the next commit.
+_GAP_SECONDS = 0.012
+
+_Ends = dict[TopicPartition, int]
+
+
+class TransactionGroup:
+    def __init__(self, host: TaskHost, name: str, lanes: Sequence[PartitionTask]) -> None:
+        self.name = name
+        self.is_open = False
+        self.lanes = {place: lane for lane in lanes for place in lane.inputs}
+        self._host = host
+        self._busy = {lane: asyncio.Lock() for lane in lanes}
+        self._producer: AIOKafkaProducer | None = None
+        self._next: tuple[RecordsByPartition, asyncio.Task[_Ends]] | None = None
+        self._committing = asyncio.Lock()
+        self._committed_at = 0.0
+        self._is_closed = False
+        self._opening = asyncio.create_task(self._keep_opening(0))
+
+    async def process(self, place: TopicPartition, fetch: Fetch | None) -> None:
+        """Raises only what no retry can cure."""
+        lane = self.lanes[place]
+        async with self._busy[lane]:
+            try:
+                while fetch and self.is_open:
+                    fetch = await lane.process(place, fetch, self._commit)
+            except FORBIDDEN:
+                raise
+            except BROKER_FAILURES as error:
+                self._open_again(_RETRY_SECONDS, f"a batch may not have been committed ({error!r})")
+            except Unavailable as error:
+                self._open_again(self._host.layout.connection.timeout, str(error))
+
+    async def close(self) -> None:
+        """Finish the batches in hand, and let go."""
+        self.is_open, self._is_closed = False, True
+        while not self._opening.done():
+            # aiokafka swallows a cancellation here and there.
+            self._opening.cancel()
+            await asyncio.wait([self._opening], timeout=0.1)
+        await self._halt()
+        for lane in self._busy:
+            lane.close()
+
+    async def _commit(self, parcels: RecordsByPartition) -> _Ends:
+        """Join the next transaction."""
+        if self._next is None:
+            self._next = {}, asyncio.create_task(self._commit_next())
+        joined, transaction = self._next
+        for place, records in parcels.items():
+            joined[place] = [*joined[place], *records] if place in joined else records
+        return await asyncio.shield(transaction)
+
+    async def _commit_next(self) -> _Ends:
+        async with self._committing:
+            await asyncio.sleep(max(0.001, self._committed_at + _GAP_SECONDS - time.monotonic()))
+            assert self._next is not None
+            parcels, self._next = self._next[0], None
+            if self._producer is None:
+                raise errors.ProducerClosed
+            try:
+                with metrics.COMMIT_SECONDS.time():
+                    return await transact(self._producer, parcels, self._host.layout.connection.timeout)
+            except BROKER_FAILURES:
+                await self._drop_producer()
+                raise
+            finally:
+                self._committed_at = time.monotonic()
+
+    def _open_again(self, delay: float, reason: str) -> None:
+        if self.is_open:
+            log.warning("%s: %s; trying again", self.name, reason)
+            metrics.RECOVERIES.inc()
+            self.is_open = False
+            self._opening = asyncio.create_task(self._keep_opening(delay))
+
+    async def _keep_opening(self, delay: float) -> None:
+        layout = self._host.layout
+        while not self._is_closed:
+            await self._halt()
+            # If we were fenced by a rightful owner, the rebalance closes us before we can fence it back.
+            await asyncio.sleep(delay)
+            try:
+                self._producer = await layout.connection.producer(f"{layout.group}-{self.name}")
+                async with asyncio.TaskGroup() as opening:
+                    for lane in self._busy:
+                        opening.create_task(lane.open())
+            except Exception as failure:
+                error = failure.exceptions[0] if isinstance(failure, ExceptionGroup) else failure
+                if isinstance(error, FORBIDDEN) or not isinstance(error, BROKER_FAILURES):
+                    self._host.fail(error)
+                    return
+                log.warning("%s: cannot open yet (%r)", self.name, error)
+                delay = min(max(2 * delay, _RETRY_SECONDS), layout.connection.timeout / 2)
+            else:
+                self.is_open = not self._is_closed
+                return
+
+    async def _halt(self) -> None:
+        """Wait until no lane has a batch in hand. None takes another, since the convoy is not open."""
+        for busy in self._busy.values():
+            async with busy:
+                pass
+        await self._drop_producer()
+
+    async def _drop_producer(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            await abandon(producer)

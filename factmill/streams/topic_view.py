@@ -1,0 +1,39 @@
+"""A compacted topic's latest records by key. Kafka can neither sort keys nor look one up."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+
+from factmill.streams.engine import TopicReader, read_to_end
+
+
+class TopicView:
+    """The keys that have the prefix. The first call reads the whole topic, and later ones only what is new."""
+
+    def __init__(self, reader: TopicReader, prefix: bytes = b"") -> None:
+        self._reader, self._prefix = reader, prefix
+        self._lock = threading.Lock()
+        # With no name, SQLite makes a temporary file: the topic need not fit in memory.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.execute("CREATE TABLE latest (key BLOB UNIQUE, value BLOB)")
+
+    def get(self, key: bytes) -> bytes | None:
+        with self._lock:
+            self._catch_up()
+            row = self._db.execute("SELECT value FROM latest WHERE key = ?", (key,)).fetchone()
+        return row[0] if row else None
+
+    def items(self) -> Iterator[tuple[bytes, bytes]]:
+        """In order of their keys, and not while another thread uses it."""
+        self._catch_up()
+        yield from self._db.execute("SELECT key, value FROM latest WHERE value NOT NULL ORDER BY key")
+
+    def close(self) -> None:
+        self._reader.close()
+        self._db.close()
+
+    def _catch_up(self) -> None:
+        for run in read_to_end(self._reader):
+            wanted = [(one.key, one.value) for one in run.records if (one.key or b"").startswith(self._prefix)]
+            with self._db:
+                self._db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", wanted)

@@ -1,0 +1,1 @@
+"""Pure functions on text, shared by the stages, the index and the answers."""

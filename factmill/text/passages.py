@@ -1,0 +1,103 @@
+"""A fact's text as overlapping passages. The embed stage and the index must cut alike, so both use this."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from factmill.text.markup import plain_text
+
+MAX_TITLE = 300
+_LANDMARK = re.compile(r"^```|\f|(?:^|(?<=\f))#{1,6} +(\S[^\n\f]{0,150})$", re.M)
+_BREAKS = (("\n\n",), (". ", "? ", "! ", ".\n", "。", "！", "？"), ("\n",), (" ",))
+# A section this short is a title or a bare heading, and joins what follows it.
+_STUB = 0.08
+
+
+class Passage(NamedTuple):
+    text: str
+    section: str | None = None
+    page: int | None = None
+    overlap: int = 0
+    """How many of its first characters the passage before it has too."""
+
+
+class Document(NamedTuple):
+    headline: str
+    title: str
+    """The headline's first line, if that is short enough to be a title."""
+    passages: list[Passage]
+
+    def standalone(self, number: int) -> str:
+        """A passage with the title and the section that say what it is about."""
+        passage = self.passages[number]
+        if number == 0:
+            return passage.text
+        section = passage.section if not passage.text.startswith("#") else None
+        return "\n".join(filter(None, (self.title, section, passage.text)))
+
+
+class Cutting(NamedTuple):
+    """Sizes are in characters."""
+
+    size: int = 1000
+    overlap: int = 150
+    embedded: int = 32
+    """How many of a fact's passages get a vector."""
+
+    def cut(self, content: str, body: str) -> Document:
+        """Always gives at least one passage. A form feed starts a page, and a heading starts a section."""
+        headline = plain_text(content) or content.strip()
+        text = f"{headline}\n\n{plain_text(body)}".rstrip() if body else headline
+        title = headline.partition("\n")[0].lstrip("# ")
+        passages = [
+            Passage(piece, section, page, overlap)
+            for part, section, page in self._sections(text)
+            for piece, overlap in self._windows(part.strip())
+        ]
+        return Document(headline, title if len(title) <= MAX_TITLE else "", passages or [Passage("")])
+
+    def _sections(self, text: str) -> Iterator[tuple[str, str | None, int | None]]:
+        page = 1 if "\f" in text else None
+        section, start, in_code = None, 0, False
+        for mark in _LANDMARK.finditer(text) if page or "# " in text else ():
+            if mark[0] == "```":
+                in_code = not in_code
+            elif page and mark[0] == "\f":
+                yield text[start : mark.start()], section, page
+                start, page = mark.end(), page + 1
+            elif not in_code:
+                before = text[start : mark.start()]
+                if len(before) > self.size * _STUB or (section and "\n" in before.strip()):
+                    yield before, section, page
+                    start = mark.start()
+                section = mark[1].strip("# ")
+        yield text[start:], section, page
+
+    def _windows(self, text: str) -> Iterator[tuple[str, int]]:
+        start = shared = 0
+        while len(text) - start > self.size:
+            # Even shares, so that the last passage is no scrap.
+            left = len(text) - start - self.overlap
+            shares = -(-left // (self.size - self.overlap))
+            length = min(self.size, left // shares + self.overlap + self.size // 8)
+            end = last_break(text, start + max(length * 2 // 3, self.overlap + 1), start + length)
+            yield text[start:end].rstrip(), shared
+            start = _first_break(text, end - self.overlap, end)
+            shared = end - start
+        if text[start:]:
+            yield text[start:], shared
+
+
+def last_break(text: str, low: int, high: int) -> int:
+    """The best place to cut between two others: after a paragraph, a sentence, a line or a word."""
+    for marks in _BREAKS:
+        if ends := [at + len(mark) for mark in marks if (at := text.rfind(mark, low, high)) >= 0]:
+            return max(ends)
+    return high
+
+
+def _first_break(text: str, low: int, high: int) -> int:
+    for marks in _BREAKS:
+        if ends := [at + len(mark) for mark in marks if (at := text.find(mark, low, high - 1)) >= 0]:
+            return min(ends)
+    return low

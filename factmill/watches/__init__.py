@@ -1,0 +1,1 @@
+"""Watches: questions that are answered again whenever their evidence changes."""
