@@ -305,7 +305,7 @@ def _add_metrics(surface):
     for declared in vars(metrics).values():
         if isinstance(declared, MetricWrapperBase):
             _add_metric(surface, declared.describe()[0], *declared._labelnames)
-        elif isinstance(declared, metrics.Figure):
+        elif isinstance(declared, metrics.CollectedMetric):
             _add_metric(surface, declared.of({}), *declared.labels)
 
 
