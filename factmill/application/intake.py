@@ -32,10 +32,10 @@ def admit_all(
     """The artifacts under their keys, and what was refused. `counts` gains what was `ignored` and `masked`."""
     arrivals: list[tuple[bytes, Arrival]] = []
     letters, admit = [], normalize.admit
-    for data, file, line, refusal in payloads:
+    for data, file, line, error in payloads:
         try:
-            if refusal:
-                raise refusal
+            if error:
+                raise error
             if not (admitted := admit(data, scope, counts)):
                 counts["ignored"] += 1
             for key, version in admitted:

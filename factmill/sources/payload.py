@@ -11,7 +11,7 @@ class Payload(NamedTuple):
     data: bytes
     file: str
     line: int | None = None
-    refusal: InvalidInput | None = None
+    error: InvalidInput | None = None
     """Set when the source already knows that this cannot be an artifact."""
 
 

@@ -27,8 +27,8 @@ class Stage:
     batch_size: int = 5000
     slow: bool = False
     """A slow stage runs in a thread, outside any transaction, and `wait` leaves it out. Its inputs must be kept."""
-    convoy: str = ""
-    """On Kafka, stages with one convoy share their transactions. A worker must have all of them or none, and the
+    transaction_group: str = ""
+    """On Kafka, stages of one group share their transactions. A worker must have all of them or none, and the
     name is part of the format, since it is what fences the last owner."""
     edition: str = ""
     """When this changes, the stage reads its inputs again from the start, and keeps its state. They must be kept."""

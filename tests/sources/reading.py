@@ -27,8 +27,8 @@ def read_file(name, data, rules=None, **hints):
     )
     for payload in Paths([name], rules, FileOptions(name="here", **hints), held, names):
         try:
-            if payload.refusal:
-                raise payload.refusal
+            if payload.error:
+                raise payload.error
             results += [json.loads(version) for _, version in admit(payload.data, "default")]
         except InvalidInput as refusal:
             results.append((payload.line, refusal.reason, refusal.detail))

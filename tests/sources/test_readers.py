@@ -64,7 +64,7 @@ def test_gzip_in_members_and_cut_short():
     assert [payload.data.decode() for payload in read_json(io.BytesIO(members), "f", 2**20)] == LINES[:2]
 
     *kept, last = read_json(io.BytesIO(members[:-4]), "f", 2**20)
-    assert (len(kept), last.refusal.reason) == (2, "unreadable")
+    assert (len(kept), last.error.reason) == (2, "unreadable")
 
 
 @pytest.mark.slow
@@ -79,7 +79,7 @@ def test_standard_input_and_the_flags():
 
 def test_objects_that_are_not_json_are_refused_alone():
     first, second = read_objects([{"content": object()}, RECORDS[0]])
-    assert (first.refusal.reason, json.loads(second.data)) == ("invalid_artifact", RECORDS[0])
+    assert (first.error.reason, json.loads(second.data)) == ("invalid_artifact", RECORDS[0])
     with pytest.raises(UsageError):
         list(read_objects(RECORDS[0]))
 

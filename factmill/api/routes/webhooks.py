@@ -51,7 +51,7 @@ def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> Inge
     try:
         admitted = Normalize(mill.settings).admit(body, scope)
     except InvalidInput as refusal:
-        payload = payload._replace(refusal=InvalidInput(refusal.reason, refusal.detail))
+        payload = payload._replace(error=InvalidInput(refusal.reason, refusal.detail))
     else:
         if not all(key.startswith(f"{scope}/{service}:".encode()) for key, _ in admitted):
             raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")

@@ -93,7 +93,7 @@ class Worker(BatchApp):
         for (stage, shelf), partition in itertools.product(self._shelves.items(), partitions):
             # A stage that only some workers have, such as embed, is shared out among those.
             if all(TopicPartition(self.layout.name(topic), partition) in assigned for topic in stage.inputs):
-                name = f"{stage.convoy or stage.name}-{partition}"
+                name = f"{stage.transaction_group or stage.name}-{partition}"
                 lanes.setdefault(name, []).append(PartitionTask(self, stage, partition, shelf))
         convoys = [TransactionGroup(self, name, members) for name, members in lanes.items()]
         self.convoys = {at: (lane.stage, convoy) for convoy in convoys for at, lane in convoy.lanes.items()}
