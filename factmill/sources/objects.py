@@ -1,4 +1,4 @@
-"""Artifacts that a Python program hands over."""
+"""Reading the artifacts that a Python program hands over."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,15 +17,15 @@ ArtifactLike = Artifact | Mapping[str, Any] | str | bytes
 
 
 def read_objects(artifacts: Iterable[ArtifactLike], name: str = "<artifacts>") -> Iterator[Payload]:
-    """An item's line is its place in the sequence, from 1."""
+    """Yield each artifact as JSON. A payload's line is its position in the sequence, counted from 1."""
     if isinstance(artifacts, Artifact | Mapping | str | bytes):
         raise UsageError(f"expected a sequence of artifacts, not one {type(artifacts).__name__}; put it in a list")
     for line, item in enumerate(artifacts, 1):
         try:
             yield Payload(_as_json(item), name, line)
         except (TypeError, ValueError) as error:
-            refusal = InvalidInput("invalid_artifact", f"cannot be written as JSON: {error}")
-            yield Payload(ascii(item).encode(), name, line, refusal)
+            detail = f"cannot be written as JSON: {error}"
+            yield Payload(ascii(item).encode(), name, line, InvalidInput("invalid_artifact", detail))
         except RecursionError:
             yield Payload(b"", name, line, InvalidInput("too_deep", "is nested too deeply to be written as JSON"))
 
@@ -35,11 +35,13 @@ def _as_json(item: object) -> bytes:
         return item
     if type(item) is dict:
         with suppress(TypeError, ValueError):
-            # NaN would have become null in silence.
-            if b"null" not in (quick := to_json(item)):
-                return quick
+            encoded = to_json(item)
+            # The fast encoder writes NaN as null in silence, so anything with a null takes the slow path.
+            if b"null" not in encoded:
+                return encoded
+    text = item if isinstance(item, str) else _encode(item)
     # A lone surrogate becomes its JSON escape.
-    return (item if isinstance(item, str) else _encode(item)).encode(errors="backslashreplace")
+    return text.encode(errors="backslashreplace")
 
 
 def _plain(value: object) -> object:
