@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from factmill.errors import UsageError
-from factmill.retrieval.saved_text import numbered_lines
+from factmill.sources.decoding import numbered_lines
 from factmill.text.terms import terms_of
 
 _WEIGHT = 0.8

@@ -1,85 +1,155 @@
-"""Text in any usual encoding, as UTF-8."""
+"""Turning bytes into text, for every file that a user gives us.
+
+A stream comes out as UTF-8. Bytes that do not decode stay invalid in it, so that a reader can refuse the record
+that holds them and keep the others.
+"""
 
 import codecs
 import logging
-from collections.abc import Iterator
+import math
+import re
 from itertools import chain
+from pathlib import Path
+from typing import cast
 
+from factmill.errors import UsageError
+from factmill.sources.chunks import CHUNK, Chunks
 from factmill.sources.payload import Pause
 
-Chunks = Iterator[bytes | Pause]
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_UNMARKED = {(False, True, False, True): "utf-16-le", (True, False, True, False): "utf-16-be"}
+_UTF8 = "utf-8"
 _WESTERN = "cp1252"
+# charset-normalizer tries these two only on a file that starts with their byte-order mark.
+_MARKED = ["utf_16", "utf_32"]
+_UNMARKED = ["utf_16_le", "utf_16_be"]
 _CODE_PAGES = [_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "big5"]
-_SAMPLE = 2**15
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+_HIGH_BYTES = bytes(range(0x80, 0x100))
+_CONTEXT_BYTES = 64
+# Python's own decoders for these names insist on a byte-order mark.
+_LITTLE_ENDIAN = {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+
+# This error handler leaves a character that `surrogateescape` writes as 0xFF, a byte that UTF-8 never has.
+_KEEP_INVALID = "factmill.keep_invalid"
+codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))
 
 log = logging.getLogger(__name__)
 
 
+def decode_file(data: bytes, name: str | Path) -> str:
+    """Return a whole file's text, with line feeds for its line endings.
+
+    Raises UsageError, with `name` and the line, if some of the bytes do not decode.
+    """
+    chunks = as_utf8(iter([data]), str(name))
+    utf8 = b"".join(chunk for chunk in chunks if isinstance(chunk, bytes))
+    try:
+        return text_of(utf8)
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{name}:{line_of(error)}: this line cannot be read as text; save the file as UTF-8") from None
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """Return the lines of a small text file that are not blank, with their numbers. Raises UsageError."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    lines = decode_file(data, path).split("\n")
+    return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def text_of(utf8: bytes) -> str:
+    """Decode UTF-8, with line feeds for its line endings. Raises UnicodeDecodeError."""
+    return utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode()
+
+
+def line_of(error: UnicodeDecodeError) -> int:
+    """Return the number of the line at which `text_of` failed."""
+    return error.object.count(b"\n", 0, error.start) + 1
+
+
 def as_utf8(chunks: Chunks, name: str, encoding: str | None = None, *, guess: bool = True) -> Chunks:
-    """With no byte-order mark. UTF-8 passes as it is, so that a damaged line is refused alone."""
-    head = b""
+    """Yield a stream as UTF-8, with no byte-order mark.
+
+    `encoding` is the user's choice, which only a byte-order mark overrules. Without `guess`, no code page is tried.
+    """
+    first = b""
     for chunk in chunks:
         if isinstance(chunk, Pause):
             yield chunk
-        elif len(head := head + chunk) >= len(codecs.BOM_UTF32):
+            continue
+        first += chunk
+        if not encoding and first.isascii() and not _is_wide(first):
+            # ASCII reads the same in UTF-8 and in every code page, so the choice waits for a chunk that has more.
+            yield first
+            first = b""
+        elif first[-1:].isascii() or len(first) > CHUNK:
+            # A chunk that ends in any other byte may end inside a character, so it waits for the next one.
             break
-    mark, marked = next(((mark, found) for mark, found in _MARKS if head.startswith(mark)), (b"", None))
-    encoding = marked or encoding or _UNMARKED.get(tuple(byte == 0 for byte in head[:4]))  # type: ignore[arg-type]
-    chunks = chain([head[len(mark) :]], chunks)
-    yield from _guessing(chunks, name) if guess and not encoding else _recoded(chunks, encoding or "utf-8")
+    chosen = _choose_encoding(first, encoding, guess)
+    if not encoding and chosen in _CODE_PAGES:
+        advice = "If that is wrong, save it as UTF-8 or ingest it with --encoding."
+        log.warning("%r is not UTF-8, and was read as %s. %s", name, chosen, advice)
+    recoded = _recode(chain([first], chunks), chosen)
+    yield cast(bytes, next(recoded)).removeprefix(codecs.BOM_UTF8)
+    yield from recoded
 
 
-def _recoded(chunks: Chunks, encoding: str) -> Chunks:
-    if encoding == "utf-8":
-        yield from chunks
-        return
-    decode = codecs.getincrementaldecoder(encoding + "-le" if encoding in ("utf-16", "utf-32") else encoding)(
-        "replace"
-    ).decode
-    for chunk in chunks:
-        yield chunk if isinstance(chunk, Pause) else decode(chunk).encode(errors="replace")
-    yield decode(b"", True).encode(errors="replace")
+def _choose_encoding(chunk: bytes, named: str | None, guess: bool) -> str:
+    if chunk.startswith(codecs.BOM_UTF8):
+        return _UTF8
+    if named:
+        return _detect(chunk, _MARKED) or named
+    if _is_wide(chunk):
+        return _detect(chunk, _MARKED + _UNMARKED) or _UTF8
+    if _is_mostly_utf8(chunk):
+        return _UTF8
+    return _detect(chunk, _MARKED + _CODE_PAGES if guess else _MARKED) or _UTF8
 
 
-def _guessing(chunks: Chunks, name: str) -> Chunks:
-    """ASCII is the same in all of them, so the choice waits for the first chunk that has more."""
-    held = b""
-    for chunk in chunks:
-        if isinstance(chunk, Pause):
-            yield chunk
-            continue
-        held += chunk
-        text, used = codecs.utf_8_decode(held, "replace", False)
-        if text.isascii():
-            yield held[:used]
-            held = held[used:]
-            continue
-        wide = len(text) - len(text.encode("ascii", "ignore"))
-        is_utf8 = 2 * text.count("\ufffd") <= wide or held.count("\ufffd".encode()) > 0
-        yield from _recoded(chain([held], chunks), "utf-8" if is_utf8 else _code_page(held, name))
-        return
-    yield held
-
-
-def _code_page(data: bytes, name: str) -> str:
+def _detect(chunk: bytes, candidates: list[str]) -> str | None:
+    """Return the candidate in which a chunk reads best, or None if it decodes in none of them."""
+    # The library takes a while to load, and UTF-8 does not need it.
     from charset_normalizer import from_bytes
 
-    words = b" ".join(word for word in data.replace(b",", b" ").replace(b";", b" ").split() if not word.isascii())
-    matches = from_bytes(words[:_SAMPLE], cp_isolation=_CODE_PAGES, preemptive_behaviour=False)
-    best = matches.best()
-    western = next((match for match in matches if _WESTERN in match.could_be_from_charset), None)
+    # With no threshold, the library returns every candidate that decodes, however odd the text looks.
+    matches = from_bytes(_sample(chunk), threshold=math.inf, cp_isolation=candidates, preemptive_behaviour=False)
     # A few accents fit many code pages equally well, and the Western one is by far the most used.
-    is_latin = 2 * len(words.replace(b" ", b"").decode("ascii", "ignore")) >= len(words.replace(b" ", b""))
-    is_western = best is None or (is_latin and (best.encoding != "cp1250" or (western and western.chaos <= best.chaos)))
-    encoding = _WESTERN if best is None or is_western else best.encoding
-    log.warning("%r is not UTF-8, and was read as %s. If that is wrong, give --encoding.", name, encoding)
-    return encoding
+    best = min(matches, key=lambda match: (match.chaos, _WESTERN not in match.could_be_from_charset), default=None)
+    return best.encoding if best else None
+
+
+def _sample(chunk: bytes) -> bytes:
+    """Return the part of a chunk to judge by. The library always reads its start, and fails on half a character."""
+    found = _NOT_ASCII.search(chunk)
+    if not found or b"\x00" in chunk:
+        return chunk
+    if len(chunk) > CHUNK:
+        chunk = chunk.rstrip(_HIGH_BYTES)
+    return chunk[max(0, found.start() - _CONTEXT_BYTES) :]
+
+
+def _is_wide(chunk: bytes) -> bool:
+    """Tell whether a chunk starts as UTF-16 does, with a zero byte between two characters."""
+    return b"\x00" in chunk[:4].strip(b"\x00")
+
+
+def _is_mostly_utf8(chunk: bytes) -> bool:
+    """Tell whether a chunk is UTF-8, perhaps damaged. The library would let one bad line garble all the others."""
+    decodable = len(chunk.decode(errors="ignore"))
+    multibyte = decodable - len(chunk.decode("ascii", "ignore"))
+    invalid = len(chunk.decode(errors="replace")) - decodable
+    return multibyte >= invalid
+
+
+def _recode(chunks: Chunks, encoding: str) -> Chunks:
+    if encoding == _UTF8:
+        yield from chunks
+        return
+    decoder = codecs.getincrementaldecoder(_LITTLE_ENDIAN.get(encoding, encoding))(_KEEP_INVALID)
+    for chunk in chunks:
+        if isinstance(chunk, Pause):
+            yield chunk
+        else:
+            yield decoder.decode(chunk).encode(errors="surrogateescape")
+    yield decoder.decode(b"", final=True).encode(errors="surrogateescape")

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 from pathlib import PurePath
 
 from factmill.processors.dead_letters import InvalidInput
+from factmill.sources.decoding import line_of, text_of
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
@@ -32,9 +33,7 @@ def kind_of(path: PurePath) -> str | None:
 
 def content_of(path: PurePath, data: bytes) -> dict[str, str] | None:
     """`data` is UTF-8. None if it has no text. Raises InvalidInput."""
-    if b"\x00" in data[:8192]:
-        raise InvalidInput("unsupported_file", "this is not text; convert it first, as with pdftotext or pandoc")
-    text = data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = _decode(data)
     title = path.name if kind_of(path) == "code" else None
     if path.suffix.lower() in _HTML:
         title, text = _from_html(text)
@@ -48,6 +47,16 @@ def content_of(path: PurePath, data: bytes) -> dict[str, str] | None:
     if not title and first == text.strip() and len(first) <= _LONGEST_TITLE:
         return {"title": first.lstrip("# ") or first}
     return {"title": title or _title(text, first), "description": text}
+
+
+def _decode(data: bytes) -> str:
+    if b"\x00" in data[:8192]:
+        raise InvalidInput("unsupported_file", "this is not text; convert it first, as with pdftotext or pandoc")
+    try:
+        return text_of(data)
+    except UnicodeDecodeError as error:
+        detail = f"line {line_of(error)} cannot be read as text; mend it, or name the encoding with --encoding"
+        raise InvalidInput("invalid_utf8", detail) from None
 
 
 def _title(text: str, first: str) -> str:

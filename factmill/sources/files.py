@@ -13,7 +13,7 @@ from factmill.processors.messages import to_json
 from factmill.processors.normalize.decode import check_size, decode
 from factmill.processors.vendors import translate
 from factmill.processors.vendors.drafts import ArtifactDraft, draft, known
-from factmill.sources.decoding import Chunks
+from factmill.sources.chunks import Chunks
 from factmill.sources.documents import content_of, kind_of
 from factmill.sources.json_values import json_values
 from factmill.sources.options import FileOptions

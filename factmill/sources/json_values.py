@@ -4,7 +4,6 @@ Values are not parsed here, only found. One that is broken is passed on for norm
 and never takes the lines after it along.
 """
 
-import codecs
 import re
 from collections.abc import Generator, Iterator
 
@@ -47,9 +46,6 @@ class _Cutter:
 
     def values(self) -> Iterator[SourceItem]:
         array_start = _FIRST_ARRAY
-        while len(self._buffer) < len(codecs.BOM_UTF8) and (yield from self._read()):
-            pass
-        self._buffer = self._buffer.removeprefix(codecs.BOM_UTF8)
         while (yield from self._skip_space()):
             buffer, at = self._buffer, self._at
             if self._in_array and buffer[at] == ord("]"):

@@ -16,8 +16,8 @@ from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import to_json
 from factmill.processors.vendors.drafts import deletion
 from factmill.sources import files
-from factmill.sources.chunks import read_chunks
-from factmill.sources.decoding import Chunks, as_utf8
+from factmill.sources.chunks import Chunks, read_chunks
+from factmill.sources.decoding import as_utf8
 from factmill.sources.documents import kind_of
 from factmill.sources.folders import list_files
 from factmill.sources.git import is_repository, read_commits

@@ -4,7 +4,9 @@ import copy
 import gzip
 import io
 import json
+import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -17,6 +19,7 @@ from factmill.processors.dead_letters import InvalidInput
 from factmill.sources.json_values import json_values
 from factmill.sources.objects import read_objects
 from factmill.sources.paths import read_json
+from factmill.sources.payload import Pause
 from tests.sources import payloads as p
 from tests.sources.payloads import ISSUES, METRICS
 from tests.sources.reading import admitted, read_file
@@ -65,6 +68,25 @@ def test_gzip_in_members_and_cut_short():
 
     *kept, last = read_json(io.BytesIO(members[:-4]), "f", 2**20)
     assert (len(kept), last.error.reason) == (2, "unreadable")
+
+
+def test_damaged_gzip_is_named_as_such():
+    zipped = gzip.compress(FORMS["lines"].encode())
+    for damaged in (zipped[:-8] + bytes(8), zipped[:10] + b"\xff" + zipped[11:], zipped + b"junk"):
+        *_, last = read_json(io.BytesIO(damaged), "f", 2**20)
+        assert "the gzip data is damaged" in last.error.detail
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_live_pipe_gives_its_records_before_it_ends(pack):
+    reading, writing = os.pipe()
+    with ThreadPoolExecutor(1) as pool, os.fdopen(reading, "rb") as pipe, os.fdopen(writing, "wb", 0) as writer:
+        writer.write(b"".join(pack(line.encode() + b"\n") for line in LINES))
+        items = read_json(pipe, "f", 2**20)
+        *records, pause = [pool.submit(next, items).result(timeout=30) for _ in range(len(LINES) + 1)]
+
+    assert [record.data.decode() for record in records] == LINES
+    assert isinstance(pause, Pause)
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from factmill.errors import UsageError
 from factmill.models.fields import check_id
-from factmill.retrieval.saved_text import numbered_lines
+from factmill.sources.decoding import numbered_lines
 
 _ARTIFACT_FILE = re.compile(r"(?!queries|questions|\.).*\.(?:json|jsonl|ndjson)(?:\.gz)?", re.I)
 

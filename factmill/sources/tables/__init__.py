@@ -7,7 +7,7 @@ from itertools import chain, islice
 from factmill.models.rules import Rules
 from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import to_json
-from factmill.sources.decoding import Chunks
+from factmill.sources.chunks import Chunks
 from factmill.sources.options import FileOptions
 from factmill.sources.payload import Payload
 from factmill.sources.tables.cells import CellFormats

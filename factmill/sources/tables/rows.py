@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from factmill.processors.dead_letters import InvalidInput
-from factmill.sources.decoding import Chunks
+from factmill.sources.chunks import Chunks
 from factmill.sources.payload import Pause
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
