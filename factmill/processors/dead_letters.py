@@ -29,20 +29,20 @@ class InvalidInput(Exception):
 
 
 def dead_letter(
-    refusal: InvalidInput, origin: Origin, original: bytes, scope: str, size_limit: int, mask_secrets: bool = True
+    error: InvalidInput, origin: Origin, original: bytes, scope: str, size_limit: int, mask_secrets: bool = True
 ) -> DeadLetter:
     """`scope` stands in when the input's own could not be read."""
-    kept, detail = _VARIABLES.sub(rb"\1[]", original[: size_limit + _OVERHANG]), refusal.detail
+    kept, detail = _VARIABLES.sub(rb"\1[]", original[: size_limit + _OVERHANG]), error.detail
     if mask_secrets:
         kept, detail = mask_text(kept.decode("latin-1"))[0].encode("latin-1"), mask_text(detail)[0]
     cut = max(len(original), len(kept)) > size_limit
     kept = kept[:size_limit]
     text = _as_text(kept, cut)
-    scope = refusal.scope or scope
+    scope = error.scope or scope
     return DeadLetter(
         id="letter-" + hashlib.md5(f"{scope}\0{origin}\0".encode() + kept, usedforsecurity=False).hexdigest(),
         scope=scope,
-        reason=refusal.reason,
+        reason=error.reason,
         detail=detail[:_MAX_DETAIL].encode(errors="replace").decode(),
         origin=origin,
         payload=base64.b64encode(kept).decode() if text is None else text,

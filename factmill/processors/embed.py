@@ -62,8 +62,8 @@ class Embed:
             else:
                 self._embed(key, self._texts(_read_text(value)), failed, step)
         if len(self._embedders) > 1 and not failed:
-            for key, owed in step.state.scan(b"o", self.batch_size):
-                self._embed(key, msgspec.json.decode(owed), failed, step)
+            for key, pending in step.state.scan(b"o", self.batch_size):
+                self._embed(key, msgspec.json.decode(pending), failed, step)
 
     def _texts(self, fact: _FactText) -> list[str]:
         document = self._cutting.cut(fact.content, fact.body)
@@ -73,7 +73,7 @@ class Embed:
         if step.state.get(b"d" + key):
             step.state.delete(b"d" + key)
             step.emit(VECTORS, key, None)
-        self._settle(key, step)
+        self._clear_pending(key, step)
 
     def _embed(self, key: bytes, texts: list[str], failed: dict[str, Unavailable], step: Step) -> None:
         # A new leader may spell the same fact in other case or spacing.
@@ -95,14 +95,14 @@ class Embed:
         if len(vectors) < len(names):
             step.state.put(b"o" + key, _encode(texts))
         else:
-            self._settle(key, step)
+            self._clear_pending(key, step)
         if vectors != done:
             kept = vectors if len(names) > 1 else dict.fromkeys(vectors, b"")
             step.state.put(b"d" + key, msgspec.msgpack.encode(_Done(digest, kept)))
             step.emit(VECTORS, key, vectors_record(key, vectors, len(texts)))
             step.counts["embedded"] += 1
 
-    def _settle(self, key: bytes, step: Step) -> None:
+    def _clear_pending(self, key: bytes, step: Step) -> None:
         if step.state.get(b"o" + key):
             step.state.delete(b"o" + key)
 

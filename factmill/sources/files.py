@@ -46,26 +46,26 @@ def sniff(chunks: Chunks) -> tuple[str, Chunks]:
     if _JSON_START.match(head):
         return "json", chunks
     try:
-        place, delimiter, columns = find_header(head[:_PEEK].decode(errors="replace").splitlines()[:5], {})
+        header_line, delimiter, columns = find_header(head[:_PEEK].decode(errors="replace").splitlines()[:5], {})
     except InvalidInput:
         return "text", chunks
-    return "csv" if delimiter == "\t" or (place == 0 and columns.kind != "series") else "text", chunks
+    return "csv" if delimiter == "\t" or (header_line == 0 and columns.kind != "series") else "text", chunks
 
 
-def read_records(chunks: Chunks, name: str, form: str, rules: Rules, hints: FileOptions) -> Iterator[SourceItem]:
+def read_records(chunks: Chunks, name: str, form: str, rules: Rules, options: FileOptions) -> Iterator[SourceItem]:
     """Raises InvalidInput where the rest of the file cannot be read."""
     if form == "csv":
-        return read_table(chunks, name, rules, hints)
-    readings = json_values(chunks, name, rules.limits.size)
-    context = known(project=hints.project, parent=hints.parent)
-    return (_with(to_json(context), reading) for reading in readings) if context else readings
+        return read_table(chunks, name, rules, options)
+    items = json_values(chunks, name, rules.limits.size)
+    context = known(project=options.project, parent=options.parent)
+    return (_with(to_json(context), item) for item in items) if context else items
 
 
-def _with(context: bytes, reading: SourceItem) -> SourceItem:
+def _with(context: bytes, item: SourceItem) -> SourceItem:
     """Put fields at the start of an object, where any that it has itself override them."""
-    if isinstance(reading, Pause) or not (reading.data.startswith(b"{") and _JSON_START.match(reading.data)):
-        return reading
-    return reading._replace(data=context[:-1] + b"," + reading.data[1:])
+    if isinstance(item, Pause) or not (item.data.startswith(b"{") and _JSON_START.match(item.data)):
+        return item
+    return item._replace(data=context[:-1] + b"," + item.data[1:])
 
 
 def is_record(payload: Payload, rules: Rules) -> bool:
@@ -75,12 +75,12 @@ def is_record(payload: Payload, rules: Rules) -> bool:
         if isinstance(value, dict) and len(value.keys() & {"id", "source", "content"}) > 1:
             return True
         return translate(value, rules.intake) is not None
-    except InvalidInput as refusal:
-        return refusal.reason != "invalid_json" or b'"id"' in payload.data or b'"' not in payload.data
+    except InvalidInput as error:
+        return error.reason != "invalid_json" or b'"id"' in payload.data or b'"' not in payload.data
 
 
 def read_document(
-    chunks: Chunks, file_id: str, time: datetime | None, rules: Rules, hints: FileOptions
+    chunks: Chunks, file_id: str, time: datetime | None, rules: Rules, options: FileOptions
 ) -> ArtifactDraft | None:
     """None if it has no text. Raises InvalidInput."""
     data = bytearray()
@@ -92,7 +92,7 @@ def read_document(
     if not (content := content_of(path, bytes(data))):
         return None
     folder, _, relative = file_id.partition("/")
-    metadata = {"project": hints.project or folder, "path": relative}
+    metadata = {"project": options.project or folder, "path": relative}
     # The setting is part of it, so that turning masking on has the files read again.
     metadata["digest"] = hashlib.sha256(to_json([content, metadata, rules.intake.mask_secrets])).hexdigest()[:16]
     return draft(SOURCE, kind_of(path) or "document", file_id, content, metadata, changed=time)

@@ -27,13 +27,13 @@ def is_repository(path: Path) -> bool:
     return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
 
 
-def read_commits(path: Path, held: Mapping[str, StoredVersion]) -> Iterator[Payload | None]:
+def read_commits(path: Path, stored_commits: Mapping[str, StoredVersion]) -> Iterator[Payload | None]:
     """The history of the branch that is checked out, with None for each commit that is already held.
 
     Then come the deletions of held commits that an amend, a rebase or a reset has left behind.
     """
     project, site = _project(path)
-    missing = {sha for sha, stored in held.items() if stored.type and stored.project == project}
+    missing = {sha for sha, stored in stored_commits.items() if stored.type and stored.project == project}
     for entry in _log(path):
         sha, parents, time, author, message = entry.decode(errors="replace").split("\n", 4)
         if sha in missing:
@@ -56,16 +56,16 @@ def read_commits(path: Path, held: Mapping[str, StoredVersion]) -> Iterator[Payl
 
 def _abandoned(path: Path, shas: set[str]) -> list[str]:
     """Those that no branch or tag leads to. One that this clone never had may just be newer than the clone."""
-    if not shas or _ask(path, "rev-parse", "--is-shallow-repository") != ["false"]:
+    if not shas or _git_output(path, "rev-parse", "--is-shallow-repository") != ["false"]:
         return []
     wanted = "".join(f"{sha}\n" for sha in shas if re.fullmatch("[0-9a-f]{40,64}", sha))
     arguments = ("--ignore-missing", "--stdin", "--not", "--branches", "--tags", "--remotes", "HEAD", "--")
-    return sorted(shas.intersection(_ask(path, "rev-list", *arguments, question=wanted)))
+    return sorted(shas.intersection(_git_output(path, "rev-list", *arguments, stdin_text=wanted)))
 
 
-def _ask(path: Path, *arguments: str, question: str = "") -> list[str]:
+def _git_output(path: Path, *arguments: str, stdin_text: str = "") -> list[str]:
     with _git(path, *arguments, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as git:
-        return git.communicate(question.encode())[0].decode(errors="replace").split()
+        return git.communicate(stdin_text.encode())[0].decode(errors="replace").split()
 
 
 def _project(path: Path) -> tuple[str, str | None]:
@@ -79,16 +79,16 @@ def _project(path: Path) -> tuple[str, str | None]:
 
 def _log(path: Path) -> Iterator[bytes]:
     arguments = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", f"--format={_FORMAT}", "--ignore-missing")
-    with tempfile.TemporaryFile() as complaints:
-        with _git(path, *arguments, "HEAD", "--", stderr=complaints.fileno()) as git:
+    with tempfile.TemporaryFile() as stderr:
+        with _git(path, *arguments, "HEAD", "--", stderr=stderr.fileno()) as git:
             assert git.stdout is not None
             rest = b""
             while chunk := git.stdout.read(CHUNK):
                 *entries, rest = (rest + chunk).split(b"\x00")
                 yield from entries
         if git.returncode:
-            complaints.seek(0)
-            raise FactmillError(f"git cannot read {path}: {complaints.readline().decode(errors='replace').strip()}")
+            stderr.seek(0)
+            raise FactmillError(f"git cannot read {path}: {stderr.readline().decode(errors='replace').strip()}")
 
 
 def _git(path: Path, *arguments: str, stderr: int, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:

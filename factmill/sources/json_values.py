@@ -59,8 +59,8 @@ class _Cutter:
                 yield from self._any_value()
             array_start = _LATER_ARRAY
         if self._in_array:
-            refusal = InvalidInput("invalid_json", "the input ends inside an array, so the rest of it may be missing")
-            yield Payload(b"", self._name, self._line, refusal)
+            error = InvalidInput("invalid_json", "the input ends inside an array, so the rest of it may be missing")
+            yield Payload(b"", self._name, self._line, error)
 
     def _any_value(self) -> Iterator[SourceItem]:
         line, first = self._line, self._buffer[self._at]

@@ -49,14 +49,14 @@ class Paths:
         self,
         paths: Sequence[str | Path],
         rules: Rules,
-        hints: FileOptions,
-        holdings: StoredVersions,
+        options: FileOptions,
+        stored: StoredVersions,
         names: FolderNames,
     ) -> None:
-        self._rules, self._hints, self._holdings, self._names = rules, hints, holdings, names
+        self._rules, self._options, self._stored, self._names = rules, options, stored, names
         self._skipped: list[Path] = []
         self._roots = [self._expand(Path(path)) for path in paths]
-        if hints.name and len({root.folder.resolve() for root in self._roots}) > 1:
+        if options.name and len({root.folder.resolve() for root in self._roots}) > 1:
             raise UsageError("--name is for one folder at a time")
         self.bytes_read = self.unchanged = 0
         every = [root.folder / file for root in self._roots for file in root.wanted]
@@ -72,33 +72,33 @@ class Paths:
         listed = [] if has_commits and not (path / ".git").exists() else list_files(path)
         if has_commits:
             # A repository's JSON and CSV files are fixtures and settings, not records.
-            wanted = [file for file in listed if kind_of(file) == "document" or (self._hints.code and kind_of(file))]
-            if code := sum(kind_of(file) == "code" for file in listed) * (not self._hints.code):
+            wanted = [file for file in listed if kind_of(file) == "document" or (self._options.code and kind_of(file))]
+            if code := sum(kind_of(file) == "code" for file in listed) * (not self._options.code):
                 log.info("Left out %s source files of %r; --code takes them too.", f"{code:,}", name)
         else:
             wanted = [file for file in listed if files.format_of(file)]
             self._skipped += [path / file for file in listed if not files.format_of(file)]
-            if not wanted and not self._held_under(name):
+            if not wanted and not self._stored_under(name):
                 raise UsageError(f"{path}: not a git repository, and it holds no JSON, CSV, text or source files")
         return _Root(path, name, wanted, {_file_id(name, file) for file in listed}, has_commits)
 
     def _name(self, folder: Path) -> str:
-        return _printable(self._hints.name or folder.resolve().name or "root")
+        return _printable(self._options.name or folder.resolve().name or "root")
 
-    def _held_under(self, name: str) -> list[str]:
+    def _stored_under(self, name: str) -> list[str]:
         return [
-            key for key, held in self._holdings.of(files.SOURCE).items() if held.type and key.startswith(name + "/")
+            key for key, stored in self._stored.of(files.SOURCE).items() if stored.type and key.startswith(name + "/")
         ]
 
     def __iter__(self) -> Iterator[SourceItem]:
         for root in self._roots:
-            for commit in read_commits(root.folder, self._holdings.of("git")) if root.has_commits else ():
+            for commit in read_commits(root.folder, self._stored.of("git")) if root.has_commits else ():
                 self.unchanged += commit is None
                 yield from [commit] if commit else []
             for file in root.wanted:
                 yield from self._read(root, file)
-            if root.present is not None and (self._hints.name or not self._names.rival(root.name, root.folder)):
-                for gone in sorted(set(self._held_under(root.name)) - root.present):
+            if root.present is not None and (self._options.name or not self._names.other_owner(root.name, root.folder)):
+                for gone in sorted(set(self._stored_under(root.name)) - root.present):
                     yield Payload(to_json(deletion(files.SOURCE, gone)), gone)
         if self._skipped:
             shown = ", ".join(repr(_printable(path)) for path in self._skipped[:3]) + ", ..." * (len(self._skipped) > 3)
@@ -110,48 +110,51 @@ class Paths:
         name = "<stdin>" if is_stdin else _printable(path)
         try:
             with nullcontext(cast(BufferedIOBase, sys.stdin.buffer)) if is_stdin else path.open("rb") as stream:
-                chunks = as_utf8(read_chunks(stream, self._count), name, self._hints.encoding)
+                chunks = as_utf8(read_chunks(stream, self._count), name, self._options.encoding)
                 form = files.format_of(file)
                 if root.present is None:
                     is_unsure = form is None or files.plain_name(file).suffix.lower() == ".txt"
-                    form = self._hints.format or (form if path.is_file() else "json")
-                    if is_unsure and path.is_file() and not self._hints.format:
+                    form = self._options.format or (form if path.is_file() else "json")
+                    if is_unsure and path.is_file() and not self._options.format:
                         form, chunks = files.sniff(chunks)
                 if form == "text":
                     yield from self._document(root, file, chunks, name)
                 else:
-                    readings = files.read_records(chunks, name, form or "json", self._rules, self._hints)
-                    yield from readings if root.present is None else self._if_ours(readings, path)
+                    items = files.read_records(chunks, name, form or "json", self._rules, self._options)
+                    yield from items if root.present is None else self._if_ours(items, path)
         except OSError as error:
             yield Payload(b"", name, None, InvalidInput("unreadable", f"cannot be read: {error.strerror}"))
-        except InvalidInput as refusal:
-            if root.present is not None and refusal.reason in ("invalid_table", "unsupported_file"):
+        except InvalidInput as error:
+            if root.present is not None and error.reason in ("invalid_table", "unsupported_file"):
                 self._skipped.append(path)
             else:
-                yield Payload(b"", name, None, refusal)
+                yield Payload(b"", name, None, error)
 
-    def _if_ours(self, readings: Iterator[SourceItem], path: Path) -> Iterator[SourceItem]:
-        first = list(islice(readings, 1))
+    def _if_ours(self, items: Iterator[SourceItem], path: Path) -> Iterator[SourceItem]:
+        first = list(islice(items, 1))
         is_json = files.plain_name(path).suffix.lower() == ".json"
         if is_json and first and isinstance(first[0], Payload) and not files.is_record(first[0], self._rules):
             raise InvalidInput("unsupported_file", "holds no artifacts")
-        return chain(first, readings)
+        return chain(first, items)
 
     def _document(self, root: _Root, file: Path, chunks: Chunks, name: str) -> Iterator[Payload]:
-        if not self._hints.name and (rival := self._names.rival(root.name, root.folder)):
+        if not self._options.name and (other_owner := self._names.other_owner(root.name, root.folder)):
             raise UsageError(
-                f"{root.folder}: the name {root.name!r} is taken by {rival}. Give this folder its own with --name, "
+                f"{root.folder}: the name {root.name!r} is taken by {other_owner}. Give this folder its own with --name, "
                 f"or say that it is the same with --name {root.name}"
             )
         self._names.claim(root.name, root.folder)
         file_id, path = _file_id(root.name, file), root.folder / file
-        held = self._holdings.of(files.SOURCE).get(file_id)
+        stored = self._stored.of(files.SOURCE).get(file_id)
         # A file that is put back from a backup has an old time, but is the newer version.
-        times = [datetime.fromtimestamp(int(path.stat().st_mtime), UTC) if path.is_file() else None, held and held.time]
-        found = files.read_document(chunks, file_id, max(filter(None, times), default=None), self._rules, self._hints)
-        if found and held and held.digest == found["metadata"]["digest"]:
+        times = [
+            datetime.fromtimestamp(int(path.stat().st_mtime), UTC) if path.is_file() else None,
+            stored and stored.time,
+        ]
+        found = files.read_document(chunks, file_id, max(filter(None, times), default=None), self._rules, self._options)
+        if found and stored and stored.digest == found["metadata"]["digest"]:
             self.unchanged += 1
-        elif found or (held and held.type):
+        elif found or (stored and stored.type):
             yield Payload(to_json(found or deletion(files.SOURCE, file_id)), name)
 
     def _count(self, size: int) -> None:
@@ -163,8 +166,8 @@ def read_json(
 ) -> Iterator[SourceItem]:
     try:
         yield from json_values(as_utf8(read_chunks(stream, on_read), name, guess=False), name, size_limit)
-    except InvalidInput as refusal:
-        yield Payload(b"", name, None, refusal)
+    except InvalidInput as error:
+        yield Payload(b"", name, None, error)
 
 
 def _file_id(name: str, file: Path) -> str:

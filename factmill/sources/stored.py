@@ -45,7 +45,7 @@ class FolderNames:
         self._file = file
         self._scope = scope
 
-    def rival(self, name: str, folder: Path) -> Path | None:
+    def other_owner(self, name: str, folder: Path) -> Path | None:
         """Another folder that has this name and still exists."""
         other = Path(read_saved(self._file).get("folders", {}).get(f"{self._scope}/{name}", folder))
         return other if other.is_dir() and not other.samefile(folder) else None

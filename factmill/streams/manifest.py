@@ -27,8 +27,8 @@ class Manifest(msgspec.Struct):
     def new(cls, shape: dict[str, object]) -> "Manifest":
         return cls(FORMAT, uuid.uuid4().hex, shape)
 
-    def check_shape(self, shape: Mapping[str, object], place: str, elsewhere: str) -> None:
-        """Refuse settings that the stored state was not built on. `elsewhere` says where a rebuild goes."""
+    def check_shape(self, shape: Mapping[str, object], store_name: str, rebuild_target: str) -> None:
+        """Refuse settings that the stored state was not built on. `rebuild_target` says where a rebuild goes."""
         for name, wanted in shape.items():
             stored = self.shape.get(name, wanted)
             if isinstance(stored, dict) and isinstance(wanted, dict) and stored != wanted:
@@ -36,17 +36,17 @@ class Manifest(msgspec.Struct):
                 name, stored, wanted = f"{name}.{entry}", stored.get(entry), wanted.get(entry)
             if stored != wanted:
                 raise UsageError(
-                    f"{place} was built with {name} = {_shown(stored)}, not {_shown(wanted)}. To change it, rebuild: "
+                    f"{store_name} was built with {name} = {_shown(stored)}, not {_shown(wanted)}. To change it, rebuild: "
                     f"`factmill export artifacts --all-scopes > artifacts.jsonl` with the old setting, "
-                    f"then `factmill ingest artifacts.jsonl` with the new one and {elsewhere}"
+                    f"then `factmill ingest artifacts.jsonl` with the new one and {rebuild_target}"
                 )
 
 
-def migrations_from(stored: int, migrations: Mapping[int, Migration], place: str) -> list[Migration]:
+def migrations_from(stored: int, migrations: Mapping[int, Migration], store_name: str) -> list[Migration]:
     """The steps from a stored format to ours, in order. Refuses a newer one."""
     if stored > FORMAT:
         raise FactmillError(
-            f"{place} has format {stored}, from a newer release; this one reads up to {FORMAT}. Upgrade factmill"
+            f"{store_name} has format {stored}, from a newer release; this one reads up to {FORMAT}. Upgrade factmill"
         )
     return [migrations[number] for number in range(stored, FORMAT)]
 

@@ -47,7 +47,7 @@ class Stage:
             raise
         except Exception as error:
             if len(records) == 1:
-                self._give_up(topic, records[0], error, step, limits)
+                self._emit_dead_letter(topic, records[0], error, step, limits)
                 return
         else:
             step.absorb(attempt)
@@ -66,7 +66,7 @@ class Stage:
         if max(map(len, filter(None, step.state.changes.values())), default=0) > limits.record_size:
             raise ValueError(f"a row of state is over {limits.record_size:,} bytes")
 
-    def _give_up(self, topic: Topic, record: Record, error: Exception, step: Step, limits: Limits) -> None:
+    def _emit_dead_letter(self, topic: Topic, record: Record, error: Exception, step: Step, limits: Limits) -> None:
         origin = step.origin(record)
         log.error("%s failed on the record at %s, which is now a dead letter", self.name, origin, exc_info=error)
         key = (record.key or b"").decode(errors="replace")
@@ -74,8 +74,8 @@ class Stage:
             scope = DEFAULT_SCOPE if topic is ARTIFACTS else check_name(key.partition("/")[0])
         except ValueError:
             scope = DEFAULT_SCOPE
-        refusal = InvalidInput("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
+        failure = InvalidInput("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
         # Base64 adds a third, and the letter has to fit its topic.
-        letter = dead_letter(refusal, origin, record.value or b"", scope, limits.record_size * 7 // 10)
+        letter = dead_letter(failure, origin, record.value or b"", scope, limits.record_size * 7 // 10)
         step.emit(DEAD_LETTERS, *letter_record(letter.model_copy(update={"stage": self.name, "key": key[:8192]})))
         step.counts["failed"] += 1

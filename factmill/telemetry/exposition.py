@@ -21,8 +21,8 @@ def metrics_port(settings: Metrics, registry: CollectorRegistry) -> Iterator[Non
     try:
         server, _ = start_http_server(settings.port, settings.host.strip("[]"), registry)
     except OSError as error:
-        place = f"{settings.host}:{settings.port}"
-        raise FactmillError(f"metrics.port: cannot listen on {place}: {error.strerror or error}") from None
+        address = f"{settings.host}:{settings.port}"
+        raise FactmillError(f"metrics.port: cannot listen on {address}: {error.strerror or error}") from None
     log.info("Metrics are at http://%s:%d/metrics", settings.host, server.server_port)
     try:
         yield

@@ -14,8 +14,8 @@ from prometheus_client.utils import floatToGoString
 class SampledHistogram(Collector):
     """Takes a few of a batch's values for all of them. Unweighted, the large and slow batches would hardly count."""
 
-    def __init__(self, name: str, meaning: str, bounds: Sequence[float], registry: CollectorRegistry) -> None:
-        self._name, self._meaning, self._bounds = name, meaning, [*bounds, float("inf")]
+    def __init__(self, name: str, description: str, bounds: Sequence[float], registry: CollectorRegistry) -> None:
+        self._name, self._description, self._bounds = name, description, [*bounds, float("inf")]
         self._counts, self._sum = [0] * len(self._bounds), 0.0
         self._lock = threading.Lock()
         registry.register(self)
@@ -28,18 +28,18 @@ class SampledHistogram(Collector):
     def collect(self) -> Iterable[Metric]:
         with self._lock:
             buckets = list(zip(map(floatToGoString, self._bounds), accumulate(self._counts), strict=True))
-            return [HistogramMetricFamily(self._name, self._meaning, buckets, self._sum)]
+            return [HistogramMetricFamily(self._name, self._description, buckets, self._sum)]
 
 
 class CollectedMetric:
     """A metric whose values are kept elsewhere. It is a counter if its name ends in `_total`."""
 
-    def __init__(self, name: str, meaning: str, *labels: str) -> None:
-        self.name, self.meaning, self.labels = name, meaning, labels
+    def __init__(self, name: str, description: str, *labels: str) -> None:
+        self.name, self.description, self.labels = name, description, labels
 
     def of(self, values: float | Mapping[str, float] | Mapping[tuple[str, str], float]) -> Metric:
         kind = CounterMetricFamily if self.name.endswith("_total") else GaugeMetricFamily
-        family = kind(self.name, self.meaning, labels=self.labels)
+        family = kind(self.name, self.description, labels=self.labels)
         for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
             family.add_metric([labels] if isinstance(labels, str) else labels, value)
         return family
@@ -48,10 +48,10 @@ class CollectedMetric:
 class BoundedLabel:
     """Lets the first so many values of a label through, and calls the rest `other`."""
 
-    def __init__(self, most: int, known: Iterable[str] = ()) -> None:
-        self._most, self._seen = most, set(known)
+    def __init__(self, max_values: int, known: Iterable[str] = ()) -> None:
+        self._max_values, self._seen = max_values, set(known)
 
     def __call__(self, value: str) -> str:
-        if value not in self._seen and len(self._seen) < self._most:
+        if value not in self._seen and len(self._seen) < self._max_values:
             self._seen.add(value)
         return value if value in self._seen else "other"

@@ -39,9 +39,9 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
 
     carriers, transact = {}, transaction_group.transact
 
-    async def watched(producer, parcels, timeout):
-        carriers[producer] = any(place.topic.endswith(f".{stage}-changelog") for place in parcels)
-        return await transact(producer, parcels, timeout)
+    async def watched(producer, outgoing, timeout):
+        carriers[producer] = any(tp.topic.endswith(f".{stage}-changelog") for tp in outgoing)
+        return await transact(producer, outgoing, timeout)
 
     def is_its_producer(producer, *_):
         return carriers.get(producer)
@@ -54,11 +54,11 @@ def signal_in_commit(stage, step, nth=3, how="SIGKILL"):
     if step == "partly sent":
         whole = sending.send_all
 
-        async def in_halves(producer, parcels):
-            ends = await whole(producer, dict(list(parcels.items())[1::2]))
+        async def in_halves(producer, outgoing):
+            ends = await whole(producer, dict(list(outgoing.items())[1::2]))
             if is_its_producer(producer):
                 strike()
-            return ends | await whole(producer, dict(list(parcels.items())[::2]))
+            return ends | await whole(producer, dict(list(outgoing.items())[::2]))
 
         sending.send_all = in_halves
         return
@@ -76,10 +76,10 @@ def torn_commit(first):
 
     whole = transaction_group.transact
 
-    async def torn(producer, parcels, timeout):
-        if not any(place.topic.endswith(".facts") for place in parcels):
-            return await whole(producer, parcels, timeout)
-        half = {at: records for at, records in parcels.items() if at.topic.endswith("changelog") == (first == "state")}
+    async def torn(producer, outgoing, timeout):
+        if not any(tp.topic.endswith(".facts") for tp in outgoing):
+            return await whole(producer, outgoing, timeout)
+        half = {tp: records for tp, records in outgoing.items() if tp.topic.endswith("changelog") == (first == "state")}
         await whole(producer, half, timeout)
         return os.kill(os.getpid(), signal.SIGKILL)
 

@@ -134,7 +134,9 @@ def test_an_old_copy_is_rebuilt_once_compaction_has_removed_deletions(cluster, s
     logs = {stage.name: changelog(stage) for stage in cluster.mill._topology.stages}
     eager = {"segment.ms": "300", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "2000"}
     entries = [ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET) for name, value in eager.items()]
-    topics = [ConfigResource("topic", engine.layout.name(log), incremental_configs=entries) for log in logs.values()]
+    topics = [
+        ConfigResource("topic", engine.deployment.name(log), incremental_configs=entries) for log in logs.values()
+    ]
     admin = AdminClient({"bootstrap.servers": broker.address})
     for altered in admin.incremental_alter_configs(topics).values():
         altered.result()

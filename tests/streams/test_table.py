@@ -7,7 +7,7 @@ from factmill.streams.kafka import table
 from tests.support import until
 
 
-class Shelf:
+class OneStoreFile:
     def __init__(self, folder):
         self.db = rocksdict.Rdict(str(folder), rocksdict.Options(raw_mode=True))
 
@@ -20,14 +20,14 @@ class Shelf:
 
 def test_a_trickle_goes_to_disk_once_it_is_worth_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "_FLUSH_SECONDS", 0)
-    shelf, large = Shelf(tmp_path), random.Random(0).randbytes(2**20)
-    rows = table.Table(shelf, TopicPartition("changelog", 0), "instance", tombstone_life=3600)
+    files, large = OneStoreFile(tmp_path), random.Random(0).randbytes(2**20)
+    rows = table.Table(files, TopicPartition("changelog", 0), "instance", tombstone_life=3600)
     rows._open(end=0)
 
     rows.write([(b"small", b"row")], 1, 0)
     rows.write([(b"large", large)], 2, 0)
 
-    [file] = until(shelf.db.live_files)
+    [file] = until(files.db.live_files)
     assert (file["start_key"], file["end_key"]) == (b"\x00mark", b"small")
     assert file["size"] > len(large)
     assert rows.get(b"large") == large

@@ -33,7 +33,7 @@ from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import CONTENT_UPDATES, FACTS, RECHECKS, Topic
 
 _encode = msgspec.json.Encoder().encode
-_read_backer = msgspec.msgpack.Decoder(SupporterRow).decode
+_read_supporter = msgspec.msgpack.Decoder(SupporterRow).decode
 
 
 class _Supporters(Message):
@@ -43,39 +43,39 @@ class _Supporters(Message):
     listed: list[tuple[bytes, bytes]] = []
     sources: dict[str, int] = {}
 
-    def find(self, rank: bytes, rows: bytes, state: State) -> SupporterRow | None:
+    def find(self, rank: bytes, prefix: bytes, state: State) -> SupporterRow | None:
         if self.leader is None or self.leader.rank == rank:
             return self.leader
-        row = state.get(rows + rank) if self.listed else None
-        return _read_backer(row) if row else None
+        row = state.get(prefix + rank) if self.listed else None
+        return _read_supporter(row) if row else None
 
-    def add(self, backer: SupporterRow, rows: bytes, state: State) -> None:
-        self.sources[backer.source] = self.sources.get(backer.source, 0) + 1
+    def add(self, supporter: SupporterRow, prefix: bytes, state: State) -> None:
+        self.sources[supporter.source] = self.sources.get(supporter.source, 0) + 1
         if self.leader is None:
-            self.leader = backer
+            self.leader = supporter
             return
-        if backer.rank < self.leader.rank:
-            self.leader, backer = backer, self.leader
-        state.put(rows + backer.rank, pack(backer))
-        self.listed.insert(bisect_left(self.listed, (backer.rank,)), (backer.rank, backer.cited))
+        if supporter.rank < self.leader.rank:
+            self.leader, supporter = supporter, self.leader
+        state.put(prefix + supporter.rank, pack(supporter))
+        self.listed.insert(bisect_left(self.listed, (supporter.rank,)), (supporter.rank, supporter.cited))
         del self.listed[MAX_SUPPORTERS - 1 :]
 
-    def remove(self, backer: SupporterRow, rows: bytes, state: State) -> None:
-        self.sources[backer.source] -= 1
-        if not self.sources[backer.source]:
-            del self.sources[backer.source]
+    def remove(self, supporter: SupporterRow, prefix: bytes, state: State) -> None:
+        self.sources[supporter.source] -= 1
+        if not self.sources[supporter.source]:
+            del self.sources[supporter.source]
         if not self.listed:
             self.leader = None
             return
-        vacated, last = backer.rank, self.listed[-1][0]
-        if backer is self.leader:
+        vacated, last = supporter.rank, self.listed[-1][0]
+        if supporter is self.leader:
             vacated = self.listed[0][0]
-            self.leader = self.find(vacated, rows, state)
-        state.delete(rows + vacated)
+            self.leader = self.find(vacated, prefix, state)
+        state.delete(prefix + vacated)
         if vacated <= last:
             del self.listed[bisect_left(self.listed, (vacated,))]
             if sum(self.sources.values()) > 1 + len(self.listed):
-                self.listed += [(rank, _read_backer(row).cited) for rank, row in state.scan(rows, 1, after=last)]
+                self.listed += [(rank, _read_supporter(row).cited) for rank, row in state.scan(prefix, 1, after=last)]
 
     def fact(self, leader: SupporterRow) -> bytes:
         return b'%b,"supporter_count":%d,"sources":%b,"supporters":[%b]}' % (
@@ -86,7 +86,7 @@ class _Supporters(Message):
         )
 
 
-_read_backing = msgspec.msgpack.Decoder(_Supporters).decode
+_read_supporters = msgspec.msgpack.Decoder(_Supporters).decode
 
 
 class _ContentUpdateJson(msgspec.Struct, gc=False):
@@ -100,7 +100,7 @@ class _ContentUpdateJson(msgspec.Struct, gc=False):
 
 
 @lru_cache(maxsize=64)
-def _moment(milliseconds: int) -> datetime:
+def _time_of(milliseconds: int) -> datetime:
     return EPOCH + timedelta(milliseconds=milliseconds)
 
 
@@ -119,45 +119,49 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
     seq = int(state.get(b"n") or 0)
     for key, supports in by_fact.items():
         row = state.get(head := b"f" + key)
-        backing = _read_backing(row) if row else _Supporters()
-        was = backing.leader
-        rows = b"s" + key + b"/"
+        supporters = _read_supporters(row) if row else _Supporters()
+        old_leader = supporters.leader
+        prefix = b"s" + key + b"/"
         cause = None
         for support in supports:
-            if _apply(support, backing, rows, step):
+            if _apply(support, supporters, prefix, step):
                 cause = support
-        leader = backing.leader
-        if cause is None or not (was or leader):
+        leader = supporters.leader
+        if cause is None or not (old_leader or leader):
             continue
-        state.changes[head] = pack(backing) if leader else None
-        facts.append((key, backing.fact(leader) if leader else None))
+        state.changes[head] = pack(supporters) if leader else None
+        facts.append((key, supporters.fact(leader) if leader else None))
         scope, _, fact_id = key.decode().partition("/")
-        change = "removed" if not leader else "updated" if was else "added"
+        change = "removed" if not leader else "updated" if old_leader else "added"
         seq += 1
-        update = _ContentUpdateJson(scope, fact_id, seq, change, cause.ref, cause.replaced_by, _moment(cause.arrived))
+        update = _ContentUpdateJson(scope, fact_id, seq, change, cause.ref, cause.replaced_by, _time_of(cause.arrived))
         updates.append((key, _encode(update)))
         step.counts["facts_" + change] += 1
         if tallies:
-            tallies.move(scope, fact_id, was.source if was else None, leader.source if leader else None)
+            tallies.move(scope, fact_id, old_leader.source if old_leader else None, leader.source if leader else None)
     state.put(b"n", b"%d" % seq)
     return seq
 
 
-def _apply(support: Support, backing: _Supporters, rows: bytes, step: Step) -> bool:
+def _apply(support: Support, supporters: _Supporters, prefix: bytes, step: Step) -> bool:
     """Whether anything changed. Applying a message twice is harmless, which replay relies on."""
     state, new = step.state, support.add
     changed = False
-    if support.drop and not (new and new.rank == support.drop) and (old := backing.find(support.drop, rows, state)):
-        backing.remove(old, rows, state)
+    if (
+        support.drop
+        and not (new and new.rank == support.drop)
+        and (old := supporters.find(support.drop, prefix, state))
+    ):
+        supporters.remove(old, prefix, state)
         changed = True
-    if new and (old := backing.find(new.rank, rows, state)) != new:
+    if new and (old := supporters.find(new.rank, prefix, state)) != new:
         if old:
-            backing.remove(old, rows, state)
+            supporters.remove(old, prefix, state)
         elif not changed:
-            step.supporters[new.source, backing.leader is not None] += 1
-            if backing.leader:
+            step.supporters[new.source, supporters.leader is not None] += 1
+            if supporters.leader:
                 step.counts["duplicates"] += 1
-        backing.add(new, rows, state)
+        supporters.add(new, prefix, state)
         changed = True
     return changed
 

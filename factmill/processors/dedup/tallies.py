@@ -26,12 +26,12 @@ class Tallies:
         if old_source:
             tally = self._tally(scope, old_source)
             tally.count -= 1
-            rows, last = f"i{scope}/{old_source}/".encode(), tally.lowest[-1]
-            state.delete(rows + fact_id.encode())
+            prefix, last = f"i{scope}/{old_source}/".encode(), tally.lowest[-1]
+            state.delete(prefix + fact_id.encode())
             if fact_id <= last:
                 tally.lowest.remove(fact_id)
                 if tally.count > len(tally.lowest):
-                    tally.lowest += [found.decode() for found, _ in state.scan(rows, 1, after=last.encode())]
+                    tally.lowest += [found.decode() for found, _ in state.scan(prefix, 1, after=last.encode())]
         if new_source:
             tally = self._tally(scope, new_source)
             tally.count += 1

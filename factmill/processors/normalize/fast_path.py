@@ -16,7 +16,7 @@ from factmill.models.intake_rules import Limits
 from factmill.processors.messages import Version
 
 
-class _Whole(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class _CanonicalArtifact(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     id: Annotated[str, msgspec.Meta(max_length=MAX_ID)]
     source: str
     content: Any
@@ -29,28 +29,40 @@ class _Whole(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     metadata: dict[str, Any] = {}
 
 
-_decode = msgspec.json.Decoder(_Whole).decode
+_decode = msgspec.json.Decoder(_CanonicalArtifact).decode
 
 
 def read_canonical(raw: bytes, scope: str, limits: Limits) -> Version | None:
     if len(raw) > limits.size or b"\\u0000" in raw or raw.count(b"{") + raw.count(b"[") > limits.depth:
         return None
     try:
-        it = _decode(raw)
+        fields = _decode(raw)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
-    if it.scope is not None:
-        scope = it.scope
-    if not (it.id.strip() and _are_names(it.source, scope)) or is_blank(it.content):
+    if fields.scope is not None:
+        scope = fields.scope
+    if not (fields.id.strip() and _are_names(fields.source, scope)) or is_blank(fields.content):
         return None
-    if (it.timestamp and it.timestamp.tzinfo is not UTC) or (it.updated and it.updated.tzinfo is not UTC):
+    if (fields.timestamp and fields.timestamp.tzinfo is not UTC) or (
+        fields.updated and fields.updated.tzinfo is not UTC
+    ):
         return None
-    if it.parent is not None:
-        source, _, parent_id = it.parent.partition(":")
-        if source != it.source or not parent_id.strip():
+    if fields.parent is not None:
+        source, _, parent_id = fields.parent.partition(":")
+        if source != fields.source or not parent_id.strip():
             return None
     return Version(
-        it.id, it.source, scope, it.type, it.content, it.timestamp, it.updated, None, it.url, it.parent, it.metadata
+        fields.id,
+        fields.source,
+        scope,
+        fields.type,
+        fields.content,
+        fields.timestamp,
+        fields.updated,
+        None,
+        fields.url,
+        fields.parent,
+        fields.metadata,
     )
 
 

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
 
-_MOST_FAULTS = 5
-_LONGEST_FAULT = 300
+_MAX_ERRORS = 5
+_MAX_MESSAGE = 300
 _NEED_THE_WHOLE = ("required", "dependentRequired", "minProperties")
 
 
@@ -48,20 +48,20 @@ def check(validator: "Validator", version: bytes) -> None:
         if not (is_partial and (error.validator in _NEED_THE_WHOLE or error.instance is None))
     )
     try:
-        faults = dict.fromkeys(fault for error in islice(errors, _MOST_FAULTS) for fault in _faults(error))
+        messages = dict.fromkeys(message for error in islice(errors, _MAX_ERRORS) for message in _messages(error))
     except RecursionError:
-        faults = {"the schema refers to itself without end": None}
-    if faults:
-        raise InvalidInput("schema_mismatch", f"does not meet the schema for {artifact['type']}: {'; '.join(faults)}")
+        messages = {"the schema refers to itself without end": None}
+    if messages:
+        raise InvalidInput("schema_mismatch", f"does not meet the schema for {artifact['type']}: {'; '.join(messages)}")
 
 
-def _faults(error: "ValidationError") -> list[str]:
+def _messages(error: "ValidationError") -> list[str]:
     path = [str(part) for part in error.absolute_path]
     if error.validator == "required" and isinstance(error.validator_value, list) and isinstance(error.instance, dict):
         return [
             f"{'.'.join([*path, name])}: is required" for name in error.validator_value if name not in error.instance
         ]
-    message = error.message if len(error.message) <= _LONGEST_FAULT else "..." + error.message[-_LONGEST_FAULT:]
+    message = error.message if len(error.message) <= _MAX_MESSAGE else "..." + error.message[-_MAX_MESSAGE:]
     return [f"{'.'.join(path) or 'the artifact'}: {message}"]
 
 

@@ -45,9 +45,9 @@ class Normalize:
                     admitted = _deletion(record)
                 else:
                     admitted = self.admit(record.value, DEFAULT_SCOPE, step.counts)
-            except InvalidInput as refusal:
+            except InvalidInput as error:
                 original = record.value if record.value is not None else record.key or b""
-                letter = self.letter(refusal, step.origin(record), original, DEFAULT_SCOPE)
+                letter = self.letter(error, step.origin(record), original, DEFAULT_SCOPE)
                 step.emit(DEAD_LETTERS, *letter_record(letter))
                 step.counts["rejected"] += 1
                 continue
@@ -57,8 +57,8 @@ class Normalize:
             for key, version in admitted:
                 arrivals.append((thread_key(key), pack(Arrival(version, record.timestamp, origin))))
 
-    def letter(self, refusal: InvalidInput, origin: Origin, original: bytes, scope: str) -> DeadLetter:
-        return dead_letter(refusal, origin, original, scope, self._limits.size, self._admission.mask_secrets)
+    def letter(self, error: InvalidInput, origin: Origin, original: bytes, scope: str) -> DeadLetter:
+        return dead_letter(error, origin, original, scope, self._limits.size, self._admission.mask_secrets)
 
     def admit(self, raw: bytes, scope: str, counts: Counter[str] | None = None) -> list[Admitted]:
         """The artifacts in one input, in `scope` unless they name their own. Raises InvalidInput.
@@ -69,8 +69,8 @@ class Normalize:
         if version := read_canonical(raw, scope, self._limits):
             try:
                 return [self._finish(version, counts)]
-            except InvalidInput as refusal:
-                refusal.scope = version.scope
+            except InvalidInput as error:
+                error.scope = version.scope
                 raise
         value = decode(raw, self._limits)
         is_object = isinstance(value, dict)
@@ -82,8 +82,8 @@ class Normalize:
                 kind = _JSON_NAMES.get(type(value), "a number")
                 raise InvalidInput("invalid_artifact", f"an artifact is a JSON object, but this is {kind}")
             return [self._admit_fields(value, scope, counts)]
-        except InvalidInput as refusal:
-            refusal.scope = _scope_named(value)
+        except InvalidInput as error:
+            error.scope = _scope_named(value)
             raise
 
     def _admit_fields(self, fields: dict[str, Any], scope: str, counts: Counter[str] | None) -> Admitted:

@@ -45,7 +45,7 @@ class _CurrentVersion(Message):
     rank: bytes | None = None
 
 
-_read_held = msgspec.msgpack.Decoder(_CurrentVersion).decode
+_read_current = msgspec.msgpack.Decoder(_CurrentVersion).decode
 _read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck).decode
 
 
@@ -60,12 +60,12 @@ class Track:
             new = read_version(arrival.version)
             try:
                 outcome = self._apply(new, arrival, step)
-            except InvalidInput as refusal:
-                name, partition, at = arrival.origin
-                origin = Origin(file=name, line=at)
+            except InvalidInput as error:
+                name, partition, position = arrival.origin
+                origin = Origin(file=name, line=position)
                 if partition is not None:
-                    origin = Origin(topic=name, partition=partition, offset=at)
-                letter = dead_letter(refusal, origin, arrival.version, new.scope, self._rules.limits.size)
+                    origin = Origin(topic=name, partition=partition, offset=position)
+                letter = dead_letter(error, origin, arrival.version, new.scope, self._rules.limits.size)
                 step.emit(DEAD_LETTERS, *letter_record(letter))
                 outcome = "rejected"
             step.counts[outcome] += 1
@@ -76,28 +76,28 @@ class Track:
             if isinstance(message, Sweep):
                 self._sweep(record.key or b"", message, step)
             elif row := step.state.get(b"a" + message.key):
-                held = _read_held(row)
-                version = read_version(held.version)
-                if message.fact_id and (message.fact_id, message.rank) != (held.fact_id, held.rank):
+                stored = _read_current(row)
+                version = read_version(stored.version)
+                if message.fact_id and (message.fact_id, message.rank) != (stored.fact_id, stored.rank):
                     left = Support(version.ref, record.timestamp, drop=message.rank)
                     step.emit(SUPPORT, f"{version.scope}/{message.fact_id}".encode(), pack(left))
-                self._publish(version.key, version, held.version, held, record.timestamp, step)
+                self._publish(version.key, version, stored.version, stored, record.timestamp, step)
 
     def _apply(self, new: Version, arrival: Arrival, step: Step) -> str:
         key = new.key
         row = step.state.get(b"a" + key)
-        held = _read_held(row) if row else None
-        if held and held.version == arrival.version:
+        stored = _read_current(row) if row else None
+        if stored and stored.version == arrival.version:
             return "unchanged"
-        old = read_version(held.version) if held else None
+        old = read_version(stored.version) if stored else None
         if old and is_stale(new, old):
             return "stale"
         current = succeed(new, old, arrival.arrived)
         encoded = arrival.version if current is new else to_json(current)
-        if held and held.version == encoded:
+        if stored and stored.version == encoded:
             return "unchanged"
         check_size(len(encoded), self._rules.limits, VERSION_SLACK)
-        self._publish(key, current, encoded, held, arrival.arrived, step)
+        self._publish(key, current, encoded, stored, arrival.arrived, step)
         if current.deleted != bool(old and old.deleted) and key == thread_key(key):
             step.state.changes[b"d" + key] = b"1" if current.deleted else None
             self._sweep(key, Sweep(None, arrival.arrived), step)
@@ -108,35 +108,35 @@ class Track:
         hide = step.state.get(b"d" + key) is not None
         rows = step.state.scan(b"a" + key + COMMENT_MARK.encode(), SWEEP_ROWS, sweep.after)
         for _, row in rows:
-            held = _read_held(row)
-            if hide == (held.fact_id is not None) and not (version := read_version(held.version)).deleted:
-                self._publish(version.key, version, held.version, held, sweep.arrived, step)
+            stored = _read_current(row)
+            if hide == (stored.fact_id is not None) and not (version := read_version(stored.version)).deleted:
+                self._publish(version.key, version, stored.version, stored, sweep.arrived, step)
         if len(rows) == SWEEP_ROWS:
             step.emit(RECHECKS, key, pack(Sweep(rows[-1][0], sweep.arrived)))
 
     def _publish(
-        self, key: bytes, version: Version, encoded: bytes, held: _CurrentVersion | None, arrived: int, step: Step
+        self, key: bytes, version: Version, encoded: bytes, stored: _CurrentVersion | None, arrived: int, step: Step
     ) -> None:
         ref = version.ref
-        old_fact, old_rank = (held.fact_id, held.rank) if held else (None, None)
+        old_fact, old_rank = (stored.fact_id, stored.rank) if stored else (None, None)
         thread = thread_key(key)
         if version.deleted or (thread != key and step.state.get(b"d" + thread)):
-            now = _CurrentVersion(encoded)
+            new_row = _CurrentVersion(encoded)
             gone = Version(version.id, version.source, version.scope, updated=version.time, deleted=True)
             step.emit(VERSIONS, key, to_json(gone))
             if old_fact:
                 step.emit(PROVENANCE, key, None)
                 step.counts["artifacts_removed"] += 1
         else:
-            new_fact, backer, provenance = describe(version, ref, self._rules, self._rank)
-            now = _CurrentVersion(encoded, new_fact, backer.rank)
+            new_fact, supporter, provenance = describe(version, ref, self._rules, self._rank)
+            new_row = _CurrentVersion(encoded, new_fact, supporter.rank)
             step.emit(VERSIONS, key, encoded)
             step.emit(PROVENANCE, key, provenance)
-            support = Support(ref, arrived, drop=old_rank if old_fact == new_fact else None, add=backer)
+            support = Support(ref, arrived, drop=old_rank if old_fact == new_fact else None, add=supporter)
             step.emit(SUPPORT, f"{version.scope}/{new_fact}".encode(), pack(support))
             if not old_fact:
                 step.counts["artifacts_added"] += 1
-        if old_fact and old_fact != now.fact_id:
-            withdrawal = Support(ref, arrived, drop=old_rank, replaced_by=now.fact_id)
+        if old_fact and old_fact != new_row.fact_id:
+            withdrawal = Support(ref, arrived, drop=old_rank, replaced_by=new_row.fact_id)
             step.emit(SUPPORT, f"{version.scope}/{old_fact}".encode(), pack(withdrawal))
-        step.state.put(b"a" + key, pack(now))
+        step.state.put(b"a" + key, pack(new_row))

@@ -61,13 +61,22 @@ class _ProvenanceJson(msgspec.Struct, gc=False):
     metadata: object
 
 
-def describe(it: Version, ref: str, rules: Rules, rank: Rank) -> tuple[str, SupporterRow, bytes]:
+def describe(version: Version, ref: str, rules: Rules, rank: Rank) -> tuple[str, SupporterRow, bytes]:
     """A version's fact id, itself as that fact's supporter, and its provenance record."""
-    scope, source, made, updated, parent, metadata = it.scope, it.source, it.made, it.updated, it.parent, it.metadata
-    content, body = text = fact_text(it.content)
-    identity = fact_id(scope, parent, it.content, text, rules.dedup)
+    scope, source, made, updated, parent, metadata = (
+        version.scope,
+        version.source,
+        version.made,
+        version.updated,
+        version.parent,
+        version.metadata,
+    )
+    content, body = text = fact_text(version.content)
+    identity = fact_id(scope, parent, version.content, text, rules.dedup)
     confidence = rules.confidence_of(source)
-    cited = _SupporterJson(ref, it.id, it.type, source, it.url)
+    cited = _SupporterJson(ref, version.id, version.type, source, version.url)
     fact = _FactJson(identity, scope, content, body, source, made, updated, confidence, cited, metadata, parent)
-    provenance = _ProvenanceJson(scope, ref, identity, it.id, it.type, source, made, updated, parent, it.url, metadata)
-    return identity, SupporterRow(rank(it, confidence), source, _encode(cited), _encode(fact)), _encode(provenance)
+    provenance = _ProvenanceJson(
+        scope, ref, identity, version.id, version.type, source, made, updated, parent, version.url, metadata
+    )
+    return identity, SupporterRow(rank(version, confidence), source, _encode(cited), _encode(fact)), _encode(provenance)

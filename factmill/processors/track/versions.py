@@ -11,29 +11,29 @@ from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import Version
 
 
-def is_stale(new: Version, held: Version) -> bool:
+def is_stale(new: Version, stored: Version) -> bool:
     """On a tie the later arrival wins, so only a strictly older record is stale."""
-    return new.time is not None and held.time is not None and new.time < held.time
+    return new.time is not None and stored.time is not None and new.time < stored.time
 
 
-def succeed(new: Version, held: Version | None, arrived: int) -> Version:
+def succeed(new: Version, stored: Version | None, arrived: int) -> Version:
     """The whole, timed version that a record which is not stale leaves behind. Raises InvalidInput."""
     if new.partial:
-        new = _fill_in(new, held)
+        new = _fill_in(new, stored)
     if new.time is not None:
         return new
-    if held is not None and held.time is not None:
+    if stored is not None and stored.time is not None:
         if new.deleted:
-            return replace(new, updated=held.time)
-        return replace(new, timestamp=held.timestamp, updated=held.updated, first_arrival=None)
+            return replace(new, updated=stored.time)
+        return replace(new, timestamp=stored.timestamp, updated=stored.updated, first_arrival=None)
     if new.deleted:
         return new
-    first = (held and held.first_arrival) or new.first_arrival or EPOCH + timedelta(milliseconds=arrived)
+    first = (stored and stored.first_arrival) or new.first_arrival or EPOCH + timedelta(milliseconds=arrived)
     return replace(new, first_arrival=first)
 
 
-def _fill_in(patch: Version, held: Version | None) -> Version:
-    if held is None or held.deleted:
+def _fill_in(patch: Version, stored: Version | None) -> Version:
+    if stored is None or stored.deleted:
         content = _merge({}, patch.content)
         if is_blank(content):
             detail = f"a partial record with no content needs {patch.ref} to exist; send that, then replay this"
@@ -41,27 +41,27 @@ def _fill_in(patch: Version, held: Version | None) -> Version:
         return replace(
             patch, partial=False, type=patch.type or "text", content=content, metadata=_merge({}, patch.metadata)
         )
-    content = _merge(held.content, patch.content)
+    content = _merge(stored.content, patch.content)
     if is_blank(content):
         raise InvalidInput("invalid_artifact", f"this partial record would leave {patch.ref} with no content")
     # A lone timestamp dates the change. It does not move the time that the artifact was made.
-    made = (patch.updated and patch.timestamp) or held.timestamp or patch.timestamp
-    changed = patch.time or held.updated
+    made = (patch.updated and patch.timestamp) or stored.timestamp or patch.timestamp
+    changed = patch.time or stored.updated
     return replace(
-        held,
-        type=patch.type or held.type,
+        stored,
+        type=patch.type or stored.type,
         content=content,
         timestamp=made,
-        updated=None if changed == made and not held.updated else changed,
-        first_arrival=None if patch.time else held.first_arrival,
-        url=patch.url or held.url,
-        parent=patch.parent or held.parent,
-        metadata=_merge(held.metadata, patch.metadata),
+        updated=None if changed == made and not stored.updated else changed,
+        first_arrival=None if patch.time else stored.first_arrival,
+        url=patch.url or stored.url,
+        parent=patch.parent or stored.parent,
+        metadata=_merge(stored.metadata, patch.metadata),
     )
 
 
-def _merge(held: Any, patch: Any) -> Any:
+def _merge(stored: Any, patch: Any) -> Any:
     """Maps merge by field, and a null field is removed. Anything else that is not blank replaces the whole."""
-    if isinstance(held, dict) and isinstance(patch, dict):
-        return {name: value for name, value in (held | patch).items() if value is not None or name not in patch}
-    return held if is_blank(patch) else patch
+    if isinstance(stored, dict) and isinstance(patch, dict):
+        return {name: value for name, value in (stored | patch).items() if value is not None or name not in patch}
+    return stored if is_blank(patch) else patch

@@ -26,8 +26,8 @@ def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     if operation == "t":
         raise Missing(f"it truncates {table} without naming the rows; remove them with `factmill delete`")
     row = _row(event["before" if operation == "d" else "after"])
-    place = ".".join(filter(None, (origin["db"].text, origin["schema"].text, table)))
-    row_id = f"{place}/{_key(row, table, admission.row_keys.get(place) or admission.row_keys.get(table))}"
+    full_name = ".".join(filter(None, (origin["db"].text, origin["schema"].text, table)))
+    row_id = f"{full_name}/{_key(row, table, admission.row_keys.get(full_name) or admission.row_keys.get(table))}"
     # Older connectors give a snapshot the time 0.
     changed = (origin["ts_ms"] if origin["ts_ms"].value else event["ts_ms"]).time
     if operation == "d":

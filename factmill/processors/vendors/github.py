@@ -54,7 +54,7 @@ def ticket(item: PayloadPart) -> ArtifactDrafts:
     ]
 
 
-def comment_place(item: PayloadPart) -> tuple[str | None, str]:
+def comment_parent_and_number(item: PayloadPart) -> tuple[str | None, str]:
     """A comment's parent and number. Reviews and their remarks are numbered apart from other comments."""
     urls = (item[name].text or "" for name in ("issue_url", "pull_request_url", "html_url"))
     number = next((found[1] for url in urls if (found := _NUMBER.search(url))), item["number"].text)
@@ -68,7 +68,7 @@ def comment(item: PayloadPart) -> ArtifactDrafts:
         return []
     return drafts.comment(
         SOURCE,
-        *comment_place(item),
+        *comment_parent_and_number(item),
         item["body"].text,
         known(project=_project(item), author=item["user"]["login"].text),
         made=(item["created_at"] or item["submitted_at"]).time,

@@ -42,7 +42,11 @@ def _release(event: PayloadPart, name: str) -> ArtifactDrafts:
 def _comment(event: PayloadPart, name: str) -> ArtifactDrafts:
     item = _inner(event, name, number=(event["issue"] or event["pull_request"] or event["discussion"])["number"].value)
     if event["action"].text == "deleted":
-        return [deletion(SOURCE, drafts.comment_id(*github.comment_place(item)), just_after(item["updated_at"].time))]
+        return [
+            deletion(
+                SOURCE, drafts.comment_id(*github.comment_parent_and_number(item)), just_after(item["updated_at"].time)
+            )
+        ]
     return github.comment(item)
 
 

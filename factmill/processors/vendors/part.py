@@ -27,7 +27,7 @@ class PayloadPart:
 
     def __iter__(self) -> Iterator["PayloadPart"]:
         items = self.value if isinstance(self.value, list) else []
-        return (PayloadPart(item, f"{self.path}[{place}]") for place, item in enumerate(items))
+        return (PayloadPart(item, f"{self.path}[{index}]") for index, item in enumerate(items))
 
     def __bool__(self) -> bool:
         return self.value is not False and not is_blank(self.value)

@@ -54,7 +54,7 @@ class GitLab:
             path = f"{_path(project)}/{kind}"
             for items in self._updated(path, cursor.setdefault(kind, {})):
                 yield ApiPage(
-                    self._client.site + path, [each for item in items for each in self._whole(project, kind, item)]
+                    self._client.site + path, [each for item in items for each in self._with_notes(project, kind, item)]
                 )
         yield from self._commits(project, cursor.setdefault("commits", {}))
         for kind, query in _LISTS.items():
@@ -100,7 +100,7 @@ class GitLab:
             else:
                 return
 
-    def _whole(self, project: str, kind: str, item: GitLabItem) -> list[GitLabItem]:
+    def _with_notes(self, project: str, kind: str, item: GitLabItem) -> list[GitLabItem]:
         """An item with its links, and its notes."""
         item = item | {"project": project}
         if kind not in _MARKS or (item.get("confidential") and not self._confidential):

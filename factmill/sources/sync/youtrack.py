@@ -23,8 +23,8 @@ _ISSUE = (
     f"commentsCount,comments({_COMMENT})"
 )
 _PAGE = 100
-_FIRST_LOOK = 10
-_MOST_STEPS_BACK = 500
+_FIRST_PAGE = 10
+_MAX_STEPS_BACK = 500
 _OVERLAP_MS = 120_000
 
 
@@ -54,12 +54,12 @@ class YouTrack:
         query = {"query": f"project: {{{project}}} sort by: updated desc", "fields": _ISSUE}
         steps_back = 0
         while True:
-            skip, size = max(0, sweep["skip"] - 1), _FIRST_LOOK if before and not sweep["skip"] else _PAGE
+            skip, size = max(0, sweep["skip"] - 1), _FIRST_PAGE if before and not sweep["skip"] else _PAGE
             issues = self._client.get_list("/api/issues", query | {"$skip": skip, "$top": size}).body
             if skip and (
                 not issues or (issues[0]["idReadable"] != sweep["last"] and issues[0]["updated"] <= sweep["reached"])
             ):
-                if (steps_back := steps_back + 1) > _MOST_STEPS_BACK:
+                if (steps_back := steps_back + 1) > _MAX_STEPS_BACK:
                     raise Unavailable(f"the issues of {project} keep changing places; the next sync tries again")
                 sweep["skip"] = max(0, skip - _PAGE // 2)
                 continue
@@ -67,7 +67,7 @@ class YouTrack:
                 break
             wanted = [issue for issue in issues if issue["updated"] >= floor]
             had = before | sweep["seen"] | {sweep["last"]: sweep["reached"]}
-            fresh = [self._whole(issue) for issue in wanted if had.get(issue["idReadable"]) != issue["updated"]]
+            fresh = [self._with_comments(issue) for issue in wanted if had.get(issue["idReadable"]) != issue["updated"]]
             seen = sweep["seen"] | {issue["idReadable"]: issue["updated"] for issue in wanted}
             newest = max(seen.values(), default=0)
             sweep["seen"] = {key: time for key, time in seen.items() if time >= newest - _OVERLAP_MS}
@@ -88,7 +88,7 @@ class YouTrack:
             return error.status == 404
         return bool(found["idReadable"] != artifact_id)
 
-    def _whole(self, issue: YouTrackItem) -> YouTrackItem:
+    def _with_comments(self, issue: YouTrackItem) -> YouTrackItem:
         key = quote(issue["idReadable"], safe="")
         if (issue.get("commentsCount") or 0) > len(issue.get("comments") or []):
             with suppress(NotThere):

@@ -20,7 +20,7 @@ _HEADER_WITHIN = 50
 _LOOK_AHEAD = 4 * 2**20
 
 
-def read_table(chunks: Chunks, name: str, rules: Rules, hints: FileOptions) -> Iterator[Payload]:
+def read_table(chunks: Chunks, name: str, rules: Rules, options: FileOptions) -> Iterator[Payload]:
     """Raises InvalidInput, with the reason `invalid_table` if no line near the top is a header that we know."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * rules.limits.size))
     lines = read_lines(chunks, rules.limits.size)
@@ -32,17 +32,17 @@ def read_table(chunks: Chunks, name: str, rules: Rules, hints: FileOptions) -> I
             break
     if not "".join(top).strip():
         return
-    place, delimiter, columns = find_header(top, hints.map)
-    rows = read_rows(chain(top[place + 1 :], lines), place + 2, delimiter, rules.limits.size)
-    habits = CellFormats(rules.intake.date_order, hints.decimal, delimiter)
-    layout = TableLayout(columns, habits, hints, rules.intake, name)
-    for row in _learning(rows, columns, habits):
+    index, delimiter, columns = find_header(top, options.map)
+    rows = read_rows(chain(top[index + 1 :], lines), index + 2, delimiter, rules.limits.size)
+    formats = CellFormats(rules.intake.date_order, options.decimal, delimiter)
+    layout = TableLayout(columns, formats, options, rules.intake, name)
+    for row in _learning(rows, columns, formats):
         try:
-            if row.fault:
-                raise row.fault
+            if row.error:
+                raise row.error
             drafts = layout.drafts(row.cells)
-        except InvalidInput as refusal:
-            yield Payload(row.text.encode(errors="surrogateescape"), name, row.line, refusal)
+        except InvalidInput as error:
+            yield Payload(row.text.encode(errors="surrogateescape"), name, row.line, error)
         except ValueError as error:
             reason = "ambiguous_value" if isinstance(error, Ambiguous) else "invalid_row"
             yield Payload(row.text.encode(), name, row.line, InvalidInput(reason, str(error)))
@@ -50,12 +50,12 @@ def read_table(chunks: Chunks, name: str, rules: Rules, hints: FileOptions) -> I
             yield from (Payload(to_json(draft), name, row.line) for draft in drafts)
 
 
-def _learning(rows: Iterator[TableRow], columns: Columns, habits: CellFormats) -> Iterator[TableRow]:
+def _learning(rows: Iterator[TableRow], columns: Columns, formats: CellFormats) -> Iterator[TableRow]:
     """Hold the first rows back, so that a 25/03/2026 further down can settle a 03/04/2026 at the top."""
     held, size = [], 0
     try:
         for row in rows:
-            habits.learn(columns.cells_of(row.cells, "timestamp", "updated"), columns.numbers(row.cells))
+            formats.learn(columns.cells_of(row.cells, "timestamp", "updated"), columns.numbers(row.cells))
             held.append(row)
             if (size := size + len(row.text) + 200) > _LOOK_AHEAD:
                 yield from held

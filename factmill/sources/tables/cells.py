@@ -1,4 +1,4 @@
-"""Dates and numbers in cells, read by the habits that the rest of the file shows."""
+"""Dates and numbers in cells, read in the formats that the rest of the file uses."""
 
 import math
 import re
@@ -31,15 +31,15 @@ class CellFormats:
 
     def learn(self, dates: Iterable[str], numbers: Mapping[int, str]) -> None:
         self._orders.update(filter(None, map(order_shown, dates)))
-        for place, text in numbers.items():
+        for index, text in numbers.items():
             readings = _readings(found) if (found := _quantity_in(text)) else {}
-            self._leaning[place] += 1 if readings else -1
+            self._leaning[index] += 1 if readings else -1
             if len(readings) == 1:
                 self._decimals.update(readings)
 
-    def is_numeric(self, place: int) -> bool:
+    def is_numeric(self, index: int) -> bool:
         """Whether at least half of a column's cells are numbers."""
-        return self._leaning[place] >= 0
+        return self._leaning[index] >= 0
 
     def time(self, text: str) -> datetime:
         """Raises ValueError."""

@@ -50,17 +50,17 @@ class Columns:
     def __init__(self, titles: Sequence[str], mapped: Mapping[str, str]) -> None:
         self.titles = [unicodedata.normalize("NFKC", title).strip() for title in titles]
         names = [field_name(title).removesuffix("_utc") for title in self.titles]
-        self.places: dict[str, list[int]] = {}
-        self.free = {place: name for place, name in enumerate(names) if name}
+        self.indexes: dict[str, list[int]] = {}
+        self.free = {index: name for index, name in enumerate(names) if name}
         for field, title in mapped.items():
             self._assign(field, field_name(title).removesuffix("_utc"))
-        self.unmatched = [title for field, title in mapped.items() if field not in self.places]
+        self.unmatched = [title for field, title in mapped.items() if field not in self.indexes]
         for field, headers in _HEADERS.items():
             for name in headers.split():
                 self._assign(field, name)
-        if "id" in self.places and "value" not in self.places and "title" not in self.places:
-            self.places |= {"title": self.places.pop("metric")} if "metric" in self.places else {}
-        has = self.places.keys()
+        if "id" in self.indexes and "value" not in self.indexes and "title" not in self.indexes:
+            self.indexes |= {"title": self.indexes.pop("metric")} if "metric" in self.indexes else {}
+        has = self.indexes.keys()
         self.kind = None
         if has >= {"metric", "value"} and not has >= {"id", "title"}:
             self.kind = "readings"
@@ -70,41 +70,41 @@ class Columns:
             self.kind = "series"
 
     def _assign(self, field: str, name: str) -> None:
-        if field not in self.places and (places := [place for place, found in self.free.items() if found == name]):
-            self.places[field] = places if field in _REPEATED else places[:1]
-            for place in self.places[field]:
-                del self.free[place]
+        if field not in self.indexes and (indexes := [index for index, found in self.free.items() if found == name]):
+            self.indexes[field] = indexes if field in _REPEATED else indexes[:1]
+            for index in self.indexes[field]:
+                del self.free[index]
 
     def cells_of(self, cells: Sequence[str], *fields: str) -> list[str]:
         """Those that are not blank."""
-        places = (place for field in fields for place in self.places.get(field, []))
-        return [cells[place] for place in places if place < len(cells) and cells[place]]
+        indexes = (index for field in fields for index in self.indexes.get(field, []))
+        return [cells[index] for index in indexes if index < len(cells) and cells[index]]
 
     def title_of(self, field: str) -> str:
-        return self.titles[self.places[field][0]] if field in self.places else ""
+        return self.titles[self.indexes[field][0]] if field in self.indexes else ""
 
     def numbers(self, cells: Sequence[str]) -> dict[int, str]:
-        """The cells that may be a metric's values, by their places."""
-        places = {*self.places.get("value", []), *(self.free if self.kind == "series" else [])}
-        return {place: cell for place, cell in enumerate(cells) if place in places and cell.lower() not in NOTHING}
+        """The cells that may be a metric's values, by their column indexes."""
+        indexes = {*self.indexes.get("value", []), *(self.free if self.kind == "series" else [])}
+        return {index: cell for index, cell in enumerate(cells) if index in indexes and cell.lower() not in NOTHING}
 
 
 def find_header(lines: Sequence[str], mapped: Mapping[str, str]) -> tuple[int, str, Columns]:
     """Which line it is, the delimiter and the columns. Lines above it are titles. Raises InvalidInput."""
     found = []
-    for place, line in enumerate(lines):
+    for index, line in enumerate(lines):
         for delimiter in _DELIMITERS:
             with suppress(csv.Error):
                 titles = next(csv.reader([line[:65536]], delimiter=delimiter, skipinitialspace=delimiter != "\t"), [])
-                found.append((place, delimiter, Columns(titles[:2000], mapped)))
+                found.append((index, delimiter, Columns(titles[:2000], mapped)))
     fitting = [each for each in found if each[2].kind and not each[2].unmatched]
     # A title row such as "Date:,2026-03-01" looks like a series, but is narrower than the header or has no words.
     fitting = [each for each in fitting if each[2].kind != "series" or _has_words(each[2])]
     if named := [each for each in fitting if each[2].kind != "series"]:
-        return min(named, key=lambda each: (each[0], -len(each[2].places)))
+        return min(named, key=lambda each: (each[0], -len(each[2].indexes)))
     if fitting:
         return max(fitting, key=lambda each: len(each[2].free))
-    nearest = max((each[2] for each in found), key=lambda each: (len(each.places), len(each.free)), default=None)
+    nearest = max((each[2] for each in found), key=lambda each: (len(each.indexes), len(each.free)), default=None)
     titles = [title.encode(errors="replace").decode() for title in nearest.titles] if nearest else []
     problem = "no header has an id and a title, or a metric and a value"
     if nearest and nearest.unmatched:
@@ -114,4 +114,4 @@ def find_header(lines: Sequence[str], mapped: Mapping[str, str]) -> tuple[int, s
 
 
 def _has_words(columns: Columns) -> bool:
-    return "value" in columns.places or any(name[0].isalpha() for name in columns.free.values())
+    return "value" in columns.indexes or any(name[0].isalpha() for name in columns.free.values())

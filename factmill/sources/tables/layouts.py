@@ -47,15 +47,15 @@ _LISTS = ("labels", "components", "fix_versions")
 
 class TableLayout:
     def __init__(
-        self, columns: Columns, habits: CellFormats, hints: FileOptions, admission: Admission, file: str
+        self, columns: Columns, formats: CellFormats, options: FileOptions, admission: Admission, file: str
     ) -> None:
-        self._columns, self._habits, self._hints, self._admission = columns, habits, hints, admission
+        self._columns, self._formats, self._options, self._admission = columns, formats, options, admission
         self._stem = PurePath(file).name.partition(".")[0]
         self._cells: list[str] = []
-        self._named = {place: field for field, places in columns.places.items() for place in places} | columns.free
+        self._named = {index: field for field, indexes in columns.indexes.items() for index in indexes} | columns.free
         self._link_columns = {
-            place: _WORDING.get((found[1], found[2]), found[2] if found[1] == "out" else "relates to")
-            for place, title in enumerate(columns.titles)
+            index: _WORDING.get((found[1], found[2]), found[2] if found[1] == "out" else "relates to")
+            for index, title in enumerate(columns.titles)
             if (found := _LINK.fullmatch(title.lower()))
         }
 
@@ -64,7 +64,7 @@ class TableLayout:
         titles = self._columns.titles
         if [cell.casefold() for cell in cells] == [title.casefold() for title in titles]:
             return []
-        if any(cell and not (place < len(titles) and titles[place]) for place, cell in enumerate(cells) if place):
+        if any(cell and not (index < len(titles) and titles[index]) for index, cell in enumerate(cells) if index):
             raise ValueError("the row has a cell with no header; quote any cell that holds the delimiter")
         self._cells = cells + [""] * (len(titles) - len(cells))
         found = self._record() if self._columns.kind == "records" else self._readings()
@@ -82,15 +82,15 @@ class TableLayout:
         text, clock = self._cell(field), self._cell("clock") or ""
         if text and field == "timestamp" and ":" in clock and ":" not in text:
             text += " " + clock
-        return _in_column(self._columns.title_of(field), self._habits.time, text) if text else None
+        return _in_column(self._columns.title_of(field), self._formats.time, text) if text else None
 
     def _others(self, *own: str) -> Iterator[tuple[int, str]]:
-        return ((place, name) for place, name in sorted(self._named.items()) if name not in own)
+        return ((index, name) for index, name in sorted(self._named.items()) if name not in own)
 
     def _identity(self) -> tuple[str, str, str | None]:
         """The source, id and project, as the tracker's API would give them."""
-        given, source = self._needed("id"), self._cell("source") or self._hints.source
-        project = self._hints.project or self._cell("project")
+        given, source = self._needed("id"), self._cell("source") or self._options.source
+        project = self._options.project or self._cell("project")
         for vendor, pattern in _PAGES:
             if (page := pattern.match(self._cell("url") or "")) and given.isdigit():
                 return source or vendor, f"{page[1]}{'!' if page[2] == 'merge_requests' else '#'}{page[3]}", page[1]
@@ -109,10 +109,10 @@ class TableLayout:
         is_secret = (self._cell("confidential") or "no").lower() not in ("no", "false", "0", "none")
         if is_secret and not self._admission.confidential:
             return [drafts.deletion(source, record_id, changed)]
-        content = {field: self._cell(field) for field in ("title", "description") if field in self._columns.places}
+        content = {field: self._cell(field) for field in ("title", "description") if field in self._columns.indexes}
         self._cell("description") or self._needed(next(iter(content)))
         metadata, kind = self._metadata() | known(project=project), "issue" if "title" in content else "text"
-        if "source" in self._columns.places:
+        if "source" in self._columns.indexes:
             kind = metadata.pop("type", None) or kind
         elif "type" in metadata:
             metadata.setdefault("issue_type", metadata.pop("type"))
@@ -125,17 +125,17 @@ class TableLayout:
 
     def _metadata(self) -> dict[str, Any]:
         metadata: dict[str, Any] = {}
-        for place, name in self._others(*_OWN):
-            cell = self._cells[place]
-            if place in self._link_columns:
+        for index, name in self._others(*_OWN):
+            cell = self._cells[index]
+            if index in self._link_columns:
                 metadata.setdefault("links", []).extend(
-                    [{"type": self._link_columns[place], "target": cell}] * bool(cell)
+                    [{"type": self._link_columns[index], "target": cell}] * bool(cell)
                 )
             elif name in _LISTS:
                 metadata[name] = sorted({*metadata.get(name, []), *map(str.strip, re.split("[,;\n]", cell))} - {""})
             elif cell and name != "links":
                 metadata[name] = f"{metadata[name]}, {cell}" if metadata.get(name) else cell
-            elif place not in self._columns.free and name != "project":
+            elif index not in self._columns.free and name != "project":
                 metadata.setdefault(name, None)
         return metadata
 
@@ -145,7 +145,7 @@ class TableLayout:
         for cell in self._columns.cells_of(self._cells, "comments"):
             try:
                 when, author, text = cell.split(";", 2)
-                made, mark = self._habits.time(when), f"{when};{author};{text[:20]}"
+                made, mark = self._formats.time(when), f"{when};{author};{text[:20]}"
             except ValueError:
                 made, author, text, mark = None, "", cell, cell
             number = hashlib.sha256(mark.encode()).hexdigest()[:10]
@@ -156,24 +156,28 @@ class TableLayout:
 
     def _readings(self) -> ArtifactDrafts:
         columns, cells = self._columns, self._cells
-        if "timestamp" in columns.places:
+        if "timestamp" in columns.indexes:
             self._needed("timestamp")
         if columns.kind == "readings":
-            measured = {columns.places["value"][0]: self._needed("metric")}
+            measured = {columns.indexes["value"][0]: self._needed("metric")}
             self._needed("value")
         else:
             given = columns.numbers(cells)
-            numeric = [place for place in given if place not in columns.free or self._habits.is_numeric(place)]
-            measured = {place: columns.titles[place] if place in columns.free else self._stem for place in numeric}
-            if given and not any(map(self._habits.is_numeric, [*columns.free, *columns.places.get("value", [])])):
+            numeric = [index for index in given if index not in columns.free or self._formats.is_numeric(index)]
+            measured = {index: columns.titles[index] if index in columns.free else self._stem for index in numeric}
+            if given and not any(map(self._formats.is_numeric, [*columns.free, *columns.indexes.get("value", [])])):
                 raise ValueError("no column has numbers; if the table holds no metrics, name its columns with --map")
         others = self._others(*_OWN, "metric", "unit", "type")
-        dimensions = {name: cells[at] for at, name in others if at not in measured and cells[at].lower() not in NOTHING}
-        taken, source, found = self._time("timestamp"), self._cell("source") or self._hints.source, []
-        for place, name in measured.items():
-            value, unit = _in_column(columns.titles[place], self._habits.quantity, cells[place])
-            if titled := _UNIT_IN_TITLE.fullmatch(columns.titles[place]):
-                name, unit = titled[1] if name == columns.titles[place] else name, unit or titled[2]
+        dimensions = {
+            name: cells[index]
+            for index, name in others
+            if index not in measured and cells[index].lower() not in NOTHING
+        }
+        taken, source, found = self._time("timestamp"), self._cell("source") or self._options.source, []
+        for index, name in measured.items():
+            value, unit = _in_column(columns.titles[index], self._formats.quantity, cells[index])
+            if titled := _UNIT_IN_TITLE.fullmatch(columns.titles[index]):
+                name, unit = titled[1] if name == columns.titles[index] else name, unit or titled[2]
             found.append(metrics.reading(source, name, value, unit or self._cell("unit"), taken, dimensions))
         return found
 

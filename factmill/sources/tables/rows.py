@@ -19,7 +19,7 @@ class TableRow(NamedTuple):
     line: int
     text: str
     cells: list[str]
-    fault: InvalidInput | None = None
+    error: InvalidInput | None = None
 
 
 def read_lines(chunks: Chunks, size_limit: int) -> Iterator[str]:

@@ -24,7 +24,7 @@ FILE_NAME = "factmill.db"
 MIGRATIONS: dict[int, Callable[[sqlite3.Connection], object]] = {}
 """From each old format to the next. They run in the transaction that raises the version."""
 
-_LOCK_PATIENCE = 600
+_LOCK_TIMEOUT_SECONDS = 600
 
 
 def state_table(stage: Stage) -> str:
@@ -52,7 +52,7 @@ def connect(path: Path) -> sqlite3.Connection:
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
     """Hold the folder's one write lock. Another process's batch is waited for."""
-    _patiently(db, "BEGIN IMMEDIATE")
+    _execute_when_unlocked(db, "BEGIN IMMEDIATE")
     try:
         yield
         db.execute("COMMIT")
@@ -69,7 +69,7 @@ def open_database(path: Path, topology: Topology) -> tuple[sqlite3.Connection, M
         migrations_from(_stored_format(db) or FORMAT, MIGRATIONS, str(path.parent))
         # Rows are about a kilobyte. Smaller pages cost system calls; larger ones, rewriting a big index.
         db.execute("PRAGMA page_size = 8192")
-        _patiently(db, "PRAGMA journal_mode = WAL")
+        _execute_when_unlocked(db, "PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA cache_size = -262144")
         # A checkpoint writes each page once, however many batches have touched it since the last.
@@ -88,9 +88,9 @@ def open_database(path: Path, topology: Topology) -> tuple[sqlite3.Connection, M
     return db, manifest
 
 
-def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology, place: str) -> None:
+def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology, store_name: str) -> None:
     stored = _stored_format(db)
-    for migrate in migrations_from(stored or FORMAT, MIGRATIONS, place):
+    for migrate in migrations_from(stored or FORMAT, MIGRATIONS, store_name):
         migrate(db)
     for name, columns in tables.items():
         db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
@@ -114,9 +114,9 @@ def _stored_format(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _patiently(db: sqlite3.Connection, statement: str) -> None:
+def _execute_when_unlocked(db: sqlite3.Connection, statement: str) -> None:
     # SQLite's own wait backs off to 100 ms, and would seldom find the gap between a long ingest's batches.
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
     db.execute("PRAGMA busy_timeout = 0")
     try:
         while True:

@@ -147,14 +147,14 @@ class _SqliteReader:
         deadline = time.monotonic() + timeout
         while True:
             with storage_errors(self._path):
-                runs = [
+                fetched = [
                     PartitionRecords(topic, 0, records)
                     for topic, offset in self._next.items()
                     if (records := read_from(self._db, topic, offset, _POLL_RECORDS))
                 ]
-            if runs or time.monotonic() >= deadline:
-                self._next |= {run.topic: run.records[-1].offset + 1 for run in runs}
-                return runs
+            if fetched or time.monotonic() >= deadline:
+                self._next |= {batch.topic: batch.records[-1].offset + 1 for batch in fetched}
+                return fetched
             time.sleep(_POLL_INTERVAL)
 
     def close(self) -> None:

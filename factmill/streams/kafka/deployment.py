@@ -38,7 +38,7 @@ class KafkaDeployment:
     topology: Topology
     partitions: int
     instance: str = ""
-    counts: dict[str, int] = field(default_factory=dict)
+    partitions_by_topic: dict[str, int] = field(default_factory=dict)
     configs: dict[str, dict[str, str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """What is wrong with the topics. They can still be read, which a rebuild needs."""
@@ -50,9 +50,9 @@ class KafkaDeployment:
     def name(self, topic: Topic) -> str:
         return self.connection.settings.topic_prefix + topic.name
 
-    def places(self, topic: Topic) -> list[TopicPartition]:
+    def topic_partitions(self, topic: Topic) -> list[TopicPartition]:
         name = self.name(topic)
-        return [TopicPartition(name, partition) for partition in range(self.counts[name])]
+        return [TopicPartition(name, partition) for partition in range(self.partitions_by_topic[name])]
 
     def tombstone_life(self, topic: Topic) -> float:
         return int(self.configs.get(self.name(topic), {}).get("delete.retention.ms", _DAY)) / 1000
@@ -82,34 +82,45 @@ def wanted_topics(topology: Topology, partitions: int) -> dict[Topic, tuple[int,
 async def prepare(connection: Connection, admin: AIOKafkaAdminClient, topology: Topology) -> KafkaDeployment:
     """Create what is missing, and refuse a deployment that was built on other settings or by a newer release."""
     kafka = connection.settings.kafka
-    layout = KafkaDeployment(connection, topology, kafka.partitions, counts=await partition_counts(admin))
-    manifest = await _read_manifest(layout) if layout.name(_MANIFEST) in layout.counts else None
+    deployment = KafkaDeployment(
+        connection, topology, kafka.partitions, partitions_by_topic=await partition_counts(admin)
+    )
+    manifest = (
+        await _read_manifest(deployment) if deployment.name(_MANIFEST) in deployment.partitions_by_topic else None
+    )
     if "partitions" not in kafka.model_fields_set:
-        stored = manifest.shape["kafka.partitions"] if manifest else layout.counts.get(layout.name(ARTIFACTS))
-        layout.partitions = stored if isinstance(stored, int) else kafka.partitions
-    shape = topology.rules.shape() | {"kafka.partitions": layout.partitions}
-    place = f"the deployment {connection.settings.topic_prefix}* at {connection.address}"
+        stored = (
+            manifest.shape["kafka.partitions"]
+            if manifest
+            else deployment.partitions_by_topic.get(deployment.name(ARTIFACTS))
+        )
+        deployment.partitions = stored if isinstance(stored, int) else kafka.partitions
+    shape = topology.rules.shape() | {"kafka.partitions": deployment.partitions}
+    store_name = f"the deployment {connection.settings.topic_prefix}* at {connection.address}"
     if manifest:
-        migrations_from(manifest.format, MIGRATIONS, place)
-        manifest.check_shape(shape, place, "another topic prefix")
-    await _create_missing(layout, admin)
-    await _check(layout, admin)
+        migrations_from(manifest.format, MIGRATIONS, store_name)
+        manifest.check_shape(shape, store_name, "another topic prefix")
+    await _create_missing(deployment, admin)
+    await _check(deployment, admin)
     if manifest is None:
-        layout.require_sound()
-        manifest = await _write_manifest(layout, Manifest.new(shape))
-        manifest.check_shape(shape, place, "another topic prefix")
-    layout.instance = manifest.instance
-    if steps := migrations_from(manifest.format, MIGRATIONS, place):
+        deployment.require_sound()
+        manifest = await _write_manifest(deployment, Manifest.new(shape))
+        manifest.check_shape(shape, store_name, "another topic prefix")
+    deployment.instance = manifest.instance
+    if steps := migrations_from(manifest.format, MIGRATIONS, store_name):
         for migrate in steps:
-            await migrate(layout)
-        await _write_manifest(layout, Manifest(FORMAT, manifest.instance, shape))
-    return layout
+            await migrate(deployment)
+        await _write_manifest(deployment, Manifest(FORMAT, manifest.instance, shape))
+    return deployment
 
 
-async def _create_missing(layout: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
-    kafka = layout.connection.settings.kafka
-    wanted = {layout.name(topic): needs for topic, needs in wanted_topics(layout.topology, layout.partitions).items()}
-    if not (missing := [name for name in wanted if name not in layout.counts]):
+async def _create_missing(deployment: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
+    kafka = deployment.connection.settings.kafka
+    wanted = {
+        deployment.name(topic): needs
+        for topic, needs in wanted_topics(deployment.topology, deployment.partitions).items()
+    }
+    if not (missing := [name for name in wanted if name not in deployment.partitions_by_topic]):
         return
     advice = "`factmill topics` lists what to create"
     if not kafka.create_topics:
@@ -122,30 +133,30 @@ async def _create_missing(layout: KafkaDeployment, admin: AIOKafkaAdminClient) -
     for name, code, message in response.topic_errors:
         if code not in (errors.NoError.errno, errors.TopicAlreadyExistsError.errno):
             raise FactmillError(f"cannot create the topic {name}: {str(message).rstrip('.')}; {advice}")
-    async with asyncio.timeout(3 * layout.connection.timeout):
-        while not all(layout.counts.get(name) for name in missing):
+    async with asyncio.timeout(3 * deployment.connection.timeout):
+        while not all(deployment.partitions_by_topic.get(name) for name in missing):
             await asyncio.sleep(0.05)
-            layout.counts = await partition_counts(admin)
+            deployment.partitions_by_topic = await partition_counts(admin)
 
 
-async def _check(layout: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
-    wanted = wanted_topics(layout.topology, layout.partitions)
-    resources = [ConfigResource(ConfigResourceType.TOPIC, layout.name(topic)) for topic in wanted]
+async def _check(deployment: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
+    wanted = wanted_topics(deployment.topology, deployment.partitions)
+    resources = [ConfigResource(ConfigResourceType.TOPIC, deployment.name(topic)) for topic in wanted]
     for response in await admin.describe_configs(resources):
         for code, _, _, name, entries in response.resources:
             if not code:
-                layout.configs[name] = {entry[0]: entry[1] for entry in entries}
+                deployment.configs[name] = {entry[0]: entry[1] for entry in entries}
     for topic, (partitions, config) in wanted.items():
-        name = layout.name(topic)
-        if layout.counts[name] != partitions:
-            layout.problems.append(
-                f"the topic {name} has {layout.counts[name]} partitions, not {partitions}. State is tied to the count; "
+        name = deployment.name(topic)
+        if deployment.partitions_by_topic[name] != partitions:
+            deployment.problems.append(
+                f"the topic {name} has {deployment.partitions_by_topic[name]} partitions, not {partitions}. State is tied to the count; "
                 "to change it, `factmill export artifacts --all-scopes` and ingest that under another topic prefix"
             )
-        if (found := layout.configs.get(name)) is None:
+        if (found := deployment.configs.get(name)) is None:
             log.warning("may not read the configuration of %s, so it is not checked", name)
         elif problem := _config_problem(found, config):
-            layout.problems.append(f"the topic {name} has {problem}")
+            deployment.problems.append(f"the topic {name} has {problem}")
 
 
 def _config_problem(found: dict[str, str], wanted: dict[str, str]) -> str | None:
@@ -159,31 +170,31 @@ def _config_problem(found: dict[str, str], wanted: dict[str, str]) -> str | None
     return None
 
 
-async def _read_manifest(layout: KafkaDeployment) -> Manifest | None:
+async def _read_manifest(deployment: KafkaDeployment) -> Manifest | None:
     """The first manifest of the highest format, so that workers who start together agree."""
-    place = TopicPartition(layout.name(_MANIFEST), 0)
+    tp = TopicPartition(deployment.name(_MANIFEST), 0)
     written: list[Any] = []
-    deadline = time.monotonic() + 3 * layout.connection.timeout
-    async with layout.connection.consuming([place]) as consumer:
-        end = (await log_ends(consumer, [place]))[place]
-        while end and await consumer.position(place) < end:
+    deadline = time.monotonic() + 3 * deployment.connection.timeout
+    async with deployment.connection.consuming([tp]) as consumer:
+        end = (await log_ends(consumer, [tp]))[tp]
+        while end and await consumer.position(tp) < end:
             if time.monotonic() > deadline:
                 raise TimeoutError
-            written += (await consumer.getmany(timeout_ms=100)).get(place, [])
+            written += (await consumer.getmany(timeout_ms=100)).get(tp, [])
     try:
         manifests = [msgspec.json.decode(record.value, type=Manifest) for record in written]
     except (msgspec.DecodeError, TypeError) as error:
-        raise FactmillError(f"{place.topic} holds something that is not factmill's manifest: {error}") from None
+        raise FactmillError(f"{tp.topic} holds something that is not factmill's manifest: {error}") from None
     return max(manifests, key=lambda manifest: manifest.format, default=None)
 
 
-async def _write_manifest(layout: KafkaDeployment, manifest: Manifest) -> Manifest:
-    producer = await layout.connection.producer()
+async def _write_manifest(deployment: KafkaDeployment, manifest: Manifest) -> Manifest:
+    producer = await deployment.connection.producer()
     try:
         # A key of its own keeps each record through compaction.
         record = (uuid.uuid4().hex.encode(), msgspec.json.encode(manifest))
-        async with asyncio.timeout(3 * layout.connection.timeout):
-            await send_all(producer, {TopicPartition(layout.name(_MANIFEST), 0): [record]})
+        async with asyncio.timeout(3 * deployment.connection.timeout):
+            await send_all(producer, {TopicPartition(deployment.name(_MANIFEST), 0): [record]})
     finally:
         await abandon(producer)
-    return await _read_manifest(layout) or manifest
+    return await _read_manifest(deployment) or manifest

@@ -47,23 +47,23 @@ class KafkaEngine:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="factmill-kafka", daemon=True)
         self._thread.start()
-        self._clients: list[Any] = []
+        self._closers: list[Any] = []
         self._producer: AIOKafkaProducer | None = None
         self._sending = asyncio.Lock()
         try:
             self.run(self._connection.probe())
             self._admin = self.run(self._connection.admin())
-            self._clients.append(self._admin.close)
-            self.layout = self.run(prepare(self._connection, self._admin, topology))
+            self._closers.append(self._admin.close)
+            self.deployment = self.run(prepare(self._connection, self._admin, topology))
             self._offsets = self.run(self._connection.consumer([]))
-            self._clients.append(self._offsets.stop)
+            self._closers.append(self._offsets.stop)
         except BaseException:
             self.close()
             raise
 
     @property
     def instance(self) -> str:
-        return self.layout.instance
+        return self.deployment.instance
 
     def run(self, work: Coroutine[Any, Any, ResultT]) -> ResultT:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -74,16 +74,16 @@ class KafkaEngine:
             future.cancel()
 
     def send(self, delivery: Delivery) -> list[bytes]:
-        self.layout.require_sound()
+        self.deployment.require_sound()
         artifacts = [(key, arrival.version) for key, arrival in delivery.arrivals]
-        parcels: RecordsByPartition = {}
+        outgoing: RecordsByPartition = {}
         for topic, records in (delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}).items():
-            parcels |= by_partition(self.layout.name(topic), records, self.layout.partitions)
+            outgoing |= by_partition(self.deployment.name(topic), records, self.deployment.partitions)
         with tracing.span("send", kind="PRODUCER") as span:
-            tracing.describe(span, {"records": sum(map(len, parcels.values()))})
+            tracing.describe(span, {"records": sum(map(len, outgoing.values()))})
             if trace := tracing.carrier():
-                parcels = {place: stamped(records, [trace]) for place, records in parcels.items()}
-            self.run(self._send(parcels))
+                outgoing = {tp: stamped(records, [trace]) for tp, records in outgoing.items()}
+            self.run(self._send(outgoing))
         return []
 
     def wait(self, timeout: float | None = None) -> None:
@@ -99,11 +99,11 @@ class KafkaEngine:
 
     def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
         while not stop.is_set():
-            responder = Responder(self.layout, name, source)
+            responder = Responder(self.deployment, name, source)
             try:
                 while not stop.is_set():
                     if request := self.run(responder.next(0.25)):
-                        topic, partition = request.place
+                        topic, partition = request.tp
                         origin = Origin(topic=topic, partition=partition, offset=request.record.offset)
                         with tracing.span(f"agent {name}", next(iter(parents_of([request.record])), None), "CONSUMER"):
                             self.run(responder.commit(request, compute(request.record, origin), tracing.carrier()))
@@ -118,13 +118,13 @@ class KafkaEngine:
             yield from latest.items()
 
     def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
-        return _KafkaReader(self, self.layout, topics, positions or {})
+        return _KafkaReader(self, self.deployment, topics, positions or {})
 
     def tombstone_life(self, topic: Topic) -> float:
-        return self.layout.tombstone_life(topic)
+        return self.deployment.tombstone_life(topic)
 
     def stages(self) -> list[StageStatus]:
-        self.layout.require_sound()
+        self.deployment.require_sound()
         return self.run(self._stages())
 
     def workers(self) -> int | None:
@@ -141,14 +141,14 @@ class KafkaEngine:
         if self._producer:
             await abandon(self._producer)
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(close() for close in self._clients), return_exceptions=True), 2)
+            await asyncio.wait_for(asyncio.gather(*(close() for close in self._closers), return_exceptions=True), 2)
 
-    async def _send(self, parcels: RecordsByPartition) -> None:
+    async def _send(self, outgoing: RecordsByPartition) -> None:
         async with self._sending:
             self._producer = producer = self._producer or await self._connection.producer()
             try:
                 async with asyncio.timeout(3 * self._connection.timeout):
-                    await send_all(producer, parcels)
+                    await send_all(producer, outgoing)
             except BaseException:
                 self._producer = None
                 await abandon(producer)
@@ -156,7 +156,7 @@ class KafkaEngine:
 
     async def _wait(self) -> None:
         """A stage's output is in the log before its offset is committed, so one pass downstream is enough."""
-        for stage in self.layout.topology.stages:
+        for stage in self.deployment.topology.stages:
             if stage.slow:
                 continue
             await self._wait_for(await self._ends(list(stage.inputs)))
@@ -169,7 +169,7 @@ class KafkaEngine:
         next_check = time.monotonic() + self._connection.timeout
         while True:
             committed = await self._committed(list(ends))
-            if all(committed[place][0] >= end for place, end in ends.items()):
+            if all(committed[tp][0] >= end for tp, end in ends.items()):
                 return
             if time.monotonic() > next_check:
                 next_check += 60
@@ -178,52 +178,54 @@ class KafkaEngine:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _ends(self, topics: Sequence[Topic]) -> dict[TopicPartition, int]:
-        return await log_ends(self._offsets, [place for topic in topics for place in self.layout.places(topic)])
+        return await log_ends(self._offsets, [tp for topic in topics for tp in self.deployment.topic_partitions(topic)])
 
-    async def _committed(self, places: list[TopicPartition]) -> dict[TopicPartition, tuple[int, str]]:
+    async def _committed(self, topic_partitions: list[TopicPartition]) -> dict[TopicPartition, tuple[int, str]]:
         """Each place's offset, and the checkpoint that was committed with it."""
         async with asyncio.timeout(3 * self._connection.timeout):
             while True:
                 try:
-                    found = await self._admin.list_consumer_group_offsets(self.layout.group, partitions=places)
+                    found = await self._admin.list_consumer_group_offsets(
+                        self.deployment.group, partitions=topic_partitions
+                    )
                 except (*_GROUP_NOT_READY, errors.NodeNotReadyError, errors.KafkaConnectionError):
                     await asyncio.sleep(0.1)
                 else:
-                    committed = {place: (max(0, offset), metadata) for place, (offset, metadata) in found.items()}
-                    return dict.fromkeys(places, (0, "")) | committed
+                    committed = {tp: (max(0, offset), metadata) for tp, (offset, metadata) in found.items()}
+                    return dict.fromkeys(topic_partitions, (0, "")) | committed
 
     async def _stages(self) -> list[StageStatus]:
         statuses = []
-        for stage in self.layout.topology.stages:
+        for stage in self.deployment.topology.stages:
             ends = await self._ends(list(stage.inputs))
             committed = await self._committed(list(ends))
             total = Checkpoint()
-            for counts in {place.partition: counts for place, (_, counts) in committed.items() if counts}.values():
+            for counts in {tp.partition: counts for tp, (_, counts) in committed.items() if counts}.values():
                 total.add(msgspec.json.decode(counts))
-            lag = sum(max(0, end - committed[place][0]) for place, end in ends.items())
+            lag = sum(max(0, end - committed[tp][0]) for tp, end in ends.items())
             statuses.append(StageStatus(name=stage.name, lag=lag, counts=total.counts))
         return statuses
 
     async def _workers(self) -> int:
-        await self._committed(self.layout.places(ARTIFACTS))
-        [response] = await self._admin.describe_consumer_groups([self.layout.group])
+        await self._committed(self.deployment.topic_partitions(ARTIFACTS))
+        [response] = await self._admin.describe_consumer_groups([self.deployment.group])
         return sum(len(group["members"]) for group in response.to_object()["groups"])
 
 
 class _KafkaReader:
     def __init__(
-        self, engine: KafkaEngine, layout: KafkaDeployment, topics: Sequence[Topic], positions: Positions
+        self, engine: KafkaEngine, deployment: KafkaDeployment, topics: Sequence[Topic], positions: Positions
     ) -> None:
         self._run = engine.run
-        self._topics = {layout.name(topic): topic for topic in topics}
+        self._topics = {deployment.name(topic): topic for topic in topics}
         self._next = {
-            place: positions.get(topic.name, {}).get(place.partition, 0)
+            tp: positions.get(topic.name, {}).get(tp.partition, 0)
             for topic in topics
-            for place in layout.places(topic)
+            for tp in deployment.topic_partitions(topic)
         }
-        self._consumer = self._run(self._start(layout.connection))
-        self._timeout = 3 * layout.connection.timeout
-        self._heard = time.monotonic()
+        self._consumer = self._run(self._start(deployment.connection))
+        self._timeout = 3 * deployment.connection.timeout
+        self._last_heard = time.monotonic()
 
     @property
     def positions(self) -> Positions:
@@ -233,14 +235,14 @@ class _KafkaReader:
         return self._by_topic(self._run(log_ends(self._consumer, list(self._next))))
 
     def poll(self, timeout: float) -> list[PartitionRecords]:
-        runs = self._run(self._poll(timeout))
-        if runs:
-            self._heard = time.monotonic()
-        elif time.monotonic() - self._heard > self._timeout:
+        fetched = self._run(self._poll(timeout))
+        if fetched:
+            self._last_heard = time.monotonic()
+        elif time.monotonic() - self._last_heard > self._timeout:
             # Fetches are retried in silence, so a lost broker looks like an idle topic. This call raises.
             self.ends()
-            self._heard = time.monotonic()
-        return runs
+            self._last_heard = time.monotonic()
+        return fetched
 
     def close(self) -> None:
         with suppress(RuntimeError):
@@ -248,19 +250,17 @@ class _KafkaReader:
 
     async def _start(self, connection: Connection) -> AIOKafkaConsumer:
         consumer = await connection.consumer(list(self._next))
-        for place, offset in self._next.items():
-            consumer.seek(place, offset)
+        for tp, offset in self._next.items():
+            consumer.seek(tp, offset)
         return consumer
 
     async def _poll(self, timeout: float) -> list[PartitionRecords]:
         fetched = await self._consumer.getmany(timeout_ms=int(timeout * 1000))
-        self._next = {place: position_of(self._consumer, place) or at for place, at in self._next.items()}
-        return [
-            PartitionRecords(self._topics[place.topic], place.partition, records) for place, records in fetched.items()
-        ]
+        self._next = {tp: position_of(self._consumer, tp) or offset for tp, offset in self._next.items()}
+        return [PartitionRecords(self._topics[tp.topic], tp.partition, records) for tp, records in fetched.items()]
 
     def _by_topic(self, offsets: dict[TopicPartition, int]) -> Positions:
         positions: Positions = {topic.name: {} for topic in self._topics.values()}
-        for place, offset in offsets.items():
-            positions[self._topics[place.topic].name][place.partition] = offset
+        for tp, offset in offsets.items():
+            positions[self._topics[tp.topic].name][tp.partition] = offset
         return positions

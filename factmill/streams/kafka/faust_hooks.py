@@ -46,24 +46,24 @@ class _Thread(driver.AIOKafkaConsumerThread):
     _starts: dict[TopicPartition, int]
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
-        layout = self.app.layout
-        options = layout.connection.member_options(layout.group)
+        deployment = self.app.deployment
+        options = deployment.connection.member_options(deployment.group)
         return aiokafka.AIOKafkaConsumer(**options, partition_assignment_strategy=[self.app.assignor])
 
     async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
-        for place, offset in offsets.items():
-            if place in self._consumer.assignment():
-                self._consumer.seek(place, offset)
-                self._known_starts()[place] = offset
+        for tp, offset in offsets.items():
+            if tp in self._consumer.assignment():
+                self._consumer.seek(tp, offset)
+                self._known_starts()[tp] = offset
 
     async def fetch(self, wanted: list[TopicPartition], timeout: float) -> dict[TopicPartition, Fetch]:
         # Unlike Faust's own fetch, this raises the coordinator's fatal errors, so the worker cannot live on deaf.
         records = await self._consumer.getmany(_NOWHERE, *wanted, timeout_ms=int(timeout * 1000))
         starts, fetches = self._known_starts(), {}
-        for place in wanted:
-            if place in starts and (end := position_of(self._consumer, place)) not in (None, starts[place]):
-                fetches[place] = Fetch(starts[place], end or 0, records.get(place, []))
-                starts[place] = end or 0
+        for tp in wanted:
+            if tp in starts and (end := position_of(self._consumer, tp)) not in (None, starts[tp]):
+                fetches[tp] = Fetch(starts[tp], end or 0, records.get(tp, []))
+                starts[tp] = end or 0
         return fetches
 
     def _known_starts(self) -> dict[TopicPartition, int]:
@@ -87,27 +87,32 @@ class _Consumer(driver.Consumer):
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
-        convoys, inboxes = self.app.convoys, self.app.inboxes
+        group_of, inboxes = self.app.group_of, self.app.inboxes
         wanted = [
-            place
-            for place, (stage, convoy) in convoys.items()
-            if convoy.is_open and (stage not in inboxes or inboxes[stage].has_room(place))
+            tp
+            for tp, (stage, group) in group_of.items()
+            if group.is_open and (stage not in inboxes or inboxes[stage].has_room(tp))
         ]
         # A fetch cannot be told that a lane has room again, so it returns early while any has none.
-        fetches = await self._in_thread(self._thread.fetch(wanted, 0.25 if len(wanted) == len(convoys) else 0.02))
-        if convoys is not self.app.convoys:
+        fetches = await self._in_thread(self._thread.fetch(wanted, 0.25 if len(wanted) == len(group_of) else 0.02))
+        if group_of is not self.app.group_of:
             return
         new: list[tuple[TP, Inbox]] = []
-        for place, fetch in fetches.items():
-            stage = convoys[place][0]
+        for tp, fetch in fetches.items():
+            stage = group_of[tp][0]
             if stage not in inboxes or inboxes[stage].is_taken:
                 inboxes[stage] = Inbox(stage.batch_size)
-                new.append((TP(*place), inboxes[stage]))
-            inboxes[stage].add(place, fetch)
-        for tp, inbox in new:
-            if convoys is self.app.convoys:
+                new.append((TP(*tp), inboxes[stage]))
+            inboxes[stage].add(tp, fetch)
+        for faust_tp, inbox in new:
+            if group_of is self.app.group_of:
                 generation = self.app.consumer_generation_id
-                yield tp, ConsumerMessage(*tp, 0, 0, 0, (), None, inbox, None, 0, 0, tp, generation_id=generation)
+                yield (
+                    faust_tp,
+                    ConsumerMessage(
+                        *faust_tp, 0, 0, 0, (), None, inbox, None, 0, 0, faust_tp, generation_id=generation
+                    ),
+                )
 
     async def commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
         return False
@@ -131,7 +136,7 @@ class TaskTables(TableManager):
         self._tables_registered.set()
 
     async def on_rebalance(self, assigned: set[TP], revoked: set[TP], newly: set[TP], generation_id: int = 0) -> None:
-        await self.app.on_lanes_assigned({TopicPartition(*tp) for tp in assigned})
+        await self.app.on_tasks_assigned({TopicPartition(*faust_tp) for faust_tp in assigned})
         self.app.flow_control.resume()
         self.app.consumer.resume_flow()
         await self.app._fetcher.maybe_start()
@@ -165,10 +170,10 @@ class RawSchema(faust.Schema):
 
 
 class BatchApp(faust.App):
-    """A Faust app whose events are inboxes. `convoys` and `inboxes` are replaced, together, on every rebalance."""
+    """A Faust app whose events are inboxes. `group_of` and `inboxes` are replaced, together, on every rebalance."""
 
-    layout: KafkaDeployment
-    convoys: dict[TopicPartition, tuple[Stage, TransactionGroup]]
+    deployment: KafkaDeployment
+    group_of: dict[TopicPartition, tuple[Stage, TransactionGroup]]
     inboxes: dict[Stage, Inbox]
 
     logger = _FAUST_LOG
@@ -177,7 +182,7 @@ class BatchApp(faust.App):
         enable_kafka_producer = False
         enable_web = False
 
-    async def on_lanes_assigned(self, assigned: set[TopicPartition]) -> None:
+    async def on_tasks_assigned(self, assigned: set[TopicPartition]) -> None:
         raise NotImplementedError
 
     def _new_transport(self) -> _FaustTransport:

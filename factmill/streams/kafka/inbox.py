@@ -15,16 +15,16 @@ class Inbox:
         self._batch_size = batch_size
         self._bytes: dict[TopicPartition, int] = {}
 
-    def add(self, place: TopicPartition, fetch: Fetch) -> None:
+    def add(self, tp: TopicPartition, fetch: Fetch) -> None:
         size = sum([len(record.value or b"") for record in fetch.records])
-        held = self.fetches.get(place)
+        held = self.fetches.get(tp)
         if held and held.end == fetch.start:
-            self.fetches[place] = Fetch(held.start, fetch.end, held.records + fetch.records)
-            self._bytes[place] += size
+            self.fetches[tp] = Fetch(held.start, fetch.end, held.records + fetch.records)
+            self._bytes[tp] += size
         else:
             # The lane has rewound since, so what was held is of no use to it.
-            self.fetches[place], self._bytes[place] = fetch, size
+            self.fetches[tp], self._bytes[tp] = fetch, size
 
-    def has_room(self, place: TopicPartition) -> bool:
-        held = self.fetches.get(place)
-        return self.is_taken or not held or (self._bytes[place] < _FULL_BYTES and len(held.records) < self._batch_size)
+    def has_room(self, tp: TopicPartition) -> bool:
+        held = self.fetches.get(tp)
+        return self.is_taken or not held or (self._bytes[tp] < _FULL_BYTES and len(held.records) < self._batch_size)

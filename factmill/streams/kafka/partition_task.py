@@ -44,7 +44,7 @@ Commit = Callable[[RecordsByPartition], Awaitable[dict[TopicPartition, int]]]
 class TaskHost(Protocol):
     """What lanes need of their worker."""
 
-    layout: KafkaDeployment
+    deployment: KafkaDeployment
     progress: GroupOffsets
 
     async def rewind(self, offsets: dict[TopicPartition, int]) -> None: ...
@@ -63,44 +63,44 @@ class Fetch(NamedTuple):
 class PartitionTask:
     """Its convoy calls it, one method at a time."""
 
-    def __init__(self, host: TaskHost, stage: Stage, partition: int, shelf: StoreFiles) -> None:
+    def __init__(self, host: TaskHost, stage: Stage, partition: int, files: StoreFiles) -> None:
         self.stage = stage
         self._host = host
-        self._layout = layout = host.layout
+        self._deployment = deployment = host.deployment
         self._partition = partition
-        self.inputs = {TopicPartition(layout.name(topic), partition): topic for topic in stage.inputs}
+        self.inputs = {TopicPartition(deployment.name(topic), partition): topic for topic in stage.inputs}
         log_topic = changelog(stage)
-        place = TopicPartition(layout.name(log_topic), partition)
-        self._table = Table(shelf, place, layout.instance, layout.tombstone_life(log_topic))
+        tp = TopicPartition(deployment.name(log_topic), partition)
+        self._table = Table(files, tp, deployment.instance, deployment.tombstone_life(log_topic))
         self._checkpoint = Checkpoint()
 
     async def open(self) -> None:
-        connection = self._layout.connection
+        connection = self._deployment.connection
         async with connection.consuming([self._table.changelog]) as consumer:
-            await self._table.restore(consumer, patience=3 * connection.timeout)
+            await self._table.restore(consumer, timeout=3 * connection.timeout)
             self._checkpoint = Checkpoint.load(self._table.get(_CHECKPOINT), self.stage)
             await self._check_inputs(consumer)
-        self._show_progress()
+        self._report_progress()
         await self._host.rewind(self._positions())
 
     def close(self) -> None:
         self._table.close()
 
-    async def process(self, place: TopicPartition, fetch: Fetch, commit: Commit) -> Fetch | None:
+    async def process(self, tp: TopicPartition, fetch: Fetch, commit: Commit) -> Fetch | None:
         """Commit one batch of a fetch, and return the rest."""
-        position, size = self._positions()[place], self.stage.batch_size
+        position, size = self._positions()[tp], self.stage.batch_size
         if fetch.end <= position:
             return None
         if fetch.start > position:
-            await self._host.rewind({place: position})
+            await self._host.rewind({tp: position})
             return None
         records = fetch.records if fetch.start == position else [r for r in fetch.records if r.offset >= position]
         batch, rest = records[:size], records[size:]
         end = rest[0].offset if rest else fetch.end
-        topic = self.inputs[place]
+        topic = self.inputs[tp]
         with tracing.spans(f"stage {self.stage.name}", _parents(topic, batch), "CONSUMER") as spans:
             for span in spans:
-                tracing.describe(span, {"topic": place.topic, "partition": place.partition, "records": len(batch)})
+                tracing.describe(span, {"topic": tp.topic, "partition": tp.partition, "records": len(batch)})
             began = time.perf_counter()
             step = await self._compute(topic, batch)
             seconds = time.perf_counter() - began
@@ -110,22 +110,22 @@ class PartitionTask:
         return Fetch(end, fetch.end, rest) if rest else None
 
     def _positions(self) -> dict[TopicPartition, int]:
-        return {place: self._checkpoint.offsets.get(topic.name, 0) for place, topic in self.inputs.items()}
+        return {tp: self._checkpoint.offsets.get(topic.name, 0) for tp, topic in self.inputs.items()}
 
     async def _check_inputs(self, consumer: AIOKafkaConsumer) -> None:
         starts, ends = await consumer.beginning_offsets(list(self.inputs)), await log_ends(consumer, list(self.inputs))
-        for place, position in self._positions().items():
-            if position > ends[place]:
+        for tp, position in self._positions().items():
+            if position > ends[tp]:
                 raise FactmillError(
-                    f"{place.topic}/{place.partition} ends at offset {ends[place]}, but was processed up to {position}:"
+                    f"{tp.topic}/{tp.partition} ends at offset {ends[tp]}, but was processed up to {position}:"
                     " it was deleted and made again. Rebuild under another topic prefix, from `export artifacts`"
                 )
-            if position < starts[place] and self.inputs[place].kept != "compacted":
-                log.error("%s/%d: offsets %d to %d expired before a worker read them", *place, position, starts[place])
+            if position < starts[tp] and self.inputs[tp].kept != "compacted":
+                log.error("%s/%d: offsets %d to %d expired before a worker read them", *tp, position, starts[tp])
 
     async def _compute(self, topic: Topic, records: Sequence[Record]) -> Step:
-        step = Step(self._table, self._layout.name(topic), self._partition)
-        limits = self._layout.topology.rules.limits
+        step = Step(self._table, self._deployment.name(topic), self._partition)
+        limits = self._deployment.topology.rules.limits
         if records and self.stage.slow:
             await asyncio.to_thread(self.stage.run, topic, records, step, limits)
         elif records:
@@ -138,22 +138,22 @@ class PartitionTask:
         checkpoint.add(step.counts)
         step.state.put(_CHECKPOINT, msgspec.json.encode(checkpoint))
         changes = list(step.state.changes.items())
-        parcels: RecordsByPartition = {self._table.changelog: changes}
+        outgoing: RecordsByPartition = {self._table.changelog: changes}
         for output, records in step.outputs.items():
-            sorted_out = by_partition(self._layout.name(output), records, self._layout.partitions)
+            partitioned = by_partition(self._deployment.name(output), records, self._deployment.partitions)
             # A trace that went round a stage's own loop would ride along with other records for ever.
             if traces and output not in self.stage.inputs:
-                sorted_out = {place: stamped(parcel, traces) for place, parcel in sorted_out.items()}
-            parcels |= sorted_out
+                partitioned = {tp: stamped(batch, traces) for tp, batch in partitioned.items()}
+            outgoing |= partitioned
         began = time.time()
-        ends = await commit(parcels)
+        ends = await commit(outgoing)
         self._table.write(changes, ends[self._table.changelog], began)
         self._checkpoint = checkpoint
-        self._show_progress()
+        self._report_progress()
 
-    def _show_progress(self) -> None:
+    def _report_progress(self) -> None:
         counts = msgspec.json.encode(self._checkpoint.counts).decode()
-        self._host.progress.note({place: (position, counts) for place, position in self._positions().items()})
+        self._host.progress.note({tp: (position, counts) for tp, position in self._positions().items()})
 
 
 def _parents(topic: Topic, batch: Sequence[Record]) -> Sequence[tracing.Carrier | None]:

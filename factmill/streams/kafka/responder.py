@@ -18,7 +18,7 @@ from factmill.telemetry.tracing import Carrier
 
 
 class PendingRequest(NamedTuple):
-    place: TopicPartition
+    tp: TopicPartition
     record: Record
     producer: AIOKafkaProducer
 
@@ -26,47 +26,49 @@ class PendingRequest(NamedTuple):
 class Responder:
     """After any error, close it and make another."""
 
-    def __init__(self, layout: KafkaDeployment, name: str, source: Topic) -> None:
-        self._layout = layout
-        self._group = layout.connection.settings.topic_prefix + name
-        self._source = layout.name(source)
+    def __init__(self, deployment: KafkaDeployment, name: str, source: Topic) -> None:
+        self._deployment = deployment
+        self._group = deployment.connection.settings.topic_prefix + name
+        self._source = deployment.name(source)
         self._consumer: AIOKafkaConsumer | None = None
         self._assignment: object = None
         self._producers: dict[TopicPartition, AIOKafkaProducer] = {}
 
     async def next(self, timeout: float) -> PendingRequest | None:
-        connection = self._layout.connection
+        connection = self._deployment.connection
         if self._consumer is None:
             self._consumer = AIOKafkaConsumer(self._source, **connection.member_options(self._group))
             await self._consumer.start()
         consumer = self._consumer
         if self._assignment is not (assignment := assignment_of(consumer)):
             await self._drop_producers()
-            for place in consumer.assignment():
-                self._producers[place] = await connection.producer(f"{self._group}-{place.partition}")
-                consumer.seek(place, await consumer.committed(place) or 0)
+            for tp in consumer.assignment():
+                self._producers[tp] = await connection.producer(f"{self._group}-{tp.partition}")
+                consumer.seek(tp, await consumer.committed(tp) or 0)
             self._assignment = assignment
         fetched = await consumer.getmany(timeout_ms=int(timeout * 1000), max_records=1)
         if self._assignment is assignment_of(consumer):
-            for place, [record] in fetched.items():
-                return PendingRequest(place, record, self._producers[place])
+            for tp, [record] in fetched.items():
+                return PendingRequest(tp, record, self._producers[tp])
         return None
 
     async def commit(self, request: PendingRequest, outputs: list[tuple[Topic, Outgoing]], trace: Carrier) -> None:
-        layout = self._layout
-        parcels: RecordsByPartition = {}
+        deployment = self._deployment
+        outgoing: RecordsByPartition = {}
         for topic in dict.fromkeys(topic for topic, _ in outputs):
             records = [record for to, record in outputs if to is topic]
-            parcels |= by_partition(layout.name(topic), records, layout.partitions)
+            outgoing |= by_partition(deployment.name(topic), records, deployment.partitions)
         if trace:
-            parcels = {place: stamped(records, [trace]) for place, records in parcels.items()}
-        offsets = {request.place: request.record.offset + 1}
-        await transact(request.producer, parcels, layout.connection.timeout, (offsets, self._group))
+            outgoing = {tp: stamped(records, [trace]) for tp, records in outgoing.items()}
+        offsets = {request.tp: request.record.offset + 1}
+        await transact(request.producer, outgoing, deployment.connection.timeout, (offsets, self._group))
 
     async def close(self) -> None:
         await self._drop_producers()
         if self._consumer:
-            await asyncio.wait([asyncio.ensure_future(self._consumer.stop())], timeout=self._layout.connection.timeout)
+            await asyncio.wait(
+                [asyncio.ensure_future(self._consumer.stop())], timeout=self._deployment.connection.timeout
+            )
 
     async def _drop_producers(self) -> None:
         while self._producers:

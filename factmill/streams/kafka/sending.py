@@ -17,30 +17,30 @@ RecordsByPartition = dict[TopicPartition, Sequence[Outgoing]]
 
 def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> RecordsByPartition:
     """Place keys by CRC32, as librdkafka does by default. It is part of the stored format."""
-    parcels: list[list[Outgoing]] = [[] for _ in range(partitions)]
+    buckets: list[list[Outgoing]] = [[] for _ in range(partitions)]
     for record in records:
-        parcels[crc32(record[0] or b"") % partitions].append(record)
-    return {TopicPartition(topic, partition): parcel for partition, parcel in enumerate(parcels) if parcel}
+        buckets[crc32(record[0] or b"") % partitions].append(record)
+    return {TopicPartition(topic, partition): bucket for partition, bucket in enumerate(buckets) if bucket}
 
 
-async def send_all(producer: AIOKafkaProducer, parcels: RecordsByPartition) -> dict[TopicPartition, int]:
+async def send_all(producer: AIOKafkaProducer, outgoing: RecordsByPartition) -> dict[TopicPartition, int]:
     """Return once every record is acknowledged, with the offset after each partition's last."""
     now = time.time_ns() // 1_000_000
     ends: dict[TopicPartition, int] = {}
-    while parcels:
+    while outgoing:
         # A batch for each partition, which aiokafka puts into one request for each broker.
-        batches = {place: _fill(producer.create_batch(), records, now) for place, records in parcels.items()}
-        sends = [await producer.send_batch(batch, at.topic, partition=at.partition) for at, batch in batches.items()]
+        batches = {tp: _fill(producer.create_batch(), records, now) for tp, records in outgoing.items()}
+        sends = [await producer.send_batch(batch, tp.topic, partition=tp.partition) for tp, batch in batches.items()]
         outcomes = await asyncio.gather(*sends)
-        sent = {place: batch.record_count() for place, batch in batches.items()}
-        ends |= {place: outcome.offset + sent[place] for place, outcome in zip(batches, outcomes, strict=True)}
-        parcels = {place: records[sent[place] :] for place, records in parcels.items() if sent[place] < len(records)}
+        sent = {tp: batch.record_count() for tp, batch in batches.items()}
+        ends |= {tp: outcome.offset + sent[tp] for tp, outcome in zip(batches, outcomes, strict=True)}
+        outgoing = {tp: records[sent[tp] :] for tp, records in outgoing.items() if sent[tp] < len(records)}
     return ends
 
 
 async def transact(
     producer: AIOKafkaProducer,
-    parcels: RecordsByPartition,
+    outgoing: RecordsByPartition,
     timeout: float,
     offsets: tuple[Mapping[TopicPartition, int], str] | None = None,
 ) -> dict[TopicPartition, int]:
@@ -48,7 +48,7 @@ async def transact(
     # aiokafka retries without end, and would commit even after a send had failed.
     async with asyncio.timeout(timeout):
         await producer.begin_transaction()
-        ends = await send_all(producer, parcels)
+        ends = await send_all(producer, outgoing)
         if offsets:
             await producer.send_offsets_to_transaction(*offsets)
         await producer.commit_transaction()

@@ -39,13 +39,13 @@ class _Mark(msgspec.Struct):
 
 
 class Table:
-    def __init__(self, shelf: StoreFiles, changelog: TopicPartition, instance: str, tombstone_life: float) -> None:
+    def __init__(self, files: StoreFiles, changelog: TopicPartition, instance: str, tombstone_life: float) -> None:
         self.changelog = changelog
-        self._shelf = shelf
+        self._files = files
         self._tombstone_life = tombstone_life
         self._mark = _Mark(instance, 0, 0)
         self._db: rocksdict.Rdict
-        self._weighed_at = time.monotonic()
+        self._size_checked_at = time.monotonic()
         # The changelog is the write-ahead log. After a crash the copy is older, its mark with it.
         self._unlogged = rocksdict.WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
@@ -81,66 +81,66 @@ class Table:
         put(_MARK, msgspec.json.encode(self._mark))
         try:
             self._db.write(batch, self._unlogged)
-            self._flush_trickle()
+            self._flush_if_due()
         except Exception as error:
             raise self._failure(error) from error
 
-    async def restore(self, consumer: AIOKafkaConsumer, patience: float) -> None:
+    async def restore(self, consumer: AIOKafkaConsumer, timeout: float) -> None:
         """Catch up with the changelog. Its last writer must have been fenced, so that its end stands still."""
-        place, began = self.changelog, time.time()
-        end = (await log_ends(consumer, [place]))[place]
+        tp, began = self.changelog, time.time()
+        end = (await log_ends(consumer, [tp]))[tp]
         self._open(end)
-        start, as_of, moved = self._mark.offset, self._mark.time, time.monotonic()
-        consumer.seek(place, start)
+        start, as_of, moved_at = self._mark.offset, self._mark.time, time.monotonic()
+        consumer.seek(tp, start)
         # The changelog ends in a commit or abort marker, which only the position shows.
         while self._mark.offset < end:
-            records = (await consumer.getmany(timeout_ms=20)).get(place, [])
-            position = position_of(consumer, place) or 0
+            records = (await consumer.getmany(timeout_ms=20)).get(tp, [])
+            position = position_of(consumer, tp) or 0
             if position > self._mark.offset:
                 self.write([(record.key, record.value) for record in records], position, as_of)
-                moved = time.monotonic()
-            elif time.monotonic() - moved > patience:
+                moved_at = time.monotonic()
+            elif time.monotonic() - moved_at > timeout:
                 raise TimeoutError
         self.write([], end, began)
         if end - start > 1:
-            log.info("restored %s/%d from offset %d to %d in %.1f s", *place, start, end, time.time() - began)
+            log.info("restored %s/%d from offset %d to %d in %.1f s", *tp, start, end, time.time() - began)
 
     def close(self) -> None:
         if hasattr(self, "_db"):
             del self._db
             try:
-                self._shelf.close(self.changelog.partition)
+                self._files.close(self.changelog.partition)
             except Exception as error:
                 log.warning("%s; the next owner restores it", self._failure(error))
 
-    def _flush_trickle(self) -> None:
+    def _flush_if_due(self) -> None:
         """The write buffer is sized for a bulk load. A trickle would fill every table's, hour by hour, and keep it."""
-        if (now := time.monotonic()) - self._weighed_at >= _FLUSH_SECONDS:
-            self._weighed_at = now
+        if (now := time.monotonic()) - self._size_checked_at >= _FLUSH_SECONDS:
+            self._size_checked_at = now
             if (self._db.property_int_value("rocksdb.cur-size-active-mem-table") or 0) > _WORTH_FLUSHING:
                 self._db.flush(wait=False)
 
     def _open(self, end: int) -> None:
         partition, instance = self.changelog.partition, self._mark.instance
         try:
-            self._db = self._shelf.open(partition)
+            self._db = self._files.open(partition)
             row = self._db.get(_MARK)
             mark = msgspec.json.decode(row, type=_Mark) if row else _Mark(instance, 0, time.time())
-            reason = self._unusable(mark, end)
+            reason = self._why_unusable(mark, end)
         except Exception as error:
             reason = f"it cannot be read ({error})"
         if reason:
             log.warning("rebuilding the copy of %s/%d, because %s", *self.changelog, reason)
             try:
                 self.close()
-                self._shelf.wipe(partition)
-                self._db = self._shelf.open(partition)
+                self._files.wipe(partition)
+                self._db = self._files.open(partition)
             except Exception as error:
                 raise self._failure(error) from error
             mark = _Mark(instance, 0, time.time())
         self._mark = mark
 
-    def _unusable(self, mark: _Mark, end: int) -> str | None:
+    def _why_unusable(self, mark: _Mark, end: int) -> str | None:
         if mark.instance != self._mark.instance or mark.offset > end:
             return "it is from another deployment"
         # Half of the tombstones' life is left for the catching up itself.

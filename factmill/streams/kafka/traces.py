@@ -11,7 +11,7 @@ from factmill.telemetry.tracing import Carrier
 
 RecordHeaders = list[tuple[str, bytes]]
 
-_MOST_TRACES = 32
+_MAX_TRACES = 32
 
 
 class Stamped(tuple[bytes | None, bytes | None]):
@@ -33,12 +33,12 @@ def parents_of(records: Iterable[Record]) -> list[Carrier]:
             text = (value or b"")[:512].decode("latin-1")
             if name == "tracestate":
                 parent[name] = text
-            elif name == "traceparent" and _is_kept(text):
+            elif name == "traceparent" and _is_sampled(text):
                 found.setdefault(text[3:35], parent := {name: text})
-                if len(found) == _MOST_TRACES:
+                if len(found) == _MAX_TRACES:
                     return list(found.values())
     return list(found.values())
 
 
-def _is_kept(traceparent: str) -> bool:
+def _is_sampled(traceparent: str) -> bool:
     return len(traceparent) >= 55 and traceparent[54] in "13579bdf"

@@ -28,12 +28,12 @@ _Ends = dict[TopicPartition, int]
 
 
 class TransactionGroup:
-    def __init__(self, host: TaskHost, name: str, lanes: Sequence[PartitionTask]) -> None:
+    def __init__(self, host: TaskHost, name: str, tasks: Sequence[PartitionTask]) -> None:
         self.name = name
         self.is_open = False
-        self.lanes = {place: lane for lane in lanes for place in lane.inputs}
+        self.tasks = {tp: task for task in tasks for tp in task.inputs}
         self._host = host
-        self._busy = {lane: asyncio.Lock() for lane in lanes}
+        self._locks = {task: asyncio.Lock() for task in tasks}
         self._producer: AIOKafkaProducer | None = None
         self._next: tuple[RecordsByPartition, asyncio.Task[_Ends]] | None = None
         self._committing = asyncio.Lock()
@@ -41,19 +41,19 @@ class TransactionGroup:
         self._is_closed = False
         self._opening = asyncio.create_task(self._keep_opening(0))
 
-    async def process(self, place: TopicPartition, fetch: Fetch | None) -> None:
+    async def process(self, tp: TopicPartition, fetch: Fetch | None) -> None:
         """Raises only what no retry can cure."""
-        lane = self.lanes[place]
-        async with self._busy[lane]:
+        task = self.tasks[tp]
+        async with self._locks[task]:
             try:
                 while fetch and self.is_open:
-                    fetch = await lane.process(place, fetch, self._commit)
+                    fetch = await task.process(tp, fetch, self._commit)
             except FORBIDDEN:
                 raise
             except BROKER_FAILURES as error:
                 self._open_again(_RETRY_SECONDS, f"a batch may not have been committed ({error!r})")
             except Unavailable as error:
-                self._open_again(self._host.layout.connection.timeout, str(error))
+                self._open_again(self._host.deployment.connection.timeout, str(error))
 
     async def close(self) -> None:
         """Finish the batches in hand, and let go."""
@@ -63,28 +63,28 @@ class TransactionGroup:
             self._opening.cancel()
             await asyncio.wait([self._opening], timeout=0.1)
         await self._halt()
-        for lane in self._busy:
-            lane.close()
+        for task in self._locks:
+            task.close()
 
-    async def _commit(self, parcels: RecordsByPartition) -> _Ends:
+    async def _commit(self, outgoing: RecordsByPartition) -> _Ends:
         """Join the next transaction."""
         if self._next is None:
             self._next = {}, asyncio.create_task(self._commit_next())
         joined, transaction = self._next
-        for place, records in parcels.items():
-            joined[place] = [*joined[place], *records] if place in joined else records
+        for tp, records in outgoing.items():
+            joined[tp] = [*joined[tp], *records] if tp in joined else records
         return await asyncio.shield(transaction)
 
     async def _commit_next(self) -> _Ends:
         async with self._committing:
             await asyncio.sleep(max(0.001, self._committed_at + _GAP_SECONDS - time.monotonic()))
             assert self._next is not None
-            parcels, self._next = self._next[0], None
+            outgoing, self._next = self._next[0], None
             if self._producer is None:
                 raise errors.ProducerClosed
             try:
                 with metrics.COMMIT_SECONDS.time():
-                    return await transact(self._producer, parcels, self._host.layout.connection.timeout)
+                    return await transact(self._producer, outgoing, self._host.deployment.connection.timeout)
             except BROKER_FAILURES:
                 await self._drop_producer()
                 raise
@@ -99,31 +99,31 @@ class TransactionGroup:
             self._opening = asyncio.create_task(self._keep_opening(delay))
 
     async def _keep_opening(self, delay: float) -> None:
-        layout = self._host.layout
+        deployment = self._host.deployment
         while not self._is_closed:
             await self._halt()
             # If we were fenced by a rightful owner, the rebalance closes us before we can fence it back.
             await asyncio.sleep(delay)
             try:
-                self._producer = await layout.connection.producer(f"{layout.group}-{self.name}")
+                self._producer = await deployment.connection.producer(f"{deployment.group}-{self.name}")
                 async with asyncio.TaskGroup() as opening:
-                    for lane in self._busy:
-                        opening.create_task(lane.open())
+                    for task in self._locks:
+                        opening.create_task(task.open())
             except Exception as failure:
                 error = failure.exceptions[0] if isinstance(failure, ExceptionGroup) else failure
                 if isinstance(error, FORBIDDEN) or not isinstance(error, BROKER_FAILURES):
                     self._host.fail(error)
                     return
                 log.warning("%s: cannot open yet (%r)", self.name, error)
-                delay = min(max(2 * delay, _RETRY_SECONDS), layout.connection.timeout / 2)
+                delay = min(max(2 * delay, _RETRY_SECONDS), deployment.connection.timeout / 2)
             else:
                 self.is_open = not self._is_closed
                 return
 
     async def _halt(self) -> None:
         """Wait until no lane has a batch in hand. None takes another, since the convoy is not open."""
-        for busy in self._busy.values():
-            async with busy:
+        for lock in self._locks.values():
+            async with lock:
                 pass
         await self._drop_producer()
 

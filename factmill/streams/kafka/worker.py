@@ -45,9 +45,9 @@ _ROCKSDB = {
 class Worker(BatchApp):
     logger = BatchApp.logger
 
-    def __init__(self, layout: KafkaDeployment, folder: Path) -> None:
+    def __init__(self, deployment: KafkaDeployment, folder: Path) -> None:
         super().__init__(
-            layout.group,
+            deployment.group,
             loop=asyncio.get_running_loop(),
             datadir=folder,
             tabledir=folder / "tables",
@@ -60,10 +60,10 @@ class Worker(BatchApp):
             stream_wait_empty=False,
             web_enabled=False,
         )
-        self.layout, self.convoys, self.inboxes = layout, {}, {}
+        self.deployment, self.group_of, self.inboxes = deployment, {}, {}
         self.failure: BaseException | None = None
         self.finished = asyncio.Event()
-        self._shelves = {stage: self._declare(stage) for stage in layout.topology.stages}
+        self._store_files = {stage: self._declare(stage) for stage in deployment.topology.stages}
         self.progress = GroupOffsets(self.consumer.commit_offsets)
         self._closing = asyncio.Lock()
         self.on_partitions_revoked.connect(self._on_revoked, weak=False)
@@ -78,48 +78,48 @@ class Worker(BatchApp):
     async def crash(self, reason: BaseException) -> None:
         self.fail(reason)
 
-    async def on_lanes_assigned(self, assigned: set[TopicPartition]) -> None:
-        await self.close_lanes()
-        if grown := [place.topic for place in assigned if place.partition >= self.layout.partitions]:
+    async def on_tasks_assigned(self, assigned: set[TopicPartition]) -> None:
+        await self.close_tasks()
+        if grown := [tp.topic for tp in assigned if tp.partition >= self.deployment.partitions]:
             self.fail(
                 FactmillError(f"the topic {grown[0]} has been given more partitions, which its state cannot follow")
             )
         if self.finished.is_set():
             return
-        partitions = sorted({place.partition for place in assigned})
-        log.info("working on partitions %s of %d", partitions, self.layout.partitions)
+        partitions = sorted({tp.partition for tp in assigned})
+        log.info("working on partitions %s of %d", partitions, self.deployment.partitions)
         metrics.REBALANCES.inc()
-        lanes: dict[str, list[PartitionTask]] = {}
-        for (stage, shelf), partition in itertools.product(self._shelves.items(), partitions):
+        tasks: dict[str, list[PartitionTask]] = {}
+        for (stage, files), partition in itertools.product(self._store_files.items(), partitions):
             # A stage that only some workers have, such as embed, is shared out among those.
-            if all(TopicPartition(self.layout.name(topic), partition) in assigned for topic in stage.inputs):
+            if all(TopicPartition(self.deployment.name(topic), partition) in assigned for topic in stage.inputs):
                 name = f"{stage.transaction_group or stage.name}-{partition}"
-                lanes.setdefault(name, []).append(PartitionTask(self, stage, partition, shelf))
-        convoys = [TransactionGroup(self, name, members) for name, members in lanes.items()]
-        self.convoys = {at: (lane.stage, convoy) for convoy in convoys for at, lane in convoy.lanes.items()}
+                tasks.setdefault(name, []).append(PartitionTask(self, stage, partition, files))
+        groups = [TransactionGroup(self, name, members) for name, members in tasks.items()]
+        self.group_of = {tp: (task.stage, group) for group in groups for tp, task in group.tasks.items()}
         self.inboxes = {}
 
-    async def close_lanes(self) -> None:
+    async def close_tasks(self) -> None:
         async with self._closing:
-            convoys, self.convoys, self.inboxes = {convoy for _, convoy in self.convoys.values()}, {}, {}
-            await asyncio.gather(*(convoy.close() for convoy in convoys))
+            groups, self.group_of, self.inboxes = {group for _, group in self.group_of.values()}, {}, {}
+            await asyncio.gather(*(group.close() for group in groups))
             await self.progress.settle(timeout=1)
 
     async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
-        await self.close_lanes()
+        await self.close_tasks()
 
     def _declare(self, stage: Stage) -> FaustStoreFiles:
         async def run_stage(inboxes: AsyncIterable[Inbox]) -> None:
             async for inbox in inboxes:
                 inbox.is_taken = True
                 fetches, inbox.fetches = inbox.fetches, {}
-                work = [self.convoys[at][1].process(at, fetch) for at, fetch in fetches.items() if at in self.convoys]
+                work = [self.group_of[tp][1].process(tp, fetch) for tp, fetch in fetches.items() if tp in self.group_of]
                 try:
                     await asyncio.gather(*work)
                 except Exception as error:
                     self.fail(error)
 
-        name = self.layout.name
+        name = self.deployment.name
         self.agent(self.topic(*map(name, stage.inputs), schema=RawSchema(), acks=False), name=stage.name)(run_stage)
         return FaustStoreFiles(
             self.Table(stage.name, changelog_topic=self.topic(name(changelog(stage))), options=dict(_ROCKSDB))
@@ -129,32 +129,32 @@ class Worker(BatchApp):
 def run_worker(settings: Settings, topology: Topology) -> None:
     """Work until SIGTERM or SIGINT, then finish the batches in hand and leave the group. Takes over the process."""
     with closing(KafkaEngine(settings, topology)) as engine:
-        layout = engine.layout
-    layout.require_sound()
+        deployment = engine.deployment
+    deployment.require_sound()
     tune_for_worker()
     with (
         metrics_port(settings.metrics, metrics.REGISTRY),
         tracing.exporting(settings.traces),
         _own_folder(settings.data / "workers") as folder,
-        layout.connection.plain_errors(),
+        deployment.connection.plain_errors(),
     ):
-        uvloop.run(_work(layout, folder))
+        uvloop.run(_work(deployment, folder))
 
 
-async def _work(layout: KafkaDeployment, folder: Path) -> None:
-    worker = Worker(layout, folder)
+async def _work(deployment: KafkaDeployment, folder: Path) -> None:
+    worker = Worker(deployment, folder)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, worker.finished.set)
-    log.info("joining %s at %s, with tables in %s", layout.group, layout.connection.address, folder)
+    log.info("joining %s at %s, with tables in %s", deployment.group, deployment.connection.address, folder)
     try:
         await worker.start()
         # Otherwise each full collection walks all of Faust, and holds up the batches in flight.
         gc.freeze()
         await worker.finished.wait()
-        await worker.close_lanes()
+        await worker.close_tasks()
     finally:
         with suppress(TimeoutError):
-            await asyncio.wait_for(worker.stop(), layout.connection.timeout)
+            await asyncio.wait_for(worker.stop(), deployment.connection.timeout)
     if worker.failure:
         raise worker.failure
 
