@@ -19,6 +19,7 @@ Positions = dict[str, dict[int, int]]
 
 
 Compute = Callable[[Record, Origin], list[tuple[Topic, Outgoing]]]
+"""Turns one request into the records that answer it."""
 
 
 class Checkpoint(msgspec.Struct):
@@ -30,8 +31,11 @@ class Checkpoint(msgspec.Struct):
 
     @classmethod
     def load(cls, stored: bytes | None, stage: Stage) -> "Checkpoint":
+        """Decode a checkpoint. If the stage's edition has changed since, its offsets start again from zero."""
         found = msgspec.json.decode(stored, type=cls) if stored else cls()
-        return found if found.edition == stage.edition else cls({}, found.counts, stage.edition)
+        if found.edition != stage.edition:
+            return cls({}, found.counts, stage.edition)
+        return found
 
     def add(self, counts: Mapping[str, int]) -> None:
         for name, count in counts.items():
@@ -59,7 +63,7 @@ class PartitionRecords(NamedTuple):
 
 
 class TopicReader(Protocol):
-    """Follows kept topics. One thread at a time.
+    """Follows kept topics. Only one thread at a time may use it.
 
     A transaction's records are not promised together, nor in any order between topics.
     """
@@ -69,16 +73,19 @@ class TopicReader(Protocol):
         """A copy of how far `poll` has got, to resume from."""
 
     def ends(self) -> Positions:
-        """Where the topics end now."""
+        """Return where the topics end now."""
 
     def poll(self, timeout: float) -> list[PartitionRecords]:
-        """Some of the next records. May be empty, and may move `positions` even then."""
+        """Return some of the next records. The list may be empty, and `positions` may move even then."""
 
     def close(self) -> None: ...
 
 
 class Engine(Protocol):
-    """Safe to call from any thread. Raises StorageError when the disk or the broker fails."""
+    """Runs the topology and stores its topics. Any thread may call it.
+
+    It raises StorageError when the disk or the broker fails.
+    """
 
     @property
     def instance(self) -> str:
@@ -91,7 +98,7 @@ class Engine(Protocol):
         """Return once every stage but the slow ones has processed what was sent before the call."""
 
     def advance(self, stage: Stage) -> int:
-        """Run one batch of a slow stage, and return its size. 0 if none is due, or if workers run the stages.
+        """Run one batch of a slow stage, and return its size. That is 0 if none is due, or if workers run the stages.
 
         Raises Unavailable if the stage does.
         """
@@ -104,23 +111,25 @@ class Engine(Protocol):
         """
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        """A compacted topic's live records whose keys have the prefix, sorted by key."""
+        """Yield a compacted topic's live records whose keys have the prefix, sorted by key."""
 
     def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
-        """From the given positions, or from the start where none is given."""
+        """Open a reader at the given positions, or at the start where none is given."""
 
     def tombstone_life(self, topic: Topic) -> float:
-        """Seconds for which a reader may be away from a compacted topic and still learn of every withdrawal."""
+        """Return the seconds for which a reader may be away from a compacted topic and still see every withdrawal."""
 
-    def stages(self) -> list[StageStatus]: ...
+    def stages(self) -> list[StageStatus]:
+        """Return each stage's lag and counts."""
 
     def workers(self) -> int | None:
-        """How many workers are running, or None if the engine needs none."""
+        """Return how many workers are running, or None if the engine needs none."""
 
     def close(self) -> None: ...
 
 
 def has_reached(positions: Positions, ends: Positions) -> bool:
+    """Tell whether every partition has been read up to its end."""
     return all(
         positions.get(topic, {}).get(partition, 0) >= end
         for topic, partitions in ends.items()
@@ -129,7 +138,7 @@ def has_reached(positions: Positions, ends: Positions) -> bool:
 
 
 def read_to_end(reader: TopicReader) -> Iterator[PartitionRecords]:
-    """At least everything that was written before the call."""
+    """Yield at least everything that was written before the call."""
     ends = reader.ends()
     while not has_reached(reader.positions, ends):
         yield from reader.poll(0.05)

@@ -24,6 +24,7 @@ class Flow:
         self._queues: dict[tuple[Stage, Topic], list[Record]] = {}
 
     def rows(self, stage: Stage) -> Rows:
+        """Return a stage's stored state."""
         raise NotImplementedError
 
     def save(self, stage: Stage, step: Step) -> None:
@@ -35,6 +36,7 @@ class Flow:
         raise NotImplementedError
 
     def push(self, topic: Topic, records: Sequence[Outgoing]) -> None:
+        """Add records to a topic, and queue them for the stages that take them now."""
         if not records:
             return
         first, takes = self.append(topic, records)
@@ -46,6 +48,7 @@ class Flow:
                 self._queues.setdefault((stage, topic), []).extend(batch)
 
     def process(self, stage: Stage, topic: Topic, records: Sequence[Record]) -> Step:
+        """Run one batch through a stage. Nothing is stored until the step is passed to `accept`."""
         step = Step(self.rows(stage), topic.name)
         with tracing.span(f"stage {stage.name}") as span:
             tracing.describe(span, {"topic": topic.name, "records": len(records)})
@@ -56,11 +59,13 @@ class Flow:
         return step
 
     def accept(self, stage: Stage, step: Step) -> None:
+        """Store a step's state changes, and push its outputs."""
         self.save(stage, step)
         for topic, records in step.outputs.items():
             self.push(topic, records)
 
     def drain(self) -> None:
+        """Run the stages until every queue is empty."""
         while self._queues:
             for stage in self.topology.stages:
                 for topic in stage.inputs:
@@ -91,4 +96,5 @@ class MemoryFlow(Flow):
         return first, lambda stage: not stage.slow
 
     def current(self, topic: Topic) -> list[bytes]:
+        """Return the latest value of each key in a topic, leaving out withdrawn keys."""
         return [value for value in dict(self.written[topic]).values() if value is not None]

@@ -13,11 +13,15 @@ from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
 
 log = logging.getLogger(__name__)
 
+_MAX_LETTER_KEY = 8192
+
 Redo = Callable[[bytes, bytes], tuple[Topic, Outgoing]]
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One step of the topology: the topics that it reads, a processor for each, and the topics that it writes."""
+
     name: str
     inputs: Mapping[Topic, Processor]
     """The inputs share the stage's state. Records with one key meet in one partition, whatever their topic."""
@@ -28,8 +32,8 @@ class Stage:
     slow: bool = False
     """A slow stage runs in a thread, outside any transaction, and `wait` leaves it out. Its inputs must be kept."""
     transaction_group: str = ""
-    """On Kafka, stages of one group share their transactions. A worker must have all of them or none, and the
-    name is part of the format, since it is what fences the last owner."""
+    """On Kafka, the stages of one group share their transactions. A worker must have all of them or none.
+    The name is part of the stored format, since it is what fences the last owner."""
     edition: str = ""
     """When this changes, the stage reads its inputs again from the start, and keeps its state. They must be kept."""
 
@@ -39,7 +43,8 @@ class Stage:
         A failing batch is halved until the record stands alone, and what a failed attempt wrote is dropped.
         Raises only when the machine is at fault.
         """
-        attempt = Step(step.state if step.state.changes else step.state.stored, step.topic, step.partition)
+        rows = step.state if step.state.changes else step.state.stored
+        attempt = Step(rows, step.topic, step.partition)
         try:
             self.inputs[topic](records, attempt)
             self._check(attempt, limits)
@@ -57,13 +62,15 @@ class Stage:
         self.run(topic, records[half:], step, limits)
 
     def _check(self, step: Step, limits: Limits) -> None:
-        """A record that the broker would refuse must fail here, or its batch would be retried for ever."""
+        """Raise for a record that the broker would refuse. Its batch would otherwise be retried for ever."""
         for topic, records in step.outputs.items():
             if topic not in self.outputs and topic is not DEAD_LETTERS:
                 raise ValueError(f"{topic.name} is not one of the stage's outputs")
-            if max([len(value) for _, value in records if value], default=0) > limits.record_size:
+            sizes = [len(value) for _, value in records if value]
+            if max(sizes, default=0) > limits.record_size:
                 raise ValueError(f"a record for {topic.name} is over {limits.record_size:,} bytes")
-        if max(map(len, filter(None, step.state.changes.values())), default=0) > limits.record_size:
+        sizes = [len(row) for row in step.state.changes.values() if row]
+        if max(sizes, default=0) > limits.record_size:
             raise ValueError(f"a row of state is over {limits.record_size:,} bytes")
 
     def _emit_dead_letter(self, topic: Topic, record: Record, error: Exception, step: Step, limits: Limits) -> None:
@@ -77,5 +84,6 @@ class Stage:
         failure = InvalidInput("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
         # Base64 adds a third, and the letter has to fit its topic.
         letter = dead_letter(failure, origin, record.value or b"", scope, limits.record_size * 7 // 10)
-        step.emit(DEAD_LETTERS, *letter_record(letter.model_copy(update={"stage": self.name, "key": key[:8192]})))
+        letter = letter.model_copy(update={"stage": self.name, "key": key[:_MAX_LETTER_KEY]})
+        step.emit(DEAD_LETTERS, *letter_record(letter))
         step.counts["failed"] += 1

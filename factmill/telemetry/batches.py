@@ -1,11 +1,12 @@
 """What is measured of a batch. The work does not grow with the batch's size."""
 
+import math
 import time
 from datetime import datetime
 
 import msgspec
 
-from factmill.processors.step import Step
+from factmill.processors.step import Outgoing, Step
 from factmill.processors.topics import CONTENT_UPDATES
 from factmill.telemetry import metrics
 from factmill.telemetry.instruments import BoundedLabel
@@ -15,6 +16,8 @@ _source_label = BoundedLabel(50)
 
 
 class _Timestamped(msgspec.Struct):
+    """The one field of a content update that is measured."""
+
     timestamp: datetime
 
 
@@ -22,18 +25,30 @@ _read_update = msgspec.json.Decoder(_Timestamped).decode
 
 
 def observe_batch(stage: str, records: int, seconds: float, step: Step) -> None:
-    """On Kafka this follows the commit. Embedded it comes just before, since all the stages share one."""
+    """Record a batch's size, time and results in the metrics.
+
+    On Kafka this follows the commit. Embedded it comes just before, since all the stages share one.
+    """
     metrics.STAGE_RECORDS.labels(stage).inc(records)
     metrics.STAGE_SECONDS.labels(stage).observe(seconds)
     now = time.time()
     for (source, is_duplicate), count in step.supporters.items():
         source = _source_label(source)
         metrics.SUPPORTERS.labels(source).inc(count)
-        metrics.DUPLICATES.labels(source).inc(count * is_duplicate)
+        # Adding zero still creates the series.
+        metrics.DUPLICATES.labels(source).inc(count if is_duplicate else 0)
         metrics.LAST_ARTIFACT.labels(source).set(now)
-    if updates := step.outputs.get(CONTENT_UPDATES):
-        stride = -(-len(updates) // _SAMPLES)
-        for at in range(0, len(updates), stride):
-            arrived = _read_update(updates[at][1] or b"").timestamp.timestamp()
-            # A producer's clock may be ahead of ours.
-            metrics.FACT_LATENCY.observe(max(0.0, now - arrived), min(stride, len(updates) - at))
+    updates = step.outputs.get(CONTENT_UPDATES)
+    if updates:
+        _observe_latency(updates, now)
+
+
+def _observe_latency(updates: list[Outgoing], now: float) -> None:
+    """Measure a few evenly spaced updates, each of which stands for those up to the next."""
+    stride = math.ceil(len(updates) / _SAMPLES)
+    for index in range(0, len(updates), stride):
+        _, value = updates[index]
+        arrived = _read_update(value or b"").timestamp.timestamp()
+        # A producer's clock may be ahead of ours.
+        latency = max(0.0, now - arrived)
+        metrics.FACT_LATENCY.observe(latency, min(stride, len(updates) - index))

@@ -12,15 +12,19 @@ from prometheus_client.utils import floatToGoString
 
 
 class SampledHistogram(Collector):
-    """Takes a few of a batch's values for all of them. Unweighted, the large and slow batches would hardly count."""
+    """A histogram of samples, each with a weight. Unweighted, the large and slow batches would hardly count."""
 
     def __init__(self, name: str, description: str, bounds: Sequence[float], registry: CollectorRegistry) -> None:
-        self._name, self._description, self._bounds = name, description, [*bounds, float("inf")]
-        self._counts, self._sum = [0] * len(self._bounds), 0.0
+        self._name = name
+        self._description = description
+        self._bounds = [*bounds, float("inf")]
+        self._counts = [0] * len(self._bounds)
+        self._sum = 0.0
         self._lock = threading.Lock()
         registry.register(self)
 
     def observe(self, value: float, times: int) -> None:
+        """Count a value as if it had been seen so many times."""
         with self._lock:
             self._counts[bisect_left(self._bounds, value)] += times
             self._sum += value * times
@@ -35,12 +39,18 @@ class CollectedMetric:
     """A metric whose values are kept elsewhere. It is a counter if its name ends in `_total`."""
 
     def __init__(self, name: str, description: str, *labels: str) -> None:
-        self.name, self.description, self.labels = name, description, labels
+        self.name = name
+        self.description = description
+        self.labels = labels
 
     def of(self, values: float | Mapping[str, float] | Mapping[tuple[str, str], float]) -> Metric:
+        """Return the metric for one scrape, from a single value or from values by label."""
         kind = CounterMetricFamily if self.name.endswith("_total") else GaugeMetricFamily
         family = kind(self.name, self.description, labels=self.labels)
-        for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+        if not isinstance(values, Mapping):
+            family.add_metric([], values)
+            return family
+        for labels, value in values.items():
             family.add_metric([labels] if isinstance(labels, str) else labels, value)
         return family
 
@@ -49,7 +59,8 @@ class BoundedLabel:
     """Lets the first so many values of a label through, and calls the rest `other`."""
 
     def __init__(self, max_values: int, known: Iterable[str] = ()) -> None:
-        self._max_values, self._seen = max_values, set(known)
+        self._max_values = max_values
+        self._seen = set(known)
 
     def __call__(self, value: str) -> str:
         if value not in self._seen and len(self._seen) < self._max_values:

@@ -18,7 +18,7 @@ _MAY_QUOTE = (ValueError, LookupError, TypeError, AttributeError, AssertionError
 
 
 class LogLines(logging.Formatter):
-    """A record's `fields`, given as `extra={"fields": {...}}`, become members of its JSON."""
+    """Formats the log. A record's `fields`, given as `extra={"fields": {...}}`, become members of its JSON."""
 
     def __init__(self, settings: Log) -> None:
         super().__init__()
@@ -37,7 +37,8 @@ class LogLines(logging.Formatter):
             "message": message,
             **getattr(record, "fields", {}),
         }
-        if parent := tracing.carrier().get("traceparent"):
+        parent = tracing.carrier().get("traceparent")
+        if parent:
             _, entry["trace_id"], entry["span_id"], _ = parent.split("-")
         if error:
             entry |= {"error": type(error).__name__, "traceback": self._traceback(error)}
@@ -46,12 +47,19 @@ class LogLines(logging.Formatter):
     def _message(self, record: logging.LogRecord) -> str:
         if not self._settings.user_text and isinstance(record.args, tuple):
             record = copy.copy(record)
-            record.args = tuple(type(a).__name__ if isinstance(a, _MAY_QUOTE) else a for a in record.args or ())
+            record.args = tuple(_without_user_text(argument) for argument in record.args or ())
         return record.getMessage()
 
     def _traceback(self, error: BaseException) -> str:
         if self._settings.user_text:
             return "".join(traceback.format_exception(error)).rstrip()
         is_plain = isinstance(error, FactmillError | OSError) and not isinstance(error, _MAY_QUOTE)
-        last = f"{type(error).__name__}: {error if is_plain else '(log.user_text shows the message)'}"
-        return "".join(["Traceback (most recent call last):\n", *traceback.format_tb(error.__traceback__), last])
+        message = error if is_plain else "(log.user_text shows the message)"
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        return f"Traceback (most recent call last):\n{frames}{type(error).__name__}: {message}"
+
+
+def _without_user_text(argument: object) -> object:
+    if isinstance(argument, _MAY_QUOTE):
+        return type(argument).__name__
+    return argument

@@ -1,4 +1,6 @@
-"""Spans. While no exporter is running they are None, and OpenTelemetry is not even imported.
+"""Tracing. While no exporter is running, spans are None.
+
+OpenTelemetry is slow to load, so each function imports it only once it knows that tracing is on.
 
 The tracer is ours alone, not OpenTelemetry's global one, so a program that embeds factmill keeps its own set-up.
 The current span is shared, so ours nest inside that program's.
@@ -25,6 +27,7 @@ _running: list[tuple["Tracer", Traces]] = []
 
 
 def is_on() -> bool:
+    """Tell whether an exporter is running."""
     return bool(_running)
 
 
@@ -46,7 +49,8 @@ def exporting(settings: Traces) -> Iterator[None]:
     provider = TracerProvider(ParentBasedTraceIdRatio(settings.sample), resource)
     exporter = OTLPSpanExporter(url, headers=headers, timeout=_EXPORT_SECONDS)
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=1000))
-    _running.append(entry := (provider.get_tracer("factmill", __version__), settings))
+    entry = (provider.get_tracer("factmill", __version__), settings)
+    _running.append(entry)
     try:
         yield
     finally:
@@ -56,7 +60,7 @@ def exporting(settings: Traces) -> Iterator[None]:
 
 @contextmanager
 def span(name: str, parent: Carrier | None = None, kind: str = "INTERNAL") -> Iterator["Span | None"]:
-    """The current span meanwhile: a child of the one that `parent` names, or else of the current one."""
+    """Open a span and make it the current one. Its parent is the one that `parent` names, or else the current one."""
     if not _running:
         yield None
         return
@@ -72,14 +76,15 @@ def span(name: str, parent: Carrier | None = None, kind: str = "INTERNAL") -> It
 
 @contextmanager
 def spans(name: str, parents: Sequence[Carrier | None], kind: str = "INTERNAL") -> Iterator[list["Span"]]:
-    """One piece of work as a span in each of several traces. None of them becomes the current span."""
+    """Open a span in each of several traces, for one piece of work. None of them becomes the current span."""
     if not _running:
         yield []
         return
     from opentelemetry.trace import SpanKind, StatusCode
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-    (tracer, settings), read = _running[-1], TraceContextTextMapPropagator().extract
+    tracer, settings = _running[-1]
+    read = TraceContextTextMapPropagator().extract
     started = [tracer.start_span(name, read(parent) if parent else None, SpanKind[kind]) for parent in parents]
     try:
         yield started
@@ -94,20 +99,24 @@ def spans(name: str, parents: Sequence[Carrier | None], kind: str = "INTERNAL") 
 
 
 def describe(of: "Span | None", attributes: Attributes, user_text: Attributes | None = None) -> None:
-    """Set attributes, under `factmill.`. Those in `user_text` only if the settings allow it."""
-    if of and _running:
-        allowed = {**attributes, **(user_text or {})} if _running[-1][1].user_text else attributes
-        of.set_attributes({f"factmill.{name}": value for name, value in allowed.items()})
+    """Set a span's attributes, under `factmill.`. Those in `user_text` are set only if the settings allow it."""
+    if not of or not _running:
+        return
+    _, settings = _running[-1]
+    if user_text and settings.user_text:
+        attributes = {**attributes, **user_text}
+    of.set_attributes({f"factmill.{name}": value for name, value in attributes.items()})
 
 
 def carrier(of: "Span | None" = None) -> Carrier:
-    """The headers that continue a span, or the current one. Empty if it is not being kept."""
+    """Return the headers that continue a span, or the current one. They are empty if it is not sampled."""
     if not _running:
         return {}
     from opentelemetry.trace import get_current_span, set_span_in_context
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     headers: dict[str, str] = {}
-    if (of := of or get_current_span()).get_span_context().trace_flags.sampled:
+    of = of or get_current_span()
+    if of.get_span_context().trace_flags.sampled:
         TraceContextTextMapPropagator().inject(headers, set_span_in_context(of))
     return headers

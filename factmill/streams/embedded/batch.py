@@ -18,19 +18,25 @@ from factmill.streams.topology import Topology
 
 _DAY = 86_400_000
 _READ_BYTES = 16 * 2**20
+_EXTRA_EXPIRED = 1000
 
 
 def end_of(db: sqlite3.Connection, topic: Topic) -> int:
+    """Return the offset that a topic's next record will get."""
     return int(db.execute(f"SELECT coalesce(max(offset) + 1, 0) FROM {topic_table(topic)}").fetchone()[0])
 
 
 def read_from(db: sqlite3.Connection, topic: Topic, offset: int, limit: int) -> list[Record]:
+    """Return up to `limit` records from an offset on. Large records make it fewer."""
     query = f"SELECT key, value, time, offset FROM {topic_table(topic)} WHERE offset >= ? ORDER BY offset LIMIT ?"
-    records, size = [], 0
+    records = []
+    size = 0
     cursor = db.execute(query, (offset, limit))
     for row in cursor:
-        records.append(Record(*row))
-        if (size := size + len(row[1] or b"")) > _READ_BYTES:
+        record = Record(*row)
+        records.append(record)
+        size += len(record.value or b"")
+        if size > _READ_BYTES:
             break
     cursor.close()
     return records
@@ -42,6 +48,8 @@ def read_checkpoint(db: sqlite3.Connection, stage: Stage) -> Checkpoint:
 
 
 class _SqliteRows:
+    """A stage's state table, as `Rows`."""
+
     def __init__(self, db: sqlite3.Connection, stage: Stage) -> None:
         self._db = db
         self._execute = db.cursor().execute
@@ -63,6 +71,8 @@ class _SqliteRows:
 
 
 class Batch(Flow):
+    """A flow whose state and topics are SQLite tables. The caller holds the transaction."""
+
     def __init__(self, db: sqlite3.Connection, topology: Topology) -> None:
         super().__init__(topology, time.time_ns() // 1_000_000)
         self.dead_letters: list[bytes] = []
@@ -70,6 +80,7 @@ class Batch(Flow):
         self._checkpoints: dict[Stage, Checkpoint] = {}
 
     def checkpoint(self, stage: Stage) -> Checkpoint:
+        """Return a stage's checkpoint, to be changed in place. `finish` stores it."""
         if stage not in self._checkpoints:
             self._checkpoints[stage] = read_checkpoint(self._db, stage)
         return self._checkpoints[stage]
@@ -78,7 +89,8 @@ class Batch(Flow):
         return _SqliteRows(self._db, stage)
 
     def save(self, stage: Stage, step: Step) -> None:
-        table, changes = state_table(stage), step.state.changes
+        table = state_table(stage)
+        changes = step.state.changes
         self._db.executemany(
             f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
             [change for change in changes.items() if change[1] is not None],
@@ -112,15 +124,18 @@ class Batch(Flow):
         return first, takes
 
     def backlog(self, stage: Stage) -> tuple[Topic, list[Record]] | None:
-        """The next stored records that a stage has not processed."""
+        """Return the next stored records that a stage has not processed, or None if it has caught up."""
         for topic in stage.inputs:
-            if topic.kept != "until read":
-                offset = self.checkpoint(stage).offsets.get(topic.name, 0)
-                if records := read_from(self._db, topic, offset, stage.batch_size):
-                    return topic, records
+            if topic.kept == "until read":
+                continue
+            offset = self.checkpoint(stage).offsets.get(topic.name, 0)
+            records = read_from(self._db, topic, offset, stage.batch_size)
+            if records:
+                return topic, records
         return None
 
     def finish(self) -> None:
+        """Run the stages until no work is left, and store their checkpoints."""
         self.drain()
         self._db.executemany(
             "INSERT OR REPLACE INTO checkpoints VALUES (?, ?)",
@@ -128,7 +143,10 @@ class Batch(Flow):
         )
 
     def _expire(self, topic: Topic, added: int) -> None:
-        table, cutoff = topic_table(topic), self.now - topic.days * _DAY
+        """Delete expired records, a few more than were added, so that no batch pays for a long backlog."""
+        table = topic_table(topic)
+        cutoff = self.now - topic.days * _DAY
         oldest, written = self._db.execute(f"SELECT offset, time FROM {table} ORDER BY offset LIMIT 1").fetchone()
         if written < cutoff:
-            self._db.execute(f"DELETE FROM {table} WHERE offset < ? AND time < ?", (oldest + added + 1000, cutoff))
+            stop = oldest + added + _EXTRA_EXPIRED
+            self._db.execute(f"DELETE FROM {table} WHERE offset < ? AND time < ?", (stop, cutoff))

@@ -22,9 +22,10 @@ from factmill.streams.topology import Topology
 
 FILE_NAME = "factmill.db"
 MIGRATIONS: dict[int, Callable[[sqlite3.Connection], object]] = {}
-"""From each old format to the next. They run in the transaction that raises the version."""
+"""Each migration leads from an old format to the next. They run in the transaction that raises the version."""
 
 _LOCK_TIMEOUT_SECONDS = 600
+_LOCK_POLL_SECONDS = 0.003
 
 
 def state_table(stage: Stage) -> str:
@@ -37,6 +38,7 @@ def topic_table(topic: Topic) -> str:
 
 @contextmanager
 def storage_errors(path: Path) -> Iterator[None]:
+    """Raise SQLite's and the disk's errors as StorageError, with the file's name."""
     try:
         yield
     except sqlite3.Error as error:
@@ -100,6 +102,7 @@ def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology,
 
 
 def _tables(topology: Topology) -> dict[str, str]:
+    """Return the column definitions of every table, by its quoted name."""
     tables = {'"manifest"': "body BLOB NOT NULL", '"checkpoints"': "stage TEXT PRIMARY KEY, body BLOB NOT NULL"}
     # Rowid tables append their values and scatter only their keys, which keeps a batch's dirty pages few.
     tables |= {state_table(stage): "key BLOB NOT NULL UNIQUE, value BLOB NOT NULL" for stage in topology.stages}
@@ -124,8 +127,9 @@ def _execute_when_unlocked(db: sqlite3.Connection, statement: str) -> None:
                 db.execute(statement)
                 return
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                is_locked = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not is_locked or time.monotonic() > deadline:
                     raise
-                time.sleep(0.003)
+                time.sleep(_LOCK_POLL_SECONDS)
     finally:
         db.execute("PRAGMA busy_timeout = 5000")

@@ -25,10 +25,13 @@ from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
 _POLL_INTERVAL = 0.02
+_REQUEST_POLL_INTERVAL = 0.1
 _POLL_RECORDS = 5000
 
 
 class EmbeddedEngine:
+    """The `Engine` on one SQLite file. Several processes may share its folder."""
+
     def __init__(self, folder: Path, topology: Topology) -> None:
         self._path = folder / FILE_NAME
         self._topology = topology
@@ -61,7 +64,8 @@ class EmbeddedEngine:
         with storage_errors(self._path), closing(connect(self._path)) as db:
             db.execute("BEGIN")
             snapshot = Batch(db, self._topology)
-            if not (backlog := snapshot.backlog(stage)):
+            backlog = snapshot.backlog(stage)
+            if not backlog:
                 return 0
             topic, records = backlog
             step = snapshot.process(stage, topic, records) if stage.slow else None
@@ -72,21 +76,23 @@ class EmbeddedEngine:
         return len(records)
 
     def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
-        # A stage with no inputs, for the sake of its checkpoint.
+        # The responder is a stage with no inputs, so that it has a checkpoint.
         responder = Stage(name, {}, ())
         with storage_errors(self._path), closing(connect(self._path)) as db:
             while not stop.is_set():
                 offsets = read_checkpoint(db, responder).offsets
-                for record in read_from(db, source, offsets.get(source.name, 0), 1):
-                    outputs = compute(record, Origin(topic=source.name, partition=0, offset=record.offset))
-                    with self._batch() as batch:
-                        if batch.checkpoint(responder).offsets == offsets:
-                            batch.checkpoint(responder).offsets[source.name] = record.offset + 1
-                            for topic, output in outputs:
-                                batch.push(topic, [output])
-                    break
-                else:
-                    stop.wait(5 * _POLL_INTERVAL)
+                records = read_from(db, source, offsets.get(source.name, 0), 1)
+                if not records:
+                    stop.wait(_REQUEST_POLL_INTERVAL)
+                    continue
+                [record] = records
+                outputs = compute(record, Origin(topic=source.name, partition=0, offset=record.offset))
+                with self._batch() as batch:
+                    # Another process may have answered the record meanwhile.
+                    if batch.checkpoint(responder).offsets == offsets:
+                        batch.checkpoint(responder).offsets[source.name] = record.offset + 1
+                        for topic, output in outputs:
+                            batch.push(topic, [output])
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         query = f"SELECT key, value FROM {topic_table(topic)} WHERE key >= ? AND key < ? AND value NOT NULL ORDER BY 1"
@@ -105,7 +111,8 @@ class EmbeddedEngine:
         with storage_errors(self._path), closing(connect(self._path)) as db:
             db.execute("BEGIN")
             for stage in self._topology.stages:
-                checkpoint, lag = read_checkpoint(db, stage), 0
+                checkpoint = read_checkpoint(db, stage)
+                lag = 0
                 for topic in stage.inputs:
                     if topic.kept != "until read":
                         query = f"SELECT count(*) FROM {topic_table(topic)} WHERE offset >= ?"
@@ -129,6 +136,8 @@ class EmbeddedEngine:
 
 
 class _SqliteReader:
+    """The `TopicReader` on SQLite, where every topic has the one partition 0."""
+
     def __init__(self, path: Path, topics: Sequence[Topic], positions: Positions) -> None:
         self._path = path
         self._next = {topic: positions.get(topic.name, {}).get(0, 0) for topic in topics}
@@ -146,12 +155,12 @@ class _SqliteReader:
     def poll(self, timeout: float) -> list[PartitionRecords]:
         deadline = time.monotonic() + timeout
         while True:
+            fetched = []
             with storage_errors(self._path):
-                fetched = [
-                    PartitionRecords(topic, 0, records)
-                    for topic, offset in self._next.items()
-                    if (records := read_from(self._db, topic, offset, _POLL_RECORDS))
-                ]
+                for topic, offset in self._next.items():
+                    records = read_from(self._db, topic, offset, _POLL_RECORDS)
+                    if records:
+                        fetched.append(PartitionRecords(topic, 0, records))
             if fetched or time.monotonic() >= deadline:
                 self._next |= {batch.topic: batch.records[-1].offset + 1 for batch in fetched}
                 return fetched

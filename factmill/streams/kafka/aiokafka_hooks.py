@@ -15,7 +15,10 @@ WRITTEN_FOR = "0.14.0"
 
 
 def tolerate_empty_markers() -> None:
-    """Compaction can empty a commit marker's batch and keep its header. aiokafka raises on that, for ever."""
+    """Make consumers step over a commit marker whose batch is empty.
+
+    Compaction can empty that batch and keep its header. aiokafka raises on that, for ever.
+    """
 
     def is_abort(_: object, batch: Any) -> bool:
         marker = next(batch, None)
@@ -25,7 +28,7 @@ def tolerate_empty_markers() -> None:
 
 
 def tune_for_worker() -> None:
-    """Changes every client in the process, so only a worker, which owns its process, may call it."""
+    """Make every client in the process faster. Only a worker, which owns its process, may call this."""
     # The next transaction usually starts while the broker is still writing the last one's markers.
     sender.BACKOFF_OVERRIDE = 0.004
     # The decoder's own record has all that a stage reads, and copying it cost more than decoding it.
@@ -33,8 +36,10 @@ def tune_for_worker() -> None:
 
 
 def append_all(batch: BatchBuilder, records: Sequence[tuple[bytes | None, bytes | None]], timestamp: int) -> None:
-    """To an empty batch, as many as fit. `append` costs more in its Python wrapper than in the encoder."""
-    append, no_headers, count = batch._builder.append, list[object](), 0
+    """Append as many records as fit to an empty batch. `append` costs more in its wrapper than in the encoder."""
+    append = batch._builder.append
+    no_headers: list[object] = []
+    count = 0
     for key, value in records:
         if append(count, timestamp, key, value, no_headers) is None:
             break
@@ -43,19 +48,22 @@ def append_all(batch: BatchBuilder, records: Sequence[tuple[bytes | None, bytes 
 
 
 def assignment_of(consumer: AIOKafkaConsumer) -> object:
-    """An object that is replaced on every rebalance, which also resets every position."""
+    """Return an object that is replaced on every rebalance, which also resets every position."""
     subscription = consumer._subscription.subscription
     return subscription and subscription.assignment
 
 
 def position_of(consumer: AIOKafkaConsumer, partition: TopicPartition) -> int | None:
-    """Unlike `position()`, this never yields, so it agrees with the records that were just returned."""
+    """Return a partition's position. Unlike `position()`, this never yields, so it agrees with the last fetch."""
     state = consumer._subscription.subscription.assignment.state_value(partition)
-    return state.position if state and state.has_valid_position else None
+    if not state or not state.has_valid_position:
+        return None
+    position: int = state.position
+    return position
 
 
 async def log_ends(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
-    """The high watermarks. `end_offsets` would stop at an open transaction, short of later committed ones."""
+    """Return the high watermarks. `end_offsets` would stop at an open transaction, short of later committed ones."""
     fetch = consumer._fetcher
     uncommitted = object.__new__(type(fetch))
     vars(uncommitted).update(vars(fetch), _isolation_level=fetcher.READ_UNCOMMITTED)
@@ -63,12 +71,12 @@ async def log_ends(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartiti
 
 
 async def partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
-    """Asks about all topics, since asking about one by name would make a broker create it with its own defaults."""
+    """Return every topic's partition count. Asking for one by name would make a broker create it with its defaults."""
     return {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:
-    """Close at once. `stop()` first waits for sends that are retried without end."""
+    """Close a producer at once. `stop()` first waits for sends that are retried without end."""
     producer._closed = True
     owned = [task for task in asyncio.all_tasks() if _works_for(task, producer._sender)]
     for task in owned:
@@ -76,7 +84,8 @@ async def abandon(producer: AIOKafkaProducer) -> None:
     await asyncio.gather(*owned, return_exceptions=True)
     await producer.client.close()
     # Nobody waits for a fenced producer's transaction, and asyncio would report its error as forgotten.
-    if (ending := producer._txn_manager.wait_for_transaction_end()) and ending.done():
+    ending = producer._txn_manager.wait_for_transaction_end()
+    if ending and ending.done():
         ending.exception()
 
 

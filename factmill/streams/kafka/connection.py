@@ -42,6 +42,7 @@ class Connection:
 
     @cached_property
     def security(self) -> dict[str, Any]:
+        """The clients' options for TLS and SASL. Raises UsageError if a certificate cannot be loaded."""
         kafka = self.settings.kafka
         options: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
         if kafka.tls or kafka.tls_ca or kafka.tls_certificate:
@@ -83,6 +84,7 @@ class Connection:
         }
 
     def member_options(self, group: str) -> dict[str, Any]:
+        """Return the options of a consumer that joins a group."""
         timeout = int(self.timeout * 1000)
         return {
             **self.consumer_options,
@@ -94,12 +96,14 @@ class Connection:
 
     async def probe(self) -> None:
         """Fail quickly, and with the cause, if no broker will talk to us. The clients would only say that none did."""
-        security, failures = self.security, []
+        security = self.security
+        failures = []
         for address in self.address.split(","):
             host, _, port = address.rpartition(":")
             try:
                 async with asyncio.timeout(min(self.timeout, _FIRST_CONTACT_SECONDS)):
-                    (await create_conn(host.strip("[]"), int(port), **security)).close()
+                    connection = await create_conn(host.strip("[]"), int(port), **security)
+                    connection.close()
                 return
             except (errors.KafkaError, OSError, ValueError) as error:
                 failures.append(f"{address}: {_cause(error)}")
@@ -107,6 +111,7 @@ class Connection:
 
     @contextmanager
     def plain_errors(self) -> Iterator[None]:
+        """Raise a denial as FactmillError and any other failure of the broker as StorageError, each with its cause."""
         try:
             yield
         except FORBIDDEN as error:
@@ -120,7 +125,7 @@ class Connection:
         return admin
 
     async def producer(self, transactional_id: str | None = None) -> AIOKafkaProducer:
-        """Starting a transactional producer fences every earlier one with its id, and settles its transaction."""
+        """Start a producer. A transactional one fences every earlier one with its id, and settles its transaction."""
         producer = AIOKafkaProducer(
             **self.options,
             enable_idempotence=True,
@@ -138,6 +143,7 @@ class Connection:
         return producer
 
     async def consumer(self, partitions: Sequence[TopicPartition], **options: Any) -> AIOKafkaConsumer:
+        """Start a consumer of these partitions that belongs to no group."""
         consumer = AIOKafkaConsumer(**self.consumer_options | options)
         try:
             await consumer.start()

@@ -25,7 +25,10 @@ from factmill.streams.topology import Topology
 log = logging.getLogger(__name__)
 
 MIGRATIONS: dict[int, Callable[["KafkaDeployment"], Awaitable[None]]] = {}
-"""From each old format to the next. The manifest is raised after the last, so each must be safe to repeat."""
+"""Each migration leads from an old format to the next.
+
+The manifest is raised after the last, so each must be safe to repeat.
+"""
 
 _MANIFEST = Topic("manifest", "compacted")
 _DAY = 86_400_000
@@ -34,6 +37,8 @@ _RECORD_OVERHEAD = 2**16
 
 @dataclass
 class KafkaDeployment:
+    """The topics under one prefix, as `prepare` found them."""
+
     connection: Connection
     topology: Topology
     partitions: int
@@ -48,6 +53,7 @@ class KafkaDeployment:
         return self.connection.settings.topic_prefix + "workers"
 
     def name(self, topic: Topic) -> str:
+        """Return a topic's name on the broker."""
         return self.connection.settings.topic_prefix + topic.name
 
     def topic_partitions(self, topic: Topic) -> list[TopicPartition]:
@@ -55,27 +61,34 @@ class KafkaDeployment:
         return [TopicPartition(name, partition) for partition in range(self.partitions_by_topic[name])]
 
     def tombstone_life(self, topic: Topic) -> float:
+        """Return the seconds for which the broker keeps a compacted topic's tombstones."""
         return int(self.configs.get(self.name(topic), {}).get("delete.retention.ms", _DAY)) / 1000
 
     def require_sound(self) -> None:
-        if self.problems:
-            more = f" (and {len(self.problems) - 1} more like it)" if len(self.problems) > 1 else ""
-            raise FactmillError(self.problems[0] + more)
+        """Raise the first of `problems`, if there are any."""
+        if not self.problems:
+            return
+        first, *others = self.problems
+        if others:
+            first += f" (and {len(others)} more like it)"
+        raise FactmillError(first)
 
 
 def changelog(stage: Stage) -> Topic:
+    """Return the topic that holds a stage's state."""
     return Topic(f"{stage.name}-changelog", "compacted")
 
 
 def wanted_topics(topology: Topology, partitions: int) -> dict[Topic, tuple[int, dict[str, str]]]:
-    """Every topic, with its partition count and configuration."""
+    """Return every topic, with its partition count and configuration."""
     size = max(topology.rules.limits.record_size, BATCH_BYTES) + _RECORD_OVERHEAD
     wanted = {}
     for topic in (*topology.topics, *map(changelog, topology.stages), _MANIFEST):
         config = {"cleanup.policy": "delete", "retention.ms": str(topic.days * _DAY)}
         if topic.kept == "compacted":
             config = {"cleanup.policy": "compact", "delete.retention.ms": str(7 * _DAY), "segment.ms": str(_DAY)}
-        wanted[topic] = (1 if topic is _MANIFEST else partitions, config | {"max.message.bytes": str(size)})
+        count = 1 if topic is _MANIFEST else partitions
+        wanted[topic] = (count, config | {"max.message.bytes": str(size)})
     return wanted
 
 
@@ -85,16 +98,11 @@ async def prepare(connection: Connection, admin: AIOKafkaAdminClient, topology: 
     deployment = KafkaDeployment(
         connection, topology, kafka.partitions, partitions_by_topic=await partition_counts(admin)
     )
-    manifest = (
-        await _read_manifest(deployment) if deployment.name(_MANIFEST) in deployment.partitions_by_topic else None
-    )
+    manifest = None
+    if deployment.name(_MANIFEST) in deployment.partitions_by_topic:
+        manifest = await _read_manifest(deployment)
     if "partitions" not in kafka.model_fields_set:
-        stored = (
-            manifest.shape["kafka.partitions"]
-            if manifest
-            else deployment.partitions_by_topic.get(deployment.name(ARTIFACTS))
-        )
-        deployment.partitions = stored if isinstance(stored, int) else kafka.partitions
+        deployment.partitions = _existing_partitions(deployment, manifest)
     shape = topology.rules.shape() | {"kafka.partitions": deployment.partitions}
     store_name = f"the deployment {connection.settings.topic_prefix}* at {connection.address}"
     if manifest:
@@ -107,11 +115,21 @@ async def prepare(connection: Connection, admin: AIOKafkaAdminClient, topology: 
         manifest = await _write_manifest(deployment, Manifest.new(shape))
         manifest.check_shape(shape, store_name, "another topic prefix")
     deployment.instance = manifest.instance
-    if steps := migrations_from(manifest.format, MIGRATIONS, store_name):
+    steps = migrations_from(manifest.format, MIGRATIONS, store_name)
+    if steps:
         for migrate in steps:
             await migrate(deployment)
         await _write_manifest(deployment, Manifest(FORMAT, manifest.instance, shape))
     return deployment
+
+
+def _existing_partitions(deployment: KafkaDeployment, manifest: Manifest | None) -> int:
+    """Return the partition count that a deployment was made with, or the default if it is new."""
+    if manifest:
+        stored = manifest.shape["kafka.partitions"]
+    else:
+        stored = deployment.partitions_by_topic.get(deployment.name(ARTIFACTS))
+    return stored if isinstance(stored, int) else deployment.partitions
 
 
 async def _create_missing(deployment: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
@@ -120,26 +138,34 @@ async def _create_missing(deployment: KafkaDeployment, admin: AIOKafkaAdminClien
         deployment.name(topic): needs
         for topic, needs in wanted_topics(deployment.topology, deployment.partitions).items()
     }
-    if not (missing := [name for name in wanted if name not in deployment.partitions_by_topic]):
+    missing = [name for name in wanted if name not in deployment.partitions_by_topic]
+    if not missing:
         return
     advice = "`factmill topics` lists what to create"
     if not kafka.create_topics:
         raise FactmillError(f"{len(missing)} topics are missing, such as {missing[0]}; {advice}")
     replication = kafka.replication or min(3, len((await admin.describe_cluster())["brokers"]))
     in_sync = {"min.insync.replicas": str(min(2, max(1, replication - 1)))}
-    response = await admin.create_topics(
-        [NewTopic(name, wanted[name][0], replication, topic_configs=wanted[name][1] | in_sync) for name in missing]
-    )
+    new_topics = []
+    for name in missing:
+        partitions, config = wanted[name]
+        new_topics.append(NewTopic(name, partitions, replication, topic_configs=config | in_sync))
+    response = await admin.create_topics(new_topics)
     for name, code, message in response.topic_errors:
         if code not in (errors.NoError.errno, errors.TopicAlreadyExistsError.errno):
             raise FactmillError(f"cannot create the topic {name}: {str(message).rstrip('.')}; {advice}")
+    await _wait_for_topics(deployment, admin, missing)
+
+
+async def _wait_for_topics(deployment: KafkaDeployment, admin: AIOKafkaAdminClient, names: list[str]) -> None:
     async with asyncio.timeout(3 * deployment.connection.timeout):
-        while not all(deployment.partitions_by_topic.get(name) for name in missing):
+        while not all(deployment.partitions_by_topic.get(name) for name in names):
             await asyncio.sleep(0.05)
             deployment.partitions_by_topic = await partition_counts(admin)
 
 
 async def _check(deployment: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
+    """Read the topics' configuration, and add whatever is wrong with them to `deployment.problems`."""
     wanted = wanted_topics(deployment.topology, deployment.partitions)
     resources = [ConfigResource(ConfigResourceType.TOPIC, deployment.name(topic)) for topic in wanted]
     for response in await admin.describe_configs(resources):
@@ -148,14 +174,18 @@ async def _check(deployment: KafkaDeployment, admin: AIOKafkaAdminClient) -> Non
                 deployment.configs[name] = {entry[0]: entry[1] for entry in entries}
     for topic, (partitions, config) in wanted.items():
         name = deployment.name(topic)
-        if deployment.partitions_by_topic[name] != partitions:
+        count = deployment.partitions_by_topic[name]
+        if count != partitions:
             deployment.problems.append(
-                f"the topic {name} has {deployment.partitions_by_topic[name]} partitions, not {partitions}. State is tied to the count; "
+                f"the topic {name} has {count} partitions, not {partitions}. State is tied to the count; "
                 "to change it, `factmill export artifacts --all-scopes` and ingest that under another topic prefix"
             )
-        if (found := deployment.configs.get(name)) is None:
+        found = deployment.configs.get(name)
+        if found is None:
             log.warning("may not read the configuration of %s, so it is not checked", name)
-        elif problem := _config_problem(found, config):
+            continue
+        problem = _config_problem(found, config)
+        if problem:
             deployment.problems.append(f"the topic {name} has {problem}")
 
 
@@ -171,7 +201,7 @@ def _config_problem(found: dict[str, str], wanted: dict[str, str]) -> str | None
 
 
 async def _read_manifest(deployment: KafkaDeployment) -> Manifest | None:
-    """The first manifest of the highest format, so that workers who start together agree."""
+    """Return the first manifest of the highest format, so that workers who start together agree."""
     tp = TopicPartition(deployment.name(_MANIFEST), 0)
     written: list[Any] = []
     deadline = time.monotonic() + 3 * deployment.connection.timeout
@@ -189,6 +219,7 @@ async def _read_manifest(deployment: KafkaDeployment) -> Manifest | None:
 
 
 async def _write_manifest(deployment: KafkaDeployment, manifest: Manifest) -> Manifest:
+    """Write a manifest, and return the one that counts, which may be another worker's."""
     producer = await deployment.connection.producer()
     try:
         # A key of its own keeps each record through compaction.

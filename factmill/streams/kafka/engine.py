@@ -20,7 +20,7 @@ from factmill.streams.engine import Checkpoint, Compute, Delivery, PartitionReco
 from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
 from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.deployment import KafkaDeployment, prepare
-from factmill.streams.kafka.responder import Responder
+from factmill.streams.kafka.responder import PendingRequest, Responder
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
 from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.stage import Stage
@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 ResultT = TypeVar("ResultT")
 _POLL_SECONDS = 0.025
+_REQUEST_WAIT_SECONDS = 0.25
+_CLOSE_SECONDS = 2
 _GROUP_NOT_READY = (
     errors.CoordinatorNotAvailableError,
     errors.CoordinatorLoadInProgressError,
@@ -40,7 +42,7 @@ _GROUP_NOT_READY = (
 
 
 class KafkaEngine:
-    """The clients live on an event loop in a thread of its own, so that callers need none."""
+    """The `Engine` on Kafka. Its clients live on an event loop in a thread of its own, so callers need none."""
 
     def __init__(self, settings: Settings, topology: Topology) -> None:
         self._connection = Connection(settings)
@@ -66,6 +68,7 @@ class KafkaEngine:
         return self.deployment.instance
 
     def run(self, work: Coroutine[Any, Any, ResultT]) -> ResultT:
+        """Run a coroutine on the engine's loop, and block until it returns. Raises StorageError."""
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             with self._connection.plain_errors():
@@ -77,11 +80,13 @@ class KafkaEngine:
         self.deployment.require_sound()
         artifacts = [(key, arrival.version) for key, arrival in delivery.arrivals]
         outgoing: RecordsByPartition = {}
-        for topic, records in (delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}).items():
+        by_topic = delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}
+        for topic, records in by_topic.items():
             outgoing |= by_partition(self.deployment.name(topic), records, self.deployment.partitions)
         with tracing.span("send", kind="PRODUCER") as span:
             tracing.describe(span, {"records": sum(map(len, outgoing.values()))})
-            if trace := tracing.carrier():
+            trace = tracing.carrier()
+            if trace:
                 outgoing = {tp: stamped(records, [trace]) for tp, records in outgoing.items()}
             self.run(self._send(outgoing))
         return []
@@ -102,16 +107,21 @@ class KafkaEngine:
             responder = Responder(self.deployment, name, source)
             try:
                 while not stop.is_set():
-                    if request := self.run(responder.next(0.25)):
-                        topic, partition = request.tp
-                        origin = Origin(topic=topic, partition=partition, offset=request.record.offset)
-                        with tracing.span(f"agent {name}", next(iter(parents_of([request.record])), None), "CONSUMER"):
-                            self.run(responder.commit(request, compute(request.record, origin), tracing.carrier()))
+                    request = self.run(responder.next(_REQUEST_WAIT_SECONDS))
+                    if request:
+                        self._answer(name, responder, request, compute)
             except StorageError as error:
                 log.warning("%s: %s; recovering", name, error)
                 stop.wait(1)
             finally:
                 self.run(responder.close())
+
+    def _answer(self, name: str, responder: Responder, request: PendingRequest, compute: Compute) -> None:
+        origin = Origin(topic=request.tp.topic, partition=request.tp.partition, offset=request.record.offset)
+        parent = next(iter(parents_of([request.record])), None)
+        with tracing.span(f"agent {name}", parent, "CONSUMER"):
+            outputs = compute(request.record, origin)
+            self.run(responder.commit(request, outputs, tracing.carrier()))
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         with closing(TopicView(self.reader([topic]), prefix)) as latest:
@@ -141,11 +151,14 @@ class KafkaEngine:
         if self._producer:
             await abandon(self._producer)
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(close() for close in self._closers), return_exceptions=True), 2)
+            closing_all = asyncio.gather(*(close() for close in self._closers), return_exceptions=True)
+            await asyncio.wait_for(closing_all, _CLOSE_SECONDS)
 
     async def _send(self, outgoing: RecordsByPartition) -> None:
         async with self._sending:
-            self._producer = producer = self._producer or await self._connection.producer()
+            if self._producer is None:
+                self._producer = await self._connection.producer()
+            producer = self._producer
             try:
                 async with asyncio.timeout(3 * self._connection.timeout):
                     await send_all(producer, outgoing)
@@ -155,15 +168,27 @@ class KafkaEngine:
                 raise
 
     async def _wait(self) -> None:
-        """A stage's output is in the log before its offset is committed, so one pass downstream is enough."""
+        """Wait for each stage in turn.
+
+        A stage's output is in the log before its offset is committed, so one pass downstream is enough.
+        """
         for stage in self.deployment.topology.stages:
             if stage.slow:
                 continue
             await self._wait_for(await self._ends(list(stage.inputs)))
-            own = [topic for topic in stage.inputs if topic in stage.outputs]
-            done: dict[TopicPartition, int] = {}
-            while own and (ends := await self._ends(own)) != done:
-                await self._wait_for(done := ends)
+            loops = [topic for topic in stage.inputs if topic in stage.outputs]
+            if loops:
+                await self._wait_until_quiet(loops)
+
+    async def _wait_until_quiet(self, topics: Sequence[Topic]) -> None:
+        """Wait until a stage has read the topics that it writes to itself, and has written no more to them."""
+        done: dict[TopicPartition, int] = {}
+        while True:
+            ends = await self._ends(topics)
+            if ends == done:
+                return
+            await self._wait_for(ends)
+            done = ends
 
     async def _wait_for(self, ends: dict[TopicPartition, int]) -> None:
         next_check = time.monotonic() + self._connection.timeout
@@ -181,7 +206,7 @@ class KafkaEngine:
         return await log_ends(self._offsets, [tp for topic in topics for tp in self.deployment.topic_partitions(topic)])
 
     async def _committed(self, topic_partitions: list[TopicPartition]) -> dict[TopicPartition, tuple[int, str]]:
-        """Each place's offset, and the checkpoint that was committed with it."""
+        """Return each partition's offset, and the counts that were committed with it."""
         async with asyncio.timeout(3 * self._connection.timeout):
             while True:
                 try:
@@ -200,7 +225,9 @@ class KafkaEngine:
             ends = await self._ends(list(stage.inputs))
             committed = await self._committed(list(ends))
             total = Checkpoint()
-            for counts in {tp.partition: counts for tp, (_, counts) in committed.items() if counts}.values():
+            # The inputs of one partition all carry the same counts.
+            counts_by_partition = {tp.partition: counts for tp, (_, counts) in committed.items() if counts}
+            for counts in counts_by_partition.values():
                 total.add(msgspec.json.decode(counts))
             lag = sum(max(0, end - committed[tp][0]) for tp, end in ends.items())
             statuses.append(StageStatus(name=stage.name, lag=lag, counts=total.counts))
@@ -213,6 +240,8 @@ class KafkaEngine:
 
 
 class _KafkaReader:
+    """The `TopicReader` on Kafka. It belongs to no group."""
+
     def __init__(
         self, engine: KafkaEngine, deployment: KafkaDeployment, topics: Sequence[Topic], positions: Positions
     ) -> None:

@@ -3,9 +3,9 @@
 Faust keeps the agents, the tables' stores, the group and its sticky, co-partitioned assignment. We change:
 
 - Events. An agent gets one event per fetch, not per record: Faust spends four tasks on each.
-- Commits. Faust acks an event whose agent raised, and picks the wrong transaction for a send. Lanes commit instead.
+- Commits. Faust acks an event whose agent raised, and picks the wrong transaction for a send. Tasks commit instead.
 - Recovery. Faust's hangs on a changelog that ends in a commit marker, logs and skips a failed write, and runs only
-  in a rebalance. Lanes restore their own tables, so a failed commit is cured without leaving the group.
+  in a rebalance. Tasks restore their own tables, so a failed commit is cured without leaving the group.
 """
 
 import asyncio
@@ -36,6 +36,8 @@ WRITTEN_FOR = "0.15.3"
 _FAUST_LOG = logging.getLogger("faust.factmill")
 # Asking aiokafka for no partitions means all of them.
 _NOWHERE = TopicPartition("", -1)
+_FETCH_SECONDS = 0.25
+_SHORT_FETCH_SECONDS = 0.02
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
@@ -59,20 +61,29 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def fetch(self, wanted: list[TopicPartition], timeout: float) -> dict[TopicPartition, Fetch]:
         # Unlike Faust's own fetch, this raises the coordinator's fatal errors, so the worker cannot live on deaf.
         records = await self._consumer.getmany(_NOWHERE, *wanted, timeout_ms=int(timeout * 1000))
-        starts, fetches = self._known_starts(), {}
+        starts = self._known_starts()
+        fetches = {}
         for tp in wanted:
-            if tp in starts and (end := position_of(self._consumer, tp)) not in (None, starts[tp]):
-                fetches[tp] = Fetch(starts[tp], end or 0, records.get(tp, []))
-                starts[tp] = end or 0
+            if tp not in starts:
+                continue
+            end = position_of(self._consumer, tp)
+            if end is not None and end != starts[tp]:
+                fetches[tp] = Fetch(starts[tp], end, records.get(tp, []))
+                starts[tp] = end
         return fetches
 
     def _known_starts(self) -> dict[TopicPartition, int]:
-        if self._assignment is not (assignment := assignment_of(self._consumer)) or assignment is None:
-            self._assignment, self._starts = assignment, {}
+        """Return where each partition's next fetch starts. A rebalance resets every position, so it forgets them."""
+        assignment = assignment_of(self._consumer)
+        if assignment is None or assignment is not self._assignment:
+            self._assignment = assignment
+            self._starts = {}
         return self._starts
 
 
 class _Consumer(driver.Consumer):
+    """Hands each agent an inbox of whole fetches, and commits nothing by itself."""
+
     logger = _FAUST_LOG
 
     def _new_consumer_thread(self) -> _Thread:
@@ -87,32 +98,34 @@ class _Consumer(driver.Consumer):
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
-        group_of, inboxes = self.app.group_of, self.app.inboxes
+        group_of = self.app.group_of
+        inboxes = self.app.inboxes
         wanted = [
             tp
             for tp, (stage, group) in group_of.items()
             if group.is_open and (stage not in inboxes or inboxes[stage].has_room(tp))
         ]
-        # A fetch cannot be told that a lane has room again, so it returns early while any has none.
-        fetches = await self._in_thread(self._thread.fetch(wanted, 0.25 if len(wanted) == len(group_of) else 0.02))
+        # A fetch cannot be told that a task has room again, so it returns early while any has none.
+        wait = _FETCH_SECONDS if len(wanted) == len(group_of) else _SHORT_FETCH_SECONDS
+        fetches = await self._in_thread(self._thread.fetch(wanted, wait))
         if group_of is not self.app.group_of:
             return
-        new: list[tuple[TP, Inbox]] = []
+        for tp, inbox in self._fill_inboxes(fetches):
+            if group_of is self.app.group_of:
+                generation = self.app.consumer_generation_id
+                yield tp, ConsumerMessage(*tp, 0, 0, 0, (), None, inbox, None, 0, 0, tp, generation_id=generation)
+
+    def _fill_inboxes(self, fetches: dict[TopicPartition, Fetch]) -> list[tuple[TP, Inbox]]:
+        """Add each fetch to its stage's inbox. Returns the new inboxes, which no agent has been sent yet."""
+        inboxes = self.app.inboxes
+        new = []
         for tp, fetch in fetches.items():
-            stage = group_of[tp][0]
+            stage, _ = self.app.group_of[tp]
             if stage not in inboxes or inboxes[stage].is_taken:
                 inboxes[stage] = Inbox(stage.batch_size)
                 new.append((TP(*tp), inboxes[stage]))
             inboxes[stage].add(tp, fetch)
-        for faust_tp, inbox in new:
-            if group_of is self.app.group_of:
-                generation = self.app.consumer_generation_id
-                yield (
-                    faust_tp,
-                    ConsumerMessage(
-                        *faust_tp, 0, 0, 0, (), None, inbox, None, 0, 0, faust_tp, generation_id=generation
-                    ),
-                )
+        return new
 
     async def commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
         return False
@@ -125,10 +138,14 @@ class _Consumer(driver.Consumer):
 
 
 class _FaustTransport(driver.Transport):
+    """Makes Faust use our consumer."""
+
     Consumer = _Consumer
 
 
 class TaskTables(TableManager):
+    """Replaces Faust's table recovery: a rebalance only tells the app which partitions it has."""
+
     logger = _FAUST_LOG
 
     async def on_start(self) -> None:
@@ -136,7 +153,7 @@ class TaskTables(TableManager):
         self._tables_registered.set()
 
     async def on_rebalance(self, assigned: set[TP], revoked: set[TP], newly: set[TP], generation_id: int = 0) -> None:
-        await self.app.on_tasks_assigned({TopicPartition(*faust_tp) for faust_tp in assigned})
+        await self.app.on_tasks_assigned({TopicPartition(*tp) for tp in assigned})
         self.app.flow_control.resume()
         self.app.consumer.resume_flow()
         await self.app._fetcher.maybe_start()
@@ -154,7 +171,8 @@ class FaustStoreFiles:
         return db
 
     def close(self, partition: int) -> None:
-        if (db := self._store._dbs.pop(partition, None)) is not None:
+        db = self._store._dbs.pop(partition, None)
+        if db is not None:
             db.close()
 
     def wipe(self, partition: int) -> None:
@@ -162,6 +180,8 @@ class FaustStoreFiles:
 
 
 class RawSchema(faust.Schema):
+    """Passes an event's inbox on as it is, where Faust would decode it."""
+
     def loads_key(self, app: Any, message: Any, **options: Any) -> None:
         return None
 

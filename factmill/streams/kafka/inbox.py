@@ -9,6 +9,8 @@ _FULL_BYTES = 3 * 2**20
 
 
 class Inbox:
+    """A stage's waiting fetches, one for each partition. Once the agent has taken it, a new inbox is started."""
+
     def __init__(self, batch_size: int) -> None:
         self.fetches: dict[TopicPartition, Fetch] = {}
         self.is_taken = False
@@ -22,9 +24,13 @@ class Inbox:
             self.fetches[tp] = Fetch(held.start, fetch.end, held.records + fetch.records)
             self._bytes[tp] += size
         else:
-            # The lane has rewound since, so what was held is of no use to it.
-            self.fetches[tp], self._bytes[tp] = fetch, size
+            # The task has rewound since, so what was held is of no use to it.
+            self.fetches[tp] = fetch
+            self._bytes[tp] = size
 
     def has_room(self, tp: TopicPartition) -> bool:
+        """Tell whether more should be fetched for a partition."""
         held = self.fetches.get(tp)
-        return self.is_taken or not held or (self._bytes[tp] < _FULL_BYTES and len(held.records) < self._batch_size)
+        if self.is_taken or not held:
+            return True
+        return self._bytes[tp] < _FULL_BYTES and len(held.records) < self._batch_size

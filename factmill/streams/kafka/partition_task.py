@@ -1,9 +1,9 @@
-"""One partition of one stage, and the guarantee.
+"""A task runs one partition of one stage, exactly once. These invariants give that guarantee.
 
 1. A batch's outputs, state changes and input position go into one Kafka transaction. The position is a
    row of the table, because aiokafka cannot ask for stable offsets; the group's offsets only follow it.
-2. A lane opens after its convoy has fenced the last owner, which settles that owner's transaction and forbids
-   it another. Only then is the table restored, and the input rewound to its position.
+2. A task opens after its transaction group has fenced the last owner, which settles that owner's transaction and
+   forbids it another. Only then is the table restored, and the input rewound to its position.
 3. RocksDB is written after the commit, so it holds nothing that the changelog lacks.
 4. Each fetch says where it starts. Records below the position are skipped, and a fetch above it is dropped
    and fetched again, so nothing that Faust drops or repeats in a rebalance can lose or double a record.
@@ -42,7 +42,7 @@ Commit = Callable[[RecordsByPartition], Awaitable[dict[TopicPartition, int]]]
 
 
 class TaskHost(Protocol):
-    """What lanes need of their worker."""
+    """What partition tasks need of their worker."""
 
     deployment: KafkaDeployment
     progress: GroupOffsets
@@ -61,12 +61,13 @@ class Fetch(NamedTuple):
 
 
 class PartitionTask:
-    """Its convoy calls it, one method at a time."""
+    """One partition of one stage, with its table. Its transaction group calls it, one method at a time."""
 
     def __init__(self, host: TaskHost, stage: Stage, partition: int, files: StoreFiles) -> None:
         self.stage = stage
         self._host = host
-        self._deployment = deployment = host.deployment
+        deployment = host.deployment
+        self._deployment = deployment
         self._partition = partition
         self.inputs = {TopicPartition(deployment.name(topic), partition): topic for topic in stage.inputs}
         log_topic = changelog(stage)
@@ -75,6 +76,7 @@ class PartitionTask:
         self._checkpoint = Checkpoint()
 
     async def open(self) -> None:
+        """Restore the table, and rewind the inputs to its positions. The last owner must have been fenced."""
         connection = self._deployment.connection
         async with connection.consuming([self._table.changelog]) as consumer:
             await self._table.restore(consumer, timeout=3 * connection.timeout)
@@ -88,14 +90,17 @@ class PartitionTask:
 
     async def process(self, tp: TopicPartition, fetch: Fetch, commit: Commit) -> Fetch | None:
         """Commit one batch of a fetch, and return the rest."""
-        position, size = self._positions()[tp], self.stage.batch_size
+        position = self._positions()[tp]
         if fetch.end <= position:
             return None
         if fetch.start > position:
             await self._host.rewind({tp: position})
             return None
-        records = fetch.records if fetch.start == position else [r for r in fetch.records if r.offset >= position]
-        batch, rest = records[:size], records[size:]
+        records = fetch.records
+        if fetch.start < position:
+            records = [record for record in records if record.offset >= position]
+        batch = records[: self.stage.batch_size]
+        rest = records[self.stage.batch_size :]
         end = rest[0].offset if rest else fetch.end
         topic = self.inputs[tp]
         with tracing.spans(f"stage {self.stage.name}", _parents(topic, batch), "CONSUMER") as spans:
@@ -104,16 +109,21 @@ class PartitionTask:
             began = time.perf_counter()
             step = await self._compute(topic, batch)
             seconds = time.perf_counter() - began
-            await self._store(step, topic, end, commit, [each for each in map(tracing.carrier, spans) if each])
+            traces = [carrier for carrier in map(tracing.carrier, spans) if carrier]
+            await self._store(step, topic, end, commit, traces)
         if batch:
             observe_batch(self.stage.name, len(batch), seconds, step)
-        return Fetch(end, fetch.end, rest) if rest else None
+        if not rest:
+            return None
+        return Fetch(end, fetch.end, rest)
 
     def _positions(self) -> dict[TopicPartition, int]:
         return {tp: self._checkpoint.offsets.get(topic.name, 0) for tp, topic in self.inputs.items()}
 
     async def _check_inputs(self, consumer: AIOKafkaConsumer) -> None:
-        starts, ends = await consumer.beginning_offsets(list(self.inputs)), await log_ends(consumer, list(self.inputs))
+        """Raise if an input was made again since it was read, and log any records that expired unread."""
+        starts = await consumer.beginning_offsets(list(self.inputs))
+        ends = await log_ends(consumer, list(self.inputs))
         for tp, position in self._positions().items():
             if position > ends[tp]:
                 raise FactmillError(
@@ -133,6 +143,7 @@ class PartitionTask:
         return step
 
     async def _store(self, step: Step, topic: Topic, end: int, commit: Commit, traces: list[tracing.Carrier]) -> None:
+        """Commit a step's outputs, state changes and position, and only then write the local table."""
         offsets = self._checkpoint.offsets | {topic.name: end}
         checkpoint = Checkpoint(offsets, dict(self._checkpoint.counts), self.stage.edition)
         checkpoint.add(step.counts)
@@ -157,7 +168,10 @@ class PartitionTask:
 
 
 def _parents(topic: Topic, batch: Sequence[Record]) -> Sequence[tracing.Carrier | None]:
-    """Artifacts that come with no trace start one."""
+    """Return the traces that a batch joins. Artifacts that come with no trace start one."""
     if not batch or not tracing.is_on():
         return []
-    return parents_of(batch) or ([None] if topic is ARTIFACTS else [])
+    parents = parents_of(batch)
+    if not parents and topic is ARTIFACTS:
+        return [None]
+    return parents

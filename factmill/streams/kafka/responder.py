@@ -18,13 +18,15 @@ from factmill.telemetry.tracing import Carrier
 
 
 class PendingRequest(NamedTuple):
+    """A record that waits for its answer, and the producer that must commit it."""
+
     tp: TopicPartition
     record: Record
     producer: AIOKafkaProducer
 
 
 class Responder:
-    """After any error, close it and make another."""
+    """One member of the group that answers a topic. After any error, close it and make another."""
 
     def __init__(self, deployment: KafkaDeployment, name: str, source: Topic) -> None:
         self._deployment = deployment
@@ -35,12 +37,14 @@ class Responder:
         self._producers: dict[TopicPartition, AIOKafkaProducer] = {}
 
     async def next(self, timeout: float) -> PendingRequest | None:
+        """Return the next record, or None if none came in time or the group rebalanced meanwhile."""
         connection = self._deployment.connection
         if self._consumer is None:
             self._consumer = AIOKafkaConsumer(self._source, **connection.member_options(self._group))
             await self._consumer.start()
         consumer = self._consumer
-        if self._assignment is not (assignment := assignment_of(consumer)):
+        assignment = assignment_of(consumer)
+        if assignment is not self._assignment:
             await self._drop_producers()
             for tp in consumer.assignment():
                 self._producers[tp] = await connection.producer(f"{self._group}-{tp.partition}")
@@ -53,6 +57,7 @@ class Responder:
         return None
 
     async def commit(self, request: PendingRequest, outputs: list[tuple[Topic, Outgoing]], trace: Carrier) -> None:
+        """Commit a request's outputs and its offset in one transaction."""
         deployment = self._deployment
         outgoing: RecordsByPartition = {}
         for topic in dict.fromkeys(topic for topic, _ in outputs):
@@ -72,4 +77,5 @@ class Responder:
 
     async def _drop_producers(self) -> None:
         while self._producers:
-            await abandon(self._producers.popitem()[1])
+            _, producer = self._producers.popitem()
+            await abandon(producer)

@@ -16,7 +16,7 @@ RecordsByPartition = dict[TopicPartition, Sequence[Outgoing]]
 
 
 def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> RecordsByPartition:
-    """Place keys by CRC32, as librdkafka does by default. It is part of the stored format."""
+    """Partition records by their keys' CRC32, as librdkafka does by default. This is part of the stored format."""
     buckets: list[list[Outgoing]] = [[] for _ in range(partitions)]
     for record in records:
         buckets[crc32(record[0] or b"") % partitions].append(record)
@@ -28,7 +28,7 @@ async def send_all(producer: AIOKafkaProducer, outgoing: RecordsByPartition) -> 
     now = time.time_ns() // 1_000_000
     ends: dict[TopicPartition, int] = {}
     while outgoing:
-        # A batch for each partition, which aiokafka puts into one request for each broker.
+        # Each partition gets a batch, and aiokafka puts those for one broker into one request.
         batches = {tp: _fill(producer.create_batch(), records, now) for tp, records in outgoing.items()}
         sends = [await producer.send_batch(batch, tp.topic, partition=tp.partition) for tp, batch in batches.items()]
         outcomes = await asyncio.gather(*sends)
@@ -56,7 +56,7 @@ async def transact(
 
 
 def _fill(batch: BatchBuilder, records: Sequence[Outgoing], now: int) -> BatchBuilder:
-    """With as many as fit. An empty batch takes a record of any size."""
+    """Fill a batch with as many records as fit. An empty batch takes a record of any size."""
     if tracing.is_on():
         for record in records:
             headers = getattr(record, "headers", [])

@@ -30,7 +30,7 @@ class StoreFiles(Protocol):
 
 
 class _Mark(msgspec.Struct):
-    """How much of the changelog the copy holds. Written with the rows, and never to the changelog."""
+    """How much of the changelog the copy holds. It is written with the rows, and never to the changelog."""
 
     instance: str
     offset: int
@@ -39,6 +39,8 @@ class _Mark(msgspec.Struct):
 
 
 class Table:
+    """One partition's rows. `restore` opens it, and any failure of RocksDB is raised as StorageError."""
+
     def __init__(self, files: StoreFiles, changelog: TopicPartition, instance: str, tombstone_life: float) -> None:
         self.changelog = changelog
         self._files = files
@@ -61,7 +63,10 @@ class Table:
         try:
             rows = self._db.iter()
             rows.seek(start)
-            while rows.valid() and (key := rows.key()) < stop:
+            while rows.valid():
+                key = rows.key()
+                if key >= stop:
+                    break
                 yield key, rows.value()
                 rows.next()
             rows.status()
@@ -87,10 +92,13 @@ class Table:
 
     async def restore(self, consumer: AIOKafkaConsumer, timeout: float) -> None:
         """Catch up with the changelog. Its last writer must have been fenced, so that its end stands still."""
-        tp, began = self.changelog, time.time()
+        tp = self.changelog
+        began = time.time()
         end = (await log_ends(consumer, [tp]))[tp]
         self._open(end)
-        start, as_of, moved_at = self._mark.offset, self._mark.time, time.monotonic()
+        start = self._mark.offset
+        as_of = self._mark.time
+        moved_at = time.monotonic()
         consumer.seek(tp, start)
         # The changelog ends in a commit or abort marker, which only the position shows.
         while self._mark.offset < end:
@@ -114,14 +122,22 @@ class Table:
                 log.warning("%s; the next owner restores it", self._failure(error))
 
     def _flush_if_due(self) -> None:
-        """The write buffer is sized for a bulk load. A trickle would fill every table's, hour by hour, and keep it."""
-        if (now := time.monotonic()) - self._size_checked_at >= _FLUSH_SECONDS:
-            self._size_checked_at = now
-            if (self._db.property_int_value("rocksdb.cur-size-active-mem-table") or 0) > _WORTH_FLUSHING:
-                self._db.flush(wait=False)
+        """Flush the write buffer now and then.
+
+        It is sized for a bulk load. A trickle would fill every table's buffer, hour by hour, and keep the memory.
+        """
+        now = time.monotonic()
+        if now - self._size_checked_at < _FLUSH_SECONDS:
+            return
+        self._size_checked_at = now
+        buffered = self._db.property_int_value("rocksdb.cur-size-active-mem-table") or 0
+        if buffered > _WORTH_FLUSHING:
+            self._db.flush(wait=False)
 
     def _open(self, end: int) -> None:
-        partition, instance = self.changelog.partition, self._mark.instance
+        """Open the local copy, or start an empty one if it cannot be brought up to the offset `end`."""
+        partition = self.changelog.partition
+        instance = self._mark.instance
         try:
             self._db = self._files.open(partition)
             row = self._db.get(_MARK)

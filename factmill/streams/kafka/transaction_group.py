@@ -1,6 +1,6 @@
-"""The lanes of one partition that share a transactional id, and so are fenced, opened and committed together.
+"""The tasks of one partition that share a transactional id, and so are fenced, opened and committed together.
 
-A transaction costs the worker about 2 ms however small it is. With one for each lane, a steady trickle kept a
+A transaction costs the worker about 2 ms however small it is. With one for each task, a steady trickle kept a
 whole core busy, and every stage queued behind the others' commits.
 """
 
@@ -21,13 +21,15 @@ from factmill.telemetry import metrics
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
-# Long enough for the broker to write a commit's markers, and for the next stage to fetch and join the next commit.
+# The gap lets the broker write a commit's markers, and lets the next stage fetch and join the next commit.
 _GAP_SECONDS = 0.012
 
 _Ends = dict[TopicPartition, int]
 
 
 class TransactionGroup:
+    """Commits its tasks' batches with one producer. It starts to open when it is made, and again after a failure."""
+
     def __init__(self, host: TaskHost, name: str, tasks: Sequence[PartitionTask]) -> None:
         self.name = name
         self.is_open = False
@@ -42,7 +44,7 @@ class TransactionGroup:
         self._opening = asyncio.create_task(self._keep_opening(0))
 
     async def process(self, tp: TopicPartition, fetch: Fetch | None) -> None:
-        """Raises only what no retry can cure."""
+        """Commit a fetch, a batch at a time. Raises only what no retry can cure."""
         task = self.tasks[tp]
         async with self._locks[task]:
             try:
@@ -56,8 +58,9 @@ class TransactionGroup:
                 self._open_again(self._host.deployment.connection.timeout, str(error))
 
     async def close(self) -> None:
-        """Finish the batches in hand, and let go."""
-        self.is_open, self._is_closed = False, True
+        """Finish the batches in hand, then close the producer and the tasks."""
+        self.is_open = False
+        self._is_closed = True
         while not self._opening.done():
             # aiokafka swallows a cancellation here and there.
             self._opening.cancel()
@@ -67,19 +70,23 @@ class TransactionGroup:
             task.close()
 
     async def _commit(self, outgoing: RecordsByPartition) -> _Ends:
-        """Join the next transaction."""
+        """Add records to the next transaction, and wait until it has committed."""
         if self._next is None:
             self._next = {}, asyncio.create_task(self._commit_next())
         joined, transaction = self._next
         for tp, records in outgoing.items():
-            joined[tp] = [*joined[tp], *records] if tp in joined else records
+            if tp in joined:
+                joined[tp] = [*joined[tp], *records]
+            else:
+                joined[tp] = records
         return await asyncio.shield(transaction)
 
     async def _commit_next(self) -> _Ends:
         async with self._committing:
             await asyncio.sleep(max(0.001, self._committed_at + _GAP_SECONDS - time.monotonic()))
             assert self._next is not None
-            outgoing, self._next = self._next[0], None
+            outgoing, _ = self._next
+            self._next = None
             if self._producer is None:
                 raise errors.ProducerClosed
             try:
@@ -99,6 +106,7 @@ class TransactionGroup:
             self._opening = asyncio.create_task(self._keep_opening(delay))
 
     async def _keep_opening(self, delay: float) -> None:
+        """Fence the last owner and open every task, trying again until that works or the group is closed."""
         deployment = self._host.deployment
         while not self._is_closed:
             await self._halt()
@@ -121,13 +129,14 @@ class TransactionGroup:
                 return
 
     async def _halt(self) -> None:
-        """Wait until no lane has a batch in hand. None takes another, since the convoy is not open."""
+        """Wait until no task has a batch in hand. None takes another, since the group is not open."""
         for lock in self._locks.values():
             async with lock:
                 pass
         await self._drop_producer()
 
     async def _drop_producer(self) -> None:
-        producer, self._producer = self._producer, None
+        producer = self._producer
+        self._producer = None
         if producer:
             await abandon(producer)

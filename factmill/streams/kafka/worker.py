@@ -1,4 +1,4 @@
-"""`factmill worker`: a Faust agent and a table for each stage, and a lane for each partition that we are given."""
+"""`factmill worker` runs a Faust agent and a table for each stage, and a task for each partition that it is given."""
 
 import asyncio
 import gc
@@ -32,7 +32,7 @@ from factmill.telemetry.exposition import metrics_port
 
 log = logging.getLogger(__name__)
 
-# For each partition of each table. Faust's defaults come to over 2 GiB.
+# These apply to each partition of each table. Faust's defaults come to over 2 GiB.
 _ROCKSDB = {
     "block_cache_size": 2**20,
     "write_buffer_size": 8 * 2**20,
@@ -43,6 +43,8 @@ _ROCKSDB = {
 
 
 class Worker(BatchApp):
+    """The Faust app of one worker process, and the host of its partition tasks."""
+
     logger = BatchApp.logger
 
     def __init__(self, deployment: KafkaDeployment, folder: Path) -> None:
@@ -60,7 +62,9 @@ class Worker(BatchApp):
             stream_wait_empty=False,
             web_enabled=False,
         )
-        self.deployment, self.group_of, self.inboxes = deployment, {}, {}
+        self.deployment = deployment
+        self.group_of = {}
+        self.inboxes = {}
         self.failure: BaseException | None = None
         self.finished = asyncio.Event()
         self._store_files = {stage: self._declare(stage) for stage in deployment.topology.stages}
@@ -69,6 +73,7 @@ class Worker(BatchApp):
         self.on_partitions_revoked.connect(self._on_revoked, weak=False)
 
     def fail(self, error: BaseException) -> None:
+        """Stop the worker. It exits with the first error that it was given."""
         self.failure = self.failure or error
         self.finished.set()
 
@@ -80,28 +85,34 @@ class Worker(BatchApp):
 
     async def on_tasks_assigned(self, assigned: set[TopicPartition]) -> None:
         await self.close_tasks()
-        if grown := [tp.topic for tp in assigned if tp.partition >= self.deployment.partitions]:
-            self.fail(
-                FactmillError(f"the topic {grown[0]} has been given more partitions, which its state cannot follow")
-            )
+        grown = [tp.topic for tp in assigned if tp.partition >= self.deployment.partitions]
+        if grown:
+            problem = f"the topic {grown[0]} has been given more partitions, which its state cannot follow"
+            self.fail(FactmillError(problem))
         if self.finished.is_set():
             return
         partitions = sorted({tp.partition for tp in assigned})
         log.info("working on partitions %s of %d", partitions, self.deployment.partitions)
         metrics.REBALANCES.inc()
+        groups = self._start_groups(assigned, partitions)
+        self.group_of = {tp: (task.stage, group) for group in groups for tp, task in group.tasks.items()}
+        self.inboxes = {}
+
+    def _start_groups(self, assigned: set[TopicPartition], partitions: list[int]) -> list[TransactionGroup]:
         tasks: dict[str, list[PartitionTask]] = {}
         for (stage, files), partition in itertools.product(self._store_files.items(), partitions):
             # A stage that only some workers have, such as embed, is shared out among those.
             if all(TopicPartition(self.deployment.name(topic), partition) in assigned for topic in stage.inputs):
                 name = f"{stage.transaction_group or stage.name}-{partition}"
                 tasks.setdefault(name, []).append(PartitionTask(self, stage, partition, files))
-        groups = [TransactionGroup(self, name, members) for name, members in tasks.items()]
-        self.group_of = {tp: (task.stage, group) for group in groups for tp, task in group.tasks.items()}
-        self.inboxes = {}
+        return [TransactionGroup(self, name, members) for name, members in tasks.items()]
 
     async def close_tasks(self) -> None:
+        """Finish the batches in hand, and give up every partition."""
         async with self._closing:
-            groups, self.group_of, self.inboxes = {group for _, group in self.group_of.values()}, {}, {}
+            groups = {group for _, group in self.group_of.values()}
+            self.group_of = {}
+            self.inboxes = {}
             await asyncio.gather(*(group.close() for group in groups))
             await self.progress.settle(timeout=1)
 
@@ -109,21 +120,29 @@ class Worker(BatchApp):
         await self.close_tasks()
 
     def _declare(self, stage: Stage) -> FaustStoreFiles:
+        """Declare a stage's agent and table to Faust, and return the table's files."""
+
         async def run_stage(inboxes: AsyncIterable[Inbox]) -> None:
             async for inbox in inboxes:
                 inbox.is_taken = True
-                fetches, inbox.fetches = inbox.fetches, {}
-                work = [self.group_of[tp][1].process(tp, fetch) for tp, fetch in fetches.items() if tp in self.group_of]
+                fetches = inbox.fetches
+                inbox.fetches = {}
+                work = []
+                for tp, fetch in fetches.items():
+                    if tp in self.group_of:
+                        _, group = self.group_of[tp]
+                        work.append(group.process(tp, fetch))
                 try:
                     await asyncio.gather(*work)
                 except Exception as error:
                     self.fail(error)
 
-        name = self.deployment.name
-        self.agent(self.topic(*map(name, stage.inputs), schema=RawSchema(), acks=False), name=stage.name)(run_stage)
-        return FaustStoreFiles(
-            self.Table(stage.name, changelog_topic=self.topic(name(changelog(stage))), options=dict(_ROCKSDB))
-        )
+        name_of = self.deployment.name
+        inputs = self.topic(*map(name_of, stage.inputs), schema=RawSchema(), acks=False)
+        self.agent(inputs, name=stage.name)(run_stage)
+        changelog_topic = self.topic(name_of(changelog(stage)))
+        table = self.Table(stage.name, changelog_topic=changelog_topic, options=dict(_ROCKSDB))
+        return FaustStoreFiles(table)
 
 
 def run_worker(settings: Settings, topology: Topology) -> None:
@@ -161,7 +180,10 @@ async def _work(deployment: KafkaDeployment, folder: Path) -> None:
 
 @contextmanager
 def _own_folder(parent: Path) -> Iterator[Path]:
-    """The first numbered folder that no worker holds. A paused worker keeps its RocksDB locks, so none is shared."""
+    """Lock the first numbered folder that no worker holds.
+
+    A paused worker keeps its RocksDB locks, so no folder is shared.
+    """
     for number in itertools.count():
         folder = parent / str(number)
         lock = filelock.FileLock(folder / "lock", timeout=0)
