@@ -1,4 +1,4 @@
-"""The files in a folder, leaving out hidden ones, links and what .gitignore names."""
+"""Listing the files in a folder, leaving out hidden ones, links and what .gitignore names."""
 
 import os
 from collections.abc import Iterator
@@ -13,19 +13,30 @@ _NEVER = ("node_modules", "__pycache__")
 
 
 def list_files(folder: Path) -> list[Path]:
-    """Sorted, and relative to it. Raises if part of it cannot be listed, since those files would seem to be gone."""
+    """Return the files' paths, sorted and relative to the folder.
+
+    Raises FactmillError if part of it cannot be listed, since those files would seem to be gone.
+    """
     root = folder.resolve()
-    top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
-    rules = _rules(top, top / ".git" / "info" / "exclude")
-    for above in reversed(root.parents[: len(root.parts) - len(top.parts)]):
-        rules += _rules(above, above / ".gitignore")
-    # A folder that is asked for by name is wanted, even if its repository ignores it.
-    if any(_is_ignored(each, True, rules) for each in (root, *root.parents) if top in each.parents):
-        rules = ()
+    rules = _inherited_rules(root)
     try:
         return sorted(file.relative_to(root) for file in _walk(root, rules))
     except OSError as error:
         raise FactmillError(f"cannot list {error.filename}: {error.strerror}") from None
+
+
+def _inherited_rules(root: Path) -> _IgnoreRules:
+    """Return the rules that a folder gets from its repository, and from the folders above it in that."""
+    lineage = (root, *root.parents)
+    top = next((folder for folder in lineage if (folder / ".git").exists()), root)
+    rules = _rules(top, top / ".git" / "info" / "exclude")
+    depth = len(root.parts) - len(top.parts)
+    for above in reversed(root.parents[:depth]):
+        rules += _rules(above, above / ".gitignore")
+    # A folder that is asked for by name is wanted, even if its repository ignores it.
+    if any(_is_ignored(folder, True, rules) for folder in lineage[:depth]):
+        return ()
+    return rules
 
 
 def _walk(root: Path, outer: _IgnoreRules) -> Iterator[Path]:
@@ -35,7 +46,8 @@ def _walk(root: Path, outer: _IgnoreRules) -> Iterator[Path]:
         rules += _rules(folder, folder / ".gitignore")
         with os.scandir(folder) as entries:
             for entry in entries:
-                path, is_folder = Path(entry.path), entry.is_dir(follow_symlinks=False)
+                path = Path(entry.path)
+                is_folder = entry.is_dir(follow_symlinks=False)
                 if entry.name.startswith(".") or entry.name in _NEVER or _is_ignored(path, is_folder, rules):
                     continue
                 if is_folder:
@@ -52,7 +64,7 @@ def _rules(folder: Path, file: Path) -> _IgnoreRules:
 
 
 def _is_pattern(line: str) -> bool:
-    """Git passes over a line that it cannot read."""
+    """Tell whether a line is a valid pattern. Git passes over one that is not."""
     try:
         GitIgnoreSpec.from_lines([line])
     except Exception:
@@ -61,10 +73,14 @@ def _is_pattern(line: str) -> bool:
 
 
 def _is_ignored(path: Path, is_folder: bool, rules: _IgnoreRules) -> bool:
-    """The nearest .gitignore that has a word on it decides."""
+    """Tell whether git ignores a path. The nearest .gitignore that has a rule for it decides."""
     for folder, spec in reversed(rules):
-        if folder in path.parents:
-            verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
-            if verdict is not None:
-                return verdict
+        if folder not in path.parents:
+            continue
+        relative = path.relative_to(folder).as_posix()
+        if is_folder:
+            relative += "/"
+        verdict = spec.check_file(relative).include
+        if verdict is not None:
+            return verdict
     return False

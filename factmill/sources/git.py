@@ -1,4 +1,4 @@
-"""A git repository's log, as one artifact for each commit."""
+"""Reading a git repository's log, as one artifact for each commit."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from factmill.sources.payload import Payload
 from factmill.sources.stored import StoredVersion
 
 _FORMAT = "%H%n%P%n%at%n%aN%n%B"
-# Leaves out any user name or token.
+# The groups leave out any user name or token in a remote's address.
 _REMOTE = re.compile(
     r"(?:(?P<web>https?)://(?:[^/]*@)?(?P<site>[^/@]+)/"
     r"|(?:(?:ssh|git)://(?:[^/]*@)?|[^/@]+@)(?P<host>[\w.-]+)(?::\d+/|[:/]))"
@@ -24,13 +24,14 @@ _REMOTE = re.compile(
 
 
 def is_repository(path: Path) -> bool:
+    """Tell whether a folder is a git repository, with a work tree or bare."""
     return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
 
 
 def read_commits(path: Path, stored_commits: Mapping[str, StoredVersion]) -> Iterator[Payload | None]:
-    """The history of the branch that is checked out, with None for each commit that is already held.
+    """Yield the history of the branch that is checked out, with None for each commit that is already stored.
 
-    Then come the deletions of held commits that an amend, a rebase or a reset has left behind.
+    Then come the deletions of stored commits that an amend, a rebase or a reset has left behind.
     """
     project, site = _project(path)
     missing = {sha for sha, stored in stored_commits.items() if stored.type and stored.project == project}
@@ -49,13 +50,17 @@ def read_commits(path: Path, stored_commits: Mapping[str, StoredVersion]) -> Ite
             "url": site and f"{site}/{project}/commit/{sha}",
             "metadata": {"project": project, "author": author, "merge": " " in parents},
         }
-        yield Payload(to_json(commit), f"{path}@{sha}".encode(errors="replace").decode())
+        yield Payload(to_json(commit), _origin(path, sha))
     for sha in _abandoned(path, missing):
-        yield Payload(to_json(deletion("git", sha)), f"{path}@{sha}".encode(errors="replace").decode())
+        yield Payload(to_json(deletion("git", sha)), _origin(path, sha))
+
+
+def _origin(path: Path, sha: str) -> str:
+    return f"{path}@{sha}".encode(errors="replace").decode()
 
 
 def _abandoned(path: Path, shas: set[str]) -> list[str]:
-    """Those that no branch or tag leads to. One that this clone never had may just be newer than the clone."""
+    """Return the commits that no branch or tag leads to. One that this clone never had may just be newer than it."""
     if not shas or _git_output(path, "rev-parse", "--is-shallow-repository") != ["false"]:
         return []
     wanted = "".join(f"{sha}\n" for sha in shas if re.fullmatch("[0-9a-f]{40,64}", sha))
@@ -65,15 +70,19 @@ def _abandoned(path: Path, shas: set[str]) -> list[str]:
 
 def _git_output(path: Path, *arguments: str, stdin_text: str = "") -> list[str]:
     with _git(path, *arguments, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as git:
-        return git.communicate(stdin_text.encode())[0].decode(errors="replace").split()
+        output, _ = git.communicate(stdin_text.encode())
+    return output.decode(errors="replace").split()
 
 
 def _project(path: Path) -> tuple[str, str | None]:
-    """The project's name and its host's address, from the remote `origin` if there is one."""
+    """Return the project's name and its host's address, from the remote `origin` if there is one."""
     with _git(path, "config", "--get", "remote.origin.url", stderr=subprocess.DEVNULL) as git:
-        remote = _REMOTE.fullmatch(git.communicate()[0].decode(errors="replace").strip())
+        output, _ = git.communicate()
+    remote = _REMOTE.fullmatch(output.decode(errors="replace").strip())
     if remote:
-        return remote["project"], f"{remote['web'] or 'https'}://{remote['site'] or remote['host']}"
+        scheme = remote["web"] or "https"
+        host = remote["site"] or remote["host"]
+        return remote["project"], f"{scheme}://{host}"
     return path.resolve().name.removesuffix(".git").encode(errors="replace").decode(), None
 
 

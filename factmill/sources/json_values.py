@@ -15,6 +15,7 @@ from factmill.sources.payload import Pause, Payload, SourceItem
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _SPACE_IN_ARRAY = re.compile(rb"[ \t\r\n,]*")
 _STRUCTURE = re.compile(rb'["{}\[\]\n]')
+_DEPTH_CHANGE = {b"{": 1, b"[": 1, b"}": -1, b"]": -1, b'"': 0}
 _STRING_BODY = re.compile(rb'(?:[^"\\\n]++|\\[^\n])*+')
 _FIRST_ARRAY = re.compile(rb'\[\s*(?:[{\["\]\d-]|true|false|null|\Z)')
 _LATER_ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
@@ -43,6 +44,8 @@ class _Cutter:
         self._line = 1
         self._in_array = False
         self._taken = bytearray()
+        self._depth = 0
+        self._in_string = False
 
     def values(self) -> Iterator[SourceItem]:
         array_start = _FIRST_ARRAY
@@ -77,40 +80,46 @@ class _Cutter:
 
     def _take_nested(self) -> _Waiting:
         """Take a value up to its closing bracket or quote. False if it broke off."""
-        depth, in_string = 0, False
-        while True:
-            buffer, at = self._buffer, self._at
-            while True:
-                if in_string:
-                    at = _STRING_BODY.match(buffer, at).end()  # type: ignore[union-attr]
-                    if at == len(buffer) or (buffer[at] == ord("\\") and at + 1 == len(buffer)):
-                        break
-                    # A string that reaches the end of its line is broken, and ends there.
-                    at, in_string = at + (buffer[at] != ord("\n")), False
-                elif found := _STRUCTURE.search(buffer, at):
-                    at, mark = found.end(), found[0]
-                    if mark != b"\n":
-                        in_string = mark == b'"'
-                        depth += (mark in b"{[") - (mark in b"}]")
-                    elif at == len(buffer):
-                        at -= 1
-                        break
-                    elif buffer[at] == ord("{") and not self._in_array and self._has_broken_off(at):
-                        return False
-                else:
-                    at = len(buffer)
-                    break
-                if depth > _HOPELESS_DEPTH:
-                    self._take(at)
-                    yield from self._take_until(_LINE_END)
-                    return False
-                if not depth and not in_string:
-                    self._take(at)
-                    return True
-            self._take(at)
+        self._depth = 0
+        self._in_string = False
+        while (is_whole := self._scan_nested()) is None:
             if not (yield from self._read()):
                 self._take(len(self._buffer))
                 return False
+        if self._depth > _HOPELESS_DEPTH:
+            yield from self._take_until(_LINE_END)
+        return is_whole
+
+    def _scan_nested(self) -> bool | None:
+        """Take what the buffer has of a nested value. Returns whether it is whole, or None if it goes on."""
+        buffer, at = self._buffer, self._at
+        while True:
+            if self._in_string:
+                at = _STRING_BODY.match(buffer, at).end()  # type: ignore[union-attr]
+                if at == len(buffer) or (buffer[at] == ord("\\") and at + 1 == len(buffer)):
+                    break
+                # A string that reaches the end of its line is broken, and ends there.
+                at += buffer[at] != ord("\n")
+                self._in_string = False
+            elif found := _STRUCTURE.search(buffer, at):
+                at, mark = found.end(), found[0]
+                if mark != b"\n":
+                    self._in_string = mark == b'"'
+                    self._depth += _DEPTH_CHANGE[mark]
+                elif at == len(buffer):
+                    at -= 1
+                    break
+                elif buffer[at] == ord("{") and not self._in_array and self._has_broken_off(at):
+                    return False
+            else:
+                at = len(buffer)
+                break
+            is_whole = not self._depth and not self._in_string
+            if is_whole or self._depth > _HOPELESS_DEPTH:
+                self._take(at)
+                return is_whole
+        self._take(at)
+        return None
 
     def _has_broken_off(self, at: int) -> bool:
         """Whether an object at the start of a line can only be the next record."""

@@ -9,7 +9,7 @@ from factmill.models.fields import Ref, Section, Source
 
 
 class FileOptions(Section):
-    """Each is a flag of `ingest`, and a keyword of `Mill.ingest_paths`."""
+    """How to read files. Each field is a flag of `ingest`, and a keyword of `Mill.ingest_paths`."""
 
     format: Literal["json", "csv", "text"] | None = None
     encoding: str | None = None

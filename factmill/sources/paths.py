@@ -1,12 +1,12 @@
-"""What `ingest` makes of a path."""
+"""Reading the paths that `ingest` is given: files, folders, git repositories and standard input."""
 
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from io import BufferedIOBase
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -24,9 +24,10 @@ from factmill.sources.git import is_repository, read_commits
 from factmill.sources.json_values import json_values
 from factmill.sources.options import FileOptions
 from factmill.sources.payload import Payload, SourceItem
-from factmill.sources.stored import FolderNames, StoredVersions
+from factmill.sources.stored import FolderNames, StoredVersion, StoredVersions
 
 STDIN = "-"
+_SKIPPED_SHOWN = 3
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +42,16 @@ class _Root(NamedTuple):
     """The ids of all the files that are there, if the whole folder was given."""
     has_commits: bool = False
 
+    @property
+    def is_lone_file(self) -> bool:
+        return self.present is None
+
 
 class Paths:
-    """Files, folders, git repositories and `-`. A missing path is refused before anything is read."""
+    """Iterates over the payloads in files, folders, git repositories and `-`.
+
+    A missing path raises UsageError before anything is read. `bytes_read` and `unchanged` grow during the iteration.
+    """
 
     def __init__(
         self,
@@ -53,109 +61,167 @@ class Paths:
         stored: StoredVersions,
         names: FolderNames,
     ) -> None:
-        self._rules, self._options, self._stored, self._names = rules, options, stored, names
+        self._rules = rules
+        self._options = options
+        self._stored = stored
+        self._names = names
         self._skipped: list[Path] = []
         self._roots = [self._expand(Path(path)) for path in paths]
         if options.name and len({root.folder.resolve() for root in self._roots}) > 1:
             raise UsageError("--name is for one folder at a time")
-        self.bytes_read = self.unchanged = 0
-        every = [root.folder / file for root in self._roots for file in root.wanted]
-        is_known = all(path.is_file() for path in every) and not any(root.has_commits for root in self._roots)
-        self.bytes_in_all = sum(path.stat().st_size for path in every) if is_known else None
+        self.bytes_read = 0
+        self.unchanged = 0
+        self.bytes_in_all = _total_size(self._roots)
+
+    def __iter__(self) -> Iterator[SourceItem]:
+        for root in self._roots:
+            if root.has_commits:
+                yield from self._commits(root)
+            for file in root.wanted:
+                yield from self._read(root, file)
+            yield from self._deletions(root)
+        if self._skipped:
+            self._log_skipped()
 
     def _expand(self, path: Path) -> _Root:
-        if str(path) != STDIN and not path.exists():
+        is_stdin = str(path) == STDIN
+        if not is_stdin and not path.exists():
             raise UsageError(f"{path}: no such file or folder")
-        if str(path) == STDIN or not path.is_dir():
+        if is_stdin or not path.is_dir():
             return _Root(path.parent, self._name(path.parent), [Path(path.name)])
-        name, has_commits = self._name(path), is_repository(path)
-        listed = [] if has_commits and not (path / ".git").exists() else list_files(path)
-        if has_commits:
-            # A repository's JSON and CSV files are fixtures and settings, not records.
-            wanted = [file for file in listed if kind_of(file) == "document" or (self._options.code and kind_of(file))]
-            if code := sum(kind_of(file) == "code" for file in listed) * (not self._options.code):
-                log.info("Left out %s source files of %r; --code takes them too.", f"{code:,}", name)
-        else:
-            wanted = [file for file in listed if files.format_of(file)]
-            self._skipped += [path / file for file in listed if not files.format_of(file)]
-            if not wanted and not self._stored_under(name):
-                raise UsageError(f"{path}: not a git repository, and it holds no JSON, CSV, text or source files")
-        return _Root(path, name, wanted, {_file_id(name, file) for file in listed}, has_commits)
+        if is_repository(path):
+            return self._expand_repository(path)
+        return self._expand_folder(path)
+
+    def _expand_repository(self, path: Path) -> _Root:
+        name = self._name(path)
+        is_bare = not (path / ".git").exists()
+        listed = [] if is_bare else list_files(path)
+        # A repository's JSON and CSV files are fixtures and settings, not records.
+        kinds = ("document", "code") if self._options.code else ("document",)
+        wanted = [file for file in listed if kind_of(file) in kinds]
+        code = [file for file in listed if kind_of(file) == "code"]
+        if code and not self._options.code:
+            log.info("Left out %s source files of %r; --code takes them too.", f"{len(code):,}", name)
+        return _Root(path, name, wanted, _file_ids(name, listed), has_commits=True)
+
+    def _expand_folder(self, path: Path) -> _Root:
+        name = self._name(path)
+        listed = list_files(path)
+        wanted = [file for file in listed if files.format_of(file)]
+        self._skipped += [path / file for file in listed if not files.format_of(file)]
+        if not wanted and not self._stored_under(name):
+            raise UsageError(f"{path}: not a git repository, and it holds no JSON, CSV, text or source files")
+        return _Root(path, name, wanted, _file_ids(name, listed))
 
     def _name(self, folder: Path) -> str:
         return _printable(self._options.name or folder.resolve().name or "root")
 
-    def _stored_under(self, name: str) -> list[str]:
-        return [
-            key for key, stored in self._stored.of(files.SOURCE).items() if stored.type and key.startswith(name + "/")
-        ]
+    def _stored_under(self, name: str) -> set[str]:
+        """Return the ids of the stored documents of the folder with this name."""
+        versions = self._stored.of(files.SOURCE)
+        return {file_id for file_id, version in versions.items() if version.type and file_id.startswith(name + "/")}
 
-    def __iter__(self) -> Iterator[SourceItem]:
-        for root in self._roots:
-            for commit in read_commits(root.folder, self._stored.of("git")) if root.has_commits else ():
-                self.unchanged += commit is None
-                yield from [commit] if commit else []
-            for file in root.wanted:
-                yield from self._read(root, file)
-            if root.present is not None and (self._options.name or not self._names.other_owner(root.name, root.folder)):
-                for gone in sorted(set(self._stored_under(root.name)) - root.present):
-                    yield Payload(to_json(deletion(files.SOURCE, gone)), gone)
-        if self._skipped:
-            shown = ", ".join(repr(_printable(path)) for path in self._skipped[:3]) + ", ..." * (len(self._skipped) > 3)
-            log.info("Skipped %s of no known kind: %s. Ingest one by name to see why.", len(self._skipped), shown)
+    def _other_owner(self, root: _Root) -> Path | None:
+        """Return another folder that has this root's name. With --name, the user has said that it is the same."""
+        if self._options.name:
+            return None
+        return self._names.other_owner(root.name, root.folder)
+
+    def _commits(self, root: _Root) -> Iterator[Payload]:
+        for commit in read_commits(root.folder, self._stored.of("git")):
+            if commit is None:
+                self.unchanged += 1
+            else:
+                yield commit
+
+    def _deletions(self, root: _Root) -> Iterator[Payload]:
+        """Yield a deletion for each stored document that is no longer in the folder."""
+        if root.present is None or self._other_owner(root):
+            return
+        for gone in sorted(self._stored_under(root.name) - root.present):
+            yield Payload(to_json(deletion(files.SOURCE, gone)), gone)
+
+    def _log_skipped(self) -> None:
+        shown = ", ".join(repr(_printable(path)) for path in self._skipped[:_SKIPPED_SHOWN])
+        if len(self._skipped) > _SKIPPED_SHOWN:
+            shown += ", ..."
+        log.info("Skipped %s of no known kind: %s. Ingest one by name to see why.", len(self._skipped), shown)
 
     def _read(self, root: _Root, file: Path) -> Iterator[SourceItem]:
+        """Yield a file's payloads. If the rest of it cannot be read, the last payload has the error."""
         path = root.folder / file
-        is_stdin = root.present is None and str(path) == STDIN
+        is_stdin = root.is_lone_file and str(path) == STDIN
         name = "<stdin>" if is_stdin else _printable(path)
         try:
-            with nullcontext(cast(BufferedIOBase, sys.stdin.buffer)) if is_stdin else path.open("rb") as stream:
+            with _open(path, is_stdin) as stream:
                 chunks = as_utf8(read_chunks(stream, self._count), name, self._options.encoding)
-                form = files.format_of(file)
-                if root.present is None:
-                    is_unsure = form is None or files.plain_name(file).suffix.lower() == ".txt"
-                    form = self._options.format or (form if path.is_file() else "json")
-                    if is_unsure and path.is_file() and not self._options.format:
-                        form, chunks = files.sniff(chunks)
-                if form == "text":
-                    yield from self._document(root, file, chunks, name)
-                else:
-                    items = files.read_records(chunks, name, form or "json", self._rules, self._options)
-                    yield from items if root.present is None else self._if_ours(items, path)
+                yield from self._payloads(root, file, chunks, name)
         except OSError as error:
             yield Payload(b"", name, None, InvalidInput("unreadable", f"cannot be read: {error.strerror}"))
         except InvalidInput as error:
-            if root.present is not None and error.reason in ("invalid_table", "unsupported_file"):
+            if not root.is_lone_file and error.reason in ("invalid_table", "unsupported_file"):
                 self._skipped.append(path)
             else:
                 yield Payload(b"", name, None, error)
 
+    def _payloads(self, root: _Root, file: Path, chunks: Chunks, name: str) -> Iterator[SourceItem]:
+        path = root.folder / file
+        if root.is_lone_file:
+            file_format, chunks = self._format_of_lone_file(path, chunks)
+        else:
+            file_format = files.format_of(file) or "json"
+        if file_format == "text":
+            return self._document(root, file, chunks, name)
+        items = files.read_records(chunks, name, file_format, self._rules, self._options)
+        if root.is_lone_file:
+            return items
+        return self._if_ours(items, path)
+
+    def _format_of_lone_file(self, path: Path, chunks: Chunks) -> tuple[str, Chunks]:
+        """Return the format, and the chunks to go on with, since finding it may read some."""
+        if self._options.format:
+            return self._options.format, chunks
+        if not path.is_file():
+            return "json", chunks
+        by_name = files.format_of(path)
+        if by_name is None or files.plain_name(path).suffix.lower() == ".txt":
+            return files.sniff(chunks)
+        return by_name, chunks
+
     def _if_ours(self, items: Iterator[SourceItem], path: Path) -> Iterator[SourceItem]:
-        first = list(islice(items, 1))
+        """Pass the items on, or raise InvalidInput for a JSON file with another purpose, such as package.json."""
+        first = next(items, None)
+        if first is None:
+            return items
         is_json = files.plain_name(path).suffix.lower() == ".json"
-        if is_json and first and isinstance(first[0], Payload) and not files.is_record(first[0], self._rules):
+        if is_json and isinstance(first, Payload) and not files.is_record(first, self._rules):
             raise InvalidInput("unsupported_file", "holds no artifacts")
-        return chain(first, items)
+        return chain([first], items)
 
     def _document(self, root: _Root, file: Path, chunks: Chunks, name: str) -> Iterator[Payload]:
-        if not self._options.name and (other_owner := self._names.other_owner(root.name, root.folder)):
+        """Yield a document if it has changed, or its deletion if it has become empty."""
+        self._claim_name(root)
+        file_id = _file_id(root.name, file)
+        stored = self._stored.of(files.SOURCE).get(file_id)
+        time = _version_time(root.folder / file, stored)
+        document = files.read_document(chunks, file_id, time, self._rules, self._options)
+        if not document:
+            if stored and stored.type:
+                yield Payload(to_json(deletion(files.SOURCE, file_id)), name)
+        elif stored and stored.digest == document["metadata"]["digest"]:
+            self.unchanged += 1
+        else:
+            yield Payload(to_json(document), name)
+
+    def _claim_name(self, root: _Root) -> None:
+        owner = self._other_owner(root)
+        if owner:
             raise UsageError(
-                f"{root.folder}: the name {root.name!r} is taken by {other_owner}. Give this folder its own with --name, "
+                f"{root.folder}: the name {root.name!r} is taken by {owner}. Give this folder its own with --name, "
                 f"or say that it is the same with --name {root.name}"
             )
         self._names.claim(root.name, root.folder)
-        file_id, path = _file_id(root.name, file), root.folder / file
-        stored = self._stored.of(files.SOURCE).get(file_id)
-        # A file that is put back from a backup has an old time, but is the newer version.
-        times = [
-            datetime.fromtimestamp(int(path.stat().st_mtime), UTC) if path.is_file() else None,
-            stored and stored.time,
-        ]
-        found = files.read_document(chunks, file_id, max(filter(None, times), default=None), self._rules, self._options)
-        if found and stored and stored.digest == found["metadata"]["digest"]:
-            self.unchanged += 1
-        elif found or (stored and stored.type):
-            yield Payload(to_json(found or deletion(files.SOURCE, file_id)), name)
 
     def _count(self, size: int) -> None:
         self.bytes_read += size
@@ -164,10 +230,42 @@ class Paths:
 def read_json(
     stream: BufferedIOBase, name: str, size_limit: int, on_read: Callable[[int], None] = lambda size: None
 ) -> Iterator[SourceItem]:
+    """Yield the JSON values of a stream, such as a request's body. An error in the stream is the last payload."""
     try:
-        yield from json_values(as_utf8(read_chunks(stream, on_read), name, guess=False), name, size_limit)
+        chunks = as_utf8(read_chunks(stream, on_read), name, guess=False)
+        yield from json_values(chunks, name, size_limit)
     except InvalidInput as error:
         yield Payload(b"", name, None, error)
+
+
+def _open(path: Path, is_stdin: bool) -> AbstractContextManager[BufferedIOBase]:
+    if is_stdin:
+        return nullcontext(cast(BufferedIOBase, sys.stdin.buffer))
+    return path.open("rb")
+
+
+def _total_size(roots: list[_Root]) -> int | None:
+    """Return the bytes to be read, or None if a pipe or a git history makes that unknown."""
+    if any(root.has_commits for root in roots):
+        return None
+    paths = [root.folder / file for root in roots for file in root.wanted]
+    if not all(path.is_file() for path in paths):
+        return None
+    return sum(path.stat().st_size for path in paths)
+
+
+def _version_time(path: Path, stored: StoredVersion | None) -> datetime | None:
+    """Return the later of the file's time and the stored one: a file from a backup is old, but the newer version."""
+    times = []
+    if path.is_file():
+        times.append(datetime.fromtimestamp(int(path.stat().st_mtime), UTC))
+    if stored and stored.time:
+        times.append(stored.time)
+    return max(times, default=None)
+
+
+def _file_ids(name: str, listed: list[Path]) -> set[str]:
+    return {_file_id(name, file) for file in listed}
 
 
 def _file_id(name: str, file: Path) -> str:

@@ -12,7 +12,7 @@ class Payload(NamedTuple):
     file: str
     line: int | None = None
     error: InvalidInput | None = None
-    """Set when the source already knows that this cannot be an artifact."""
+    """This is set when the source already knows that this cannot be an artifact."""
 
 
 class Pause:

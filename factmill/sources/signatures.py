@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 HttpHeaders = Mapping[str, str]
-"""By lower-case name."""
+"""A request's headers, by lower-case name."""
 
 _TOLERANCE_SECONDS = 300
 
 
 def _same(given: bytes, expected: bytes) -> bool:
-    # Digests, so that not even the length shows.
+    # Comparing digests keeps even the length from showing.
     return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(expected).digest())
 
 
@@ -31,7 +31,7 @@ def _signed(name: str, secret: bytes, headers: HttpHeaders, body: bytes) -> bool
 
 
 def _authorization(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
-    """A bearer token, or the password of basic authentication."""
+    """Check a bearer token, or the password of basic authentication."""
     scheme, _, given = _header(headers, "authorization").partition(b" ")
     if scheme.lower() == b"basic":
         try:
@@ -42,15 +42,17 @@ def _authorization(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
 
 
 def _gitlab(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
-    """A secret token, or a signing token, which follows Standard Webhooks."""
+    """Check a secret token, or a signing token, which follows Standard Webhooks."""
     if not secret.startswith(b"whsec_") or "webhook-signature" not in headers:
         return _token("x-gitlab-token", secret, headers, body)
     sent = _header(headers, "webhook-timestamp")
     try:
-        key, age = base64.b64decode(secret.removeprefix(b"whsec_")), abs(int(time.time()) - int(sent))
+        key = base64.b64decode(secret.removeprefix(b"whsec_"))
+        age = abs(int(time.time()) - int(sent))
     except ValueError:
         return False
-    signature = base64.b64encode(hmac.digest(key, b".".join((_header(headers, "webhook-id"), sent, body)), "sha256"))
+    message = b".".join((_header(headers, "webhook-id"), sent, body))
+    signature = base64.b64encode(hmac.digest(key, message, "sha256"))
     offered = [_same(each, b"v1," + signature) for each in _header(headers, "webhook-signature").split()]
     return any(offered) and age <= _TOLERANCE_SECONDS
 
@@ -63,4 +65,4 @@ PROOFS: dict[str, tuple[str, Callable[[bytes, HttpHeaders, bytes], bool]]] = {
     "alertmanager": ("Authorization", _authorization),
     "debezium": ("Authorization", _authorization),
 }
-"""By service: the header that holds the proof, and its check."""
+"""Each service has a header that holds its proof, and a function that checks it."""

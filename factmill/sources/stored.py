@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from factmill.errors import FactmillError
-from factmill.processors.messages import read_version
+from factmill.processors.messages import Version, read_version
 
 _FORMAT = 1
 
 
 class StoredVersion(NamedTuple):
+    """What a source needs to know of an artifact's current version."""
+
     type: str | None
     """None if it is deleted."""
     time: datetime | None
@@ -23,40 +25,55 @@ class StoredVersion(NamedTuple):
 
 
 class StoredVersions:
-    """`versions` gives the stored versions of one source. Each source is read once, when it is first needed."""
+    """The stored versions of each source, which are read through `versions` when they are first needed."""
 
     def __init__(self, versions: Callable[[str], Iterable[bytes]]) -> None:
         self._versions = versions
         self._sources: dict[str, dict[str, StoredVersion]] = {}
 
     def of(self, source: str) -> dict[str, StoredVersion]:
+        """Return a source's stored versions by artifact id, deleted ones included."""
         if source not in self._sources:
-            self._sources[source] = {
-                each.id: StoredVersion(each.type, each.time, each.metadata.get("project"), each.metadata.get("digest"))
-                for each in map(read_version, self._versions(source))
-            }
+            versions = map(read_version, self._versions(source))
+            self._sources[source] = {version.id: _summary(version) for version in versions}
         return self._sources[source]
 
 
+def _summary(version: Version) -> StoredVersion:
+    return StoredVersion(version.type, version.time, version.metadata.get("project"), version.metadata.get("digest"))
+
+
 class FolderNames:
-    """Which folder each name stands for. Two folders of one name would overwrite and withdraw each other's files."""
+    """Records which folder each name stands for. Two folders of one name would overwrite each other's files."""
 
     def __init__(self, file: Path, scope: str) -> None:
         self._file = file
         self._scope = scope
 
     def other_owner(self, name: str, folder: Path) -> Path | None:
-        """Another folder that has this name and still exists."""
-        other = Path(read_saved(self._file).get("folders", {}).get(f"{self._scope}/{name}", folder))
-        return other if other.is_dir() and not other.samefile(folder) else None
+        """Return another folder that has this name and still exists, or None."""
+        owner = Path(self._folders().get(self._key(name), folder))
+        if owner.is_dir() and not owner.samefile(folder):
+            return owner
+        return None
 
     def claim(self, name: str, folder: Path) -> None:
-        folders, name = read_saved(self._file).get("folders", {}), f"{self._scope}/{name}"
-        if folders.get(name) != str(folder.resolve()):
-            save(self._file, {"folders": folders | {name: str(folder.resolve())}})
+        """Record that a name stands for this folder."""
+        folders = self._folders()
+        path = str(folder.resolve())
+        if folders.get(self._key(name)) != path:
+            save(self._file, {"folders": folders | {self._key(name): path}})
+
+    def _folders(self) -> dict[str, str]:
+        folders: dict[str, str] = read_saved(self._file).get("folders", {})
+        return folders
+
+    def _key(self, name: str) -> str:
+        return f"{self._scope}/{name}"
 
 
 def read_saved(file: Path) -> dict[str, Any]:
+    """Return the fields that `save` wrote, or none if there is no file. Raises FactmillError if it is damaged."""
     try:
         saved = json.loads(file.read_bytes())
     except FileNotFoundError:
@@ -69,7 +86,7 @@ def read_saved(file: Path) -> dict[str, Any]:
 
 
 def save(file: Path, fields: dict[str, Any]) -> None:
-    """A crash leaves the old file or the new one."""
+    """Write fields to a JSON file. A crash leaves the old file or the new one."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=file.parent, suffix=".tmp", delete=False) as new:
         json.dump(fields | {"format": _FORMAT}, new)

@@ -9,15 +9,20 @@ from factmill.sources.sync.youtrack import YouTrack
 
 
 class TrackerSource(Protocol):
+    """One tracker's API, as `sync` uses it."""
+
     def projects(self, named: Sequence[str]) -> list[str]:
-        """The names that ids use, of these projects or else of all that the token is in."""
+        """Return the names that ids use, of these projects or else of all that the token is in."""
 
     def changes(self, project: str, cursor: dict[str, Any]) -> Iterator[ApiPage]:
-        """What has changed since the cursor. Once a page is durable, the cursor may be saved as it then stands."""
+        """Yield what has changed since the cursor, and move the cursor in place.
+
+        Once a page is durable, the cursor may be saved as it then stands.
+        """
 
     def is_gone(self, project: str, artifact_id: str) -> bool:
-        """Whether something that a full pass did not meet has really been deleted or moved."""
+        """Tell whether something that a full pass did not meet has really been deleted or moved."""
 
 
 FOLLOWERS: dict[str, Callable[[TrackerClient, bool], TrackerSource]] = {"gitlab": GitLab, "youtrack": YouTrack}
-"""Given a client, and whether confidential issues are let in."""
+"""Each is made from a client, and whether confidential issues are let in."""

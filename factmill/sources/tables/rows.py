@@ -63,18 +63,22 @@ def read_rows(lines: Iterator[str], number: int, delimiter: str, size_limit: int
             if len(taken) > 1 and (tries := tries - 1) >= 0:
                 again.extendleft(reversed(taken[1:]))
                 del taken[1:]
-            text = "".join(taken)
-            if isinstance(error, OverflowError) and len(text) > size_limit:
-                detail = f"the row is over the limit of {size_limit:,} bytes (setting limits.size)"
-                yield TableRow(number, text, [], InvalidInput("too_large", detail))
-            elif delimiter == "\t" and len(taken) == 1:
-                # Most programs that write TSV do not quote at all.
-                yield _row(number, text, text.split("\t"))
-            else:
-                detail = 'a quote is not closed, or has text after it; write a quote inside a cell as ""'
-                yield TableRow(number, text, [], InvalidInput("invalid_row", detail))
+            yield _broken_row(number, taken, error, delimiter, size_limit)
             number += len(taken)
             taken.clear()
+
+
+def _broken_row(number: int, lines: list[str], error: Exception, delimiter: str, size_limit: int) -> TableRow:
+    """Return what is to be made of lines that `csv` could not read as a row."""
+    text = "".join(lines)
+    if isinstance(error, OverflowError) and len(text) > size_limit:
+        detail = f"the row is over the limit of {size_limit:,} bytes (setting limits.size)"
+        return TableRow(number, text, [], InvalidInput("too_large", detail))
+    if delimiter == "\t" and len(lines) == 1:
+        # Most programs that write TSV do not quote at all.
+        return _row(number, text, text.split("\t"))
+    detail = 'a quote is not closed, or has text after it; write a quote inside a cell as ""'
+    return TableRow(number, text, [], InvalidInput("invalid_row", detail))
 
 
 def _row(number: int, text: str, cells: list[str]) -> TableRow:
