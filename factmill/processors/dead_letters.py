@@ -10,9 +10,10 @@ from factmill.processors.normalize.secrets import mask_text
 from factmill.processors.step import Outgoing
 
 _MAX_DETAIL = 2000
-# Enough to see the end of a secret that the size limit falls inside.
+_ESCAPE_SLACK = 4096
+# This is enough to see the end of a secret that the size limit falls inside.
 _OVERHANG = 8192
-# A pipeline's variables, also in JSON that is broken or cut short.
+# This finds a pipeline's variables, also in JSON that is broken or cut short.
 _VARIABLES = re.compile(
     rb"""("variables"\s*:\s*)\[(?=\s*\{\s*"(?:key|value|variable_type)")(?:[^\]"]++|"(?:[^"\\]++|\\.?)*+"?)*+\]?"""
 )
@@ -31,10 +32,14 @@ class InvalidInput(Exception):
 def dead_letter(
     error: InvalidInput, origin: Origin, original: bytes, scope: str, size_limit: int, mask_secrets: bool = True
 ) -> DeadLetter:
-    """`scope` stands in when the input's own could not be read."""
-    kept, detail = _VARIABLES.sub(rb"\1[]", original[: size_limit + _OVERHANG]), error.detail
+    """Return the dead letter for an input. `scope` stands in when the input's own could not be read."""
+    kept = _VARIABLES.sub(rb"\1[]", original[: size_limit + _OVERHANG])
+    detail = error.detail
     if mask_secrets:
-        kept, detail = mask_text(kept.decode("latin-1"))[0].encode("latin-1"), mask_text(detail)[0]
+        # Latin-1 maps each byte to one character, so bytes that are not UTF-8 survive the masking.
+        masked, _ = mask_text(kept.decode("latin-1"))
+        kept = masked.encode("latin-1")
+        detail, _ = mask_text(detail)
     cut = max(len(original), len(kept)) > size_limit
     kept = kept[:size_limit]
     text = _as_text(kept, cut)
@@ -52,10 +57,12 @@ def dead_letter(
 
 
 def letter_record(letter: DeadLetter) -> Outgoing:
+    """Return a dead letter as a key and a value for its topic."""
     return str(letter.origin).encode(), letter.model_dump_json(exclude_none=True).encode()
 
 
 def _as_text(payload: bytes, cut: bool) -> str | None:
+    """Return a payload as text, or None if it must be base64. A cut may have split its last character."""
     try:
         text = payload.decode()
     except UnicodeDecodeError as error:
@@ -63,4 +70,6 @@ def _as_text(payload: bytes, cut: bool) -> str | None:
             return None
         text = payload[: error.start].decode()
     # A control character takes six bytes in JSON, which could outgrow the topic.
-    return text if len(to_json(text)) <= 2 * len(payload) + 4096 else None
+    if len(to_json(text)) > 2 * len(payload) + _ESCAPE_SLACK:
+        return None
+    return text

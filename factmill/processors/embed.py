@@ -18,10 +18,13 @@ from factmill.processors.step import Record, Step
 from factmill.processors.topics import VECTORS
 from factmill.text.passages import Cutting
 
+_FLOAT_BYTES = 4
 _encode = msgspec.json.Encoder().encode
 
 
 class Embedder(Protocol):
+    """A model that turns texts into vectors. `cutting` says how a fact is cut into the texts that it reads."""
+
     @property
     def name(self) -> str: ...
 
@@ -29,7 +32,7 @@ class Embedder(Protocol):
     def cutting(self) -> Cutting: ...
 
     def embed(self, texts: Sequence[str]) -> bytes:
-        """A unit vector for each text, as little-endian float32. Raises Unavailable."""
+        """Return a unit vector for each text, as little-endian float32. Raises Unavailable."""
 
 
 class _FactText(msgspec.Struct):
@@ -47,6 +50,8 @@ _read_done = msgspec.msgpack.Decoder(_Done).decode
 
 
 class Embed:
+    """The processor of the embed stage. It raises Unavailable only if no model has vectors for a fact."""
+
     batch_size = 32
 
     def __init__(self, embedders: Sequence[Embedder]) -> None:
@@ -56,7 +61,8 @@ class Embed:
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         failed: dict[str, Unavailable] = {}
-        for key, value in {record.key or b"": record.value for record in records}.items():
+        latest = {record.key or b"": record.value for record in records}
+        for key, value in latest.items():
             if value is None:
                 self._withdraw(key, step)
             else:
@@ -78,18 +84,12 @@ class Embed:
     def _embed(self, key: bytes, texts: list[str], failed: dict[str, Unavailable], step: Step) -> None:
         # A new leader may spell the same fact in other case or spacing.
         digest = hashlib.md5(_encode([text.lower().split() for text in texts]), usedforsecurity=False).digest()
-        row = step.state.get(b"d" + key)
-        done = _read_done(row).models if row and _read_done(row).digest == digest else {}
+        done = _models_done(step.state.get(b"d" + key), digest)
         names = [embedder.name for embedder in self._embedders]
         if done.keys() == set(names):
             return
         vectors = {name: done[name] for name in names if done.get(name)}
-        for embedder in self._embedders:
-            if embedder.name not in vectors and embedder.name not in failed:
-                try:
-                    vectors[embedder.name] = embedder.embed(texts)
-                except Unavailable as error:
-                    failed[embedder.name] = error
+        self._add_missing(vectors, texts, failed)
         if not vectors:
             raise next(iter(failed.values()))
         if len(vectors) < len(names):
@@ -102,15 +102,34 @@ class Embed:
             step.emit(VECTORS, key, vectors_record(key, vectors, len(texts)))
             step.counts["embedded"] += 1
 
+    def _add_missing(self, vectors: dict[str, bytes], texts: list[str], failed: dict[str, Unavailable]) -> None:
+        """Run each model that has no vectors yet. One that fails is not tried again in this batch."""
+        for embedder in self._embedders:
+            if embedder.name in vectors or embedder.name in failed:
+                continue
+            try:
+                vectors[embedder.name] = embedder.embed(texts)
+            except Unavailable as error:
+                failed[embedder.name] = error
+
     def _clear_pending(self, key: bytes, step: Step) -> None:
         if step.state.get(b"o" + key):
             step.state.delete(b"o" + key)
 
 
+def _models_done(row: bytes | None, digest: bytes) -> dict[str, bytes]:
+    """Return the models that have embedded this very text, with their vectors if those are kept."""
+    if not row:
+        return {}
+    done = _read_done(row)
+    return done.models if done.digest == digest else {}
+
+
 def vectors_record(key: bytes, vectors: dict[str, bytes], passages: int) -> bytes:
+    """Return the JSON of a fact's record on the vectors topic."""
     scope, _, fact_id = key.decode().partition("/")
     embeddings = [
-        {"model": model, "dimensions": len(data) // 4 // passages, "data": base64.b64encode(data).decode()}
+        {"model": model, "dimensions": len(data) // _FLOAT_BYTES // passages, "data": base64.b64encode(data).decode()}
         for model, data in sorted(vectors.items())
     ]
     return _encode({"scope": scope, "fact_id": fact_id, "embeddings": embeddings})

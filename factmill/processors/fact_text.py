@@ -12,7 +12,7 @@ _HEADLINES = ("title", "description", "message")
 
 
 def fact_text(content: Any) -> tuple[str, str]:
-    """A fact's content and body. No text is dropped."""
+    """Return a fact's content and body, from an artifact's content. No text is dropped."""
     if isinstance(content, str):
         return content, ""
     if isinstance(content, dict):
@@ -20,17 +20,26 @@ def fact_text(content: Any) -> tuple[str, str]:
         if len(prose) == len(content) == 1:
             return content[prose[0]], ""
         if prose:
-            paragraphs = [content[name] for name in prose[1:]]
-            if len(prose) < len(content):
-                others = _in_order(content.keys() - prose)
-                if lines := [f"{name}: {_plain(content[name])}" for name in others if not is_blank(content[name])]:
-                    paragraphs.append("\n".join(lines))
-            return content[prose[0]], "\n\n".join(paragraphs)
+            return content[prose[0]], _body(content, prose)
     return json.dumps(content, sort_keys=True, ensure_ascii=False), ""
 
 
+def _body(content: dict[str, Any], prose: list[str]) -> str:
+    """Return the prose fields after the first, and then a line for each other field."""
+    paragraphs = [content[name] for name in prose[1:]]
+    if len(prose) < len(content):
+        others = _in_order(content.keys() - prose)
+        lines = [f"{name}: {_plain(content[name])}" for name in others if not is_blank(content[name])]
+        if lines:
+            paragraphs.append("\n".join(lines))
+    return "\n\n".join(paragraphs)
+
+
 def fact_id(scope: str, parent: str | None, content: Any, text: tuple[str, str], rule: Dedup) -> str:
-    """The id comes from the text, not the artifact, so that one partition owns every record about a fact."""
+    """Return the id of the fact with this text.
+
+    The id comes from the text, not the artifact, so that one partition owns every record about a fact.
+    """
     headline, body = text
     is_flat = isinstance(content, dict) and headline[0] != "{" and {*map(type, content.values())} == {str}
     if not (is_flat or isinstance(content, str)):

@@ -16,7 +16,7 @@ COMMENT_MARK = "/comment-"
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):
-    pass
+    """A struct that is packed as an array, so the order of its fields is part of the stored format."""
 
 
 class Version(msgspec.Struct, omit_defaults=True, gc=False):
@@ -46,7 +46,7 @@ class Version(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def time(self) -> datetime | None:
-        """What orders the versions of one artifact."""
+        """The time that orders the versions of one artifact."""
         return self.updated or self.timestamp
 
     @property
@@ -56,12 +56,15 @@ class Version(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def thread_key(key: bytes) -> bytes:
-    """A comment's issue, or any other artifact itself. Track is keyed by this, so an issue and its comments meet."""
+    """Return the key of a comment's issue, or any other artifact's own key.
+
+    Track is keyed by this, so that an issue and its comments meet.
+    """
     return key.partition(COMMENT_MARK.encode())[0]
 
 
 class Arrival(Message):
-    """normalize → track."""
+    """normalize → track: a valid version, with when and where it arrived."""
 
     version: bytes
     arrived: int
@@ -88,7 +91,7 @@ class SupporterRow(Message):
     """An artifact as one of a fact's supporters."""
 
     rank: bytes
-    """Sorts in leader order, and names the supporter within its fact."""
+    """It sorts in leader order, and names the supporter within its fact."""
     source: str
     cited: bytes
     """Its entry in `supporters`, as JSON."""

@@ -16,6 +16,9 @@ from factmill.processors.messages import Message, Recheck, pack, thread_key
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import RECHECKS, Topic
 
+_SHORT_SHA = 7
+_COMMIT_KEY_LENGTH = len("commit:") + _SHORT_SHA
+
 
 class LinkEnd(Message):
     """An artifact as one end of a link."""
@@ -29,7 +32,7 @@ class LinkEnd(Message):
     home: str | None = None
     """The key of the entity that it is, if it is one."""
     pending: bool = False
-    """A merge request that has not been merged."""
+    """Whether it is a merge request that has not been merged."""
 
     @property
     def source(self) -> str:
@@ -47,7 +50,7 @@ class Owner(Message, tag=1):
 
 
 class Claim(Message):
-    """That a cause runs between a mentioned entity and a subject."""
+    """A statement that a cause runs between a mentioned entity and a subject."""
 
     label: str
     towards: bool
@@ -61,17 +64,19 @@ class Claim(Message):
 
 
 class Mention(Message, tag=2):
+    """An artifact's mention of an entity, with what it claims about it."""
+
     party: LinkEnd
     entity: str
     certain: bool
-    """Otherwise it counts only while the entity has an owner."""
+    """A mention that is not certain counts only while the entity has an owner."""
     confidence: float
     rule: str
     words: str
     refers: bool = False
     claims: list[Claim] = []
     witness: str | None = None
-    """Of a claim that is passed on in its party's name: the fact that makes it."""
+    """The fact that makes the claim, if the claim is passed on in its party's name."""
 
 
 class Finding(Message, tag=3):
@@ -124,12 +129,16 @@ Body = Owner | Mention | Finding | Reading | Wording | QuantizedVector
 
 
 class Note(Message):
+    """A body for one slot of a section. A note with no body empties the slot."""
+
     section: str
     slot: bytes
     body: Body | None = None
 
 
 class Address(NamedTuple):
+    """Where a note goes."""
+
     name: str
     """The key, without its scope. Empty for match, where the section is a fact id."""
     section: str
@@ -140,11 +149,14 @@ read_note = msgspec.msgpack.Decoder(Note).decode
 
 
 def key_name(entity: str) -> str:
-    """A commit is kept under the shortest form of its SHA that anyone writes."""
-    return entity[: len("commit:") + 7] if entity.startswith("commit:") else entity
+    """Return the name that an entity is keyed by. A commit's is the shortest form of its SHA that anyone writes."""
+    if entity.startswith("commit:"):
+        return entity[:_COMMIT_KEY_LENGTH]
+    return entity
 
 
 def newest_first(time: datetime) -> bytes:
+    """Return bytes that sort a later time before an earlier one."""
     return (2**63 - micros(time)).to_bytes(8)
 
 
@@ -157,5 +169,6 @@ def recheck_note(topic: Topic, key: bytes, value: bytes) -> tuple[Topic, Outgoin
     """Have what an artifact says read again, since it may say something else by now."""
     note = read_note(value)
     if isinstance(note.body, Owner | Mention | Reading | Wording) and note.section != "relays":
-        return recheck_version(key.partition(b"/")[0] + b"/" + note.body.party.ref.encode(), value)
+        scope, _, _ = key.partition(b"/")
+        return recheck_version(scope + b"/" + note.body.party.ref.encode(), value)
     return topic, (key, value)

@@ -10,7 +10,7 @@ ValueT = TypeVar("ValueT")
 
 
 class FirstPage(Message, Generic[ValueT]):
-    """The part of a ledger that its owner keeps in a row of its own: the first entries, and how many there are."""
+    """The part of a paged map that its owner keeps in a row of its own: the first entries, and how many there are."""
 
     first: dict[bytes, ValueT] = {}
     count: int = 0
@@ -24,7 +24,7 @@ class FirstPage(Message, Generic[ValueT]):
 
 
 class PagedMap(Generic[ValueT]):
-    """The page always holds the `size` lowest slots. Each other entry is a row under `prefix`.
+    """An ordered map whose page always holds the `size` lowest slots. Each other entry is a row under `prefix`.
 
     So whatever is worked out from the page alone is bounded, and does not depend on the order of the changes.
     The caller stores the page.
@@ -55,32 +55,39 @@ class PagedMap(Generic[ValueT]):
         return old
 
     def replace(self, slot: bytes, old: ValueT | None, value: ValueT | None) -> None:
-        """As `set`, for a caller that knows what is there."""
-        page, first = self.page, self.page.first
+        """Do as `set` does, for a caller that knows what is there."""
+        page = self.page
+        first = page.first
         if value is None:
             if old is not None:
                 self._remove(slot)
             return
-        page.count += old is None
+        if old is None:
+            page.count += 1
         if slot in first or len(first) < self._size:
             first[slot] = value
             return
-        if slot < (last := max(first)):
+        last = max(first)
+        if slot < last:
+            # The page's last entry makes room, and becomes a row.
             first[slot] = value
-            slot, value = last, first.pop(last)
+            slot = last
+            value = first.pop(last)
         self._state.put(self._prefix + slot, pack(value))
 
     def after(self, slot: bytes, limit: int) -> list[tuple[bytes, ValueT]]:
-        """The next entries above a slot."""
+        """Return up to `limit` entries above a slot, in order."""
         first = self.page.first
-        found = [(later, first[later]) for later in sorted(filter(slot.__lt__, first))[:limit]]
+        above = sorted([other for other in first if other > slot])
+        found = [(later, first[later]) for later in above[:limit]]
         if len(found) < limit and self.page.count > len(first):
             rows = self._state.scan(self._prefix, limit - len(found), max(slot, *first))
             found += [(later, self._read(row)) for later, row in rows]
         return found
 
     def _remove(self, slot: bytes) -> None:
-        page, first = self.page, self.page.first
+        page = self.page
+        first = page.first
         if slot not in first:
             self._state.delete(self._prefix + slot)
         else:

@@ -1,4 +1,4 @@
-"""Writing a relationship."""
+"""The ids and the JSON of the records on the relationships topic."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -24,25 +24,26 @@ class Link(NamedTuple):
     end: str
     label: str | None = None
     owner: str = ""
-    """Tells apart links that two keys could both arrive at, such as one pair of commits in two issues' timelines."""
+    """It tells apart links that two keys could both arrive at, such as a pair of commits in two issues' timelines."""
 
     @property
     def id(self) -> str:
-        """The ids of all links from one place start alike, so an artifact's links share a page of an index."""
+        """The relationship's id. All with one start begin alike, so an artifact's links share a page of an index."""
         scope, kind, start, end, label, owner = self
         return f"rel-{_half(scope, start)}{_half(kind, end, label, owner)}"
 
     def withdrawn(self) -> tuple[bytes, None]:
+        """Return the tombstone that withdraws the relationship."""
         return f"{self.scope}/{self.id}".encode(), None
 
     def asserted(
         self, confidence: float, fact_ids: Sequence[str], rule: str, words: str | None = None
     ) -> tuple[bytes, bytes]:
+        """Return the key and the JSON that assert the relationship, with its evidence."""
         identity = self.id
         scope, kind, start, end, label, _ = self
-        record = _RelationshipJson(
-            identity, scope, kind, start, end, label, confidence, _EvidenceJson(fact_ids, rule, words)
-        )
+        evidence = _EvidenceJson(fact_ids, rule, words)
+        record = _RelationshipJson(identity, scope, kind, start, end, label, confidence, evidence)
         return f"{scope}/{identity}".encode(), _encode(record)
 
 

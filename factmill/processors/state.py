@@ -15,10 +15,12 @@ class Rows(Protocol):
     def get(self, key: bytes, /) -> bytes | None: ...
 
     def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
-        """Rows with `start <= key < stop`, read lazily."""
+        """Yield the rows with `start <= key < stop`, lazily."""
 
 
 class NoRows:
+    """An empty store."""
+
     def get(self, key: bytes, /) -> bytes | None:
         return None
 
@@ -48,7 +50,7 @@ class State:
         self.changes[key] = None
 
     def scan(self, prefix: bytes, limit: int, after: bytes | None = None) -> list[tuple[bytes, bytes]]:
-        """The first `limit` rows under a prefix, with the prefix cut from their keys.
+        """Return the first `limit` rows under a prefix, with the prefix cut from their keys.
 
         Pass the last such key that you know as `after`: a scan from the prefix itself has to step
         over every deleted row that the store has not compacted yet.
@@ -59,17 +61,22 @@ class State:
         return [(key[len(prefix) :], value) for key, value in islice(self.between(start, stop), limit)]
 
     def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
-        changes, ordered = self.changes, self._changed_keys()
-        at, end = bisect_left(ordered, start), bisect_left(ordered, stop)
+        """Yield the rows with `start <= key < stop`, merging the changes into the stored ones."""
+        changes = self.changes
+        ordered = self._changed_keys()
+        at = bisect_left(ordered, start)
+        end = bisect_left(ordered, stop)
         for stored in self.stored.between(start, stop):
             while at < end and ordered[at] <= stored[0]:
-                if (value := changes[ordered[at]]) is not None:
+                value = changes[ordered[at]]
+                if value is not None:
                     yield ordered[at], value
                 at += 1
             if stored[0] not in changes:
                 yield stored
         for index in range(at, end):
-            if (value := changes[ordered[index]]) is not None:
+            value = changes[ordered[index]]
+            if value is not None:
                 yield ordered[index], value
 
     def _changed_keys(self) -> list[bytes]:

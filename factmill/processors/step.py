@@ -10,6 +10,8 @@ from factmill.processors.topics import Topic
 
 
 class Record(NamedTuple):
+    """One record of a stage's input."""
+
     key: bytes | None
     value: bytes | None
     timestamp: int = 0
@@ -33,7 +35,7 @@ class Step:
         self.partition = partition
         self.outputs: defaultdict[Topic, list[Outgoing]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
-        """Stored with the position, so their names must be few."""
+        """The counts are stored with the position, so their names must be few."""
         self.supporters: Counter[tuple[str, bool]] = Counter()
         """New supporters, by source and by whether their fact already had one. For metrics only: it is not stored."""
 
@@ -41,6 +43,7 @@ class Step:
         self.outputs[topic].append((key, value))
 
     def origin(self, record: Record) -> Origin:
+        """Return where a record of this batch came from, for its dead letter."""
         return Origin(topic=self.topic, partition=self.partition, offset=record.offset)
 
     def absorb(self, later: "Step") -> None:
@@ -53,4 +56,4 @@ class Step:
 
 
 Processor = Callable[[Sequence[Record], Step], None]
-"""Must end in the same state however its input is cut into batches, and keep nothing between calls."""
+"""A processor must end in the same state however its input is cut into batches, and keep nothing between calls."""

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True, eq=False)
 class Topic:
+    """A topic's name without the prefix, and how long its records are kept."""
+
     name: str
     kept: Literal["compacted", "by time", "until read"]
     """A topic kept until read only carries work to a stage. Embedded, it never reaches the disk."""
@@ -13,7 +15,7 @@ class Topic:
     """How long Kafka keeps a topic that is not compacted."""
 
 
-# Public, in JSON. docs/records.md gives their keys and values.
+# These are public, and hold JSON. docs/records.md gives their keys and values.
 ARTIFACTS = Topic("artifacts", "until read")
 QUESTIONS = Topic("questions", "by time")
 FEEDBACK = Topic("feedback", "by time", days=90)
@@ -27,7 +29,7 @@ VECTORS = Topic("vectors", "compacted")
 CONTENT_UPDATES = Topic("content-updates", "by time")
 DEAD_LETTERS = Topic("dead-letters", "by time", days=90)
 
-# Internal.
+# These are internal.
 ARRIVALS = Topic("arrivals", "until read")
 RECHECKS = Topic("rechecks", "until read")
 VERSIONS = Topic("versions", "compacted")
@@ -43,8 +45,17 @@ JUDGMENTS = Topic("judgments", "by time", days=90)
 RANKERS = Topic("rankers", "compacted")
 
 OUTSIDE_STAGES = (
-    *(DEAD_LETTERS, REPLAYED, VECTORS, QUESTIONS, ANSWERS),
-    *(FLUSHES, WATCHES, WATCH_CHECKS, WATCH_STATES),
-    *(FEEDBACK, JUDGMENTS, RANKERS),
+    DEAD_LETTERS,
+    REPLAYED,
+    VECTORS,
+    QUESTIONS,
+    ANSWERS,
+    FLUSHES,
+    WATCHES,
+    WATCH_CHECKS,
+    WATCH_STATES,
+    FEEDBACK,
+    JUDGMENTS,
+    RANKERS,
 )
 """Topics that exist whether or not a stage names them."""

@@ -67,7 +67,8 @@ class _Supporters(Message):
         if not self.listed:
             self.leader = None
             return
-        vacated, last = supporter.rank, self.listed[-1][0]
+        vacated = supporter.rank
+        last = self.listed[-1][0]
         if supporter is self.leader:
             vacated = self.listed[0][0]
             self.leader = self.find(vacated, prefix, state)
@@ -78,11 +79,15 @@ class _Supporters(Message):
                 self.listed += [(rank, _read_supporter(row).cited) for rank, row in state.scan(prefix, 1, after=last)]
 
     def fact(self, leader: SupporterRow) -> bytes:
+        """Return the fact's JSON: the leader's own fields, followed by those that count supporters."""
+        cited = leader.cited
+        if self.listed:
+            cited = b",".join([cited, *[other for _, other in self.listed]])
         return b'%b,"supporter_count":%d,"sources":%b,"supporters":[%b]}' % (
             leader.fact[:-1],
             sum(self.sources.values()),
             to_json(self.sources),
-            b",".join([leader.cited, *[cited for _, cited in self.listed]]) if self.listed else leader.cited,
+            cited,
         )
 
 
@@ -90,6 +95,8 @@ _read_supporters = msgspec.msgpack.Decoder(_Supporters).decode
 
 
 class _ContentUpdateJson(msgspec.Struct, gc=False):
+    """A content update, in a form that is quicker to write than its model."""
+
     scope: str
     fact_id: str
     seq: int
@@ -105,6 +112,7 @@ def _time_of(milliseconds: int) -> datetime:
 
 
 def dedup(records: Sequence[Record], step: Step) -> None:
+    """Process a batch of support messages into facts, content updates and tallies."""
     tallies = Tallies(step)
     seq = merge_support(records, step, tallies)
     tallies.publish(seq)
@@ -112,13 +120,13 @@ def dedup(records: Sequence[Record], step: Step) -> None:
 
 def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None) -> int:
     """Apply a batch fact by fact, and emit each changed fact once. Returns the last `seq`."""
-    by_fact: dict[bytes, list[Support]] = {}
-    for record in records:
-        by_fact.setdefault(record.key or b"", []).append(read_support(record.value or b""))
-    state, facts, updates = step.state, step.outputs[FACTS], step.outputs[CONTENT_UPDATES]
+    state = step.state
+    facts = step.outputs[FACTS]
+    updates = step.outputs[CONTENT_UPDATES]
     seq = int(state.get(b"n") or 0)
-    for key, supports in by_fact.items():
-        row = state.get(head := b"f" + key)
+    for key, supports in _by_fact(records).items():
+        row_key = b"f" + key
+        row = state.get(row_key)
         supporters = _read_supporters(row) if row else _Supporters()
         old_leader = supporters.leader
         prefix = b"s" + key + b"/"
@@ -126,13 +134,21 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
         for support in supports:
             if _apply(support, supporters, prefix, step):
                 cause = support
-        leader = supporters.leader
-        if cause is None or not (old_leader or leader):
+        if cause is None:
             continue
-        state.changes[head] = pack(supporters) if leader else None
-        facts.append((key, supporters.fact(leader) if leader else None))
+        leader = supporters.leader
+        if leader:
+            state.changes[row_key] = pack(supporters)
+            facts.append((key, supporters.fact(leader)))
+            change = "updated" if old_leader else "added"
+        elif old_leader:
+            state.changes[row_key] = None
+            facts.append((key, None))
+            change = "removed"
+        else:
+            # The fact came and went within this batch.
+            continue
         scope, _, fact_id = key.decode().partition("/")
-        change = "removed" if not leader else "updated" if old_leader else "added"
         seq += 1
         update = _ContentUpdateJson(scope, fact_id, seq, change, cause.ref, cause.replaced_by, _time_of(cause.arrived))
         updates.append((key, _encode(update)))
@@ -143,27 +159,37 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
     return seq
 
 
+def _by_fact(records: Sequence[Record]) -> dict[bytes, list[Support]]:
+    by_fact: dict[bytes, list[Support]] = {}
+    for record in records:
+        by_fact.setdefault(record.key or b"", []).append(read_support(record.value or b""))
+    return by_fact
+
+
 def _apply(support: Support, supporters: _Supporters, prefix: bytes, step: Step) -> bool:
-    """Whether anything changed. Applying a message twice is harmless, which replay relies on."""
-    state, new = step.state, support.add
+    """Apply one message, and tell whether anything changed. Applying it twice is harmless, which replay relies on."""
+    state = step.state
+    new = support.add
     changed = False
-    if (
-        support.drop
-        and not (new and new.rank == support.drop)
-        and (old := supporters.find(support.drop, prefix, state))
-    ):
+    if support.drop and not (new and new.rank == support.drop):
+        dropped = supporters.find(support.drop, prefix, state)
+        if dropped:
+            supporters.remove(dropped, prefix, state)
+            changed = True
+    if new is None:
+        return changed
+    old = supporters.find(new.rank, prefix, state)
+    if old == new:
+        return changed
+    if old:
         supporters.remove(old, prefix, state)
-        changed = True
-    if new and (old := supporters.find(new.rank, prefix, state)) != new:
-        if old:
-            supporters.remove(old, prefix, state)
-        elif not changed:
-            step.supporters[new.source, supporters.leader is not None] += 1
-            if supporters.leader:
-                step.counts["duplicates"] += 1
-        supporters.add(new, prefix, state)
-        changed = True
-    return changed
+    elif not changed:
+        is_duplicate = supporters.leader is not None
+        step.supporters[new.source, is_duplicate] += 1
+        if is_duplicate:
+            step.counts["duplicates"] += 1
+    supporters.add(new, prefix, state)
+    return True
 
 
 def recheck_support(key: bytes, value: bytes) -> tuple[Topic, Outgoing]:

@@ -1,4 +1,4 @@
-"""The quick way in, for an artifact that needs no correcting: most input, and all that our own clients send.
+"""The fast path reads an artifact that needs no correcting, as is true of most input and all that our clients send.
 
 It only ever accepts. Anything else goes to the Artifact model, which has the rules and the error messages,
 and a property test holds the two to one result.
@@ -17,6 +17,8 @@ from factmill.processors.messages import Version
 
 
 class _CanonicalArtifact(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The fields that the fast path knows. Any other field sends a record to the slow path."""
+
     id: Annotated[str, msgspec.Meta(max_length=MAX_ID)]
     source: str
     content: Any
@@ -33,6 +35,7 @@ _decode = msgspec.json.Decoder(_CanonicalArtifact).decode
 
 
 def read_canonical(raw: bytes, scope: str, limits: Limits) -> Version | None:
+    """Return the version that this JSON spells out, or None if it must take the slow path."""
     if len(raw) > limits.size or b"\\u0000" in raw or raw.count(b"{") + raw.count(b"[") > limits.depth:
         return None
     try:
@@ -41,16 +44,8 @@ def read_canonical(raw: bytes, scope: str, limits: Limits) -> Version | None:
         return None
     if fields.scope is not None:
         scope = fields.scope
-    if not (fields.id.strip() and _are_names(fields.source, scope)) or is_blank(fields.content):
+    if not _needs_no_correcting(fields, scope):
         return None
-    if (fields.timestamp and fields.timestamp.tzinfo is not UTC) or (
-        fields.updated and fields.updated.tzinfo is not UTC
-    ):
-        return None
-    if fields.parent is not None:
-        source, _, parent_id = fields.parent.partition(":")
-        if source != fields.source or not parent_id.strip():
-            return None
     return Version(
         fields.id,
         fields.source,
@@ -66,8 +61,20 @@ def read_canonical(raw: bytes, scope: str, limits: Limits) -> Version | None:
     )
 
 
-def _are_names(source: str, scope: str) -> bool:
-    return len(source) + len(scope) <= MAX_NAME and _are_clean(source, scope)
+def _needs_no_correcting(fields: _CanonicalArtifact, scope: str) -> bool:
+    if not fields.id.strip() or is_blank(fields.content):
+        return False
+    # The lengths are checked first, so that long names stay out of the cache.
+    if len(fields.source) + len(scope) > MAX_NAME or not _are_clean(fields.source, scope):
+        return False
+    if fields.timestamp and fields.timestamp.tzinfo is not UTC:
+        return False
+    if fields.updated and fields.updated.tzinfo is not UTC:
+        return False
+    if fields.parent is None:
+        return True
+    source, _, parent_id = fields.parent.partition(":")
+    return source == fields.source and bool(parent_id.strip())
 
 
 @lru_cache(maxsize=1024)

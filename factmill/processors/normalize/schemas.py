@@ -18,7 +18,11 @@ _NEED_THE_WHOLE = ("required", "dependentRequired", "minProperties")
 
 
 def compile_schema(schema: Mapping[str, Any]) -> "Validator":
-    """Raises ValueError if it is no schema, or refers to one that is not inside it: nothing is ever fetched."""
+    """Return a schema's validator.
+
+    Raises ValueError if it is no schema, or refers to one that is not inside it: nothing is ever fetched.
+    """
+    # jsonschema is slow to load, and most users give no schemas.
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -39,7 +43,10 @@ def compile_schema(schema: Mapping[str, Any]) -> "Validator":
 
 
 def check(validator: "Validator", version: bytes) -> None:
-    """A partial artifact is held only to the rules about the fields that it sets. Raises InvalidInput."""
+    """Raise InvalidInput if a version does not meet the schema.
+
+    A partial artifact is held only to the rules about the fields that it sets.
+    """
     artifact = {"metadata": {}} | msgspec.json.decode(version)
     is_partial = artifact.pop("partial", False)
     errors = (
@@ -58,16 +65,19 @@ def check(validator: "Validator", version: bytes) -> None:
 def _messages(error: "ValidationError") -> list[str]:
     path = [str(part) for part in error.absolute_path]
     if error.validator == "required" and isinstance(error.validator_value, list) and isinstance(error.instance, dict):
-        return [
-            f"{'.'.join([*path, name])}: is required" for name in error.validator_value if name not in error.instance
-        ]
-    message = error.message if len(error.message) <= _MAX_MESSAGE else "..." + error.message[-_MAX_MESSAGE:]
+        missing = [name for name in error.validator_value if name not in error.instance]
+        return [f"{'.'.join([*path, name])}: is required" for name in missing]
+    message = error.message
+    if len(message) > _MAX_MESSAGE:
+        message = "..." + message[-_MAX_MESSAGE:]
     return [f"{'.'.join(path) or 'the artifact'}: {message}"]
 
 
 def _references(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
-        yield node["$ref"]
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
+    if isinstance(node, dict):
+        if isinstance(node.get("$ref"), str):
+            yield node["$ref"]
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
             yield from _references(child)

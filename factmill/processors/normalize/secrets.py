@@ -15,7 +15,8 @@ _PRIVATE_KEY = (
 # The slashes may be escaped, since dead letters are masked as the JSON that they arrived in.
 _URL_PASSWORD = r"""(:\\?/\\?/[^\s:/@"\\]{0,128}+:)(?![$<{%*\[])[^\s/@"\\]{3,256}+(?=@[\w\[])"""
 
-# A kind, how its tokens start, and the rest of them. Each holds a run of 20 token characters: see `may_hold_secret`.
+# Each row has a kind, how its tokens start, and the rest of them.
+# Each token holds a run of 20 token characters, which `may_hold_secret` relies on.
 _TOKENS = (
     ("gitlab-token", r"gl(?:pat|dt|rt|rtr|cbt|ptt|ft|imt|agent|oas|soat|ffct|wt)-", r"[\w-]{20,}+(?:\.[\w-]++)*+"),
     ("gitlab-token", r"GR1348941", r"[\w-]{20,}"),
@@ -40,7 +41,7 @@ _TOKENS = (
     ("docker-token", r"dckr_pat_", r"[\w-]{24,}"),
     ("jwt", r"eyJ", r"[\w-]{10,2000}+\.eyJ[\w-]{8,}+\.[\w-]{10,}"),
 )
-# A kind, the label that gives a secret away and is kept, what separates them, and the secret.
+# Each row has a kind, the label that gives a secret away and is kept, what separates them, and the secret.
 _ASSIGNED = r"""[\\"']{0,2} ?[=:] ?[\\"']{0,2}"""
 _LABELLED = (
     ("aws-key", r"secret_access_key|SECRET_ACCESS_KEY|SecretAccessKey", _ASSIGNED, r"[A-Za-z0-9+/]{40}"),
@@ -50,7 +51,8 @@ _LABELLED = (
     ("token", r"PRIVATE-TOKEN|private_token", _ASSIGNED, r"[\w-]{20,}"),
 )
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))"
-# A kind, how a match starts, and the whole of it. Only a pattern that starts with a literal is searched for quickly.
+# Each rule has a kind, how a match starts, and the whole of it.
+# Only a pattern that starts with a literal is searched for quickly.
 _RULES = [
     (kind, re.compile(start).search, re.compile(whole, flags))
     for kind, start, whole, flags in (
@@ -65,7 +67,7 @@ _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-=+").encode()
 _SHAPES = bytes(ord("x") if byte in _TOKEN_CHARACTERS else ord(" ") for byte in range(256))
 _RUN = b"x" * 20
 _LOOK_BACK = 12
-# A piece of each rule above, in or just before its long run. Each starts with a literal that is rare in words,
+# A sign is a piece of a rule above, in or just before its long run. Each starts with a literal that is rare in words,
 # which lets the regex engine skip; a search for the rules' own starts takes several times as long.
 _find_sign = re.compile(
     rb"-(?:(?<=sk-)|(?<=SPX-)|(?<=xox.-)|(?<=xapp-)|(?<=pypi-)|TOKEN|(?<=gl..-)|(?<=gl...-)|(?<=gl....-)|(?<=glagent-))"
@@ -79,7 +81,7 @@ _SECRET_NAMES = re.compile("(?i)(?:aws_?)?secret_?access_?key|private[-_]token")
 
 
 def may_hold_secret(data: bytes) -> bool:
-    """False for nearly all text, and far quicker than `mask`: patterns are tried only around long words."""
+    """Tell whether `mask` could find anything. This is far quicker, since only long words are tried."""
     shape = data.translate(_SHAPES)
     at = shape.find(_RUN)
     if at >= 0:
@@ -87,7 +89,9 @@ def may_hold_secret(data: bytes) -> bool:
             if data.find(sign) >= 0:
                 return True
     while at >= 0:
-        end = shape.find(b" ", at) % (len(shape) + 1)
+        end = shape.find(b" ", at)
+        if end < 0:
+            end = len(shape)
         if _find_sign(data, at - _LOOK_BACK if at > _LOOK_BACK else 0, end):
             return True
         at = shape.find(_RUN, end)
@@ -98,7 +102,7 @@ def may_hold_secret(data: bytes) -> bool:
 
 
 def mask_text(text: str) -> tuple[str, int]:
-    """The text with each secret as `[masked:<kind>]`, and how many there were."""
+    """Return the text with each secret as `[masked:<kind>]`, and how many there were."""
     total = 0
     if may_hold_secret(text.encode(errors="replace")):
         for kind, find_start, pattern in _RULES:
@@ -109,15 +113,20 @@ def mask_text(text: str) -> tuple[str, int]:
 
 
 def mask(value: Any) -> tuple[Any, int]:
-    """As `mask_text`, for every string in a JSON value."""
+    """Mask every string in a JSON value. Returns the new value, and how many secrets there were."""
     if isinstance(value, str):
         return mask_text(value)
     if isinstance(value, list):
         items = [mask(item) for item in value]
         return [item for item, _ in items], sum(count for _, count in items)
     if isinstance(value, dict):
-        fields = [(mask_text(name), _mask_field(name, item)) for name, item in value.items()]
-        return {name[0]: item[0] for name, item in fields}, sum(name[1] + item[1] for name, item in fields)
+        fields = {}
+        total = 0
+        for name, item in value.items():
+            masked_name, in_name = mask_text(name)
+            fields[masked_name], in_item = _mask_field(name, item)
+            total += in_name + in_item
+        return fields, total
     return value, 0
 
 

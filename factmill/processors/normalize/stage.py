@@ -22,7 +22,7 @@ from factmill.processors.topics import ARRIVALS, DEAD_LETTERS
 from factmill.processors.vendors import translate
 from factmill.text.dates import Ambiguous, read_time
 
-# Room for the defaults and times that a stored version spells out.
+# The slack leaves room for the defaults and times that a stored version spells out.
 VERSION_SLACK = 1024
 _JSON_NAMES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 _validate = Artifact.__pydantic_validator__.validate_python
@@ -32,6 +32,8 @@ Admitted = tuple[bytes, bytes]
 
 
 class Normalize:
+    """The processor of the normalize stage. Clients call `admit` too, to refuse bad input with its file and line."""
+
     def __init__(self, rules: Rules) -> None:
         self._limits = rules.limits
         self._admission = rules.intake
@@ -58,33 +60,41 @@ class Normalize:
                 arrivals.append((thread_key(key), pack(Arrival(version, record.timestamp, origin))))
 
     def letter(self, error: InvalidInput, origin: Origin, original: bytes, scope: str) -> DeadLetter:
+        """Return the dead letter for a refused input, cut and masked as the settings say."""
         return dead_letter(error, origin, original, scope, self._limits.size, self._admission.mask_secrets)
 
     def admit(self, raw: bytes, scope: str, counts: Counter[str] | None = None) -> list[Admitted]:
-        """The artifacts in one input, in `scope` unless they name their own. Raises InvalidInput.
+        """Return the artifacts in one input, in `scope` unless they name their own. Raises InvalidInput.
 
         A vendor's payload may hold many, or none. Admitting a result again gives the same result.
         `counts` gains the secrets that were `masked`.
         """
-        if version := read_canonical(raw, scope, self._limits):
+        version = read_canonical(raw, scope, self._limits)
+        if version:
             try:
                 return [self._finish(version, counts)]
             except InvalidInput as error:
                 error.scope = version.scope
                 raise
         value = decode(raw, self._limits)
-        is_object = isinstance(value, dict)
         try:
-            is_ours = is_object and "content" in value and "source" in value
-            if not is_ours and (drafts := translate(value, self._admission)) is not None:
-                return [self._admit_fields(draft, _scope_named(value) or scope, counts) for draft in drafts]
-            if not is_object:
-                kind = _JSON_NAMES.get(type(value), "a number")
-                raise InvalidInput("invalid_artifact", f"an artifact is a JSON object, but this is {kind}")
-            return [self._admit_fields(value, scope, counts)]
+            return self._admit_value(value, scope, counts)
         except InvalidInput as error:
             error.scope = _scope_named(value)
             raise
+
+    def _admit_value(self, value: Any, scope: str, counts: Counter[str] | None) -> list[Admitted]:
+        """Admit a vendor's payload, or an artifact that the fast path did not take."""
+        is_object = isinstance(value, dict)
+        is_ours = is_object and "content" in value and "source" in value
+        if not is_ours:
+            drafts = translate(value, self._admission)
+            if drafts is not None:
+                return [self._admit_fields(draft, _scope_named(value) or scope, counts) for draft in drafts]
+        if not is_object:
+            kind = _JSON_NAMES.get(type(value), "a number")
+            raise InvalidInput("invalid_artifact", f"an artifact is a JSON object, but this is {kind}")
+        return [self._admit_fields(value, scope, counts)]
 
     def _admit_fields(self, fields: dict[str, Any], scope: str, counts: Counter[str] | None) -> Admitted:
         try:
@@ -97,11 +107,12 @@ class Normalize:
         return self._finish(_version(artifact, scope), counts)
 
     def _finish(self, version: Version, counts: Counter[str] | None) -> Admitted:
-        encoded, masked = to_json(version), 0
+        """Mask a version's secrets, check its size and its schema, and encode it."""
+        encoded = to_json(version)
+        masked = 0
         if self._admission.mask_secrets and may_hold_secret(encoded):
-            (version.content, version.metadata, version.url), masked = mask(
-                [version.content, version.metadata, version.url]
-            )
+            fields, masked = mask([version.content, version.metadata, version.url])
+            version.content, version.metadata, version.url = fields
             encoded = to_json(version)
         check_size(len(encoded), self._limits, VERSION_SLACK)
         if self._schemas and version.type in self._schemas:
@@ -111,7 +122,7 @@ class Normalize:
         return version.key, encoded
 
     def _validate_respelled(self, fields: dict[str, Any]) -> Artifact:
-        """The slow way, which also reads times that are not ISO 8601."""
+        """Validate again, after reading any times that are not ISO 8601."""
         fields = dict(fields)
         for name in ("timestamp", "updated"):
             try:
@@ -139,9 +150,8 @@ def _version(artifact: Artifact, scope: str) -> Version:
     if "scope" in given:
         scope = artifact.scope
     if artifact.deleted:
-        return Version(
-            artifact.id, artifact.source, scope, updated=artifact.updated or artifact.timestamp, deleted=True
-        )
+        deleted_at = artifact.updated or artifact.timestamp
+        return Version(artifact.id, artifact.source, scope, updated=deleted_at, deleted=True)
     return Version(
         id=artifact.id,
         source=artifact.source,
@@ -159,14 +169,15 @@ def _version(artifact: Artifact, scope: str) -> Version:
 
 
 def _deletion(record: Record) -> list[Admitted]:
-    """A null value deletes the artifact that its key names, as of the record's timestamp."""
+    """Return the deletion that a null value means: of the artifact in its key, as of the record's timestamp."""
     if (record.key or b"").startswith((b'{"', b"Struct{")):
         # Debezium follows each deletion with a tombstone under the row's key.
         return []
     try:
         name = (record.key or b"").decode()
         scope, slash, _ = name.partition(":")[0].partition("/")
-        source, artifact_id = split_ref(name[len(scope) + 1 :] if slash else name)
+        ref = name[len(scope) + 1 :] if slash else name
+        source, artifact_id = split_ref(ref)
         scope = check_name(scope) if slash else DEFAULT_SCOPE
         time = parse_time(record.timestamp / 1000) if record.timestamp > 0 else None
     except ValueError as error:

@@ -40,6 +40,8 @@ SWEEP_ROWS = 200
 
 
 class _CurrentVersion(Message):
+    """An artifact's row: its version, and the support that it gives. A hidden or deleted one gives none."""
+
     version: bytes
     fact_id: str | None = None
     rank: bytes | None = None
@@ -50,6 +52,8 @@ _read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck).decode
 
 
 class Track:
+    """The processors of the track stage: a call takes arrivals, and `recheck` takes rechecks."""
+
     def __init__(self, rules: Rules, rank: Rank = leader_order) -> None:
         self._rules = rules
         self._rank = rank
@@ -61,44 +65,53 @@ class Track:
             try:
                 outcome = self._apply(new, arrival, step)
             except InvalidInput as error:
-                name, partition, position = arrival.origin
-                origin = Origin(file=name, line=position)
-                if partition is not None:
-                    origin = Origin(topic=name, partition=partition, offset=position)
+                origin = _origin_of(arrival)
                 letter = dead_letter(error, origin, arrival.version, new.scope, self._rules.limits.size)
                 step.emit(DEAD_LETTERS, *letter_record(letter))
                 outcome = "rejected"
             step.counts[outcome] += 1
 
     def recheck(self, records: Sequence[Record], step: Step) -> None:
+        """Go on with sweeps of comments, and publish again the artifacts that a replay asks for."""
         for record in records:
             message = _read_recheck(record.value or b"")
             if isinstance(message, Sweep):
                 self._sweep(record.key or b"", message, step)
-            elif row := step.state.get(b"a" + message.key):
-                stored = _read_current(row)
-                version = read_version(stored.version)
-                if message.fact_id and (message.fact_id, message.rank) != (stored.fact_id, stored.rank):
-                    left = Support(version.ref, record.timestamp, drop=message.rank)
-                    step.emit(SUPPORT, f"{version.scope}/{message.fact_id}".encode(), pack(left))
-                self._publish(version.key, version, stored.version, stored, record.timestamp, step)
+            else:
+                self._publish_again(message, record.timestamp, step)
+
+    def _publish_again(self, recheck: Recheck, arrived: int, step: Step) -> None:
+        row = step.state.get(b"a" + recheck.key)
+        if not row:
+            return
+        stored = _read_current(row)
+        version = read_version(stored.version)
+        if recheck.fact_id and (recheck.fact_id, recheck.rank) != (stored.fact_id, stored.rank):
+            left = Support(version.ref, arrived, drop=recheck.rank)
+            step.emit(SUPPORT, f"{version.scope}/{recheck.fact_id}".encode(), pack(left))
+        self._publish(version.key, version, stored.version, stored, arrived, step)
 
     def _apply(self, new: Version, arrival: Arrival, step: Step) -> str:
+        """Apply one arrival, and return the name of the count that it adds to. Raises InvalidInput."""
         key = new.key
         row = step.state.get(b"a" + key)
-        stored = _read_current(row) if row else None
-        if stored and stored.version == arrival.version:
-            return "unchanged"
-        old = read_version(stored.version) if stored else None
-        if old and is_stale(new, old):
-            return "stale"
+        stored = None
+        old = None
+        if row:
+            stored = _read_current(row)
+            if stored.version == arrival.version:
+                return "unchanged"
+            old = read_version(stored.version)
+            if is_stale(new, old):
+                return "stale"
         current = succeed(new, old, arrival.arrived)
         encoded = arrival.version if current is new else to_json(current)
         if stored and stored.version == encoded:
             return "unchanged"
         check_size(len(encoded), self._rules.limits, VERSION_SLACK)
         self._publish(key, current, encoded, stored, arrival.arrived, step)
-        if current.deleted != bool(old and old.deleted) and key == thread_key(key):
+        was_deleted = old is not None and old.deleted
+        if current.deleted != was_deleted and key == thread_key(key):
             step.state.changes[b"d" + key] = b"1" if current.deleted else None
             self._sweep(key, Sweep(None, arrival.arrived), step)
         return "applied"
@@ -109,7 +122,11 @@ class Track:
         rows = step.state.scan(b"a" + key + COMMENT_MARK.encode(), SWEEP_ROWS, sweep.after)
         for _, row in rows:
             stored = _read_current(row)
-            if hide == (stored.fact_id is not None) and not (version := read_version(stored.version)).deleted:
+            is_shown = stored.fact_id is not None
+            if hide != is_shown:
+                continue
+            version = read_version(stored.version)
+            if not version.deleted:
                 self._publish(version.key, version, stored.version, stored, sweep.arrived, step)
         if len(rows) == SWEEP_ROWS:
             step.emit(RECHECKS, key, pack(Sweep(rows[-1][0], sweep.arrived)))
@@ -117,8 +134,12 @@ class Track:
     def _publish(
         self, key: bytes, version: Version, encoded: bytes, stored: _CurrentVersion | None, arrived: int, step: Step
     ) -> None:
+        """Store a version, emit it with its provenance, and move its support from the old fact to the new."""
         ref = version.ref
-        old_fact, old_rank = (stored.fact_id, stored.rank) if stored else (None, None)
+        old_fact = old_rank = None
+        if stored:
+            old_fact = stored.fact_id
+            old_rank = stored.rank
         thread = thread_key(key)
         if version.deleted or (thread != key and step.state.get(b"d" + thread)):
             new_row = _CurrentVersion(encoded)
@@ -140,3 +161,10 @@ class Track:
             withdrawal = Support(ref, arrived, drop=old_rank, replaced_by=new_row.fact_id)
             step.emit(SUPPORT, f"{version.scope}/{old_fact}".encode(), pack(withdrawal))
         step.state.put(b"a" + key, pack(new_row))
+
+
+def _origin_of(arrival: Arrival) -> Origin:
+    name, partition, position = arrival.origin
+    if partition is None:
+        return Origin(file=name, line=position)
+    return Origin(topic=name, partition=partition, offset=position)

@@ -16,15 +16,15 @@ _pack_rank = struct.Struct(">dQ").pack
 _encode = msgspec.json.Encoder().encode
 
 Rank = Callable[[Version, float], bytes]
-"""Given a version and its confidence: bytes that sort the leader first, and that no other artifact has."""
+"""Turns a version and its confidence into bytes that sort the leader first, and that no other artifact has."""
 
 
 def leader_order(version: Version, confidence: float) -> bytes:
-    """Highest confidence, then earliest, then lowest ref."""
+    """Rank by the highest confidence, then the earliest time, then the lowest ref."""
     return _pack_rank(1 - confidence, micros(version.made or EPOCH) + 2**63) + version.ref.encode()
 
 
-# The records of models/records.py, in a form that is quicker to write.
+# These are the records of models/records.py, in a form that is quicker to write.
 class _SupporterJson(msgspec.Struct, gc=False):
     ref: str
     artifact_id: str
@@ -62,16 +62,15 @@ class _ProvenanceJson(msgspec.Struct, gc=False):
 
 
 def describe(version: Version, ref: str, rules: Rules, rank: Rank) -> tuple[str, SupporterRow, bytes]:
-    """A version's fact id, itself as that fact's supporter, and its provenance record."""
-    scope, source, made, updated, parent, metadata = (
-        version.scope,
-        version.source,
-        version.made,
-        version.updated,
-        version.parent,
-        version.metadata,
-    )
-    content, body = text = fact_text(version.content)
+    """Return a version's fact id, its row as that fact's supporter, and its provenance record."""
+    scope = version.scope
+    source = version.source
+    made = version.made
+    updated = version.updated
+    parent = version.parent
+    metadata = version.metadata
+    text = fact_text(version.content)
+    content, body = text
     identity = fact_id(scope, parent, version.content, text, rules.dedup)
     confidence = rules.confidence_of(source)
     cited = _SupporterJson(ref, version.id, version.type, source, version.url)
@@ -79,4 +78,5 @@ def describe(version: Version, ref: str, rules: Rules, rank: Rank) -> tuple[str,
     provenance = _ProvenanceJson(
         scope, ref, identity, version.id, version.type, source, made, updated, parent, version.url, metadata
     )
-    return identity, SupporterRow(rank(version, confidence), source, _encode(cited), _encode(fact)), _encode(provenance)
+    supporter = SupporterRow(rank(version, confidence), source, _encode(cited), _encode(fact))
+    return identity, supporter, _encode(provenance)

@@ -1,6 +1,6 @@
 """Which version of an artifact is current, once another record for it arrives."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,12 +12,12 @@ from factmill.processors.messages import Version
 
 
 def is_stale(new: Version, stored: Version) -> bool:
-    """On a tie the later arrival wins, so only a strictly older record is stale."""
+    """Tell whether a record is older than the stored version. On a tie the later arrival wins."""
     return new.time is not None and stored.time is not None and new.time < stored.time
 
 
 def succeed(new: Version, stored: Version | None, arrived: int) -> Version:
-    """The whole, timed version that a record which is not stale leaves behind. Raises InvalidInput."""
+    """Return the whole, timed version that a record which is not stale leaves behind. Raises InvalidInput."""
     if new.partial:
         new = _fill_in(new, stored)
     if new.time is not None:
@@ -28,36 +28,51 @@ def succeed(new: Version, stored: Version | None, arrived: int) -> Version:
         return replace(new, timestamp=stored.timestamp, updated=stored.updated, first_arrival=None)
     if new.deleted:
         return new
-    first = (stored and stored.first_arrival) or new.first_arrival or EPOCH + timedelta(milliseconds=arrived)
-    return replace(new, first_arrival=first)
+    if stored is not None and stored.first_arrival:
+        return replace(new, first_arrival=stored.first_arrival)
+    return replace(new, first_arrival=new.first_arrival or EPOCH + timedelta(milliseconds=arrived))
+
+
+def _from_patch_alone(patch: Version) -> Version:
+    content = _merge({}, patch.content)
+    if is_blank(content):
+        detail = f"a partial record with no content needs {patch.ref} to exist; send that, then replay this"
+        raise InvalidInput("nothing_to_update", detail)
+    metadata = _merge({}, patch.metadata)
+    return replace(patch, partial=False, type=patch.type or "text", content=content, metadata=metadata)
 
 
 def _fill_in(patch: Version, stored: Version | None) -> Version:
     if stored is None or stored.deleted:
-        content = _merge({}, patch.content)
-        if is_blank(content):
-            detail = f"a partial record with no content needs {patch.ref} to exist; send that, then replay this"
-            raise InvalidInput("nothing_to_update", detail)
-        return replace(
-            patch, partial=False, type=patch.type or "text", content=content, metadata=_merge({}, patch.metadata)
-        )
+        return _from_patch_alone(patch)
     content = _merge(stored.content, patch.content)
     if is_blank(content):
         raise InvalidInput("invalid_artifact", f"this partial record would leave {patch.ref} with no content")
-    # A lone timestamp dates the change. It does not move the time that the artifact was made.
-    made = (patch.updated and patch.timestamp) or stored.timestamp or patch.timestamp
-    changed = patch.time or stored.updated
+    made, changed = _times_after(patch, stored)
     return replace(
         stored,
         type=patch.type or stored.type,
         content=content,
         timestamp=made,
-        updated=None if changed == made and not stored.updated else changed,
+        updated=changed,
         first_arrival=None if patch.time else stored.first_arrival,
         url=patch.url or stored.url,
         parent=patch.parent or stored.parent,
         metadata=_merge(stored.metadata, patch.metadata),
     )
+
+
+def _times_after(patch: Version, stored: Version) -> tuple[datetime | None, datetime | None]:
+    """Return when a patched artifact was made, and when it was last changed."""
+    if patch.updated and patch.timestamp:
+        made: datetime | None = patch.timestamp
+    else:
+        # A lone timestamp dates the change. It does not move the time that the artifact was made.
+        made = stored.timestamp or patch.timestamp
+    changed = patch.time or stored.updated
+    if changed == made and not stored.updated:
+        return made, None
+    return made, changed
 
 
 def _merge(stored: Any, patch: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from factmill.models.intake_rules import Admission
 from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.vendors import alertmanager, debezium, github_events, gitlab_events, jira, metrics, youtrack
-from factmill.processors.vendors.drafts import ArtifactDraft, ArtifactDrafts
+from factmill.processors.vendors.drafts import ArtifactDraft, ArtifactDrafts, joined
 from factmill.processors.vendors.part import Missing, PayloadPart
 
 _VENDORS: dict[str, Callable[[PayloadPart, Admission], ArtifactDrafts | None]] = {
@@ -25,20 +25,21 @@ _VENDORS: dict[str, Callable[[PayloadPart, Admission], ArtifactDrafts | None]] =
 
 
 def translate(value: Any, admission: Admission) -> list[ArtifactDraft] | None:
-    """The artifacts in a payload or a list of them, or None if no vendor's shape fits. Raises InvalidInput."""
+    """Return the artifacts in a payload or a list of them, or None if no vendor's shape fits. Raises InvalidInput."""
     if isinstance(value, list):
-        parts = [translate(item, admission) for item in value]
-        return None if not parts or None in parts else [draft for part in parts for draft in part or []]
+        if not value:
+            return None
+        return joined([translate(item, admission) for item in value])
     if not isinstance(value, dict) or _is_ours(value):
         return None
     for vendor, read in _VENDORS.items():
         try:
-            if (drafts := read(PayloadPart(value), admission)) is not None:
-                return drafts
+            drafts = read(PayloadPart(value), admission)
         except Missing as error:
-            raise InvalidInput(
-                "invalid_payload", f"this has the shape of a payload from {vendor}, but {error}"
-            ) from None
+            detail = f"this has the shape of a payload from {vendor}, but {error}"
+            raise InvalidInput("invalid_payload", detail) from None
+        if drafts is not None:
+            return drafts
     return None
 
 

@@ -5,23 +5,34 @@ from factmill.processors.vendors.drafts import ArtifactDraft, ArtifactDrafts, dr
 from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "alertmanager"
-_FNV_BASIS, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
+_FNV_BASIS = 0xCBF29CE484222325
+_FNV_PRIME = 0x100000001B3
 
 
 def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
-    if item.has("alerts") and any(map(item.has, ("receiver", "groupKey", "commonLabels", "status"))):
+    """Return the drafts in a payload, or None if it is not Alertmanager's. Raises Missing."""
+    if item.has("alerts") and item.has_any("receiver", "groupKey", "commonLabels", "status"):
         return [_alert(alert, item["status"].text) for alert in item["alerts"]]
-    return [_alert(item, None)] if item.has("labels", "startsAt") else None
+    if item.has("labels", "startsAt"):
+        return [_alert(item, None)]
+    return None
 
 
 def _alert(alert: PayloadPart, group_status: str | None) -> ArtifactDraft:
-    labels, notes, began = alert["labels"].pairs, alert["annotations"].pairs, alert["startsAt"].time
-    if not labels or not began:
-        raise Missing(f"`{alert['startsAt' if labels else 'labels'].path}` is missing")
+    labels = alert["labels"].pairs
+    notes = alert["annotations"].pairs
+    began = alert["startsAt"].time
+    if not labels:
+        raise Missing(f"`{alert['labels'].path}` is missing")
+    if not began:
+        raise Missing(f"`{alert['startsAt'].path}` is missing")
     fingerprint = alert["fingerprint"].text or _fingerprint(labels)
-    status = "resolved" if (alert["status"].text or group_status) == "resolved" else "firing"
-    # While it fires, endsAt is the year 1 or a guess. Some senders leave it so when it has resolved.
-    ended = max(filter(None, (alert["endsAt"].time, just_after(began)))) if status == "resolved" else None
+    status = "firing"
+    ended = None
+    if (alert["status"].text or group_status) == "resolved":
+        status = "resolved"
+        # While it fires, endsAt is the year 1 or a guess. Some senders leave it so when it has resolved.
+        ended = max(alert["endsAt"].time or began, just_after(began) or began)
     name = labels.pop("alertname", "Alert")
     pairs = [f"{label}={value}" for label, value in labels.items()]
     content = {"title": notes.pop("summary", name), "alert": f"{name} is {status}", "labels": pairs}
@@ -32,7 +43,7 @@ def _alert(alert: PayloadPart, group_status: str | None) -> ArtifactDraft:
 
 
 def _fingerprint(labels: dict[str, str]) -> str:
-    """As Prometheus computes it, so that senders with and without the field agree."""
+    """Hash the labels as Prometheus does, so that senders with and without the field agree."""
     digest = _FNV_BASIS
     for byte in b"".join(text.encode() + b"\xff" for pair in labels.items() for text in pair):
         digest = (digest ^ byte) * _FNV_PRIME % 2**64

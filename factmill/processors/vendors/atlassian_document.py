@@ -8,29 +8,45 @@ _HEADINGS = {str(level): "#" * level for level in range(1, 7)}
 
 
 def as_markdown(document: PayloadPart) -> str | None:
+    """Return a document as Markdown, or None if it has no text."""
     return _node(document).strip() or None
 
 
 def _node(node: PayloadPart) -> str:
-    kind, attributes = node["type"].text, node["attrs"]
+    kind = node["type"].text
+    attributes = node["attrs"]
     if kind == "text":
         return _linked(node)
     if kind == "hardBreak":
         return "\n"
     if kind == "date":
-        return f"{time:%Y-%m-%d}" if (time := attributes["timestamp"].time) else ""
+        time = attributes["timestamp"].time
+        return f"{time:%Y-%m-%d}" if time else ""
     if not node["content"]:
         return attributes.name("text", "url", "shortName", "alt") or ""
-    children = [_node(child) for child in node["content"]]
+    return _container(kind, [_node(child) for child in node["content"]], attributes)
+
+
+def _container(kind: str | None, children: list[str], attributes: PayloadPart) -> str:
     if kind in _INLINE:
         return _block(kind, "".join(children), attributes)
     if kind in _LISTS:
-        marks = (f"{place}. " if kind == "orderedList" else "- " for place in range(1, len(children) + 1))
-        return "\n".join(mark + child.replace("\n", "\n  ") for mark, child in zip(marks, children, strict=True))
+        return _list(children, is_ordered=kind == "orderedList")
     if kind == "tableRow":
         return "| " + " | ".join(" ".join(cell.split()) for cell in children) + " |"
-    text = ("\n" if kind in ("table", "listItem") else "\n\n").join(filter(None, [attributes["title"].text, *children]))
-    return "> " + text.replace("\n", "\n> ") if kind == "blockquote" else text
+    separator = "\n" if kind in ("table", "listItem") else "\n\n"
+    text = separator.join(part for part in (attributes["title"].text, *children) if part)
+    if kind == "blockquote":
+        return "> " + text.replace("\n", "\n> ")
+    return text
+
+
+def _list(items: list[str], is_ordered: bool) -> str:
+    lines = []
+    for number, item in enumerate(items, 1):
+        mark = f"{number}. " if is_ordered else "- "
+        lines.append(mark + item.replace("\n", "\n  "))
+    return "\n".join(lines)
 
 
 def _block(kind: str, text: str, attributes: PayloadPart) -> str:
@@ -39,11 +55,14 @@ def _block(kind: str, text: str, attributes: PayloadPart) -> str:
     if kind == "codeBlock":
         return f"```{attributes['language'].text or ''}\n{text}\n```"
     if kind == "taskItem":
-        return f"[{'x' if attributes['state'].text == 'DONE' else ' '}] {text}"
+        box = "[x]" if attributes["state"].text == "DONE" else "[ ]"
+        return f"{box} {text}"
     return text
 
 
 def _linked(node: PayloadPart) -> str:
     text = node["text"].value if isinstance(node["text"].value, str) else ""
     address = next((mark["attrs"]["href"].text for mark in node["marks"] if mark["type"].text == "link"), None)
-    return f"[{text}]({address})" if address and address != text else text
+    if address and address != text:
+        return f"[{text}]({address})"
+    return text

@@ -21,8 +21,9 @@ def _project(item: PayloadPart) -> str:
 
 
 def ticket(item: PayloadPart) -> ArtifactDrafts:
-    """An issue, a pull request or a discussion. The issues API lists pull requests too, without their branches."""
-    project, is_request = _project(item), item.has("head") or bool(item["pull_request"])
+    """Read an issue, a pull request or a discussion. The issues API lists pull requests too, without branches."""
+    project = _project(item)
+    kind = _ticket_kind(item)
     is_merged = item["merged"] or item["merged_at"] or item["pull_request"]["merged_at"]
     metadata = known(
         project=project,
@@ -37,30 +38,52 @@ def ticket(item: PayloadPart) -> ArtifactDrafts:
         resolution=("state", item["state_reason"].text if item["state"].text == "closed" else None),
         labels=("labels", sorted(item["labels"].names("name"))),
         assignee=("assignee", item["assignee"]["login"].text or next(iter(item["assignees"].names("login")), None)),
-        fix_versions=("milestone", list(filter(None, [item["milestone"]["title"].text]))),
+        fix_versions=("milestone", drafts.as_list(item["milestone"]["title"].text)),
     )
     return [
         draft(
             SOURCE,
-            "merge_request" if is_request else "discussion" if item.has("category") else "issue",
+            kind,
             f"{project}#{item['number'].needed}",
             {"title": item["title"].needed, "description": item["body"].text},
             metadata,
             made=item["created_at"].time,
             changed=item["updated_at"].time,
             url=item["html_url"].text,
-            partial=is_request and not item.has("head"),
+            partial=kind == "merge_request" and not item.has("head"),
         )
     ]
 
 
+def _ticket_kind(item: PayloadPart) -> str:
+    if item.has("head") or item["pull_request"]:
+        return "merge_request"
+    if item.has("category"):
+        return "discussion"
+    return "issue"
+
+
 def comment_parent_and_number(item: PayloadPart) -> tuple[str | None, str]:
-    """A comment's parent and number. Reviews and their remarks are numbered apart from other comments."""
-    urls = (item[name].text or "" for name in ("issue_url", "pull_request_url", "html_url"))
-    number = next((found[1] for url in urls if (found := _NUMBER.search(url))), item["number"].text)
-    parent = f"{_project(item)}#{number}" if number else item["commit_id"].text or drafts.parent_named(item)
-    series = "r" if item.has("diff_hunk") else "review-" if item.has("submitted_at") else ""
+    """Return a comment's parent and number. Reviews and their remarks are numbered apart from other comments."""
+    number = _ticket_number(item)
+    if number:
+        parent: str | None = f"{_project(item)}#{number}"
+    else:
+        parent = item["commit_id"].text or drafts.parent_named(item)
+    series = ""
+    if item.has("diff_hunk"):
+        series = "r"
+    elif item.has("submitted_at"):
+        series = "review-"
     return parent, series + item["id"].needed
+
+
+def _ticket_number(comment: PayloadPart) -> str | None:
+    for name in ("issue_url", "pull_request_url", "html_url"):
+        found = _NUMBER.search(comment[name].text or "")
+        if found:
+            return found[1]
+    return comment["number"].text
 
 
 def comment(item: PayloadPart) -> ArtifactDrafts:
@@ -85,16 +108,18 @@ def _commit(item: PayloadPart) -> ArtifactDrafts:
 
 
 def release(item: PayloadPart) -> ArtifactDrafts:
-    """A draft is not public, and a release can be made a draft again."""
+    """Read a release. A draft is not public, and a release can be made a draft again."""
     if item["draft"] and not item["tag_name"]:
         return []
-    project, name = _project(item), item["tag_name"].needed
+    project = _project(item)
+    name = item["tag_name"].needed
     release_id = f"{project}/release-{name}"
     if item["draft"]:
         return [deletion(SOURCE, release_id)] if item["published_at"] else []
     content = drafts.release_text(project, name, item["name"].text, item["body"].text)
     metadata = {"project": project, "author": item["author"]["login"].text, "tag": name}
-    made, changed = (item["published_at"] or item["created_at"]).time, item["updated_at"].time
+    made = (item["published_at"] or item["created_at"]).time
+    changed = item["updated_at"].time
     return [
         draft(SOURCE, "release", release_id, content, metadata, made=made, changed=changed, url=item["html_url"].text)
     ]
@@ -110,7 +135,8 @@ def _run(item: PayloadPart, kind: str, subject: str, **more: object) -> Artifact
     }
     made = (item["created_at"] or item["started_at"]).time
     changed = (item["updated_at"] or item["completed_at"] or item["started_at"]).time
-    number, url = item["id"].needed, item["html_url"].text
+    number = item["id"].needed
+    url = item["html_url"].text
     return [drafts.run(SOURCE, kind, number, subject, metadata | more, made=made, changed=changed, url=url)]
 
 
@@ -123,7 +149,10 @@ def job(item: PayloadPart) -> ArtifactDrafts:
 
 
 def deployment(item: PayloadPart) -> ArtifactDrafts:
-    """Its outcome is an object of its own. Without that it is as of its creation, so that any outcome is later."""
+    """Read a deployment.
+
+    Its outcome is an object of its own. Without that it is as of its creation, so that any outcome is later.
+    """
     environment = item["environment"].needed
     if not item["status"]:
         item = PayloadPart(item.value | {"status": "created", "updated_at": None}, item.path)
@@ -140,7 +169,7 @@ def _tag(item: PayloadPart) -> ArtifactDrafts:
     return [drafts.tag(SOURCE, project, item["name"].needed, None, commit=item["commit"]["sha"].text)]
 
 
-# The fields that give each kind away. The first that fits wins.
+# Each kind is known by these fields. The first that fits wins.
 _SHAPES: tuple[tuple[tuple[str, ...], Callable[[PayloadPart], ArtifactDrafts]], ...] = (
     (("number", "title", "user", "html_url"), ticket),
     (("number", "title", "repository_url"), ticket),
@@ -156,8 +185,12 @@ _SHAPES: tuple[tuple[tuple[str, ...], Callable[[PayloadPart], ArtifactDrafts]], 
 
 
 def read(item: PayloadPart) -> ArtifactDrafts | None:
-    for name in _LISTS if item.has("total_count") or item.has("total_commits") else ():
-        if item.has(name):
-            parts = [read(each) for each in item[name]]
-            return None if None in parts else [found for part in parts for found in part or []]
-    return next((reader(item) for fields, reader in _SHAPES if item.has(*fields)), None)
+    """Return the drafts of an object or a list from the REST API, or None if it has no shape that we know."""
+    if item.has_any("total_count", "total_commits"):
+        for name in _LISTS:
+            if item.has(name):
+                return drafts.joined([read(each) for each in item[name]])
+    for fields, reader in _SHAPES:
+        if item.has(*fields):
+            return reader(item)
+    return None

@@ -10,20 +10,34 @@ from factmill.processors.vendors.part import Missing, PayloadPart
 
 
 def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
-    is_event = event.has("zen") or event["sender"].has("login") or event.has("repository", "pusher")
-    if not (is_event or (event.has("action") and event["repository"].has("full_name"))):
+    """Return the drafts in a payload, or None if it is not GitHub's. Raises Missing."""
+    if not _is_event(event):
         return github.read(event)
-    name = next((name for name in _EVENTS if event.has(name)), None)
-    return _EVENTS[name](event, name) if name else []
+    for name, reader in _EVENTS.items():
+        if event.has(name):
+            return reader(event, name)
+    return []
+
+
+def _is_event(payload: PayloadPart) -> bool:
+    return (
+        payload.has("zen")
+        or payload["sender"].has("login")
+        or payload.has("repository", "pusher")
+        or (payload.has("action") and payload["repository"].has("full_name"))
+    )
 
 
 def _inner(event: PayloadPart, name: str, **more: object) -> PayloadPart:
-    if not event[name].has():
+    """Return the object that an event carries, with its repository and any more fields added."""
+    if not event[name].is_object:
         raise Missing(f"`{name}` is not an object")
     return PayloadPart(event[name].value | {"repository": event["repository"].value} | more, name)
 
 
 def _carrying(reader: Callable[[PayloadPart], ArtifactDrafts]) -> Callable[[PayloadPart, str], ArtifactDrafts]:
+    """Make an event's reader from the reader of the object that it carries."""
+
     def read_event(event: PayloadPart, name: str) -> ArtifactDrafts:
         found = reader(_inner(event, name))
         if event["action"].text in ("deleted", "transferred"):
@@ -34,19 +48,19 @@ def _carrying(reader: Callable[[PayloadPart], ArtifactDrafts]) -> Callable[[Payl
 
 
 def _release(event: PayloadPart, name: str) -> ArtifactDrafts:
-    if event["action"].text == "unpublished" or (event["action"].text == "deleted" and not event[name]["draft"]):
-        return [deletion(SOURCE, github.release(_inner(event, name, draft=False))[0]["id"])]
+    action = event["action"].text
+    if action == "unpublished" or (action == "deleted" and not event[name]["draft"]):
+        [published] = github.release(_inner(event, name, draft=False))
+        return [deletion(SOURCE, published["id"])]
     return github.release(_inner(event, name))
 
 
 def _comment(event: PayloadPart, name: str) -> ArtifactDrafts:
-    item = _inner(event, name, number=(event["issue"] or event["pull_request"] or event["discussion"])["number"].value)
+    ticket = event["issue"] or event["pull_request"] or event["discussion"]
+    item = _inner(event, name, number=ticket["number"].value)
     if event["action"].text == "deleted":
-        return [
-            deletion(
-                SOURCE, drafts.comment_id(*github.comment_parent_and_number(item)), just_after(item["updated_at"].time)
-            )
-        ]
+        comment_id = drafts.comment_id(*github.comment_parent_and_number(item))
+        return [deletion(SOURCE, comment_id, just_after(item["updated_at"].time))]
     return github.comment(item)
 
 
@@ -57,30 +71,37 @@ def _deployment_status(event: PayloadPart, name: str) -> ArtifactDrafts:
 
 
 def _push(event: PayloadPart, name: str) -> ArtifactDrafts:
-    project, ref = event["repository"]["full_name"].needed, event["ref"].needed
+    project = event["repository"]["full_name"].needed
+    ref = event["ref"].needed
     if ref.startswith("refs/tags/"):
         metadata = {"commit": event["head_commit"]["id"].text, "author": event["sender"]["login"].text}
         found = drafts.tag(SOURCE, project, ref.removeprefix("refs/tags/"), None, **metadata)
-        return [deletion(SOURCE, found["id"]) if event["deleted"] else found]
+        if event["deleted"]:
+            return [deletion(SOURCE, found["id"])]
+        return [found]
     branch = ref.removeprefix("refs/heads/")
-    # A commit that has been pushed before keeps the branch that it was made on.
-    return [
-        drafts.pushed_commit(SOURCE, pushed, project, None if pushed["distinct"].value is False else branch)
-        for pushed in event["commits"]
-    ]
+    commits = []
+    for pushed in event["commits"]:
+        # A commit that has been pushed before keeps the branch that it was made on.
+        was_pushed_before = pushed["distinct"].value is False
+        commits.append(drafts.pushed_commit(SOURCE, pushed, project, None if was_pushed_before else branch))
+    return commits
 
 
 def _ref(event: PayloadPart, name: str) -> ArtifactDrafts:
     if event["ref_type"].text != "tag":
         return []
-    project, author = event["repository"]["full_name"].needed, event["sender"]["login"].text
+    project = event["repository"]["full_name"].needed
+    author = event["sender"]["login"].text
     found = drafts.tag(SOURCE, project, event["ref"].needed, None, author=author)
     # Of `create` and `delete`, only the first names the default branch.
-    return [found if event.has("master_branch") else deletion(SOURCE, found["id"])]
+    if event.has("master_branch"):
+        return [found]
+    return [deletion(SOURCE, found["id"])]
 
 
 def _wiki_pages(event: PayloadPart, name: str) -> ArtifactDrafts:
-    """The event has each page's title and the summary of its edit, but not its text."""
+    """Read a wiki event. It has each page's title and the summary of its edit, but not its text."""
     project = event["repository"]["full_name"].needed
     return [
         draft(

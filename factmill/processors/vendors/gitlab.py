@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from factmill.models.intake_rules import Admission
 from factmill.processors.vendors import drafts
@@ -16,6 +17,7 @@ _OLD_PROJECT_URL = re.compile(rf"(?:\w+://[^/]+)?/(.+)/(?:{_PAGES})/[^/]+$")
 
 
 def project_in(url: PayloadPart) -> str | None:
+    """Return the project that a page's address names, or None."""
     found = _PROJECT_URL.match(url.text or "") or _OLD_PROJECT_URL.match(url.text or "")
     return found[1] if found else None
 
@@ -25,22 +27,40 @@ def person(user: PayloadPart) -> str | None:
 
 
 def _project(item: PayloadPart, *urls: PayloadPart) -> str:
-    """What sync says comes first: under a relative URL root, addresses start with more than the project."""
+    """Return an item's project. Sync's word comes first: under a relative URL root, addresses hold more than it."""
     full = re.sub(r"[#!&]\d+$", "", item["references"]["full"].text or "")
     return project_named(item, item["project"].text, full, *map(project_in, (item["web_url"], *urls)))
 
 
 def ticket(item: PayloadPart, admission: Admission, *, partial: bool = False) -> ArtifactDrafts:
-    """An issue, a merge request or an epic."""
-    is_request, is_epic = item.has("source_branch"), item.has("group_id") and not item.has("project_id")
+    """Read an issue, a merge request or an epic."""
+    is_request = item.has("source_branch")
     project = _project(item)
-    ticket_id = f"{project}{'!' if is_request else '&' if is_epic else '#'}{item['iid'].needed}"
+    ticket_id = f"{project}{_mark(item)}{item['iid'].needed}"
     changed = item["updated_at"].time
     if item["confidential"] and not admission.confidential:
         return [deletion(SOURCE, ticket_id, changed)]
+    metadata = _ticket_metadata(item, project)
+    content = {"title": item["title"].needed} | carried(item, description=("description", item["description"].text))
+    kind = "merge_request" if is_request else "issue"
+    made = item["created_at"].time
+    url = item["web_url"].text
+    return [draft(SOURCE, kind, ticket_id, content, metadata, made=made, changed=changed, url=url, partial=partial)]
+
+
+def _mark(ticket: PayloadPart) -> str:
+    """Return the sign that stands between a ticket's project and its number."""
+    if ticket.has("source_branch"):
+        return MARKS["MergeRequest"]
+    if ticket.has("group_id") and not ticket.has("project_id"):
+        return MARKS["Epic"]
+    return MARKS["Issue"]
+
+
+def _ticket_metadata(item: PayloadPart, project: str) -> dict[str, Any]:
     assignee = person(next(iter(item["assignees"]), item["assignee"]))
     severity = (item["severity"].text or "").lower()
-    metadata = known(
+    return known(
         project=project,
         status=item["state"].text,
         author=person(item["author"]),
@@ -53,13 +73,9 @@ def ticket(item: PayloadPart, admission: Admission, *, partial: bool = False) ->
         labels=("labels", sorted(item["labels"].names("title", "name"))),
         assignee=("assignees" if item.has("assignees") else "assignee", assignee),
         priority=("severity", None if severity == "unknown" else severity),
-        fix_versions=("milestone", list(filter(None, [item["milestone"]["title"].text]))),
+        fix_versions=("milestone", drafts.as_list(item["milestone"]["title"].text)),
         links=("links", [_link(other) for other in item["links"]]),
     )
-    content = {"title": item["title"].needed} | carried(item, description=("description", item["description"].text))
-    kind = "merge_request" if is_request else "issue"
-    made, url = item["created_at"].time, item["web_url"].text
-    return [draft(SOURCE, kind, ticket_id, content, metadata, made=made, changed=changed, url=url, partial=partial)]
 
 
 def _link(other: PayloadPart) -> dict[str, str]:
@@ -68,16 +84,15 @@ def _link(other: PayloadPart) -> dict[str, str]:
 
 
 def note(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    """System notes only repeat changes that the issue itself shows."""
-    if item["system"] or ((item["internal"] or item["confidential"]) and not admission.confidential):
+    """Read a comment. System notes are dropped, since they only repeat changes that the issue itself shows."""
+    is_internal = item["internal"] or item["confidential"]
+    if item["system"] or (is_internal and not admission.confidential):
         return []
-    parent, project = drafts.parent_named(item), item["project"].text
-    mark = MARKS.get(item["noteable_type"].text or "")
-    if not parent and project and mark and item["noteable_iid"]:
-        parent = f"{project}{mark}{item['noteable_iid'].needed}"
-    parent = parent or item["commit_id"].text
-    if parent and not project and (found := re.fullmatch(r"(.+)[#!&$]\d+", parent)):
-        project = found[1]
+    parent = _note_parent(item)
+    project = item["project"].text
+    if parent and not project:
+        found = re.fullmatch(r"(.+)[#!&$]\d+", parent)
+        project = found[1] if found else None
     return drafts.comment(
         SOURCE,
         parent,
@@ -90,9 +105,20 @@ def note(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     )
 
 
+def _note_parent(item: PayloadPart) -> str | None:
+    named = drafts.parent_named(item)
+    if named:
+        return named
+    project = item["project"].text
+    mark = MARKS.get(item["noteable_type"].text or "")
+    if project and mark and item["noteable_iid"]:
+        return f"{project}{mark}{item['noteable_iid'].needed}"
+    return item["commit_id"].text
+
+
 def _discussion(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     context = known(parent=item["parent"].text, project=item["project"].text)
-    notes = (PayloadPart(context | each.value, each.path) for each in item["notes"] if each.has())
+    notes = (PayloadPart(context | each.value, each.path) for each in item["notes"] if each.is_object)
     return [found for each in notes for found in note(each, admission)]
 
 
@@ -117,8 +143,9 @@ def _run(item: PayloadPart, kind: str, subject: str, *urls: PayloadPart, **more:
         "author": person(item["user"]),
     }
     times = [item[name].time for name in ("updated_at", "finished_at", "started_at")]
-    made, changed = item["created_at"].time, max(filter(None, times), default=None)
-    url = next(filter(None, (item["web_url"], *urls)), item["web_url"]).text
+    made = item["created_at"].time
+    changed = drafts.latest(times)
+    url = next((url.text for url in (item["web_url"], *urls) if url), None)
     return [drafts.run(SOURCE, kind, item["id"].needed, subject, metadata | more, made=made, changed=changed, url=url)]
 
 
@@ -133,7 +160,8 @@ def job(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
 
 
 def deployment(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    environment, runner = item["environment"].name("name") or item["environment"].needed, item["deployable"]
+    environment = item["environment"].name("name") or item["environment"].needed
+    runner = item["deployable"]
     item = PayloadPart({"status": runner["status"].value} | item.value)
     subject = f"Deployment {item['id'].needed} to {environment}"
     return _run(item, "deployment", subject, runner["web_url"], runner["pipeline"]["web_url"], environment=environment)
@@ -145,7 +173,8 @@ def _tag(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
 
 
 def release(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    page, name = item["_links"]["self"], item["tag_name"].needed
+    page = item["_links"]["self"]
+    name = item["tag_name"].needed
     archives = (archive["url"] for archive in item["assets"]["sources"])
     project = _project(item, page, item["commit_path"], item["tag_path"], *archives)
     content = drafts.release_text(project, name, item["name"].text, item["description"].text)
@@ -163,7 +192,7 @@ def wiki_page(item: PayloadPart, admission: Admission) -> ArtifactDrafts:
     return [draft(SOURCE, "wiki", page_id, content, metadata, url=item["web_url"].text, partial=True)]
 
 
-# The fields that give each kind away. The first that fits wins.
+# Each kind is known by these fields. The first that fits wins.
 _SHAPES: tuple[tuple[tuple[str, ...], Callable[[PayloadPart, Admission], ArtifactDrafts]], ...] = (
     (("iid", "title", "state", "author"), ticket),
     (("iid", "title", "state", "labels"), ticket),
@@ -184,4 +213,8 @@ _SHAPES: tuple[tuple[tuple[str, ...], Callable[[PayloadPart, Admission], Artifac
 
 
 def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
-    return next((reader(item, admission) for fields, reader in _SHAPES if item.has(*fields)), None)
+    """Return the drafts of an object from the REST API, or None if it has no shape that we know."""
+    for fields, reader in _SHAPES:
+        if item.has(*fields):
+            return reader(item, admission)
+    return None

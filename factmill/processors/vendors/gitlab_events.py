@@ -14,9 +14,15 @@ _NOTED = {"issue": "#", "work_item": "#", "merge_request": "!"}
 
 
 def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
-    if kind := event["object_kind"].text or (event["event_name"].text if event.has("project_id") else None):
-        return _EVENTS[kind](event, admission) if kind in _EVENTS else []
-    return [] if event.has("event_name", "created_at") else gitlab.read(event, admission)
+    """Return the drafts in a payload, or None if it is not GitLab's. Raises Missing."""
+    kind = event["object_kind"].text
+    if not kind and event.has("project_id"):
+        kind = event["event_name"].text
+    if kind in _EVENTS:
+        return _EVENTS[kind](event, admission)
+    if kind or event.has("event_name", "created_at"):
+        return []
+    return gitlab.read(event, admission)
 
 
 def _project(event: PayloadPart) -> str:
@@ -29,12 +35,22 @@ def _project(event: PayloadPart) -> str:
 
 
 def _as_rest(event: PayloadPart, fields: PayloadPart, **more: Any) -> PayloadPart:
-    if not fields.has():
+    """Return an event's fields in the shape that the REST API gives them."""
+    if not fields.is_object:
         raise Missing(f"`{fields.path}` is missing or is not an object")
     return PayloadPart(fields.value | {"project": _project(event), "web_url": fields["url"].value} | more, fields.path)
 
 
 def _ticket(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
+    fields = event["object_attributes"]
+    [found] = gitlab.ticket(_as_rest(event, fields, **_more_ticket_fields(event)), admission, partial=True)
+    if fields["action"].text in ("delete", "destroy"):
+        return [deletion(SOURCE, found["id"], drafts.just_after(found["updated"]))]
+    return [found]
+
+
+def _more_ticket_fields(event: PayloadPart) -> dict[str, Any]:
+    """Return the fields that the REST API has in a ticket, and that an event has beside it or only implies."""
     fields = event["object_attributes"]
     more = {name: event[name].value for name in ("labels", "assignees", "assignee") if event.has(name)}
     if fields.has("assignee_ids") and not fields["assignee_ids"]:
@@ -46,14 +62,12 @@ def _ticket(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
         more["author"] = event["user"].value
     if event["event_type"].text == "confidential_issue" and not fields.has("confidential"):
         more["confidential"] = True
-    found = gitlab.ticket(_as_rest(event, fields, **more), admission, partial=True)
-    if fields["action"].text in ("delete", "destroy"):
-        return [deletion(SOURCE, found[0]["id"], drafts.just_after(found[0]["updated"]))]
-    return found
+    return more
 
 
 def _note(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    fields, project = event["object_attributes"], _project(event)
+    fields = event["object_attributes"]
+    project = _project(event)
     noted = next((name for name in _NOTED if event[name]), None)
     if noted:
         parent = f"{project}{_NOTED[noted]}{event[noted]['iid'].needed}"
@@ -70,21 +84,26 @@ def _note(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
 
 
 def _push(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    project, branch = _project(event), event["ref"].needed.removeprefix("refs/heads/")
+    project = _project(event)
+    branch = event["ref"].needed.removeprefix("refs/heads/")
     return [drafts.pushed_commit(SOURCE, pushed, project, branch) for pushed in event["commits"]]
 
 
 def _tag_push(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    project, name = _project(event), event["ref"].needed.removeprefix("refs/tags/")
+    project = _project(event)
+    name = event["ref"].needed.removeprefix("refs/tags/")
     author = (event["user_username"] or event["user_name"]).text
     found = drafts.tag(SOURCE, project, name, event["message"].text, commit=event["checkout_sha"].text, author=author)
-    return [found if event["after"].needed.strip("0") else deletion(SOURCE, found["id"])]
+    # A deleted tag points at a SHA of zeros.
+    if not event["after"].needed.strip("0"):
+        return [deletion(SOURCE, found["id"])]
+    return [found]
 
 
 def _pipeline(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     # A pipeline that is retried has no time of its own to show it, but its jobs do.
     times = [job[name].time for job in event["builds"] for name in ("created_at", "started_at", "finished_at")]
-    latest = drafts.stamp(max(filter(None, times), default=None))
+    latest = drafts.stamp(drafts.latest(times))
     fields = _as_rest(event, event["object_attributes"], user=event["user"].value, **known(updated_at=latest))
     return gitlab.pipeline(fields, admission)
 
@@ -107,13 +126,17 @@ def _deployment(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
 def _release(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = _as_rest(event, event, tag_name=event["tag"].needed, _links={"self": event["url"].value})
     found = gitlab.release(fields, admission)
-    return [deletion(SOURCE, found[0]["id"])] if event["action"].text == "delete" else found
+    if event["action"].text == "delete":
+        return [deletion(SOURCE, found[0]["id"])]
+    return found
 
 
 def _wiki_page(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = event["object_attributes"]
     found = gitlab.wiki_page(_as_rest(event, fields, author=event["user"].value), admission)
-    return [deletion(SOURCE, found[0]["id"])] if fields["action"].text == "delete" else found
+    if fields["action"].text == "delete":
+        return [deletion(SOURCE, found[0]["id"])]
+    return found
 
 
 _EVENTS: dict[str, Callable[[PayloadPart, Admission], ArtifactDrafts]] = {

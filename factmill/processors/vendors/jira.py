@@ -10,15 +10,17 @@ from factmill.processors.vendors.drafts import ArtifactDrafts, carried, deletion
 from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "jira"
+_MAX_TITLE = 120
 _WHOLE = ("summary", "description", "status", "created")
 
 
 def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
+    """Return the drafts in a payload, or None if it is not Jira's. Raises Missing."""
     if item.has("webhookEvent"):
         return _event(item, admission)
     if item.has("key", "fields"):
         return _issue(item, admission)
-    if item.has("issues") and any(map(item.has, ("isLast", "startAt", "total", "nextPageToken", "expand"))):
+    if item.has("issues") and item.has_any("isLast", "startAt", "total", "nextPageToken", "expand"):
         return [found for issue in item["issues"] for found in _issue(issue, admission)]
     if item.has("comments", "startAt"):
         owner = drafts.parent_named(item)
@@ -31,7 +33,9 @@ def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
 
 
 def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    name, issue, sent = event["webhookEvent"].needed.removeprefix("jira:"), event["issue"], event["timestamp"].time
+    name = event["webhookEvent"].needed.removeprefix("jira:")
+    issue = event["issue"]
+    sent = event["timestamp"].time
     if name == "issue_deleted":
         return [deletion(SOURCE, issue["key"].needed, sent)]
     if not name.startswith(("comment_", "issue_created", "issue_updated")):
@@ -46,10 +50,20 @@ def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
         return [deletion(SOURCE, drafts.comment_id(key, event["comment"]["id"].needed), sent)]
     found = [] if name.startswith("comment_") else _issue(issue, admission)
     if event["comment"]:
-        newest = _comment(event["comment"], key, _page(issue), admission)
-        found = [each for each in found if not newest or each["id"] != newest[0]["id"]] + newest
-    moves = (change["fromString"].text for change in event["changelog"]["items"] if change["field"].text == "Key")
-    return found + [deletion(SOURCE, old, sent) for old in moves if old and old != key]
+        found = _with_newest(found, _comment(event["comment"], key, _page(issue), admission))
+    return found + [deletion(SOURCE, old_key, sent) for old_key in _old_keys(event) if old_key != key]
+
+
+def _with_newest(found: ArtifactDrafts, newest: ArtifactDrafts) -> ArtifactDrafts:
+    """Add an event's own comment, in place of any copy that its issue holds."""
+    ids = {comment["id"] for comment in newest}
+    return [each for each in found if each["id"] not in ids] + newest
+
+
+def _old_keys(event: PayloadPart) -> list[str]:
+    """Return the keys that an issue had before this event moved it."""
+    moves = [change for change in event["changelog"]["items"] if change["field"].text == "Key"]
+    return [move["fromString"].needed for move in moves if move["fromString"].text]
 
 
 def _is_withheld(issue: PayloadPart, admission: Admission) -> bool:
@@ -70,8 +84,9 @@ def _page(issue: PayloadPart) -> str | None:
 
 
 def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    """A search returns only the fields that were asked for, so what it gives may be partial."""
-    key, fields = issue["key"].needed, issue["fields"]
+    """Read an issue and its comments. A search returns only the fields that were asked for, so it may be partial."""
+    key = issue["key"].needed
+    fields = issue["fields"]
     changed = fields["updated"].time
     if _is_withheld(issue, admission):
         return [deletion(SOURCE, key, changed)]
@@ -80,11 +95,14 @@ def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
         description=("description", _text(fields["description"])),
         environment=("environment", _text(fields["environment"])),
     )
-    made, page, partial = fields["created"].time, _page(issue), not fields.has(*_WHOLE)
-    found = draft(
-        SOURCE, "issue", key, content, _metadata(key, fields), made=made, changed=changed, url=page, partial=partial
-    )
-    return [found, *(each for item in fields["comment"]["comments"] for each in _comment(item, key, page, admission))]
+    made = fields["created"].time
+    page = _page(issue)
+    partial = not fields.has(*_WHOLE)
+    metadata = _metadata(key, fields)
+    found = [draft(SOURCE, "issue", key, content, metadata, made=made, changed=changed, url=page, partial=partial)]
+    for item in fields["comment"]["comments"]:
+        found += _comment(item, key, page, admission)
+    return found
 
 
 def _metadata(key: str, fields: PayloadPart) -> dict[str, Any]:
@@ -107,27 +125,31 @@ def _metadata(key: str, fields: PayloadPart) -> dict[str, Any]:
 
 
 def _links(link: PayloadPart) -> list[dict[str, str]]:
-    return [
-        {"type": link["type"][way].text or "relates to", "target": target}
-        for way in ("outward", "inward")
-        if (target := link[way + "Issue"]["key"].text)
-    ]
+    links = []
+    for direction in ("outward", "inward"):
+        target = link[direction + "Issue"]["key"].text
+        if target:
+            links.append({"type": link["type"][direction].text or "relates to", "target": target})
+    return links
 
 
 def _comment(item: PayloadPart, key: str | None, page: str | None, admission: Admission) -> ArtifactDrafts:
-    number, changed = item["id"].needed, item["updated"].time
+    number = item["id"].needed
+    changed = item["updated"].time
     is_internal = item["jsdPublic"].value is False or any(each["value"]["internal"] for each in item["properties"])
     if (item["visibility"] or is_internal) and not admission.confidential:
         return [deletion(SOURCE, drafts.comment_id(key, number), changed)]
     metadata = known(project=key and key.rpartition("-")[0], author=_person(item["author"]))
-    made, url = item["created"].time, page and f"{page}?focusedCommentId={number}"
+    made = item["created"].time
+    url = page and f"{page}?focusedCommentId={number}"
     return drafts.comment(SOURCE, key, number, _text(item["body"]), metadata, made=made, changed=changed, url=url)
 
 
 def _document(item: PayloadPart) -> ArtifactDrafts:
-    """On its own a document has no name, so its text names it."""
-    if not (text := as_markdown(item)):
+    """Read a document that belongs to no issue. It has no name, so its text names it."""
+    text = as_markdown(item)
+    if not text:
         raise Missing("the document has no text")
     name = hashlib.sha256(text.encode()).hexdigest()[:16]
-    title = text.partition("\n")[0].lstrip("# ")[:120]
+    title = text.partition("\n")[0].lstrip("# ")[:_MAX_TITLE]
     return [draft(SOURCE, "document", f"document-{name}", {"title": title, "description": text}, {})]

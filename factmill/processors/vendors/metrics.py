@@ -12,6 +12,7 @@ _TIMES = ("timestamp", "time", "date")
 
 
 def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
+    """Return the draft of a reading, or None if the payload is not one."""
     value = item["value"].value
     if item.has("id") or not item["metric"].text or isinstance(value, bool) or not isinstance(value, int | float):
         return None
@@ -25,15 +26,33 @@ def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
 def reading(
     source: str | None, name: str, value: float, unit: str | None, taken: datetime | None, dimensions: Mapping[str, str]
 ) -> ArtifactDraft:
-    """Its id is its name, dimensions and time, so a corrected value replaces the wrong one."""
+    """Return a reading's draft. Its id is its name, dimensions and time, so a correction replaces it."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     pairs = sorted(dimensions.items())
-    subject = name + (f" ({', '.join(f'{key}={text}' for key, text in pairs)})" if pairs else "")
-    text = f"{subject}: {value}" + ("" if not unit else unit if unit == "%" else f" {unit}")
+    subject = name
+    if pairs:
+        subject += " (" + ", ".join(f"{key}={text}" for key, text in pairs) + ")"
+    text = f"{subject}: {_with_unit(value, unit)}"
     if taken:
-        clock = f"{taken:%H:%M:%S}".removesuffix(":00")
-        text += f" on {taken:%Y-%m-%d}" + ("" if taken.time() == time() else f" at {clock} UTC")
+        text += f" on {_when(taken)}"
     metadata = dict(pairs) | known(metric=name, value=value, unit=unit, dimensions=dict(pairs))
     reading_id = f"{subject}@{stamp(taken)}" if taken else subject
     return draft(source or SOURCE, "metric", reading_id, text, metadata, made=taken)
+
+
+def _with_unit(value: float, unit: str | None) -> str:
+    if not unit:
+        return str(value)
+    if unit == "%":
+        return f"{value}%"
+    return f"{value} {unit}"
+
+
+def _when(taken: datetime) -> str:
+    """Return the day, with the time unless it is midnight."""
+    day = f"{taken:%Y-%m-%d}"
+    if taken.time() == time():
+        return day
+    clock = f"{taken:%H:%M:%S}".removesuffix(":00")
+    return f"{day} at {clock} UTC"

@@ -13,7 +13,7 @@ class Missing(Exception):
 
 
 class PayloadPart:
-    """A place in a payload. Going to one that does not exist gives an empty part, which is false."""
+    """A value in a payload, with its path. A field that does not exist gives an empty part, which is false."""
 
     __slots__ = ("path", "value")
 
@@ -33,25 +33,37 @@ class PayloadPart:
         return self.value is not False and not is_blank(self.value)
 
     def has(self, *names: str) -> bool:
-        """Whether all these fields are there, even if null."""
+        """Tell whether all these fields are there, even if null."""
         return isinstance(self.value, dict) and all(name in self.value for name in names)
+
+    def has_any(self, *names: str) -> bool:
+        """Tell whether one of these fields is there, even if null."""
+        return any(self.has(name) for name in names)
+
+    @property
+    def is_object(self) -> bool:
+        return isinstance(self.value, dict)
 
     @property
     def text(self) -> str | None:
         """A string or a number, trimmed. None if it is blank or anything else."""
         if isinstance(self.value, bool) or not isinstance(self.value, str | int | float):
             return None
-        is_whole = isinstance(self.value, float) and self.value.is_integer()
-        return str(int(self.value) if is_whole else self.value).strip() or None
+        if isinstance(self.value, float) and self.value.is_integer():
+            return str(int(self.value))
+        return str(self.value).strip() or None
 
     @property
     def needed(self) -> str:
-        if (text := self.text) is None:
+        """The part's text. Raises Missing if it has none."""
+        text = self.text
+        if text is None:
             raise Missing(f"`{self.path}` is missing or is not text")
         return text
 
     @property
     def time(self) -> datetime | None:
+        """The part as a time, or None if it is empty. Raises Missing if it is anything else."""
         try:
             return read_time(self.value) if self else None
         except ValueError as error:
@@ -64,8 +76,13 @@ class PayloadPart:
         return {name: text for name in sorted(names) if (text := self[name].text)}
 
     def name(self, *fields: str) -> str | None:
-        """The first of these fields that is set, or the part itself if it is text."""
-        return next(filter(None, (self[field].text for field in fields)), self.text)
+        """Return the text of the first of these fields that has any, or else the part's own."""
+        for field in fields:
+            text = self[field].text
+            if text:
+                return text
+        return self.text
 
     def names(self, *fields: str) -> list[str]:
+        """Return the `name` of each item of a list that has one."""
         return [name for item in self if (name := item.name(*fields))]

@@ -13,14 +13,24 @@ from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "youtrack"
 _WHOLE = ("summary", "description", "customFields", "tags", "links", "reporter", "created")
-_NAMES = {"state": "status", "stage": "status", "type": "issue_type", "assignees": "assignee", "tags": "labels"}
-_NAMES |= {"fix_version": "fix_versions"} | dict.fromkeys(("subsystem", "subsystems", "component"), "components")
+_NAMES = {
+    "state": "status",
+    "stage": "status",
+    "type": "issue_type",
+    "assignees": "assignee",
+    "tags": "labels",
+    "fix_version": "fix_versions",
+    "subsystem": "components",
+    "subsystems": "components",
+    "component": "components",
+}
 _LISTS = ("components", "fix_versions", "labels")
 _NOT_CUSTOM = ("summary", "description", "project", "author", "links", "visibility", "resolved", "")
 _EVENT = re.compile(r"(?:issue|comment|workItem)[A-Z]\w+")
 
 
 def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
+    """Return the drafts in a payload, or None if it is not YouTrack's. Raises Missing."""
     kind = item["$type"].text
     if _EVENT.fullmatch(item["event"].text or "") and item.has("project"):
         return _event(item, admission)
@@ -53,11 +63,29 @@ def _person(user: PayloadPart) -> str | None:
 
 
 def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    key, changed = _key(issue), issue["updated"].time
+    key = _key(issue)
+    changed = issue["updated"].time
     if _is_withheld(issue, admission):
         return [deletion(SOURCE, key, changed)]
     if issue["isDraft"]:
         return []
+    metadata = _metadata(issue, key)
+    kind = "issue"
+    text_field = "description"
+    if issue["$type"].text == "Article":
+        kind = "wiki"
+        text_field = "content"
+    content = {"title": issue["summary"].needed} | carried(issue, description=(text_field, issue[text_field].text))
+    made = issue["created"].time
+    page = issue["url"].text
+    partial = not issue.has(*_WHOLE)
+    found = [draft(SOURCE, kind, key, content, metadata, made=made, changed=changed, url=page, partial=partial)]
+    for item in issue["comments"]:
+        found += _comment(item, key, admission, page)
+    return found
+
+
+def _metadata(issue: PayloadPart, key: str) -> dict[str, Any]:
     metadata = _custom_fields(issue["customFields"] or issue["fields"] or issue["changedFields"])
     metadata |= known(project=key.rpartition("-")[0], author=_person(issue["reporter"]))
     metadata |= carried(
@@ -68,32 +96,39 @@ def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
     )
     if issue["resolved"] and metadata.get("status") and not metadata.get("resolution"):
         metadata["resolution"] = metadata["status"]
-    is_article = issue["$type"].text == "Article"
-    text = "content" if is_article else "description"
-    content = {"title": issue["summary"].needed} | carried(issue, description=(text, issue[text].text))
-    place = {"made": issue["created"].time, "changed": changed, "url": issue["url"].text}
-    kind, partial = "wiki" if is_article else "issue", not issue.has(*_WHOLE)
-    found = draft(SOURCE, kind, key, content, metadata, partial=partial, **place)  # type: ignore[arg-type]
-    return [found, *(each for item in issue["comments"] for each in _comment(item, key, admission, issue["url"].text))]
+    return metadata
 
 
 def _custom_fields(fields: PayloadPart) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     for field in fields:
-        name = field_name((field["name"] or field["projectCustomField"]["field"]["name"]).text or "")
-        # Whatever a project calls its state, the field's type gives it away.
-        is_state = (field["$type"].text or "").startswith("State") and "status" not in metadata
-        name = "status" if is_state else _NAMES.get(name, name)
+        name = _metadata_name(field, has_status="status" in metadata)
         if name in _NOT_CUSTOM or not field.has("value"):
             continue
-        values = [
-            found for item in list(field["value"]) or [field["value"]] if (found := _value(item, field)) is not None
-        ]
-        is_list = name in _LISTS or (isinstance(field["value"].value, list) and name != "assignee")
-        metadata[name] = values if is_list else next(iter(values), None)
+        metadata[name] = _field_value(field, name)
         if name == "status":
             metadata.setdefault("resolution", metadata[name] if field["value"]["isResolved"] else None)
     return metadata
+
+
+def _metadata_name(field: PayloadPart, has_status: bool) -> str:
+    # Whatever a project calls its state, the field's type gives it away.
+    if not has_status and (field["$type"].text or "").startswith("State"):
+        return "status"
+    title = field["name"] or field["projectCustomField"]["field"]["name"]
+    name = field_name(title.text or "")
+    return _NAMES.get(name, name)
+
+
+def _field_value(field: PayloadPart, name: str) -> Any:
+    """Return a custom field's values as a list, or its one value if it is not a list in our metadata."""
+    items = list(field["value"]) or [field["value"]]
+    values = [_value(item, field) for item in items]
+    values = [value for value in values if value is not None]
+    is_list = isinstance(field["value"].value, list) and name != "assignee"
+    if is_list or name in _LISTS:
+        return values
+    return next(iter(values), None)
 
 
 def _value(value: PayloadPart, field: PayloadPart) -> Any:
@@ -107,9 +142,8 @@ def _value(value: PayloadPart, field: PayloadPart) -> Any:
 
 def _links(group: PayloadPart) -> list[dict[str, str]]:
     kind = group["linkType"]
-    wording = (kind["targetToSource"] if group["direction"].text == "INWARD" else kind["sourceToTarget"]) or kind[
-        "name"
-    ]
+    direction = "targetToSource" if group["direction"].text == "INWARD" else "sourceToTarget"
+    wording = kind[direction] or kind["name"]
     keys = group["issues"].names("idReadable")
     return [{"type": wording.text or "relates to", "target": key} for key in keys]
 
@@ -117,7 +151,9 @@ def _links(group: PayloadPart) -> list[dict[str, str]]:
 def _comment(item: PayloadPart, key: str | None, admission: Admission, page: str | None = None) -> ArtifactDrafts:
     if not (item.has("text") or item["deleted"]):
         return []
-    number, made, changed = item["id"].needed, item["created"].time, item["updated"].time
+    number = item["id"].needed
+    made = item["created"].time
+    changed = item["updated"].time
     if item["deleted"] or _is_withheld(item, admission) or _is_withheld(item["issue"], admission):
         return [deletion(SOURCE, drafts.comment_id(key, number), changed or made)]
     metadata = known(project=key and key.rpartition("-")[0], author=_person(item["author"]))
@@ -126,12 +162,16 @@ def _comment(item: PayloadPart, key: str | None, admission: Admission, page: str
 
 
 def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
-    """`timestamp` is when the event was sent, a little after the change. Only deletions have no better time."""
-    name, key, sent = event["event"].needed, _key(event), event["timestamp"].time
+    """Read a webhook. Its `timestamp` is a little after the change, so only deletions, which have no other, use it."""
+    name = event["event"].needed
+    key = _key(event)
+    sent = event["timestamp"].time
     if name == "issueDeleted":
         return [deletion(SOURCE, key, sent)]
     if name == "commentDeleted":
         return [deletion(SOURCE, drafts.comment_id(key, item["id"].needed), sent) for item in event["comments"]]
     if name in ("commentAdded", "commentUpdated"):
         return [found for item in event["comments"] for found in _comment(item, key, admission)]
-    return _issue(event, admission) if name in ("issueCreated", "issueUpdated") else []
+    if name in ("issueCreated", "issueUpdated"):
+        return _issue(event, admission)
+    return []
