@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from factmill.models.rules import Rules
+from factmill.processors.link.rules import CAUSAL_LABELS
 from factmill.processors.messages import pack
 from factmill.processors.notes import Address, Finding, LinkEnd, Note, newest_first
 from factmill.processors.relationships import Link
@@ -14,12 +15,7 @@ Results = dict[Link | Address, Any]
 """Each link with the arguments of `Link.asserted`, and each address with the body of its note."""
 
 # For a finding's label, the section that it goes in at the entity where it starts, and where it ends.
-_SECTIONS = {
-    "fixes": ("fixed", "fixes"),
-    "reverts": ("reverted", "reverts"),
-    "blocks": ("blocked", "blockers"),
-    "causes": ("caused", "causes"),
-}
+_SECTIONS = {label.name: (label.active.section, label.passive.section) for label in CAUSAL_LABELS}
 
 
 def publish(scope: str, before: Results, after: Results, step: Step) -> None:

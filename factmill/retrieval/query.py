@@ -11,13 +11,13 @@ from factmill.errors import UsageError
 from factmill.models.fields import MAX_QUERY, storable
 from factmill.models.search import Intent, QueryAnalysis
 from factmill.retrieval.synonyms import Synonyms
+from factmill.text.lexicon import is_negated
 from factmill.text.periods import Period, find_period
 from factmill.text.terms import compounds_of, terms_of
 
 HOW_MUCH = r"how (?:many|much|long|old|large|big|far|often|fast|slow)"
 """The start of a question whose answer is an amount."""
 _MAX_KEYS = 20
-_NEGATION = re.compile(r"\b(?:not|no|never|without|none|neither|nor|cannot|except)\b|n['’]t\b", re.I)
 _PLEASANTRY = (
     r"hi|hello|hey|thanks?|thank you|thx|cheers|bye|goodbye|ok|okay|great|cool|nice|got it|how are you|who are you"
     r"|good (?:morning|afternoon|evening|night)|спасибо|привет|danke|hallo|merci|bonjour|gracias|hola|谢谢|你好"
@@ -82,7 +82,7 @@ def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phr
         complexity=_complexity(text, terms, intent),
         intent=intent,
         intent_confidence=confidence,
-        negated=bool(_NEGATION.search(text)),
+        negated=is_negated(text),
         since=period.since,
         until=period.until,
     )

@@ -9,8 +9,7 @@ from factmill.text.markup import plain_text
 MAX_TITLE = 300
 _LANDMARK = re.compile(r"^```|\f|(?:^|(?<=\f))#{1,6} +(\S[^\n\f]{0,150})$", re.M)
 _BREAKS = (("\n\n",), (". ", "? ", "! ", ".\n", "。", "！", "？"), ("\n",), (" ",))
-# A section this short is a title or a bare heading, and joins what follows it.
-_STUB = 0.08
+_STUB_SHARE = 0.08
 
 
 class Passage(NamedTuple):
@@ -19,6 +18,15 @@ class Passage(NamedTuple):
     page: int | None = None
     overlap: int = 0
     """How many of its first characters the passage before it has too."""
+
+
+class TextSection(NamedTuple):
+    """A stretch of a text that is under one heading and on one page."""
+
+    start: int
+    end: int
+    heading: str | None
+    page: int | None
 
 
 class Document(NamedTuple):
@@ -50,28 +58,39 @@ class Cutting(NamedTuple):
         text = f"{headline}\n\n{plain_text(body)}".rstrip() if body else headline
         title = headline.partition("\n")[0].lstrip("# ")
         passages = [
-            Passage(piece, section, page, overlap)
-            for part, section, page in self._sections(text)
-            for piece, overlap in self._windows(part.strip())
+            Passage(piece, section.heading, section.page, overlap)
+            for section in self.sections(text)
+            for piece, overlap in self._windows(text[section.start : section.end].strip())
         ]
         return Document(headline, title if len(title) <= MAX_TITLE else "", passages or [Passage("")])
 
-    def _sections(self, text: str) -> Iterator[tuple[str, str | None, int | None]]:
+    def sections(self, text: str) -> Iterator[TextSection]:
+        """Part a text at each form feed, and at each heading that is not in a code block."""
         page = 1 if "\f" in text else None
-        section, start, in_code = None, 0, False
-        for mark in _LANDMARK.finditer(text) if page or "# " in text else ():
+        if not page and "# " not in text:
+            yield TextSection(0, len(text), None, None)
+            return
+        heading = None
+        start = 0
+        in_code = False
+        for mark in _LANDMARK.finditer(text):
             if mark[0] == "```":
                 in_code = not in_code
             elif page and mark[0] == "\f":
-                yield text[start : mark.start()], section, page
-                start, page = mark.end(), page + 1
+                yield TextSection(start, mark.start(), heading, page)
+                start = mark.end()
+                page += 1
             elif not in_code:
-                before = text[start : mark.start()]
-                if len(before) > self.size * _STUB or (section and "\n" in before.strip()):
-                    yield before, section, page
+                if not self._is_stub(text[start : mark.start()], heading):
+                    yield TextSection(start, mark.start(), heading, page)
                     start = mark.start()
-                section = mark[1].strip("# ")
-        yield text[start:], section, page
+                heading = mark[1].strip("# ")
+        yield TextSection(start, len(text), heading, page)
+
+    def _is_stub(self, section: str, heading: str | None) -> bool:
+        """A title or a bare heading is no section of its own, and joins what follows it."""
+        has_body = heading and "\n" in section.strip()
+        return len(section) <= self.size * _STUB_SHARE and not has_body
 
     def _windows(self, text: str) -> Iterator[tuple[str, int]]:
         start = shared = 0

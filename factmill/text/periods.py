@@ -1,86 +1,162 @@
-"""Time phrases, such as "last week", as periods. Days begin at midnight UTC."""
+"""Reads time phrases, such as "last week" or "in March 2026", as periods. Days begin at midnight UTC."""
 
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-_DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
-_COUNTS = {"a": 1, "one": 1, "two": 2, "couple of": 2, "three": 3, "few": 3, "four": 4, "five": 5, "six": 6}
-_COUNTS |= {"seven": 7, "eight": 8, "nine": 9, "ten": 10, "twelve": 12}
-_UNIT = rf"(?P<unit>{'|'.join(_DAYS)})s?"
+from factmill.text.vocabulary import MONTHS, SMALL_NUMBER_WORDS
+
+Bounds = tuple[datetime | None, datetime | None]
+Certainty = Literal["certain", "likely", "doubtful"]
+"""How sure it is that a phrase says when artifacts were written, and is not a date that a text is about.
+
+"Last week" is certain, "in March 2026" is likely, and "in 2019" and a bare "March 2026" are doubtful.
+"""
+
+_DAY = timedelta(days=1)
+_DAYS_IN = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
+_COUNTS = {"a": "1", "couple of": "2", "few": "3"} | SMALL_NUMBER_WORDS
+_FIRST_LIKELY_YEAR = 2000
+"""An earlier date is more often history that a document tells than the time of an artifact."""
+
+_UNIT = rf"(?P<unit>{'|'.join(_DAYS_IN)})s?"
 _COUNT = rf"(?P<count>[0-9]{{1,4}}|{'|'.join(_COUNTS)})"
 _LEAD = r"(?:\b(?:in|during|over|within|from|since) )?(?:\bthe )?\b"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_DAY = timedelta(days=1)
-
-Bounds = tuple[datetime | None, datetime | None]
+# A day, a week, a month or a year. A year alone needs the word before it.
+_CALENDAR = re.compile(
+    rf"\b(?:(?P<word>in|during|since|before|after|on) )?(?:(?:the )?(?P<week>week of )?(?P<day>{_DATE})"
+    rf"|(?:(?P<month>{'|'.join(MONTHS)}) |(?(word)|(?!)))(?P<year>(?:19|20)[0-9][0-9]))(?![\w-]|\.\d)",
+    re.IGNORECASE,
+)
 
 
 class Period(NamedTuple):
+    """The period that a query names. Both bounds are None if it names none."""
+
     since: datetime | None
     until: datetime | None
     rest: str
     """The query without the phrase."""
+    certainty: Certainty | None = None
 
 
-def _span(found: re.Match[str]) -> timedelta:
-    count = (found["count"] or "1").lower()
-    return _DAY * _DAYS[found["unit"].lower()] * (_COUNTS.get(count) or int(count))
+def find_period(text: str, now: datetime, *, include_doubtful: bool = False) -> Period:
+    """Return the period that a text names. A doubtful one is for a caller that also tries the text without it."""
+    for pattern, read in _CERTAIN_PHRASES:
+        if found := pattern.search(text):
+            try:
+                since, until = read(found, now)
+            except (ValueError, OverflowError):
+                continue
+            return Period(since, until, _without(text, found), "certain")
+    periods = _calendar_periods(text)
+    for period in periods:
+        if period.certainty == "likely":
+            return period
+    if periods and include_doubtful:
+        return periods[0]
+    return Period(None, None, text)
+
+
+def _without(text: str, phrase: re.Match[str]) -> str:
+    before = text[: phrase.start()].strip()
+    after = text[phrase.end() :].strip()
+    return f"{before} {after}".strip()
 
 
 def _midnight(time: datetime) -> datetime:
     return time.replace(hour=0, minute=0, second=0, microsecond=0)
 
 
+def _date(text: str) -> datetime:
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def _last(found: re.Match[str], now: datetime) -> Bounds:
+    written = (found["count"] or "1").lower()
+    count = int(_COUNTS.get(written, written))
+    return now - _DAY * _DAYS_IN[found["unit"].lower()] * count, None
+
+
 def _this(found: re.Match[str], now: datetime) -> Bounds:
     today = _midnight(now)
     starts = {
+        "morning": today,
         "week": today - _DAY * today.weekday(),
         "month": today.replace(day=1),
         "quarter": today.replace(month=(today.month - 1) // 3 * 3 + 1, day=1),
         "year": today.replace(month=1, day=1),
     }
-    return starts.get(found["unit"].lower(), today), None
+    return starts[found["unit"].lower()], None
 
 
 def _yesterday(found: re.Match[str], now: datetime) -> Bounds:
-    return _midnight(now) - _DAY, None if found[0].lower().startswith("since") else _midnight(now)
+    today = _midnight(now)
+    if found[0].lower().startswith("since"):
+        return today - _DAY, None
+    return today - _DAY, today
 
 
-def _date(text: str) -> datetime:
-    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+def _today(found: re.Match[str], now: datetime) -> Bounds:
+    return _midnight(now), None
 
 
-def _dated(found: re.Match[str], now: datetime) -> Bounds:
+def _between(found: re.Match[str], now: datetime) -> Bounds:
+    return _date(found["first"]), _date(found["last"]) + _DAY
+
+
+def _beside_day(found: re.Match[str], now: datetime) -> Bounds:
     day = _date(found["date"])
-    bounds = {"since": (day, None), "after": (day + _DAY, None), "before": (None, day), "until": (None, day + _DAY)}
-    return bounds[found["word"].lower()]
+    return _bounds(found["word"], day, day + _DAY)
 
 
-_BoundsRule = Callable[[re.Match[str], datetime], Bounds]
-_PHRASES: dict[str, _BoundsRule] = {
-    rf"{_LEAD}(?:last|past) (?:{_COUNT} )?{_UNIT}\b": lambda found, now: (now - _span(found), None),
-    rf"\bsince {_COUNT} {_UNIT} ago\b": lambda found, now: (now - _span(found), None),
+def _bounds(word: str, start: datetime, end: datetime) -> Bounds:
+    """Apply a word such as "since" to the stretch of time that follows it."""
+    open_ended = {"since": (start, None), "after": (end, None), "before": (None, start), "until": (None, end)}
+    return open_ended.get(word.lower(), (start, end))
+
+
+_PHRASE_READERS: dict[str, Callable[[re.Match[str], datetime], Bounds]] = {
+    rf"{_LEAD}(?:last|past) (?:{_COUNT} )?{_UNIT}\b": _last,
+    rf"\bsince {_COUNT} {_UNIT} ago\b": _last,
     rf"{_LEAD}this (?P<unit>week|month|quarter|year|morning)\b": _this,
     rf"{_LEAD}yesterday\b(?:['’]s)?": _yesterday,
-    # Not before a noun, as in "Today widget".
-    rf"{_LEAD}today(?:['’]s\b|(?=\s*(?:[,.?!]|$)|\s(?:in|on|for|to|by|with)\b))": lambda _, now: (_midnight(now), None),
-    rf"\b(?:between|from) (?P<first>{_DATE}) (?:and|to) (?P<last>{_DATE})\b": lambda found, now: (
-        _date(found["first"]),
-        _date(found["last"]) + _DAY,
-    ),
-    rf"\b(?P<word>since|after|before|until) (?P<date>{_DATE})\b": _dated,
+    # "Today" is no period before a noun, as in "Today widget".
+    rf"{_LEAD}today(?:['’]s\b|(?=\s*(?:[,.?!]|$)|\s(?:in|on|for|to|by|with)\b))": _today,
+    rf"\b(?:between|from) (?P<first>{_DATE}) (?:and|to) (?P<last>{_DATE})\b": _between,
+    rf"\b(?P<word>since|after|before|until) (?P<date>{_DATE})\b": _beside_day,
 }
-_COMPILED = [(re.compile(pattern, re.I | re.A), read) for pattern, read in _PHRASES.items()]
+_CERTAIN_PHRASES = [(re.compile(pattern, re.I | re.A), read) for pattern, read in _PHRASE_READERS.items()]
 
 
-def find_period(text: str, now: datetime) -> Period:
-    for pattern, read in _COMPILED:
-        if found := pattern.search(text):
-            try:
-                since, until = read(found, now)
-            except (ValueError, OverflowError):
-                continue
-            return Period(since, until, f"{text[: found.start()].strip()} {text[found.end() :].strip()}".strip())
-    return Period(None, None, text)
+def _calendar_periods(text: str) -> list[Period]:
+    periods = []
+    for found in _CALENDAR.finditer(text):
+        try:
+            start, end = _calendar_span(found)
+        except (ValueError, OverflowError):
+            continue
+        since, until = _bounds(found["word"] or "", start, end)
+        periods.append(Period(since, until, _without(text, found), _calendar_certainty(found, start)))
+    return periods
+
+
+def _calendar_span(found: re.Match[str]) -> tuple[datetime, datetime]:
+    if found["day"]:
+        start = _date(found["day"])
+        return start, start + _DAY * _DAYS_IN["week" if found["week"] else "day"]
+    year = int(found["year"])
+    if not found["month"]:
+        return datetime(year, 1, 1, tzinfo=UTC), datetime(year + 1, 1, 1, tzinfo=UTC)
+    start = datetime(year, MONTHS.index(found["month"].lower()) + 1, 1, tzinfo=UTC)
+    return start, (start + _DAY * _DAYS_IN["month"]).replace(day=1)
+
+
+def _calendar_certainty(found: re.Match[str], start: datetime) -> Certainty:
+    is_introduced = found["word"] or found["week"]
+    is_whole_year = not (found["day"] or found["month"])
+    if is_introduced and not is_whole_year and start.year >= _FIRST_LIKELY_YEAR:
+        return "likely"
+    return "doubtful"

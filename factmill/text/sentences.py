@@ -33,6 +33,7 @@ _LETTERS = re.compile(r"[^\W_]+")
 # A line of such a length was wrapped by an editor; a shorter or a longer one was ended on purpose.
 _WRAPPED = range(55, 131)
 _MAX_GAP = 400
+_LONGEST_ABBREVIATION = 8
 _WHOLE_TABLE = 80
 """Words. A longer table is quoted by the row."""
 
@@ -80,16 +81,24 @@ def leads_to(first: Unit, second: Unit) -> bool:
     return first.kind == "title" or not is_apart
 
 
+def sentence_starts(text: str) -> list[int]:
+    """Return the offset at which each sentence starts. Markers after a full stop stay with the sentence before them."""
+    starts = [0]
+    for boundary in _BOUNDARY.finditer(text):
+        before = text[max(starts[-1], boundary.start() - _MAX_GAP) : boundary.start()]
+        goes_on = text[boundary.end() : boundary.end() + 1].islower()
+        is_bare_stop = boundary[0][0] == "." and "[" not in boundary[0]
+        is_abbreviation = is_bare_stop and _ABBREVIATION.search(before[-_LONGEST_ABBREVIATION:])
+        is_in_code = before.count("`") % 2 == 1
+        if not (goes_on or is_abbreviation or is_in_code):
+            starts.append(boundary.end())
+    return starts
+
+
 def split_sentences(text: str) -> list[str]:
-    """Markers after a full stop stay with the sentence before them."""
-    sentences, start = [], 0
-    for match in _BOUNDARY.finditer(text):
-        before, after = text[max(start, match.start() - _MAX_GAP) : match.start()], text[match.end() : match.end() + 1]
-        abbreviated = match[0][0] == "." and "[" not in match[0] and _ABBREVIATION.search(before[-8:])
-        if not (after.islower() or abbreviated or before.count("`") % 2):
-            sentences.append(text[start : match.end()].strip())
-            start = match.end()
-    return [sentence for sentence in (*sentences, text[start:].strip()) if sentence]
+    """Return a text's sentences, without the space around them."""
+    sentences = (text[start:end].strip() for start, end in pairwise([*sentence_starts(text), len(text)]))
+    return [sentence for sentence in sentences if sentence]
 
 
 def split_units(text: str) -> list[Unit]:

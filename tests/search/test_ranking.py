@@ -7,9 +7,9 @@ import pytest
 
 from factmill.processors.relationships import Link
 from factmill.processors.topics import RELATIONSHIPS
-from factmill.retrieval.context.assembly import estimate_tokens
 from factmill.streams.engine import Delivery
 from factmill.testing import Harness, comment, commit, issue
+from factmill.text.tokens import count_tokens
 from tests.search.reading import ids, note, search
 
 BALANCED = {"preset": "balanced"}
@@ -120,7 +120,7 @@ def library():
 
 
 @pytest.mark.parametrize("budget", [1, 2, 7, 30, 100, 333, 1000, 100_000])
-@pytest.mark.parametrize("count", [estimate_tokens, len])
+@pytest.mark.parametrize("count", [count_tokens, len])
 def test_a_context_fills_its_budget_and_never_exceeds_it(library, budget, count):
     package = library.context("retry queue", max_tokens=budget, count_tokens=count)
 

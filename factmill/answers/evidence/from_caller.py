@@ -1,49 +1,55 @@
 """The caller's own contexts as evidence."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import combinations
 from typing import Any
 
+from factmill.answers.evidence.conflicts import conflicts_among
 from factmill.answers.evidence.protocol import EvidenceResult, FilterValues, SourcePassage
 from factmill.models.answers import Dropped, GivenContext
-from factmill.models.fields import EPOCH, parse_time, storable
-from factmill.models.records import Evidence as LinkEvidence
+from factmill.models.fields import parse_time, storable
 from factmill.models.records import Relationship
 from factmill.models.rules import Rules
 from factmill.text.bm25 import bm25
 from factmill.text.markup import plain_text
-from factmill.text.sentences import Unit
-from factmill.text.words import stem, terms, words
+from factmill.text.words import stem, terms
 
 # Among a few contexts, that a word is missing says little. This evens out the weights as more contexts would.
 _UNSEEN_CONTEXTS = 20
 
+_MAX_DETAIL = 200
+
 
 class CallerEvidence:
+    """The contexts that a caller passed in. `dropped` says which of them are of no use, and why."""
+
     def __init__(self, contexts: Sequence[GivenContext], rules: Rules) -> None:
         self.dropped: list[Dropped] = []
         self._passages: list[SourcePassage] = []
-        seen: dict[str, int] = {}
-        for place, context in enumerate(contexts):
-            passage = _passage(context, place, rules)
+        first_with_text: dict[str, int] = {}
+        for number, context in enumerate(contexts):
+            passage = _passage(context, number, rules)
             folded = " ".join(passage.text.casefold().split())
             if failure := _failure(context):
-                self.dropped.append(Dropped(reason="failed", detail=storable(failure)[:200], context=place))
-            elif not any(unit.kind != "title" for unit in passage.units):
-                self.dropped.append(Dropped(reason="empty", detail="it has no text", context=place))
-            elif seen.setdefault(folded, place) != place:
-                self.dropped.append(Dropped(reason="duplicate", detail=f"as context {seen[folded]}", context=place))
+                self.dropped.append(Dropped(reason="failed", detail=storable(failure)[:_MAX_DETAIL], context=number))
+            elif all(unit.kind == "title" for unit in passage.units):
+                self.dropped.append(Dropped(reason="empty", detail="it has no text", context=number))
+            elif folded in first_with_text:
+                detail = f"as context {first_with_text[folded]}"
+                self.dropped.append(Dropped(reason="duplicate", detail=detail, context=number))
             else:
+                first_with_text[folded] = number
                 self._passages.append(passage)
-        self._conflicts = list(_conflicts(self._passages))
+        self._conflicts = conflicts_among(self._passages)
 
     def search(self, query: str, filters: FilterValues, limit: int, profile: str | None = None) -> EvidenceResult:
         scores = bm25(terms(query), [terms(f"{passage.title} {passage.text}") for passage in self._passages])
         ranked = sorted(zip(scores, self._passages, strict=True), key=lambda pair: -pair[0])[:limit]
-        return EvidenceResult([passage.scored(score if any(scores) else 1) for score, passage in ranked])
+        if not any(scores):
+            return EvidenceResult([passage.scored(1) for _, passage in ranked])
+        return EvidenceResult([passage.scored(score) for score, passage in ranked])
 
     def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
         return EvidenceResult(total=0)
@@ -69,70 +75,56 @@ def _failure(context: GivenContext) -> str | None:
     metadata = context.metadata
     if reason := context.error or metadata.get("error"):
         return str(reason)
-    return "it is marked as failed" if metadata.get("success") is False or metadata.get("failed") is True else None
+    if metadata.get("success") is False or metadata.get("failed") is True:
+        return "it is marked as failed"
+    return None
 
 
-def _passage(context: GivenContext, place: int, rules: Rules) -> SourcePassage:
-    metadata, text = context.metadata, storable(context.text or "")
-
-    def field(*names: str) -> str | None:
-        given = (metadata.get(name) for name in names)
-        return next((storable(str(value)) for value in given if isinstance(value, str | int) and value != ""), None)
-
-    source, artifact_id, page = (
-        field("source") or f"context {place + 1}",
-        field("artifact_id", "id"),
-        metadata.get("page"),
-    )
-    confidence = metadata.get("confidence")
-    is_rated = isinstance(confidence, int | float) and 0 <= confidence <= 1
+def _passage(context: GivenContext, number: int, rules: Rules) -> SourcePassage:
+    metadata = context.metadata
+    text = storable(context.text or "")
+    source = _field(metadata, "source") or f"context {number + 1}"
+    artifact_id = _field(metadata, "artifact_id") or _field(metadata, "id")
+    default_ref = f"{source}:{artifact_id}" if artifact_id else f"context:{number}"
     return SourcePassage(
         text=plain_text(text),
         originals=(text,),
         source=source,
-        about=field("title") or "",
-        ref=field("ref") or (f"{source}:{artifact_id}" if artifact_id else f"context:{place}"),
+        about=_field(metadata, "title") or "",
+        ref=_field(metadata, "ref") or default_ref,
         artifact_id=artifact_id,
-        type=field("type") or "text",
-        url=field("url"),
-        page=page if isinstance(page, int) else field("page"),
-        section=field("section"),
+        type=_field(metadata, "type") or "text",
+        url=_field(metadata, "url"),
+        page=_page(metadata),
+        section=_field(metadata, "section"),
         created=_time(metadata.get("updated") or metadata.get("timestamp")),
         metadata={name: storable(value) if isinstance(value, str) else value for name, value in metadata.items()},
-        confidence=float(confidence or 0) if is_rated else rules.confidence_of(source.lower()),
+        confidence=_confidence(metadata, source, rules),
     )
+
+
+def _field(metadata: Mapping[str, Any], name: str) -> str | None:
+    value = metadata.get(name)
+    if isinstance(value, str | int) and value != "":
+        return storable(str(value))
+    return None
+
+
+def _page(metadata: Mapping[str, Any]) -> int | str | None:
+    page = metadata.get("page")
+    if isinstance(page, int):
+        return page
+    return _field(metadata, "page")
+
+
+def _confidence(metadata: Mapping[str, Any], source: str, rules: Rules) -> float:
+    given = metadata.get("confidence")
+    if isinstance(given, int | float) and 0 <= given <= 1:
+        return float(given)
+    return rules.confidence_of(source.lower())
 
 
 def _time(value: Any) -> datetime | None:
     with suppress(ValueError):
         return parse_time(value)
     return None
-
-
-def _conflicts(passages: Sequence[SourcePassage]) -> Iterator[Relationship]:
-    """Two sources with one sentence, but for one number or a negation. Stored facts get theirs from the link stage."""
-    alike: dict[tuple[str, ...], dict[SourcePassage, Unit]] = {}
-    for passage in passages:
-        for unit in passage.units:
-            frame = tuple(word.stem for word in words(unit.text) if word.is_content and not word.is_exact)
-            if len(frame) > 1 and unit.kind == "sentence":
-                alike.setdefault(frame, {}).setdefault(passage, unit)
-    for said in alike.values():
-        ordered = sorted(said, key=lambda passage: (passage.confidence, passage.created or EPOCH), reverse=True)
-        for first, second in combinations(ordered[:4], 2):
-            if first.source != second.source and (label := _difference(said[first], said[second])):
-                ends = {"from": first.ref, "to": second.ref}
-                why = LinkEvidence(fact_ids=[], rule=label, words=said[first].text)
-                link = {"id": str(ends), "scope": "", "type": "conflicting_facts", "label": label, "confidence": 0.8}
-                yield Relationship.model_validate(link | ends | {"evidence": why})
-
-
-def _difference(first: Unit, second: Unit) -> str | None:
-    ours, theirs = ([word for word in words(unit.text) if word.is_exact] for unit in (first, second))
-    if len(ours) != len(theirs):
-        return None
-    differing = [one for one, other in zip(ours, theirs, strict=True) if one.stem != other.stem]
-    is_denied = len({any(word.is_negation for word in words(unit.text)) for unit in (first, second)}) > 1
-    if is_denied:
-        return None if differing else "negation"
-    return "value" if len(differing) == 1 and differing[0].stem[0].isdigit() else None

@@ -1,13 +1,12 @@
 """How an answer names what it cites: key, status and date."""
 
-import re
 from contextlib import suppress
 from datetime import datetime
 
 from factmill.answers.evidence.protocol import SourcePassage
 from factmill.models.fields import parse_time
+from factmill.text.vocabulary import FULL_SHA
 
-_SHA = re.compile(r"[0-9a-f]{40,64}")
 _TIMELESS = frozenset({"text", "document", "page", "file", "doc", "article"})
 _NO_VALUE = frozenset({"", "none", "unresolved", "unassigned"})
 _DESCRIBED = ("status", "resolution", "priority", "author", "assignee", "fix_versions", "components", "issue_type")
@@ -22,7 +21,7 @@ def values_of(passage: SourcePassage, name: str) -> list[str]:
 
 
 def short_id(artifact_id: str) -> str:
-    return artifact_id[:8] if _SHA.fullmatch(artifact_id) else artifact_id
+    return artifact_id[:8] if FULL_SHA.fullmatch(artifact_id) else artifact_id
 
 
 def name_of(passage: SourcePassage) -> str:

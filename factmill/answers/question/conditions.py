@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal
 
 from factmill.answers.evidence.protocol import Evidence
 from factmill.retrieval.index.field_values import DOTTED
-from factmill.text.periods import Period, find_period
-from factmill.text.words import FUNCTION_WORDS, stem
+from factmill.text.lexicon import EXCLUSIONS, FUNCTION_WORDS, PLAIN_WORD, UNSPACED_RUN
+from factmill.text.periods import Certainty, find_period
+from factmill.text.vocabulary import ABANDONED_STATUSES, DONE_STATUSES, is_unfinished
+from factmill.text.words import stem
 
-DONE = frozenset({"closed", "done", "resolved", "fixed", "merged", "verified", "completed", "released", "shipped"})
-ABANDONED = frozenset(
-    "duplicate|invalid|won't fix|won't do|wontfix|cannot reproduce|can't reproduce|not our bug|obsolete|incomplete"  # noqa: SIM905
-    "|needs more info|rejected|declined|canceled|cancelled|not planned|not_planned|hold|works as designed".split("|")
-)
-_TOKEN = re.compile(r"\w+(?:[.'’/@-]\w+)*")
+# A field's value, such as a path or an address, may be several words with marks between them.
+_PIECE = f"(?:{PLAIN_WORD}|{UNSPACED_RUN.pattern})"
+_TOKEN = re.compile(f"{_PIECE}(?:[./@-]?{_PIECE})*")
 _KINDS = {
     "issue": ["ticket", "bug", "task"],
     "merge_request": ["mr", "pr", "pull request"],
@@ -39,12 +37,6 @@ _FILLER = frozenset(
     report file create raise made make author write went go part contain item thing everything exist summarize
     summarise summary mention overview own component project label tag planned scheduled""".split()  # noqa: SIM905
 )
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_CALENDAR = re.compile(
-    rf"\b(?:(?P<word>in|during|since|before|after|on) )?(?:(?:the )?(?P<week>week of )?(?P<day>\d{{4}}-\d\d-\d\d)"
-    rf"|(?:(?P<month>{'|'.join(_MONTHS)}) |(?(word)|(?!)))(?P<year>(?:19|20)\d\d))(?![\w-]|\.\d)",
-    re.IGNORECASE,
-)
 
 
 @dataclass
@@ -55,12 +47,18 @@ class Conditions:
     until: datetime | None = None
     clock: Literal["updated", "created", "resolved"] = "updated"
     """Which of an artifact's times the period is about."""
-    is_certain: bool = False
-    """The period is surely meant as one. "In 1973" may be a date in some text instead."""
+    certainty: Certainty | None = None
+    """How sure it is that the period is meant as one."""
+    leaves_out_fixed: bool = False
+    """It asks for unfinished work, which an issue that is resolved as fixed is not, whatever its status."""
     noun: str = ""
     """What the question calls the things that it asks for, if in the plural."""
     rest: str = ""
     """The words that are no condition, and are not just there to ask."""
+
+    @property
+    def is_certain(self) -> bool:
+        return self.certainty == "certain"
 
     @property
     def narrows(self) -> bool:
@@ -84,14 +82,14 @@ class _QuestionWords:
         for size in range(5, 0, -1):
             for span in (range(start, start + size) for start in range(len(self.all) - size + 1)):
                 phrase = " ".join(self.all[span.start : span.stop])
-                if phrase in phrases and phrase not in FUNCTION_WORDS - DONE and self.left.issuperset(span):
+                if phrase in phrases and phrase not in FUNCTION_WORDS - DONE_STATUSES and self.left.issuperset(span):
                     yield span, phrases[phrase]
 
     def take(self, span: range) -> bool:
         """Whether the span is negated."""
         self.left -= set(span)
         for at in range(span.start - 1, max(span.start - 4, -1), -1):
-            if stem(self.all[at]) == "not" or self.all[at] in ("except", "excluding"):
+            if stem(self.all[at]) == "not" or self.all[at] in EXCLUSIONS:
                 self.left.discard(at)
                 return True
             if stem(self.all[at]) not in FUNCTION_WORDS | _FILLER | {"or"}:
@@ -116,13 +114,9 @@ class _QuestionWords:
 
 
 def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
-    period = find_period(text, now)
-    is_certain = period.rest != text
-    period = period if period.rest != text else _calendar(text)
-    found, question = (
-        Conditions(since=period.since, until=period.until, is_certain=is_certain),
-        _QuestionWords(period.rest),
-    )
+    period = find_period(text, now, include_doubtful=True)
+    found = Conditions(since=period.since, until=period.until, certainty=period.certainty)
+    question = _QuestionWords(period.rest)
     said, named = set(question.all), partial(evidence.values, named_in=period.rest)
 
     def take(name: str, phrases: Mapping[str, list[str]], fits: Callable[[range], bool] = bool) -> None:
@@ -138,10 +132,15 @@ def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
     take("priority", _phrases(named("priority")), question.is_a_state)
     statuses = evidence.values("status")
     take("status", _statuses(statuses, bool(period.since or period.until)), question.is_a_state)
-    if denied := found.excluded.pop("status", None):
+    denied = found.excluded.pop("status", None)
+    if denied is not None:
         found.allowed["status"] = [status for status in found.allowed.get("status", statuses) if status not in denied]
     elif said & {"fixed", "fix"} and "status" in found.allowed:
-        found.excluded["resolution"] = [value for value in evidence.values("resolution") if value.lower() in ABANDONED]
+        found.excluded["resolution"] = [
+            value for value in evidence.values("resolution") if value.lower() in ABANDONED_STATUSES
+        ]
+    if "status" in found.allowed and (said & _UNFINISHED or (denied is not None and said & _FINISHED)):
+        found.leaves_out_fixed = DONE_STATUSES.isdisjoint(map(str.lower, found.allowed["status"]))
     if found.noun or found.narrows:
         take("resolution", _phrases(named("resolution")), question.is_a_state)
         is_labelled = any(word.startswith(("label", "tag")) for word in said)
@@ -196,8 +195,8 @@ def _versions(values: Sequence[str], tokens: Sequence[str]) -> dict[str, list[st
 
 def _statuses(values: Sequence[str], in_period: bool) -> dict[str, list[str]]:
     """A status that the data has means just that one. Other words, and all words for an event, mean a class."""
-    done = [value for value in values if value.lower() in DONE]
-    unfinished = [value for value in values if value.lower() not in DONE | ABANDONED]
+    done = [value for value in values if value.lower() in DONE_STATUSES]
+    unfinished = [value for value in values if is_unfinished(value)]
     classes = dict.fromkeys(_FINISHED if values else (), done) | dict.fromkeys(
         _UNFINISHED if values else (), unfinished
     )
@@ -209,20 +208,3 @@ def _statuses(values: Sequence[str], in_period: bool) -> dict[str, list[str]]:
     if in_period:
         own = {phrase: named for phrase, named in own.items() if phrase not in _FINISHED | _CREATED}
     return classes | own
-
-
-def _calendar(text: str) -> Period:
-    """A year, a month, a week or a day."""
-    if found := _CALENDAR.search(text):
-        with suppress(ValueError, OverflowError):
-            if found["day"]:
-                start = datetime.fromisoformat(found["day"]).replace(tzinfo=UTC)
-                end = start + timedelta(days=7 if found["week"] else 1)
-            else:
-                month = _MONTHS.index(found["month"].lower()) + 1 if found["month"] else 1
-                start = datetime(int(found["year"]), month, 1, tzinfo=UTC)
-                end = (start + timedelta(days=31 if found["month"] else 366)).replace(day=1)
-            bounds = {"since": (start, None), "before": (None, start), "after": (end, None)}
-            since, until = bounds.get((found["word"] or "").lower(), (start, end))
-            return Period(since, until, text.replace(found[0], " "))
-    return Period(None, None, text)

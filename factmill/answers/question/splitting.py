@@ -2,6 +2,7 @@
 
 import re
 
+from factmill.text.vocabulary import ISSUE_KEY_IN_PROSE
 from factmill.text.words import terms
 
 MOST_PARTS = 8
@@ -13,7 +14,7 @@ _PREPOSITION = r"(?:in|on|at|by|to|for|from|of|with|during|under|after|before|si
 _ASKS = re.compile(rf"\b{_WH}\b|^\W*(?:please )?(?:{_AUXILIARY}|{_ORDER})\b", re.IGNORECASE)
 _OPENS = re.compile(
     rf"(?i:(?:{_PREPOSITION} )?{_WH}\b|{_ORDER} (?:the|all|me|any|every|its|their|{_WH})\b)"
-    rf"|(?i:{_AUXILIARY}) (?:it|they|there|we|I|you|he|she|[A-Z][A-Z0-9]+-\d+)\b"
+    rf"|(?i:{_AUXILIARY}) (?:it|they|there|we|I|you|he|she|{ISSUE_KEY_IN_PROSE.pattern})\b"
 )
 _JOINT = re.compile(
     r"(?P<stop>[?？;]+|\.(?= +(?:[Aa]lso|[Aa]nd)\b))\s+(?:(?i:and|also|then|plus)\b,? *)*"

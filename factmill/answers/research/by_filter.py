@@ -7,9 +7,11 @@ from datetime import datetime, timedelta
 
 from factmill.answers.evidence.labels import time_of, values_of
 from factmill.answers.evidence.protocol import Evidence, EvidenceResult, FilterValues, SourcePassage
-from factmill.answers.question.conditions import ABANDONED, DONE, Conditions
+from factmill.answers.question.conditions import Conditions
 from factmill.answers.research.brief import Brief, headline
 from factmill.models.fields import EPOCH
+from factmill.processors.extract.identity import label
+from factmill.text.vocabulary import ABANDONED_STATUSES, is_fixed, is_unfinished
 
 _URGENCY = {
     name: level
@@ -71,6 +73,8 @@ def _matches(conditions: Conditions, given: FilterValues, evidence: Evidence) ->
 def _holds(conditions: Conditions, match: SourcePassage) -> bool:
     if any(set(values) & set(values_of(match, name)) for name, values in conditions.excluded.items()):
         return False
+    if conditions.leaves_out_fixed and is_fixed(match.status, label(match.metadata.get("resolution"))):
+        return False
     if conditions.clock == "updated" or not (conditions.since or conditions.until):
         return True
     time = (match.created if conditions.clock == "created" else time_of(match)) or EPOCH
@@ -94,7 +98,7 @@ def _also_unfinished(conditions: Conditions, given: FilterValues, evidence: Evid
     """Whoever asks what is Open would want to know of what is Reopened or In Progress."""
     if [status.lower() for status in conditions.allowed.get("status", [])] != ["open"] or "status" in given:
         return ""
-    others = [status for status in evidence.values("status") if status.lower() not in DONE | ABANDONED | {"open"}]
+    others = [status for status in evidence.values("status") if is_unfinished(status) and status.lower() != "open"]
     matches, total = _matches(conditions, {**given, "status": others}, evidence) if others else ([], 0)
     statuses = _either(sorted({match.status or "" for match in matches}))
     return f" Not counted: {total:,} with the status {statuses}." if total else ""
@@ -139,7 +143,7 @@ def _criteria(conditions: Conditions, given: FilterValues, matches: Sequence[Sou
     verb = "made" if allowed.get("type") in (["commit"], ["comment"]) else conditions.clock
     parts += [f"{verb} {period}"] if period else []
     for name, values in conditions.excluded.items():
-        if not ABANDONED.issuperset(map(str.lower, values)):
+        if not ABANDONED_STATUSES.issuperset(map(str.lower, values)):
             parts.append("and not " + _WORDING.get(name, "{}").format(_either(values)))
     return "".join(f" {part}" for part in parts)
 

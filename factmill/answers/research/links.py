@@ -9,24 +9,29 @@ from factmill.answers.evidence.protocol import Evidence, SourcePassage
 from factmill.answers.research.brief import Excerpt, SourceConflict, headline
 from factmill.models.fields import EPOCH
 from factmill.models.records import Relationship
+from factmill.processors.link.rules import CAUSAL_LABELS
 from factmill.text.words import terms
 
 
 class Relation(NamedTuple):
+    """How a kind of link is asked about and worded. The fields mean what they do in processors/link/rules.py."""
+
     asked_by: str
     active: str
     passive: str
+    participle: str | None = None
 
 
-RELATIONS = {
-    "fixes": Relation(r"\b(fix(e[sd])?|(re)?solve[sd]?|close[sd]|address(e[sd])?)\b", "fixes", "is fixed by"),
-    "reverts": Relation(r"\b(revert(s|ed)?|roll(ed)? ?back|undone)\b", "reverts", "is reverted by"),
-    "blocks": Relation(r"\b(block(s|ed|ing|ers?)?|depends?|waiting)\b", "blocks", "is blocked by"),
-    "causes": Relation(r"\b(cause[sd]?|why|broke|introduced)\b", "causes", "is caused by"),
-    "near_duplicate": Relation(r"\b(duplicat\w+|similar)\b", "nearly repeats", "is nearly repeated by"),
-    "references": Relation(r"\b(referenc\w+|mentions?|related|linked|commits)\b", "mentions", "is mentioned by"),
+CAUSAL = {
+    label.name: Relation(label.asked_by, label.active.wording, label.passive.wording, label.participle)
+    for label in CAUSAL_LABELS
 }
-CAUSAL = ("fixes", "reverts", "blocks", "causes")
+RELATIONS = CAUSAL | {
+    "near_duplicate": Relation(r"\b(duplicat\w+|similar)\b", "nearly repeats", "is nearly repeated by"),
+    "references": Relation(
+        r"\b(referenc\w+|mentions?|related|linked|commits)\b", "mentions", "is mentioned by", "mentioning"
+    ),
+}
 _MOST_CONFLICTS = 3
 
 

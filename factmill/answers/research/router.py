@@ -17,7 +17,8 @@ from factmill.answers.research.links import CAUSAL, RELATIONS, asked_relations, 
 from factmill.answers.research.scoring import EXPLAINS, EntryThreshold, QuestionTerms, ScoredSentence, rank, relevance
 from factmill.answers.research.selection import opening_of, pick
 from factmill.retrieval.query import analyse
-from factmill.text.words import stem, terms, words
+from factmill.text.vocabulary import ISSUE_KEY, ISSUE_KEY_IN_PROSE, SHA_PREFIX
+from factmill.text.words import terms, words
 
 _CANDIDATES = 20
 _MOST_SUBJECTS = 4
@@ -32,7 +33,7 @@ _WHY = frozenset(terms("cause"))
 _LIGHT = 0.4
 _NO_WORD = "qqqqqqqq"
 _OF_AN_AREA = 0.4
-_KEY = re.compile(r"[A-Za-z][A-Za-z0-9]+-\d+|\S*[#!]\d+|[0-9a-f]{7,64}|[a-z]+:\S+|\S+/\S+|\S+\.[a-z]{1,4}")
+_KEY = re.compile(rf"{ISSUE_KEY.pattern}|\S*[#!]\d+|{SHA_PREFIX.pattern}|[a-z]+:\S+|\S+/\S+|\S+\.[a-z]{{1,4}}")
 _COUNTING = re.compile(r"^\W*(how many|list|show|count)\b", re.IGNORECASE)
 _NOT_FOR_A_LIST = re.compile(r"\W*(does|can|should|why|when|where|how(?! many| much))\b", re.IGNORECASE)
 _FOR_A_FIELD = re.compile(r"^\W*(who|when)\b|\b(status|priority|assigned|version|release)\b", re.IGNORECASE)
@@ -105,6 +106,11 @@ class Research:
             brief = list_matches(conditions, self.filters, self.evidence, self.listed, bool(_NEWEST.search(question)))
             is_exact = not conditions.rest and (conditions.allowed or conditions.is_certain)
             if brief.findings or only_list or is_exact:
+                return brief
+        if conditions.certainty == "likely":
+            # The period is a filter, as it is in search. If that leaves no answer, a text may be about that date.
+            brief = self._by_search(question, replace(conditions, certainty="certain"))
+            if brief.findings:
                 return brief
         return self._by_search(question, conditions)
 
@@ -226,8 +232,8 @@ class Research:
             linked, total = follow(subject, asked, self.evidence, limit, kind)
             if total > len(linked) >= limit:
                 missing.append(f"{name_of(subject)} has {total:,} such links; here are {len(linked)}.")
-            elif asked and not linked and asked[0] in _NONE_LINKED and not _asks_for_a_reason(question):
-                missing.append(f"No source is linked as {_NONE_LINKED[asked[0]]} {name_of(subject)}.")
+            elif asked and not linked and RELATIONS[asked[0]].participle and not _asks_for_a_reason(question):
+                missing.append(f"No source is linked as {RELATIONS[asked[0]].participle} {name_of(subject)}.")
             own, found = self._own_words(subject, need, share, is_brief=bool(linked) or is_in_label)
             others = [
                 name
@@ -297,10 +303,6 @@ def _is_a_sentence(text: str) -> bool:
     return not text.isascii() or ":" not in text or any(not word.is_content for word in words(text))
 
 
-_NONE_LINKED = {"fixes": "fixing", "reverts": "reverting", "blocks": "blocking", "references": "mentioning"}
-_NONE_LINKED |= {"causes": "causing"}
-
-
 def _preferred_first(brief: Brief) -> list[Excerpt]:
     """A disputed value is never given bare, nor before the one that is preferred."""
     findings = list(brief.findings)
@@ -330,5 +332,5 @@ def _is_a_listing(question: str, conditions: Conditions, has_filters: bool) -> b
 
 def _lacks_a_key(question: str, ranked: Sequence[ScoredSentence]) -> bool:
     """A question about PAY-99 is not answered by what is known of other issues."""
-    keys = [stem(key) for key in re.findall(r"\b[A-Z][A-Z0-9]+-\d+\b", question)]
+    keys = [word.stem for word in words(question) if ISSUE_KEY_IN_PROSE.fullmatch(word.text)]
     return bool(keys) and not any(key in candidate.passage.terms for candidate in ranked for key in keys)

@@ -11,9 +11,10 @@ from factmill.answers.evidence.protocol import SourcePassage
 from factmill.retrieval.query import HOW_MUCH
 from factmill.text.bm25 import bm25
 from factmill.text.sentences import Unit, leads_to
+from factmill.text.vocabulary import MONTHS
 from factmill.text.words import terms
 
-_MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
+_MONTHS = "|".join(month.title() for month in MONTHS)
 _NUMBER = r"\d|\b(?i:one|two|three|four|five|six|seven|eight|nine|ten|twelve|dozen|hundred|thousand|million|half)"
 _HOW_TO = r"\bhow (do|can|should) (i|we|you)\b|\bhow to\b"
 # What a question asks for, and what a sentence that gives it looks like.
@@ -24,7 +25,7 @@ _EXPECTED = [
         (rf"\b{HOW_MUCH}|\bpercent|\bwhat (size|rate|version)", _NUMBER),
         (
             r"\bwhy\b|\bcause|\breason",
-            r"(?i)because|due to|\bcause|\bsince\b|\breason|as a result|result(ed|s) from|\bso that|began when",
+            r"(?i)because|due to|\bcause|\bsince\b|\breason|as a result|result(ed|s) from|\bso that",
         ),
         (r"\bwork.?around", r"(?i)work(s|ed)?.?around|\binstead\b"),
         (
@@ -38,7 +39,7 @@ _EXPECTED = [
         (r"\bwho(m|se)?\b|\bwhere\b", r"(?<=[a-z,] )[A-Z][a-z]|\bteam\b"),
     )
 ]
-EXPLAINS = re.compile(r"because|due to|\bcause|began when|work.?around|the (problem|issue|fix) (is|was)", re.IGNORECASE)
+EXPLAINS = re.compile(r"because|due to|\bcause|work.?around|the (problem|issue|fix) (is|was)", re.IGNORECASE)
 # Pasted output and greetings, which no fence sets apart.
 _NOISE = re.compile(
     r"(?<!\S)(?!http)\S{70}|[{}]|\);|^\W*(hi|hello|hey|dear|thanks?|cheers|regards)\b.{0,40}$", re.IGNORECASE

@@ -8,27 +8,18 @@ from msgspec.structs import replace
 
 from factmill.processors.extract.identity import entity_of, label
 from factmill.processors.extract.numbered import TextMatch, named_by_url
+from factmill.processors.link.rules import CAUSAL_LABELS, DIRECTIONS
 from factmill.processors.notes import Claim
 
 _MAX_FIELDS = 200
 _REACH = 120
-# The wording, its label, and whether the link runs from the subject towards what is named next.
-_WORDINGS = (
-    (r"(?:fixed|resolved|closed|solved|addressed|implemented) (?:by|in|with|via)", "fixes", False),
-    (r"fix(?:e[sd]|ing)?(?: for)?|clos(?:e[sd]?|ing)|resolv(?:e[sd]?|ing)|solves|implements", "fixes", True),
-    (r"(?:reverted|backed out|rolled back) (?:by|in)", "reverts", False),
-    (r"revert(?:s|ed|ing)?|back(?:s|ed|ing)? out|roll(?:s|ed|ing)? back", "reverts", True),
-    (r"blocked (?:by|on)|depend(?:s|ent|ing)? (?:up)?on|wait(?:s|ing) (?:on|for)|requires", "blocks", False),
-    (r"blocks|blocking|blocker (?:for|of)|required (?:for|by)|dependency of|depended on by", "blocks", True),
-    (r"(?:caused|introduced|broken|regressed) (?:by|in|with)|regression (?:from|of)|due to", "causes", False),
-    (r"cause[sd]|causing|cause of", "causes", True),
-)
-_VERBS = "|".join(f"({wording})" for wording, _, _ in _WORDINGS)
+# Each cue is one group of the pattern. The group's name gives its label, and whether the link runs from the subject
+# towards what is named next.
+_VERBS = "|".join(f"(?P<cue{number}>{direction.cue})" for number, direction in enumerate(DIRECTIONS.values()))
+_MEANINGS = {f"cue{number}": meaning for number, meaning in enumerate(DIRECTIONS)}
 _NOUNS = r"(?:the|issues?|bugs?|tickets?|commits?|pr|mr|pull request|merge request|(?:fix|changes?) (?:for|in|of|from))"
 _CUE = re.compile(rf"(?<![\w/-])(?:{_VERBS}):?(?: {_NOUNS}:?){{0,3}} ?[\[(*_`]{{0,2}}#?$")
-_CUE_STEMS = re.compile(
-    r"fix|clos|solv|address|implement|revert|back|block|depend|wait|requir|caus|introd|brok|regr|due"
-)
+_CUE_STEMS = re.compile("|".join(causal.cue_stems for causal in CAUSAL_LABELS))
 _FIELD = re.compile(rf"(?:is |are )?(?:{_VERBS})")
 _LIST = re.compile(r"[\])*`]{0,2}\s{0,2}(?:,|&|and|, and|)\s{0,2}[\[(*`]{0,2}")
 _BETWEEN = re.compile(r"[\])*`]{0,2},? (?:(?:is|was|are|has|been|also|still|now|which|currently) ){0,3}")
@@ -76,7 +67,7 @@ def _claim(text: str, named: TextMatch, previous: TextMatch | None, role: str, p
     near = max(0, len(before) - 48)
     if not _CUE_STEMS.search(before, near) or not (cue := _CUE.search(before, near)):
         return None
-    _, kind, towards = _WORDINGS[(cue.lastindex or 1) - 1]
+    kind, towards = _MEANINGS[cue.lastgroup or ""]
     said = start + cue.start()
     if _is_doubted(text, said, named.end) or _is_quoted_by_revert(text, said):
         return None
@@ -135,7 +126,7 @@ def from_link_fields(links: Any, project: str) -> Iterator[tuple[str, str, Claim
         words = f"{wording} {target}".strip()
         spelt = re.sub(r"[\s_-]+", " ", wording.lower())
         if known := _FIELD.fullmatch(_OTHER_FIELDS.get(spelt, spelt)):
-            _, kind, towards = _WORDINGS[(known.lastindex or 1) - 1]
+            kind, towards = _MEANINGS[known.lastgroup or ""]
             yield entity, words, Claim(kind, towards, 1.0, "metadata.links", words)
         else:
             yield entity, words, None

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from factmill.processors.messages import Version
+from factmill.text.vocabulary import FULL_SHA, ISSUE_KEY
 
 _ROLES = {
     **dict.fromkeys(("issue", "ticket", "bug", "task", "story", "epic", "incident", "work_item"), "issue"),
@@ -12,12 +13,7 @@ _ROLES = {
     **dict.fromkeys(("commit", "changeset"), "commit"),
     "metric": "metric",
 }
-_KEY = re.compile(r"[A-Za-z][A-Za-z0-9_]*-\d+")
 _NUMBERED = re.compile(r"(?:(?P<project>[^\s#!]*)(?P<mark>[#!]))?(?P<number>\d+)")
-_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_FIXED = frozenset({"fixed", "done", "completed", "complete", "implemented", "resolved", "verified", "released"})
-_CLOSED = _FIXED | {"closed", "shipped", "deployed"}
-_UNMERGED = frozenset({"open", "opened", "draft", "declined", "closed", "locked"})
 
 
 def role_of(version: Version) -> str:
@@ -28,11 +24,11 @@ def role_of(version: Version) -> str:
     if version.parent:
         return "comment"
     if version.type == "text":
-        if _SHA.fullmatch(version.id):
+        if FULL_SHA.fullmatch(version.id):
             return "commit"
         if "#" in version.id and _NUMBERED.fullmatch(version.id):
             return "issue"
-        if version.id.isupper() and _KEY.fullmatch(version.id):
+        if version.id.isupper() and ISSUE_KEY.fullmatch(version.id):
             return "issue"
     return "text"
 
@@ -40,9 +36,9 @@ def role_of(version: Version) -> str:
 @lru_cache(maxsize=4096)
 def entity_of(artifact_id: str, role: str, project: str) -> str:
     """The entity that an id stands for. A bare number belongs to the project."""
-    if role == "commit" or _SHA.fullmatch(artifact_id):
+    if role == "commit" or FULL_SHA.fullmatch(artifact_id):
         return "commit:" + artifact_id.lower()
-    if _KEY.fullmatch(artifact_id):
+    if ISSUE_KEY.fullmatch(artifact_id):
         return "issue:" + artifact_id.upper()
     if found := _NUMBERED.fullmatch(artifact_id):
         mark = found["mark"] or ("!" if role == "merge_request" else "#")
@@ -67,18 +63,7 @@ def project_of(version: Version) -> str:
 @lru_cache(maxsize=4096)
 def tracker_of(entity: str | None) -> str | None:
     """PAY, for issue:PAY-12."""
-    return entity[6:].rpartition("-")[0] if entity and entity[0] == "i" and _KEY.fullmatch(entity, 6) else None
-
-
-def is_fixed(status: str | None, resolution: str | None) -> bool:
-    """Whether an issue is done, and not merely closed as a duplicate or the like."""
-    if resolution and resolution.lower() != "unresolved":
-        return resolution.lower() in _FIXED and (status or "").lower() not in ("open", "opened", "reopened")
-    return (status or "").lower() in _CLOSED
-
-
-def is_unmerged(status: str | None) -> bool:
-    return (status or "").lower() in _UNMERGED
+    return entity[6:].rpartition("-")[0] if entity and entity[0] == "i" and ISSUE_KEY.fullmatch(entity, 6) else None
 
 
 def label(value: Any) -> str | None:

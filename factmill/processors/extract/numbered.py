@@ -10,12 +10,15 @@ from itertools import islice
 from typing import NamedTuple
 
 from factmill.processors.extract.identity import numbered
+from factmill.text.vocabulary import MONTHS, word_set
 
 _MAX_WORDS = 2000
 _MAX_WORD = 300
 _FROM_DIGIT = re.compile(r"[0-9]\S*")
 # Leaves out what can be nothing but the end of a key written with a space, such as "7", "2)" or "10px".
 _FROM_TELLING_DIGIT = re.compile(r"[0-9](?:(?<=[^\s(0-9].)|[0-9]*[./-]\w|[0-9a-f]{3})\S*")
+# Keys and SHAs are narrower here than in text/vocabulary.py, because they are picked out of any text. Stored mentions
+# are built on these patterns, so they are frozen.
 _PATTERNS = re.compile(
     r"""(?P<url>https?://[^\s<>"'|\])]+)
       | (?<![\w.-])(?P<project>[\w.-]++(?:/[\w.-]++)*+)?(?<![&'"=])(?P<mark>[\#!])(?P<number>[1-9]\d{0,8})(?!\w|\.\d)
@@ -40,21 +43,21 @@ _PAGES = re.compile(
     r")(?![\w-])"
 )
 _ISSUE_BRANCH = re.compile(r"(?:^|/)(?:issue[-_]?)?([1-9]\d{0,8})(?:[-_][A-Za-z]|$)")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTHS = tuple(month[:3] for month in MONTHS)
 _DAY, _MONTH = r"(\d\d?)(?:st|nd|rd|th)?", rf"((?:{'|'.join(_MONTHS)})[a-z]{{0,6}})\.?"
 _BEFORE_YEAR = re.compile(rf"\b(?:{_DAY} {_MONTH}|{_MONTH} {_DAY}),? $", re.IGNORECASE)
 
 # These look like keys, and are keys only if such an issue exists.
-_STANDARDS = frozenset(
+_STANDARDS = word_set(
     """UTF UCS SHA SHA1 SHA2 SHA3 MD CRC AES DES RSA ECDSA HMAC PKCS FIPS TLS SSL HTTP ISO IEC IEEE ANSI ECMA RFC PEP
     JSR JEP KIP CVE CWE GHSA NIST SOC PCI BSD GPL LGPL AGPL MPL EPL CC APACHE BASE CP WINDOWS LATIN KOI8 GB EUC JIS
     UTC GMT COVID SARS GPT LLAMA X86 ARM AMD MPEG MP RS USB DDR JDK JAVA ES WCAG IPV TOP LEVEL TIER PHASE STEP
-    Q1 Q2 Q3 Q4 FY""".split()  # noqa: SIM905
+    Q1 Q2 Q3 Q4 FY"""
 )
 # An issue tracker may be called anything, but "in 5" and "line 12" are too common to keep in case one is.
-_COMMON = frozenset(
+_COMMON = word_set(
     """about after an and are around as at be before by for from has have in into is it last line lines of on only or
-    over step than that the to under version was were with""".split()  # noqa: SIM905
+    over step than that the to under version was were with"""
 )
 _NUMBER_WORDS = frozenset({"issue", "issues", "bug", "pr", "mr", "gh", "pull", "request", "ticket", "see"})
 _VERBS = ("fix", "clos", "resolv", "ref")

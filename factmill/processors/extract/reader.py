@@ -13,6 +13,7 @@ from factmill.processors.extract.prose import prose
 from factmill.processors.extract.readings import find_readings
 from factmill.processors.messages import Version
 from factmill.processors.notes import Address, Body, Claim, LinkEnd, Mention, Owner, key_name, newest_first
+from factmill.text.vocabulary import is_fixed, is_unmerged
 
 MAX_NAMED = 100
 """How many issues, merge requests and commits one artifact can name."""
@@ -57,7 +58,7 @@ class Extraction:
         title = " ".join(written[: 2 * _MAX_TITLE].removeprefix("{html}").lstrip().partition("\n")[0].split())
         if len(title) > _MAX_TITLE:
             title = title[: _MAX_TITLE - 1] + "…"
-        pending = self.role == "merge_request" and identity.is_unmerged(identity.label(version.metadata.get("status")))
+        pending = self.role == "merge_request" and is_unmerged(identity.label(version.metadata.get("status")))
         home = self._own and key_name(self._own)
         return LinkEnd(version.ref, fact_id, version.made or EPOCH, version.time, title, home, pending)
 
@@ -65,7 +66,7 @@ class Extraction:
         version, party, metadata = self._version, self.party, self._version.metadata
         if self._own and party.home:
             status, resolution = identity.label(metadata.get("status")), identity.label(metadata.get("resolution"))
-            fixed = self.role == "issue" and identity.is_fixed(status, resolution)
+            fixed = self.role == "issue" and is_fixed(status, resolution)
             owner = Owner(party, self._own, status, resolution, fixed)
             self.notes[Address(party.home, "owners", version.ref.encode())] = owner
             if self.role != "commit":

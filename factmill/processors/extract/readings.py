@@ -8,36 +8,15 @@ from typing import Any
 from factmill.processors.extract.identity import label
 from factmill.processors.messages import Version
 from factmill.processors.notes import LinkEnd, Reading
+from factmill.text.amounts import AMOUNT, amount_of
 
 _MAX_TEXT = 2000
 _MAX_LINES = 20
-_AMOUNT = (
-    r"(?P<currency>[$€£])?(?P<number>-?(?:\d{1,3}(?:,\d{3}){1,6}|\d{1,18})(?:\.\d{1,18})?(?:e[-+]?\d\d?)?)"
-    r" ?(?P<unit>%|[^\W\d][\w/]{0,19})?"
-)
-_VALUE = re.compile(_AMOUNT)
 _ENDS_IN_AMOUNT = re.compile(r"[0-9] ?[^ 0-9]{0,21}\s*$")
 _LINE = re.compile(
     rf"(?:[-*] )?(?P<name>[^\W\d][\w ./()-]{{0,79}}?)"
-    rf"(?: ?[:=] ?| (?:is|was|are|were)(?: now| set to| at)? ){_AMOUNT}\.?"
+    rf"(?: ?[:=] ?| (?:is|was|are|were)(?: now| set to| at)? ){AMOUNT.pattern}\.?"
 )
-_SCALES: dict[str, dict[str, float]] = {
-    "%": {"% percent pct": 1},
-    "s": {
-        "us µs microseconds": 1e-6,
-        "ms millisecond milliseconds": 1e-3,
-        "s sec secs second seconds": 1,
-        "min mins minute minutes": 60,
-        "h hr hour hours": 3600,
-        "d day days": 86400,
-    },
-    "B": {"byte bytes": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30},
-    "$": {"$ usd": 1},
-    "€": {"€ eur": 1},
-}
-_UNITS = {
-    name: (base, factor) for base, scale in _SCALES.items() for names, factor in scale.items() for name in names.split()
-}
 _NOT_A_SERIES = frozenset({"metric", "name", "value", "unit", "author", "url", "title", "description", "message"})
 
 
@@ -56,7 +35,7 @@ def find_readings(version: Version, role: str, text: str, party: LinkEnd) -> Ite
     name = label(fields.get("metric") or (role == "metric" and (fields.get("name") or fields.get("title"))))
     if name and (value := label(fields.get("value"))):
         written = f"{value} {label(fields.get('unit')) or ''}".strip()
-        if amount := _VALUE.fullmatch(written) or _VALUE.fullmatch(value):
+        if amount := AMOUNT.fullmatch(written) or AMOUNT.fullmatch(value):
             unit = amount["unit"] or label(fields.get("unit")) or ""
             yield from _reading(party, name, amount, unit, f"{name}: {written}", fields)
             return
@@ -77,14 +56,10 @@ def find_readings(version: Version, role: str, text: str, party: LinkEnd) -> Ite
 def _reading(
     party: LinkEnd, name: str, amount: re.Match[str], unit: str, words: str, fields: dict[str, Any]
 ) -> Iterator[Reading]:
-    unit = (amount["currency"] or "") + unit.lower()
-    base, factor = _UNITS.get(unit, (unit, 1.0))
-    number = amount["number"].replace(",", "")
-    digits, _, exponent = number.partition("e")
-    margin = 0.5 * 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
+    value, margin, base_unit = amount_of(amount["number"], (amount["currency"] or "") + unit.lower())
     metric = metric_entity(name, fields.get("dimensions"))
-    if math.isfinite(value := float(number) * factor) and metric != "metric:":
-        yield Reading(party, metric, value, margin * factor, base, _series(fields), words[:200])
+    if math.isfinite(value) and metric != "metric:":
+        yield Reading(party, metric, value, margin, base_unit, _series(fields), words[:200])
 
 
 def _series(fields: dict[str, Any]) -> dict[str, str]:

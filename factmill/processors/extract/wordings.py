@@ -4,10 +4,11 @@ import re
 from heapq import nsmallest
 from zlib import crc32
 
-from factmill.processors.extract.identity import is_fixed, label
+from factmill.processors.extract.identity import label
 from factmill.processors.extract.prose import MAX_PROSE
 from factmill.processors.messages import Version
 from factmill.processors.notes import LinkEnd, Wording
+from factmill.text.vocabulary import is_fixed
 
 _MAX_HEADLINE = 500
 _MAX_BODY = 3000

@@ -4,6 +4,7 @@ from factmill.models.rules import Rules
 from factmill.processors.findings import Results, announce, conflict
 from factmill.processors.link.entity_state import EntityState
 from factmill.processors.notes import Address, Finding, Reading, newest_first
+from factmill.text.amounts import amounts_disagree
 
 
 def disputed_values(scope: str, name: str, readings: list[Reading], rules: Rules) -> Results:
@@ -19,11 +20,10 @@ def disputed_values(scope: str, name: str, readings: list[Reading], rules: Rules
 
 
 def _disagree(one: Reading, other: Reading) -> bool:
-    """98% and 98.2% agree. One source's two values for one time are two series, however they are labelled."""
+    """One source's two values for one time are two series, however they are labelled."""
     return (
         one.party.source != other.party.source
-        and one.unit == other.unit
-        and abs(one.value - other.value) > max(one.margin, other.margin) * 1.000001
+        and amounts_disagree(one, other)
         and all(other.series.get(name, value) == value for name, value in one.series.items())
     )
 

@@ -5,16 +5,10 @@ from typing import Any
 import msgspec
 
 from factmill.processors.link.entity_state import EntityState
+from factmill.processors.link.rules import DIRECTIONS, VIEW_LISTS
 from factmill.processors.notes import Finding, LinkEnd
 
 _encode = msgspec.json.Encoder().encode
-# Each list of a view: the dossier's section, which end of its findings is the other thing, and how it reads.
-_LISTS = {
-    "fixes": ("fixes", "start", "Fixed by"),
-    "blockers": ("blockers", "start", "Blocked by"),
-    "blocks": ("blocked", "end", "Blocks"),
-    "causes": ("causes", "start", "Caused by"),
-}
 _IN_CONTENT = 3
 
 
@@ -56,7 +50,9 @@ def view_record(scope: str, name: str, dossier: EntityState) -> bytes | None:
 
 def _add_findings(dossier: EntityState, view: dict[str, Any], counts: dict[str, int], sentences: list[str]) -> None:
     reverted_by = {revert.end.ref: revert.start.ref for revert in dossier.listed("lost")}
-    for field, (section, side, reads) in _LISTS.items():
+    for field, (label, is_active) in VIEW_LISTS.items():
+        direction = DIRECTIONS[label, is_active]
+        section, side, reads = direction.section, "end" if is_active else "start", direction.heading
         if findings := dossier.listed(section):
             view[field] = causes = [_cause(getattr(finding, side), finding, reverted_by) for finding in findings]
             counts[field] = count = dossier.findings[section].count

@@ -1,32 +1,26 @@
-"""A text as the words that carry its meaning."""
+"""Reads a text as the words that the match stage compares.
+
+Stored buckets and pairs are built on what this gives, so it is frozen. That is why it has its own pattern for a word
+and its own lists, and does not follow text/lexicon.py.
+"""
 
 import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from factmill.text.stems import snowball
+from factmill.text.vocabulary import SMALL_NUMBER_WORDS, word_set
 
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_FILLERS = _set(
+_FILLERS = word_set(
     """a an the this that these those its it his her their our your my is are was were be been being am has have had
     having do does did there which who whom whose also just very really some as and of s then currently please he she
     they them him we i you"""
 )
-_LINKERS = _set("in on at to from by for with into onto about via within upon when while where or but so if")
-_NEGATIONS = _set("not no never cannot none nobody nothing neither nor unable dont doesnt isnt cant wont didnt")
-_NUMBER_WORDS = {
-    word: str(number)
-    for number, word in enumerate(
-        ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
-    )
-}
-SMALL_NUMBERS = frozenset(_NUMBER_WORDS.values()) - {"0"}
+_LINKERS = word_set("in on at to from by for with into onto about via within upon when while where or but so if")
+_NEGATIONS = word_set("not no never cannot none nobody nothing neither nor unable dont doesnt isnt cant wont didnt")
+SMALL_NUMBERS = frozenset(SMALL_NUMBER_WORDS.values()) - {"0"}
 # Names that people write in lower case.
-_PLATFORMS = _set(
+_PLATFORMS = word_set(
     """android ios iphone ipad ipados watchos windows linux macos osx mac ubuntu debian blackberry tizen chrome firefox
     safari edge web mobile desktop arm staging production prod dev master main postgres mysql sqlite redis kafka"""
 )
@@ -70,8 +64,8 @@ def _word(written: str) -> MatchWord:
         return MatchWord(word, "filler")
     if word in _LINKERS:
         return MatchWord(word, "linker")
-    if word in _NUMBER_WORDS or _DIGIT.search(word):
-        return MatchWord(_NUMBER_WORDS.get(word, word), "number")
+    if word in SMALL_NUMBER_WORDS or _DIGIT.search(word):
+        return MatchWord(SMALL_NUMBER_WORDS.get(word, word), "number")
     stem = snowball(word) if word.isalpha() else word
     is_name = word in _PLATFORMS or not word.isalpha() or written != written.lower()
     return MatchWord(stem, "name" if is_name else "plain")

@@ -8,13 +8,10 @@ from typing import NamedTuple
 
 from factmill.retrieval.context import patterns
 from factmill.settings.profiles import Profile
-from factmill.text.passages import last_break
+from factmill.text.passages import Cutting, last_break
 
 _PREAMBLE = ("@", "#", "//", "/*", "*", "[")
-_FENCE = re.compile(r"^```", re.MULTILINE)
 _LINE = re.compile(r"[^\n]*\n?")
-_STUB = 80
-"""A section of fewer characters is a title or a bare heading, and joins what follows it."""
 
 
 class Span(NamedTuple):
@@ -59,16 +56,11 @@ def _functions(text: str) -> Iterator[Span]:
 
 
 def _sections(text: str) -> Iterator[Span]:
-    fences = [fence.start() for fence in _FENCE.finditer(text)]
-    headings = {h.start(): h[1].strip("# ") for h in patterns.HEADING.finditer(text.replace("\f", "\n"))}
-    pages = {found.end() for found in re.finditer("\f", text)}
-    start, section = 0, None
-    for at in sorted(pages | {at for at in headings if bisect_right(fences, at) % 2 == 0}):
-        if at in pages or at - start > _STUB or (section and "\n" in text[start:at].strip()):
-            yield Span(start, at, section)
-            start = at
-        section = headings.get(at, section)
-    yield Span(start, len(text), section)
+    """The sections are those of the index's passages. Each span runs up to the next, and so keeps its form feed."""
+    sections = list(Cutting().sections(text))
+    ends = [*(section.start for section in sections[1:]), len(text)]
+    for section, end in zip(sections, ends, strict=True):
+        yield Span(section.start, end, section.heading)
 
 
 def _traces(text: str) -> Iterator[tuple[int, int]]:

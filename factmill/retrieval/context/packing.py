@@ -1,14 +1,15 @@
-"""A context by a profile: cut the best facts its way, weigh the cuts by what it prefers, and fill the window."""
+"""Builds a context by a profile: cuts the best facts its way, and weighs the cuts by what it prefers."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 from factmill.models.search import Context
 from factmill.retrieval.context import patterns
-from factmill.retrieval.context.assembly import Budget, Piece, best_part, package
+from factmill.retrieval.context.assembly import Budget, Piece, fill, package
 from factmill.retrieval.context.chunking import Span, cut
 from factmill.retrieval.request import Candidate
 from factmill.retrieval.searcher import SearchRun
@@ -17,17 +18,30 @@ from factmill.text.markup import plain_text
 from factmill.text.passages import Passage
 from factmill.text.terms import terms_of
 
-# For each preference that a text shows: its pattern, how many matches make it whole, and what that adds.
-_SIGNS: dict[str, tuple[re.Pattern[str], int, float]] = {
-    "syntax": (patterns.DEFINITION, 1, 0.5),
-    "structure": (patterns.HEADING, 1, 0.5),
-    "traces": (patterns.FRAME, 2, 1.5),
-    "logs": (patterns.LOG, 2, 0.7),
-    "system": (patterns.SYSTEM, 4, 0.7),
-    "cves": (patterns.VULNERABILITY, 2, 1.5),
-    "authentication": (patterns.AUTHENTICATION, 2, 0.4),
+
+class _Sign(NamedTuple):
+    """How a text shows that it is what a profile prefers."""
+
+    pattern: re.Pattern[str]
+    enough: int
+    """How many matches earn the whole bonus."""
+    bonus: float
+
+
+_SIGNS = {
+    "syntax": _Sign(patterns.DEFINITION, 1, 0.5),
+    "structure": _Sign(patterns.HEADING, 1, 0.5),
+    "traces": _Sign(patterns.FRAME, 2, 1.5),
+    "logs": _Sign(patterns.LOG, 2, 0.7),
+    "system": _Sign(patterns.SYSTEM, 4, 0.7),
+    "cves": _Sign(patterns.VULNERABILITY, 2, 1.5),
+    "authentication": _Sign(patterns.AUTHENTICATION, 2, 0.4),
 }
-_OWN_TYPE = 1.0
+_SOUGHT_SIGNS = ("traces", "logs", "cves")
+"""A cut that shows one of these is wanted even if it has no word of the query."""
+_SOUGHT_FIT = 0.8
+_WANTED_FIT = 0.4
+_OWN_TYPE_BONUS = 1.0
 _PLAINLY_RELEVANT = 0.5
 """Under this, preferences count for less: a trace of some other fault is no help."""
 _UNASKED = 0.35
@@ -35,17 +49,22 @@ _UNASKED = 0.35
 _FOLLOWING = 0.9
 """What a cut inherits from a better one that needs it."""
 _SAME_SOURCE = 0.5
-_FEWEST_FACTS = 30
+_MIN_FACTS = 30
 _OFFERED = 3
 """Facts are cut until this many times the budget is on offer."""
-_LONGEST_TEXT = 60_000
-_SMALLEST_CUT = 48
-_MOST_CALLS = 12
+_MAX_TEXT = 60_000
+_MIN_CUT_TOKENS = 48
+_MAX_CALLS = 12
+_COMPLETED_CUTS = 3
+_FOLLOWED_CALLERS = 2
+_TITLE_SLACK = 10
+"""How many characters, such as a heading's marks, may come before the title that a document's text repeats."""
+_PROBE_LENGTH = 200
 
 
 @dataclass(eq=False)
 class Cut(Piece):
-    """Its `place` is where it starts in its fact's text."""
+    """A piece that was cut for one profile. Its `position` is where it starts in its fact's text."""
 
     span: Span = field(default=Span(0, 0))
     is_wanted: bool = False
@@ -54,147 +73,209 @@ class Cut(Piece):
     def terms(self) -> frozenset[str]:
         return frozenset(terms_of(self.passage.text))
 
+    def text_beside(self, taken: Sequence[Self]) -> str:
+        start, end = self.span.start, self.span.end
+        for other in taken:
+            if other.span.start <= start < other.span.end:
+                start = other.span.end
+            if other.span.start < end <= other.span.end:
+                end = other.span.start
+        text = self.passage.text[start - self.position : max(start, end) - self.position]
+        return text.lstrip("\n\f").rstrip()
+
+    def may_be_shortened(self, tokens_left: int, budget: Budget, is_first: bool) -> bool:
+        """A function or a trace that does not fit is left out, unless there would be nothing."""
+        if is_first:
+            return True
+        return tokens_left >= _MIN_CUT_TOKENS and not (self.span.is_whole or self.span.defines)
+
+    def promote(self, score: float) -> None:
+        """Make it wanted, with at least this score. The score that it had counts only if it was wanted already."""
+        self.score = max(self.score if self.is_wanted else 0.0, score)
+        self.is_wanted = True
+
 
 def pack(found: SearchRun, profile: Profile, budget: Budget, find: Callable[[str], SearchRun]) -> Context:
-    """`find` searches as `found` did, for other words."""
+    """Build a context by a profile. `find` searches as `found` did, for other words."""
     with found.timings.of("cut"):
         idf = found.index.keywords.idf(list(found.query.weights))
-        cuts: list[Cut] = []
-        offered = 0
-        for rank, candidate in enumerate(found.candidates):
-            if rank >= _FEWEST_FACTS and offered > _OFFERED * budget.max_tokens:
-                break
-            cuts += (own := _weighed(_cuts(found, candidate, profile, budget), profile, idf))
-            offered += sum(len(one.passage.text) // 4 for one in own[: profile.per_artifact] if one.is_wanted)
+        cuts = _weighed_cuts(found, profile, budget, idf)
     if "completeness" in profile.prefers:
-        _complete(cuts)
+        _promote_neighbours(cuts)
     if "dependencies" in profile.prefers:
-        cuts += _depend(cuts, profile, budget, find)
-    offer = sorted((one for one in cuts if one.is_wanted), key=lambda one: -one.score)
+        cuts += _promote_dependencies(cuts, profile, budget, find)
+    offered = _wanted(cuts)
     if "breadth" in profile.prefers:
-        offer = _across_sources(offer)
-    return package(found, _fill(offer, profile, budget, frozenset(idf)), budget)
+        offered = _across_sources(offered)
+    taken = fill(offered, replace(budget, per_artifact=profile.per_artifact), frozenset(idf))
+    return package(found, taken, budget)
+
+
+def _weighed_cuts(found: SearchRun, profile: Profile, budget: Budget, idf: Mapping[str, float]) -> list[Cut]:
+    cuts: list[Cut] = []
+    offered_tokens = 0
+    for rank, candidate in enumerate(found.candidates):
+        if rank >= _MIN_FACTS and offered_tokens > _OFFERED * budget.max_tokens:
+            break
+        own = _weighed(_cuts(found, candidate, profile, budget), profile, idf)
+        cuts += own
+        offered_tokens += sum(budget.count(one.passage.text) for one in own[: profile.per_artifact] if one.is_wanted)
+    return cuts
 
 
 def _cuts(found: SearchRun, candidate: Candidate, profile: Profile, budget: Budget) -> list[Cut]:
-    if not (fact := found.index.fact(candidate.head.record["id"])):
+    fact = found.index.fact(candidate.head.record["id"])
+    if not fact:
         return []
     is_code = candidate.shown["artifact_type"] == "code"
-    # Code is taken as it was written. A document's text begins with its title already.
-    head, body = (fact.content, fact.body) if is_code else (plain_text(fact.content), plain_text(fact.body))
-    text = body if body and (is_code or head in body[: len(head) + 10]) else f"{head}\n\n{body}".strip("\n")
-    begin = 0
-    if len(text) > _LONGEST_TEXT:
-        best = found.index.passages([(candidate.head.number, candidate.places[0])]).values()
-        begin = max([0, *(text.find(passage.text[:200]) - _LONGEST_TEXT // 2 for passage in best)])
-    part, is_paged = text[begin : begin + _LONGEST_TEXT], "\f" in text
+    text = _whole_text(fact.content, fact.body, is_code)
+    offset = _offset_of_best_stretch(found, candidate, text)
+    stretch = text[offset : offset + _MAX_TEXT]
+    is_paged = "\f" in text
     cuts = []
-    for span in cut(part, is_code, profile, budget.count):
-        page = text.count("\f", 0, begin + span.start) + 1 if is_paged else None
-        passage = Passage(part[span.start : span.end], span.section, page)
+    for span in cut(stretch, is_code, profile, budget.count):
+        page = text.count("\f", 0, offset + span.start) + 1 if is_paged else None
+        passage = Passage(stretch[span.start : span.end], span.section, page)
         cuts.append(Cut(candidate, span.start, 0.0, passage, span=span))
     return cuts
 
 
+def _whole_text(head: str, body: str, is_code: bool) -> str:
+    """Code is taken as it was written. A document's text begins with its title already."""
+    if not is_code:
+        head = plain_text(head)
+        body = plain_text(body)
+    if body and (is_code or head in body[: len(head) + _TITLE_SLACK]):
+        return body
+    return f"{head}\n\n{body}".strip("\n")
+
+
+def _offset_of_best_stretch(found: SearchRun, candidate: Candidate, text: str) -> int:
+    """Of a very long text, only the stretch around its best passage is cut."""
+    if len(text) <= _MAX_TEXT:
+        return 0
+    for best in found.index.passages([(candidate.head.number, candidate.places[0])]).values():
+        return max(0, text.find(best.text[:_PROBE_LENGTH]) - _MAX_TEXT // 2)
+    return 0
+
+
 def _weighed(cuts: list[Cut], profile: Profile, idf: Mapping[str, float]) -> list[Cut]:
-    """One fact's, best first. One is wanted if it has much of the query, or is the kind of thing that the job needs."""
-    fits = [sum(idf[term] for term in one.terms & idf.keys()) for one in cuts]
+    """Score one fact's cuts, and return them best first.
+
+    A cut is wanted if it has much of the query, or is the kind of thing that the job needs.
+    """
     if not cuts:
         return []
-    best, candidate = max(fits), cuts[0].candidate
+    candidate = cuts[0].candidate
     # Similarity marks a fact down for its length, which is no fault in one that is about to be cut.
     similarity = candidate.scores.get("similarity", 1.0)
     relevance = max(similarity, candidate.scores.get("coverage", 0.0))
     worth = candidate.score + profile.weights.get("similarity", 1.0) * (relevance - similarity)
-    for one, fit in zip(cuts, fits, strict=True):
-        fit = fit / best if best else float(one is cuts[0])
-        if one.span.defines and set(terms_of(one.span.defines, as_query=True)) <= idf.keys():
-            fit += 1
-        signs = {name: _shown(name, one.passage.text) for name in profile.prefers if name in _SIGNS}
+    type_bonus = _OWN_TYPE_BONUS if candidate.shown["artifact_type"] in profile.types else 0.0
+    for one, fit in zip(cuts, _query_fits(cuts, idf), strict=True):
+        bonuses = {name: _bonus(_SIGNS[name], one.passage.text) for name in profile.prefers if name in _SIGNS}
         is_opening = profile.chunking == "overview" and one is cuts[0]
-        is_sought = is_opening or any(signs.get(name) for name in ("traces", "logs", "cves"))
-        fit = max(fit, 0.8 * is_sought)
-        liking = sum(signs.values()) + _OWN_TYPE * (candidate.shown["artifact_type"] in profile.types)
-        liking = 1 + liking * min(1.0, relevance / _PLAINLY_RELEVANT)
-        one.score, one.is_wanted = worth * (_UNASKED + (1 - _UNASKED) * fit) * liking, fit >= 0.4
+        if is_opening or any(bonus for name, bonus in bonuses.items() if name in _SOUGHT_SIGNS):
+            fit = max(fit, _SOUGHT_FIT)
+        preference = 1 + (sum(bonuses.values()) + type_bonus) * min(1.0, relevance / _PLAINLY_RELEVANT)
+        one.score = worth * (_UNASKED + (1 - _UNASKED) * fit) * preference
+        one.is_wanted = fit >= _WANTED_FIT
     return sorted(cuts, key=lambda one: -one.score)
 
 
-def _shown(name: str, text: str) -> float:
-    pattern, enough, worth = _SIGNS[name]
-    return worth * min(1.0, len(pattern.findall(text)) / enough)
+def _query_fits(cuts: list[Cut], idf: Mapping[str, float]) -> list[float]:
+    """Return how much of the query each cut has beside the best, plus 1 if it defines a name that the query gives."""
+    matched = [sum(idf[term] for term in one.terms & idf.keys()) for one in cuts]
+    if not any(matched):
+        # The opening stands for a fact that was found by its vector or a link.
+        matched[0] = 1.0
+    best = max(matched)
+    fits = [weight / best for weight in matched]
+    for number, one in enumerate(cuts):
+        if one.span.defines and set(terms_of(one.span.defines, as_query=True)) <= idf.keys():
+            fits[number] += 1
+    return fits
 
 
-def _best(cuts: Sequence[Cut], count: int) -> list[Cut]:
-    return sorted((one for one in cuts if one.is_wanted), key=lambda one: -one.score)[:count]
+def _bonus(sign: _Sign, text: str) -> float:
+    return sign.bonus * min(1.0, len(sign.pattern.findall(text)) / sign.enough)
 
 
-def _raise(one: Cut, score: float) -> None:
-    one.score, one.is_wanted = max(one.score * one.is_wanted, score), True
+def _wanted(cuts: Sequence[Cut]) -> list[Cut]:
+    """Return the cuts that are wanted, best first."""
+    return sorted((one for one in cuts if one.is_wanted), key=lambda one: -one.score)
 
 
-def _complete(cuts: Sequence[Cut]) -> None:
-    """The sections beside the best ones, the nearest first: the next step seldom repeats the question."""
-    for best in _best(cuts, 3):
-        own = sorted((one for one in cuts if one.candidate is best.candidate), key=lambda one: one.place)
-        at, score = own.index(best), best.score
-        for place, one in enumerate(own):
-            _raise(one, score * _FOLLOWING ** (place - at if place >= at else 2 * (at - place)))
+def _promote_neighbours(cuts: Sequence[Cut]) -> None:
+    """Promote the sections beside the best ones, the nearest most: the next step seldom repeats the question."""
+    for best in _wanted(cuts)[:_COMPLETED_CUTS]:
+        own = sorted((one for one in cuts if one.candidate is best.candidate), key=lambda one: one.position)
+        best_score = best.score
+        for distance, one in enumerate(own, -own.index(best)):
+            # What comes before the best section fades twice as fast as what follows it.
+            steps = distance if distance >= 0 else -2 * distance
+            one.promote(best_score * _FOLLOWING**steps)
 
 
-def _depend(cuts: Sequence[Cut], profile: Profile, budget: Budget, find: Callable[[str], SearchRun]) -> list[Cut]:
-    """Raise the rest of the best functions, what they call and their files' imports. Returns cuts of further files."""
-    callers = [one for one in _best(cuts, 2) if one.span.defines]
+def _promote_dependencies(
+    cuts: Sequence[Cut], profile: Profile, budget: Budget, find: Callable[[str], SearchRun]
+) -> list[Cut]:
+    """Promote the rest of the best functions, their files' imports and what they call. Return further files' cuts."""
+    callers = [one for one in _wanted(cuts)[:_FOLLOWED_CALLERS] if one.span.defines]
     called: dict[str, float] = {}
     for caller in callers:
-        for one in (one for one in cuts if one.candidate is caller.candidate):
-            if one.span.defines == caller.span.defines:
-                _raise(one, caller.score * _FOLLOWING)
-                for name in patterns.CALL.findall(one.passage.text):
-                    called.setdefault(name, caller.score * _FOLLOWING**2)
-            elif one.place == 0 and patterns.IMPORT.search(one.passage.text):
-                _raise(one, caller.score * _FOLLOWING**3)
-    further: list[Cut] = []
-    if missing := [name for name in called if not any(one.span.defines == name for one in cuts)][:_MOST_CALLS]:
-        more, known = find(" ".join(missing)), {one.candidate.head.number for one in cuts}
-        files = [c for c in more.candidates if c.shown["artifact_type"] == "code" and c.head.number not in known]
-        further = [one for candidate in files for one in _cuts(more, candidate, profile, budget)]
+        for name in _promote_own_file(caller, cuts):
+            called.setdefault(name, caller.score * _FOLLOWING**2)
+    defined = {one.span.defines for one in cuts}
+    missing = [name for name in called if name not in defined][:_MAX_CALLS]
+    further = _cuts_of_new_files(find(" ".join(missing)), cuts, profile, budget) if missing else []
     for name, score in called.items():
-        defining = [one for one in (*cuts, *further) if one.span.defines == name]
-        near = [one for one in defining if any(one.candidate is caller.candidate for caller in callers)]
-        # A name that several other files define could be any of them.
-        for one in near or (defining if len({one.candidate for one in defining}) == 1 else ()):
-            _raise(one, score)
+        for one in _definitions(name, [*cuts, *further], callers):
+            one.promote(score)
     return further
 
 
-def _across_sources(offer: Sequence[Cut]) -> list[Cut]:
+def _promote_own_file(caller: Cut, cuts: Sequence[Cut]) -> list[str]:
+    """Promote the rest of a function and its file's imports. Return the names that the function calls."""
+    called = []
+    for one in cuts:
+        if one.candidate is not caller.candidate:
+            continue
+        if one.span.defines == caller.span.defines:
+            one.promote(caller.score * _FOLLOWING)
+            called += patterns.CALL.findall(one.passage.text)
+        elif one.position == 0 and patterns.IMPORT.search(one.passage.text):
+            one.promote(caller.score * _FOLLOWING**3)
+    return called
+
+
+def _cuts_of_new_files(found: SearchRun, known: Sequence[Cut], profile: Profile, budget: Budget) -> list[Cut]:
+    known_facts = {one.candidate.head.number for one in known}
+    cuts = []
+    for candidate in found.candidates:
+        if candidate.shown["artifact_type"] == "code" and candidate.head.number not in known_facts:
+            cuts += _cuts(found, candidate, profile, budget)
+    return cuts
+
+
+def _definitions(name: str, cuts: Sequence[Cut], callers: Sequence[Cut]) -> list[Cut]:
+    """Return the cuts that define a name in a caller's own file, or else in the one other file that does."""
+    defining = [one for one in cuts if one.span.defines == name]
+    callers_files = {caller.candidate for caller in callers}
+    near = [one for one in defining if one.candidate in callers_files]
+    if near:
+        return near
+    # A name that several other files define could be any of them.
+    if len({one.candidate for one in defining}) > 1:
+        return []
+    return defining
+
+
+def _across_sources(offered: Sequence[Cut]) -> list[Cut]:
+    """Mark each cut down for the better ones of the same source and type, and sort them again."""
     seen = Counter[tuple[str, str]]()
-    for one in offer:
+    for one in offered:
         kind = one.candidate.shown["source"], one.candidate.shown["artifact_type"]
         one.score /= 1 + _SAME_SOURCE * seen[kind]
         seen[kind] += 1
-    return sorted(offer, key=lambda one: -one.score)
-
-
-def _fill(offer: Sequence[Cut], profile: Profile, budget: Budget, asked: frozenset[str]) -> Iterator[Cut]:
-    """A function or a trace that does not fit is left out, unless there would be nothing."""
-    taken: dict[Candidate, list[Span]] = {}
-    threads, texts, left = Counter[str](), set[str](), budget.max_tokens
-    for one in offer:
-        if threads[one.thread] >= profile.per_artifact or one.passage.text in texts:
-            continue
-        start, end = one.span[:2]
-        for other in taken.get(one.candidate, ()):
-            start = other.end if other.start <= start < other.end else start
-            end = other.start if other.start < end <= other.end else end
-        text = one.passage.text[start - one.place : max(start, end) - one.place].lstrip("\n\f").rstrip()
-        if budget.count(text) > left:
-            may_cut = not texts or (left >= _SMALLEST_CUT and not (one.span.is_whole or one.span.defines))
-            text = best_part(text, left, asked, budget.count) if may_cut else ""
-        if text and (tokens := budget.count(text)) <= left:
-            one.text, left = text, left - tokens
-            taken.setdefault(one.candidate, []).append(one.span)
-            threads[one.thread] += 1
-            texts.add(one.passage.text)
-            yield one
+    return sorted(offered, key=lambda one: -one.score)

@@ -11,17 +11,11 @@ from factmill.models.views import Cause, Conflict, Event, View
 from factmill.processors.extract.identity import entity_of, label
 from factmill.processors.extract.readings import metric_entity
 from factmill.processors.link.entity_state import MAX_LISTED
+from factmill.processors.link.rules import DIRECTIONS
 from factmill.retrieval.filters import Filters
 from factmill.retrieval.index.scope import ScopeIndex
 
 _TYPES = ("causal_dependency", "conflicting_facts", "near_duplicate", "references", "temporal_sequence")
-# For a causal link's label and whether it ends here, the list that it belongs in.
-_LISTS = {
-    ("fixes", True): "fixes",
-    ("blocks", True): "blockers",
-    ("blocks", False): "blocks",
-    ("causes", True): "causes",
-}
 
 
 def find_artifact(index: ScopeIndex, name: str) -> Provenance | None:
@@ -67,7 +61,7 @@ def view_from_links(
         if link.type == "conflicting_facts":
             sides = {"label": link.label, "preferred": start, "other": end, "why": link.evidence.rule, "words": words}
             lists.setdefault("conflicts", []).append(Conflict.model_validate(sides))
-        elif field := _LISTS.get((link.label or "", link.to == ref)):
+        elif (direction := DIRECTIONS.get((link.label or "", link.to != ref))) and (field := direction.view_field):
             other = start if link.to == ref else end
             lists.setdefault(field, []).append(Cause(**dict(other), confidence=link.confidence, words=words))
     metadata = artifact.metadata if artifact else {}

@@ -12,7 +12,7 @@ import msgspec
 from factmill.streams.embedded.database import connect, storage_errors
 from factmill.streams.engine import Positions, has_reached
 
-FORMAT = 1
+FORMAT = 2
 """Part of the index folder's name. Raise it when the schema, the passages or the terms change."""
 
 TABLES = {
