@@ -21,22 +21,22 @@ _SECTIONS = {label.name: (label.active.section, label.passive.section) for label
 def publish(scope: str, before: Results, after: Results, step: Step) -> None:
     """Withdrawals go first, so that a note which moves is never in two slots."""
     links, notes, counts = step.outputs[RELATIONSHIPS], step.outputs[NOTES], step.counts
-    for place in before:
-        if place in after:
+    for target in before:
+        if target in after:
             continue
-        if isinstance(place, Link):
-            links.append(place.withdrawn())
-            counts[place.type + "_removed"] += 1
+        if isinstance(target, Link):
+            links.append(target.withdrawn())
+            counts[target.type + "_removed"] += 1
         else:
-            notes.append((f"{scope}/{place.name}".encode(), pack(Note(place.section, place.slot))))
-    for place, result in after.items():
-        if (old := before.get(place)) == result:
+            notes.append((f"{scope}/{target.name}".encode(), pack(Note(target.section, target.slot))))
+    for target, result in after.items():
+        if (old := before.get(target)) == result:
             continue
-        if isinstance(place, Link):
-            links.append(place.asserted(*result))
-            counts[place.type + "_added"] += old is None
+        if isinstance(target, Link):
+            links.append(target.asserted(*result))
+            counts[target.type + "_added"] += old is None
         else:
-            notes.append((f"{scope}/{place.name}".encode(), pack(Note(place.section, place.slot, result))))
+            notes.append((f"{scope}/{target.name}".encode(), pack(Note(target.section, target.slot, result))))
 
 
 def link_of(scope: str, finding: Finding, owner: str = "") -> Link:
@@ -59,9 +59,9 @@ def conflict(label: str, sides: Sequence[tuple[LinkEnd, str]], what: str, confid
     """A conflict between two artifacts and their words, from the one to prefer."""
 
     def standing(side: tuple[LinkEnd, str]) -> tuple[float, bool, bytes, str]:
-        party = side[0]
-        recency = newest_first(party.changed) if party.changed else b""
-        return -rules.confidence_of(party.source), not recency, recency, party.ref
+        link_end = side[0]
+        recency = newest_first(link_end.changed) if link_end.changed else b""
+        return -rules.confidence_of(link_end.source), not recency, recency, link_end.ref
 
     (preferred, its_words), (other, other_words) = sorted(sides, key=standing)
     trust, other_trust = rules.confidence_of(preferred.source), rules.confidence_of(other.source)

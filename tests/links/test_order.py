@@ -142,14 +142,14 @@ def test_each_engine_ends_a_history_with_the_links_of_its_survivors(mill, tmp_pa
 
 
 @given(st.lists(st.tuples(st.binary(min_size=1, max_size=1), st.none() | st.integers(0, 9)), max_size=40))
-def test_a_ledger_is_an_ordered_map_whose_page_is_its_start(changes):
-    ledger, model = PagedMap(FirstPage(), 3, State(NoRows()), b"r", lambda row: row[0]), {}
+def test_a_paged_map_is_an_ordered_map_whose_page_is_its_start(changes):
+    paged, model = PagedMap(FirstPage(), 3, State(NoRows()), b"r", lambda row: row[0]), {}
 
     for slot, value in changes:
         slot = bytes([slot[0] % 8])
-        assert ledger.set(slot, value) == model.pop(slot, None)
+        assert paged.set(slot, value) == model.pop(slot, None)
         if value is not None:
             model[slot] = value
 
-    assert ledger.after(b"", 100) == sorted(model.items())
-    assert (ledger.page.items(), ledger.page.count) == (sorted(model.items())[:3], len(model))
+    assert paged.after(b"", 100) == sorted(model.items())
+    assert (paged.page.items(), paged.page.count) == (sorted(model.items())[:3], len(model))

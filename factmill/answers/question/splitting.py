@@ -5,7 +5,7 @@ import re
 from factmill.text.vocabulary import ISSUE_KEY_IN_PROSE
 from factmill.text.words import terms
 
-MOST_PARTS = 8
+MAX_PARTS = 8
 
 _WH = r"(?:what|which|who|whom|whose|when|where|why|how)"
 _AUXILIARY = r"(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have|had)"
@@ -30,13 +30,13 @@ _POINTS_BACK = re.compile(
 
 
 def split(question: str) -> list[str]:
-    """At most MOST_PARTS: the last keeps whatever is over."""
+    """At most MAX_PARTS: the last keeps whatever is over."""
     masked = _QUOTED.sub(lambda found: "_" * len(found[0]), question)
     joints = list(_JOINT.finditer(masked))
     parts, start = list[str](), 0
     for joint in joints:
         before, after = question[start : joint.start()], question[joint.end() :]
-        if len(parts) < MOST_PARTS - 1 and terms(before) and terms(after) and _parts(joint, before, after):
+        if len(parts) < MAX_PARTS - 1 and terms(before) and terms(after) and _parts(joint, before, after):
             parts.append(before)
             start = joint.end()
     return [_as_question(part) for part in (*parts, question[start:])] if parts else [question]

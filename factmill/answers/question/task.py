@@ -23,7 +23,7 @@ INTENTS = {
     "chat": IntentDefaults("conversational", 400, citations=False),
 }
 _OTHERWISE = IntentDefaults("balanced", 500)
-_APPETITES = {
+_BUDGETS = {
     "concise": SelectionBudget(0, words=SHORT, margin=6, per_passage=4, passages=4),
     "conversational": SelectionBudget(0, words=SHORT, margin=5, per_passage=3, passages=3),
     "balanced": SelectionBudget(0, words=10**6, margin=8, per_passage=4, passages=6),
@@ -68,16 +68,16 @@ class Task:
         intent = options.intent or (
             "chat" if is_chat else "research" if is_research else usual_intent or analysis.intent
         )
-        manner = INTENTS.get(intent, _OTHERWISE)
+        defaults = INTENTS.get(intent, _OTHERWISE)
         named = (options.language or "").lower()
         return cls(
             query=analysis.text,
             options=options,
             now=now,
             intent=intent,
-            style=options.style or manner.style,
-            max_tokens=options.max_tokens or manner.tokens + _TOKENS_PER_AREA * len(options.research_areas),
-            citations=manner.citations if options.citations is None else options.citations,
+            style=options.style or defaults.style,
+            max_tokens=options.max_tokens or defaults.tokens + _TOKENS_PER_AREA * len(options.research_areas),
+            citations=defaults.citations if options.citations is None else options.citations,
             query_language=analysis.language,
             language=next(
                 (code for code, name in _LANGUAGES.items() if name.lower() == named), named or analysis.language
@@ -91,5 +91,5 @@ class Task:
 
     def appetite(self, shares: int = 1) -> SelectionBudget:
         """For one of several parts. A tenth is kept back for headings and markers."""
-        appetite = replace(_APPETITES[self.style], tokens=self.max_tokens * 9 // (10 * shares))
-        return replace(appetite, words=10**6) if self.options.max_tokens else appetite
+        budget = replace(_BUDGETS[self.style], tokens=self.max_tokens * 9 // (10 * shares))
+        return replace(budget, words=10**6) if self.options.max_tokens else budget

@@ -1,4 +1,4 @@
-"""What research hands to whoever writes: the findings for one question, in reading order."""
+"""What research hands to whoever writes: the excerpts for one question, in reading order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,7 +51,7 @@ class Brief:
     @property
     def passages(self) -> list[SourcePassage]:
         sides = [side for found in self.disagreements for side in (found.preferred, found.other)]
-        return list(dict.fromkeys([*(finding.passage for finding in self.findings + sides), *self.more]))
+        return list(dict.fromkeys([*(excerpt.passage for excerpt in self.findings + sides), *self.more]))
 
 
 def headline(passage: SourcePassage, lead: str = "", in_full: bool = False) -> Excerpt:

@@ -30,7 +30,7 @@ _WORDING = {
     "labels": "labelled {}",
     "source": "from {}",
 }
-_MOST_VALUES = 4
+_MAX_VALUES = 4
 
 
 def list_matches(
@@ -53,11 +53,11 @@ def list_matches(
             intro += (
                 f" Here are {len(shown):,} of {total:,}, the {'most important' if by_priority else 'newest'} first."
             )
-    findings = [headline(passage) for passage in shown if passage.units]
+    excerpts = [headline(passage) for passage in shown if passage.units]
     if shown and conditions.excluded.get("resolution", [])[1:]:
         intro += " Duplicates and others that were closed without a fix are left out."
     intro += _also_unfinished(conditions, given, evidence)
-    return Brief(intro=intro, findings=findings, relevance=1, total=total, filters=conditions.filters() | dict(given))
+    return Brief(intro=intro, findings=excerpts, relevance=1, total=total, filters=conditions.filters() | dict(given))
 
 
 def _matches(conditions: Conditions, given: FilterValues, evidence: Evidence) -> tuple[list[SourcePassage], int]:
@@ -119,7 +119,7 @@ def _breakdown(matches: Sequence[SourcePassage], total: int) -> str:
     kinds = kinds if len(kinds) > 1 else Counter((values_of(m, "issue_type") or [m.type])[0] for m in matches)
     if len(kinds) < 2 or len(matches) < total:
         return ""
-    most = kinds.most_common(_MOST_VALUES + (len(kinds) == _MOST_VALUES + 1))
+    most = kinds.most_common(_MAX_VALUES + (len(kinds) == _MAX_VALUES + 1))
     others = total - sum(count for _, count in most)
     counted = [f"{count:,} {_plural(kind, count)}" for kind, count in most] + [f"{others:,} others"] * bool(others)
     return ": " + _either(counted, "and")

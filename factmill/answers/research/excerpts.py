@@ -1,4 +1,4 @@
-"""Picked sentences as a finding that can be read alone: with its title, and the list or code that it leads to."""
+"""Picked sentences as an excerpt that can be read alone: with its title, and the list or code that it leads to."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,21 +13,24 @@ from factmill.text.sentences import Unit
 from factmill.text.tokens import count_tokens
 
 _POINTS_AHEAD = re.compile(r":$|work.?around|\binstead\b", re.IGNORECASE)
-_MOST_PASTED = 80
+_MAX_PASTED = 80
 """Tokens of a record's code or log."""
 
 
-def excerpt(picked: Sequence[ScoredSentence], budget: int) -> Excerpt:
+def excerpt_of(picked: Sequence[ScoredSentence], max_tokens: int) -> Excerpt:
     passage = picked[0].passage
-    units, places = passage.units, {candidate.place for candidate in picked}
-    left = budget * 2 // 3
-    for place in (place for candidate in picked for place in _belonging(units, candidate.place, is_dated(passage))):
+    units, positions = passage.units, {sentence.position for sentence in picked}
+    left = max_tokens * 2 // 3
+    for position in (
+        position for sentence in picked for position in _belonging(units, sentence.position, is_dated(passage))
+    ):
         if (
-            place not in places
-            and (left := left - min(count_tokens(units[place].text), _room(units[place], passage, budget))) >= 0
+            position not in positions
+            and (left := left - min(count_tokens(units[position].text), _room(units[position], passage, max_tokens)))
+            >= 0
         ):
-            places.add(place)
-    chosen = [clipped(units[place], _room(units[place], passage, budget)) for place in sorted(places)]
+            positions.add(position)
+    chosen = [clipped(units[position], _room(units[position], passage, max_tokens)) for position in sorted(positions)]
     if is_dated(passage) and passage.title:
         [title] = headline(passage).units
         chosen = [title, *(unit for unit in chosen if unit.kind != "title" and not says_the_same(unit, title))]
@@ -37,22 +40,22 @@ def excerpt(picked: Sequence[ScoredSentence], budget: int) -> Excerpt:
     return Excerpt(passage, chosen, repeats=repeats)
 
 
-def _room(unit: Unit, passage: SourcePassage, budget: int) -> int:
-    return min(budget // 2, _MOST_PASTED) if unit.kind == "code" and is_dated(passage) else budget * 9 // 10
+def _room(unit: Unit, passage: SourcePassage, max_tokens: int) -> int:
+    return min(max_tokens // 2, _MAX_PASTED) if unit.kind == "code" and is_dated(passage) else max_tokens * 9 // 10
 
 
-def _belonging(units: Sequence[Unit], place: int, is_record: bool) -> Iterator[int]:
+def _belonging(units: Sequence[Unit], position: int, is_record: bool) -> Iterator[int]:
     """A list is one thing with the line that introduces it, and so are code and a table."""
-    if is_record and units[place].kind == "item":
+    if is_record and units[position].kind == "item":
         # Mostly a step to reproduce something.
         return
-    start = place
+    start = position
     while start and units[start].kind == "item" == units[start - 1].kind:
         start -= 1
     if units[start].kind in ("item", "code", "table"):
         if start and units[start - 1].text.endswith(":"):
             yield start - 1
-        elif units[place].stands_alone:
+        elif units[position].stands_alone:
             return
     elif units[start + 1 :] and (units[start].text.endswith(":") or units[start + 1].kind in ("item", "code", "table")):
         if units[start + 1].heading != units[start].heading or units[start].kind == "title" or units[start + 1].header:

@@ -32,7 +32,7 @@ RELATIONS = CAUSAL | {
         r"\b(referenc\w+|mentions?|related|linked|commits)\b", "mentions", "is mentioned by", "mentioning"
     ),
 }
-_MOST_CONFLICTS = 3
+_MAX_CONFLICTS = 3
 
 
 def asked_relations(question: str) -> tuple[list[str], str]:
@@ -47,7 +47,7 @@ def asked_relations(question: str) -> tuple[list[str], str]:
 def follow(
     subject: SourcePassage, relations: Collection[str], evidence: Evidence, limit: int, kind: str | None = None
 ) -> tuple[list[Excerpt], int]:
-    """The first findings at the other end of the subject's links, of one kind if named, and how many there are."""
+    """The first excerpts at the other end of the subject's links, of one kind if named, and how many there are."""
     ends: dict[str, tuple[str, Relationship]] = {}
     links = evidence.links(subject.ref) if subject.ref else ()
     for name in (name for name in RELATIONS if name in relations):
@@ -63,14 +63,14 @@ def follow(
     undone = {end for end, name, link in reached if name == "fixes" and _is_reverted(link.from_, evidence)}
     order = list(RELATIONS).index
     reached.sort(key=lambda end: (order(end[1]), end[0] in undone, _is_noise(end[0]), time_of(end[0]) or EPOCH))
-    findings: dict[object, Excerpt] = {}
+    excerpts: dict[object, Excerpt] = {}
     for passage, name, link in reached:
         verb = RELATIONS[name].active if link.from_ == subject.ref else RELATIONS[name].passive
         if passage in undone:
             verb = "was reverted after it had fixed" if link.from_ == subject.ref else "had a fix, since reverted, in"
-        finding = headline(passage, f"{name_of(subject)} {verb}")
-        findings.setdefault(finding.units[0].terms if passage.type == "commit" else passage, finding)
-    return list(findings.values())[:limit], len(reached) if len(ends) <= 4 * limit else len(ends)
+        excerpt = headline(passage, f"{name_of(subject)} {verb}")
+        excerpts.setdefault(excerpt.units[0].terms if passage.type == "commit" else passage, excerpt)
+    return list(excerpts.values())[:limit], len(reached) if len(ends) <= 4 * limit else len(ends)
 
 
 def _is_reverted(ref: str, evidence: Evidence, depth: int = 4) -> bool:
@@ -83,10 +83,10 @@ def _is_noise(passage: SourcePassage) -> bool:
     return bool(passage.parent) or passage.title.startswith("Merge ")
 
 
-def disagreements(findings: Sequence[Excerpt], evidence: Evidence) -> list[SourceConflict]:
-    cited = {finding.passage.ref: finding.passage for finding in findings if finding.passage.ref}
+def disagreements(excerpts: Sequence[Excerpt], evidence: Evidence) -> list[SourceConflict]:
+    cited = {excerpt.passage.ref: excerpt.passage for excerpt in excerpts if excerpt.passage.ref}
     links = {link.id: link for ref in cited for link in evidence.links(ref) if link.type == "conflicting_facts"}
-    return [found for link in list(links.values())[:_MOST_CONFLICTS] for found in _both_sides(link, cited, evidence)]
+    return [found for link in list(links.values())[:_MAX_CONFLICTS] for found in _both_sides(link, cited, evidence)]
 
 
 def _both_sides(link: Relationship, cited: dict[str, SourcePassage], evidence: Evidence) -> Iterator[SourceConflict]:

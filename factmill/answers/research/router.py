@@ -12,7 +12,7 @@ from factmill.answers.question.budget import SelectionBudget
 from factmill.answers.question.conditions import Conditions, read_conditions
 from factmill.answers.research.brief import Brief, Excerpt, headline
 from factmill.answers.research.by_filter import list_matches
-from factmill.answers.research.excerpts import excerpt
+from factmill.answers.research.excerpts import excerpt_of
 from factmill.answers.research.links import CAUSAL, RELATIONS, asked_relations, disagreements, follow
 from factmill.answers.research.scoring import EXPLAINS, EntryThreshold, QuestionTerms, ScoredSentence, rank, relevance
 from factmill.answers.research.selection import opening_of, pick
@@ -21,13 +21,13 @@ from factmill.text.vocabulary import ISSUE_KEY, ISSUE_KEY_IN_PROSE, SHA_PREFIX
 from factmill.text.words import terms, words
 
 _CANDIDATES = 20
-_MOST_SUBJECTS = 4
-_MOST_FOR_AN_LLM = 10
+_MAX_SUBJECTS = 4
+_MAX_FOR_AN_LLM = 10
 _FOR_AN_LLM = 12
 """The margin within which a passage is worth an LLM's reading."""
 _AMONG_RECORDS = 2
 """A tracker has many near misses, so the margin is narrower by this."""
-_MOST_COMMENTS = 50
+_MAX_COMMENTS = 50
 _ANSWERED_IN_COMMENTS = re.compile(r"\b(why|cause[sd]?|work.?around|how (do|can|to))\b", re.IGNORECASE)
 _WHY = frozenset(terms("cause"))
 _LIGHT = 0.4
@@ -79,13 +79,13 @@ class Research:
 
     def area(self, question: str, area: str) -> Brief:
         """Its own retrieval. Evidence for the question that says nothing of the area is none for the area."""
-        subjects, required = self._subjects(question), self._need(area)
+        subjects, required = self._subjects(question), self._question_terms(area)
         brief = (
             self._about(subjects, f"{area} {question}")
             if subjects
             else self._by_search(f"{area}: {question}", Conditions(), required)
         )
-        is_linked = any(finding.lead for finding in brief.findings[:1])
+        is_linked = any(excerpt.lead for excerpt in brief.findings[:1])
         if not is_linked and all(required.covered(f.passage.terms) < _OF_AN_AREA for f in brief.findings):
             brief = Brief(degraded=brief.degraded)
         return replace(brief, title=area, disagreements=disagreements(brief.findings, self.evidence))
@@ -96,7 +96,7 @@ class Research:
         if named and self.filters:
             allowed = {match.ref for match in self.evidence.listing(self.filters).passages}
             named = [passage for passage in named if passage.ref in allowed]
-        return list(dict.fromkeys(named))[:_MOST_SUBJECTS]
+        return list(dict.fromkeys(named))[:_MAX_SUBJECTS]
 
     def _without_subject(self, question: str, only_list: bool) -> Brief:
         if not self.reads_conditions:
@@ -114,7 +114,7 @@ class Research:
                 return brief
         return self._by_search(question, conditions)
 
-    def _need(
+    def _question_terms(
         self, question: str, without: frozenset[str] = frozenset(), light: frozenset[str] = frozenset()
     ) -> QuestionTerms:
         said = [word for word in words(_ASKING.sub(" ", question)) if word.is_content and word.stem not in without]
@@ -148,26 +148,32 @@ class Research:
         tracked = any(passage.status for passage in passages)
         # A link may say what no text does, so the word for it counts for less.
         light = frozenset(terms(question)) - frozenset(terms(text))
-        need = self._need(question, frozenset(terms(conditions.noun)), light) if tracked else self._need(question)
-        ranked = rank(need, [p for p in passages.values() if not required or required.covered(p.terms) >= _OF_AN_AREA])
+        question_terms = (
+            self._question_terms(question, frozenset(terms(conditions.noun)), light)
+            if tracked
+            else self._question_terms(question)
+        )
+        ranked = rank(
+            question_terms, [p for p in passages.values() if not required or required.covered(p.terms) >= _OF_AN_AREA]
+        )
         if has_comments := tracked and _ANSWERED_IN_COMMENTS.search(question) and not filters and not required:
-            ranked = self._with_comments(need, ranked)
+            ranked = self._with_comments(question_terms, ranked)
         brief = Brief(filters=filters, degraded=list(dict.fromkeys(name for s in searches for name in s.degraded)))
         # An area's evidence has to be about the area, and need only touch on the question.
         brief.relevance = max(
-            relevance(need, ranked),
+            relevance(question_terms, ranked),
             relevance(required, rank(required, [ranked[0].passage])) if required and ranked else 0,
         )
-        if not ranked or (not need.weights and self.reads_conditions) or _lacks_a_key(question, ranked):
+        if not ranked or (not question_terms.weights and self.reads_conditions) or _lacks_a_key(question, ranked):
             return brief
         margin = self.appetite.margin - _AMONG_RECORDS * is_dated(ranked[0].passage)
-        is_refused, least = brief.relevance < self.min_relevance, ranked[0].score - margin
+        is_refused, min_score = brief.relevance < self.min_relevance, ranked[0].score - margin
         if self.for_llm and not is_refused:
-            brief.more, least_read = _for_an_llm(ranked)
-            least = min(least, least_read)
+            brief.more, min_score_read = _for_an_llm(ranked)
+            min_score = min(min_score, min_score_read)
         # Comments and areas are weighed in a second round, which a passage may alter without being used itself.
         for found in () if required or has_comments else searches:
-            found.on_stakes(EntryThreshold.of(need, ranked, math.inf if is_refused else least))
+            found.on_stakes(EntryThreshold.of(question_terms, ranked, math.inf if is_refused else min_score))
         if is_refused:
             return brief
         picked = pick(ranked, replace(self.appetite, margin=margin, in_full=in_full))
@@ -175,7 +181,7 @@ class Research:
         opening = [] if is_dated(ranked[0].passage) else opening_of(picked)
         labelled = [c.passage for c in opening if is_dated(c.passage)]
         rest = [c for c in picked if c not in opening and c.passage not in labelled]
-        brief.findings = [replace(f, in_full=in_full) for f in self._findings(opening) + self._findings(rest)]
+        brief.findings = [replace(f, in_full=in_full) for f in self._excerpts(opening) + self._excerpts(rest)]
         self._add_hop(brief, [name for name in asked if name in CAUSAL])
         is_unanswered = not any(
             f.lead or "blocks" in asked_relations(f"{f.passage.title} {f.passage.text}")[0] for f in brief.findings
@@ -185,46 +191,46 @@ class Research:
             return Brief(filters=filters, degraded=brief.degraded)
         return brief
 
-    def _with_comments(self, need: QuestionTerms, ranked: Sequence[ScoredSentence]) -> list[ScoredSentence]:
+    def _with_comments(self, question_terms: QuestionTerms, ranked: Sequence[ScoredSentence]) -> list[ScoredSentence]:
         """A comment that gives the reason or the way round seldom repeats the words of the problem."""
-        passages = list(dict.fromkeys(candidate.passage for candidate in ranked))
+        passages = list(dict.fromkeys(sentence.passage for sentence in ranked))
         for issue in [passage for passage in passages if passage.status][:3]:
-            comments = self.evidence.comments(issue.ref or "", _MOST_COMMENTS)
+            comments = self.evidence.comments(issue.ref or "", _MAX_COMMENTS)
             passages[:0] = [replace(c, score=issue.score, similarity=issue.similarity) for c in comments]
-        return rank(need, list(dict.fromkeys(passages)))
+        return rank(question_terms, list(dict.fromkeys(passages)))
 
     def _add_hop(self, brief: Brief, asked: Sequence[str]) -> None:
         """What was asked about the best match follows it at once."""
         top = brief.findings[0].passage
         if asked and top.status:
             linked, _ = follow(top, asked, self.evidence, 2)
-            reached = {finding.passage.ref for finding in linked}
+            reached = {excerpt.passage.ref for excerpt in linked}
             brief.findings[1:] = linked + [f for f in brief.findings[1:] if f.passage.ref not in reached]
 
-    def _findings(self, picked: Sequence[ScoredSentence], shown: Sequence[SourcePassage] = ()) -> list[Excerpt]:
+    def _excerpts(self, picked: Sequence[ScoredSentence], shown: Sequence[SourcePassage] = ()) -> list[Excerpt]:
         """Thread by thread, the best first. A comment comes under what it is on."""
         threads: dict[str, dict[SourcePassage, list[ScoredSentence]]] = {}
-        for candidate in picked:
-            threads.setdefault(candidate.passage.thread, {}).setdefault(candidate.passage, []).append(candidate)
-        findings = []
+        for sentence in picked:
+            threads.setdefault(sentence.passage.thread, {}).setdefault(sentence.passage, []).append(sentence)
+        excerpts = []
         for thread, passages in threads.items():
             if all(passage.parent for passage in passages) and thread not in (passage.ref for passage in shown):
-                findings += [headline(parent) for parent in self.evidence.named(thread)[:1] if parent.units]
+                excerpts += [headline(parent) for parent in self.evidence.named(thread)[:1] if parent.units]
             in_order = sorted(
                 passages, key=lambda passage: (bool(passage.parent), str(passage.parent and passage.created))
             )
-            findings += [excerpt(passages[passage], self.appetite.tokens) for passage in in_order]
-        return findings
+            excerpts += [excerpt_of(passages[passage], self.appetite.tokens) for passage in in_order]
+        return excerpts
 
     def _about(self, subjects: Sequence[SourcePassage], question: str) -> Brief:
         asked, text = asked_relations(question)
         names = frozenset(term for key in analyse(question, self.now).analysis.keys for term in terms(key))
-        need = replace(
-            self._need(question if _asks_for_a_reason(question) else text, names | _WHY | _ABOUT_A_RECORD),
+        question_terms = replace(
+            self._question_terms(question if _asks_for_a_reason(question) else text, names | _WHY | _ABOUT_A_RECORD),
             text=question,
         )
         share = replace(self.appetite, tokens=self.appetite.tokens // (2 * len(subjects)), passages=3)
-        is_in_label = not need.weights and not asked and bool(_FOR_A_FIELD.search(question))
+        is_in_label = not question_terms.weights and not asked and bool(_FOR_A_FIELD.search(question))
         kind = "commit" if re.search(r"(?i)\b(which|what) commits?\b", question) else None
         brief, missing = Brief(relevance=1), []
         for subject in subjects:
@@ -234,7 +240,7 @@ class Research:
                 missing.append(f"{name_of(subject)} has {total:,} such links; here are {len(linked)}.")
             elif asked and not linked and RELATIONS[asked[0]].participle and not _asks_for_a_reason(question):
                 missing.append(f"No source is linked as {RELATIONS[asked[0]].participle} {name_of(subject)}.")
-            own, found = self._own_words(subject, need, share, is_brief=bool(linked) or is_in_label)
+            own, found = self._own_words(subject, question_terms, share, is_brief=bool(linked) or is_in_label)
             others = [
                 name
                 for name in RELATIONS
@@ -247,46 +253,50 @@ class Research:
         return brief
 
     def _own_words(
-        self, subject: SourcePassage, need: QuestionTerms, appetite: SelectionBudget, is_brief: bool
+        self, subject: SourcePassage, question_terms: QuestionTerms, budget: SelectionBudget, is_brief: bool
     ) -> tuple[list[Excerpt], float]:
         """The subject's headline, and what its text and comments say to the question."""
         title = headline(subject, in_full=True)
         if is_brief:
             return [title], 1
-        comments = [c for c in self.evidence.comments(subject.ref or "", _MOST_COMMENTS) if c.units]
-        whole = self.evidence.search(need.text, {}, 5).passages if len(subject.text) > 3000 else ()
-        ranked = rank(need, [subject, *comments, *(p for p in whole if p.ref == subject.ref and p != subject)])
+        comments = [c for c in self.evidence.comments(subject.ref or "", _MAX_COMMENTS) if c.units]
+        whole = self.evidence.search(question_terms.text, {}, 5).passages if len(subject.text) > 3000 else ()
+        ranked = rank(
+            question_terms, [subject, *comments, *(p for p in whole if p.ref == subject.ref and p != subject)]
+        )
         useful = [c for c in ranked if c.unit.kind != "title" and c.is_readable]
         useful = [c for c in useful if c.signals["own"] or c.signals["fits"]]
-        found = relevance(need, ranked)
+        found = relevance(question_terms, ranked)
         if not useful:
-            useful, appetite = (
-                _gist(subject, ranked, appetite.per_passage, self.adds_links),
-                replace(appetite, margin=math.inf),
+            useful, budget = (
+                _gist(subject, ranked, budget.per_passage, self.adds_links),
+                replace(budget, margin=math.inf),
             )
-        findings = self._findings(pick(useful, appetite), shown=[subject])
-        if findings and findings[0].passage == subject:
-            return [replace(findings[0], in_full=True), *findings[1:]], max(found, 0.5)
-        return [title, *findings], max(found, 0.5)
+        excerpts = self._excerpts(pick(useful, budget), shown=[subject])
+        if excerpts and excerpts[0].passage == subject:
+            return [replace(excerpts[0], in_full=True), *excerpts[1:]], max(found, 0.5)
+        return [title, *excerpts], max(found, 0.5)
 
 
 def _for_an_llm(ranked: Sequence[ScoredSentence]) -> tuple[list[SourcePassage], float]:
     """The passages that are worth its reading, and the score that another would need to be among them."""
-    least, best = ranked[0].score - _FOR_AN_LLM, dict[SourcePassage, float]()
-    for candidate in ranked:
-        if candidate.score < least:
+    min_score, best = ranked[0].score - _FOR_AN_LLM, dict[SourcePassage, float]()
+    for sentence in ranked:
+        if sentence.score < min_score:
             break
-        best.setdefault(candidate.passage, candidate.score)
-        if len(best) == _MOST_FOR_AN_LLM:
-            return list(best), candidate.score
-    return list(best), least
+        best.setdefault(sentence.passage, sentence.score)
+        if len(best) == _MAX_FOR_AN_LLM:
+            return list(best), sentence.score
+    return list(best), min_score
 
 
 def _gist(
     subject: SourcePassage, ranked: Sequence[ScoredSentence], sentences: int, with_reason: bool
 ) -> list[ScoredSentence]:
     """How the text begins, the first comment that gives a reason or a way round, and the last that says anything."""
-    prose = sorted((c for c in ranked if c.unit.kind in ("sentence", "item") and c.is_readable), key=lambda c: c.place)
+    prose = sorted(
+        (c for c in ranked if c.unit.kind in ("sentence", "item") and c.is_readable), key=lambda c: c.position
+    )
     talk = sorted(
         (c for c in prose if c.passage != subject and _is_a_sentence(c.unit.text)), key=lambda c: str(c.passage.created)
     )
@@ -305,16 +315,16 @@ def _is_a_sentence(text: str) -> bool:
 
 def _preferred_first(brief: Brief) -> list[Excerpt]:
     """A disputed value is never given bare, nor before the one that is preferred."""
-    findings = list(brief.findings)
+    excerpts = list(brief.findings)
     for found in (found for found in brief.disagreements if found.label != "status"):
         refs = [found.preferred.passage.ref, found.other.passage.ref]
-        if places := [at for at, finding in enumerate(findings) if finding.passage.ref in refs]:
+        if positions := [at for at, excerpt in enumerate(excerpts) if excerpt.passage.ref in refs]:
             sides = [
-                next((f for f in findings if f.passage.ref == s.passage.ref), s) for s in (found.preferred, found.other)
+                next((f for f in excerpts if f.passage.ref == s.passage.ref), s) for s in (found.preferred, found.other)
             ]
-            findings = [finding for finding in findings if finding not in sides]
-            findings[places[0] : places[0]] = [replace(side, is_disputed=True) for side in sides]
-    return findings
+            excerpts = [excerpt for excerpt in excerpts if excerpt not in sides]
+            excerpts[positions[0] : positions[0]] = [replace(side, is_disputed=True) for side in sides]
+    return excerpts
 
 
 def _asks_for_a_reason(question: str) -> bool:
@@ -333,4 +343,4 @@ def _is_a_listing(question: str, conditions: Conditions, has_filters: bool) -> b
 def _lacks_a_key(question: str, ranked: Sequence[ScoredSentence]) -> bool:
     """A question about PAY-99 is not answered by what is known of other issues."""
     keys = [word.stem for word in words(question) if ISSUE_KEY_IN_PROSE.fullmatch(word.text)]
-    return bool(keys) and not any(key in candidate.passage.terms for candidate in ranked for key in keys)
+    return bool(keys) and not any(key in sentence.passage.terms for sentence in ranked for key in keys)

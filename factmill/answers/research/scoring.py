@@ -93,7 +93,7 @@ class QuestionTerms:
 @dataclass(eq=False)
 class ScoredSentence:
     passage: SourcePassage
-    place: int
+    position: int
     signals: dict[str, float]
     """How much of the question the unit has: alone, with its neighbour before or after, and in its whole passage."""
     is_command: bool = False
@@ -103,7 +103,7 @@ class ScoredSentence:
 
     @property
     def unit(self) -> Unit:
-        return self.passage.units[self.place]
+        return self.passage.units[self.position]
 
     @property
     def is_readable(self) -> bool:
@@ -127,43 +127,43 @@ class ScoredSentence:
         return not (is_noise or is_fragment or unit.text.endswith("?"))
 
 
-def rank(need: QuestionTerms, passages: Sequence[SourcePassage]) -> list[ScoredSentence]:
+def rank(question_terms: QuestionTerms, passages: Sequence[SourcePassage]) -> list[ScoredSentence]:
     """Every unit, best first. A passage that has no vector yet is not marked down for it."""
-    candidates = [candidate for passage in passages for candidate in _candidates(need, passage)]
+    sentences = [sentence for passage in passages for sentence in _sentences(question_terms, passage)]
     nearest = max((passage.similarity or 0 for passage in passages), default=0)
-    prefers_issues = any(passage.status for passage in passages) and not _FOR_A_COMMIT.search(need.text)
-    keyword = bm25(list(need.weights), [list(candidate.unit.terms) for candidate in candidates])
-    for candidate, score in zip(candidates, keyword, strict=True):
-        candidate.score = _score(candidate, score, nearest, prefers_issues)
-    return sorted(candidates, key=lambda candidate: -candidate.score)
+    prefers_issues = any(passage.status for passage in passages) and not _FOR_A_COMMIT.search(question_terms.text)
+    keyword = bm25(list(question_terms.weights), [list(sentence.unit.terms) for sentence in sentences])
+    for sentence, score in zip(sentences, keyword, strict=True):
+        sentence.score = _score(sentence, score, nearest, prefers_issues)
+    return sorted(sentences, key=lambda sentence: -sentence.score)
 
 
-def _score(candidate: ScoredSentence, keyword: float, nearest: float, prefers_issues: bool) -> float:
-    similarity = candidate.passage.similarity
-    score = sum(weight * candidate.signals[name] for name, weight in _ORDER.items())
+def _score(sentence: ScoredSentence, keyword: float, nearest: float, prefers_issues: bool) -> float:
+    similarity = sentence.passage.similarity
+    score = sum(weight * sentence.signals[name] for name, weight in _ORDER.items())
     score += _ORDER_BM25 * keyword + _ORDER_COSINE * (nearest if similarity is None else similarity)
-    score -= _SECOND_HAND * (prefers_issues and candidate.passage.type == "commit")
-    return score - (_HARD_TO_READ * (not candidate.is_readable) + 0.01 * candidate.place)
+    score -= _SECOND_HAND * (prefers_issues and sentence.passage.type == "commit")
+    return score - (_HARD_TO_READ * (not sentence.is_readable) + 0.01 * sentence.position)
 
 
-def _bearing(candidate: ScoredSentence) -> float:
-    return candidate.signals["before"] + candidate.signals["passage"] + 2 * (candidate.passage.similarity or 0)
+def _bearing(sentence: ScoredSentence) -> float:
+    return sentence.signals["before"] + sentence.signals["passage"] + 2 * (sentence.passage.similarity or 0)
 
 
-def relevance(need: QuestionTerms, ranked: Sequence[ScoredSentence]) -> float:
+def relevance(question_terms: QuestionTerms, ranked: Sequence[ScoredSentence]) -> float:
     """From 0 to 1, and absolute: it does not rise because everything else is worse."""
-    if not ranked or not need.weights:
+    if not ranked or not question_terms.weights:
         return float(bool(ranked))
     best = max(ranked, key=_bearing)
     signals = best.signals | {
         "phrases": max(c.signals["phrases"] for c in ranked if c.passage is best.passage),
-        "amount": math.log1p(best.signals["passage"] * need.amount),
+        "amount": math.log1p(best.signals["passage"] * question_terms.amount),
         "bias": 1,
     }
     odds = sum(weight * signals[name] for name, weight in _BY_WORDS.items())
     if best.passage.similarity is not None:
         odds = sum(weight * signals[name] for name, weight in _WITH_COSINE.items())
-        odds += _COSINE * max(candidate.passage.similarity or 0 for candidate in ranked)
+        odds += _COSINE * max(sentence.passage.similarity or 0 for sentence in ranked)
     # A sentence with every word of the question bears on it, whatever a model makes of a bare name or an error code.
     return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / _SOFTNESS))
 
@@ -173,6 +173,7 @@ class EntryThreshold:
     """What one more passage would need in order to alter an answer. Most that a search finds are never used."""
 
     need: QuestionTerms
+    """The question. Cached answers and watches store this class, so its fields keep their names."""
     score: float
     """The least with which a unit could be used."""
     bearing: float
@@ -183,11 +184,11 @@ class EntryThreshold:
     has_issues: bool
 
     @classmethod
-    def of(cls, need: QuestionTerms, ranked: Sequence[ScoredSentence], score: float) -> "EntryThreshold":
-        nearest = max(candidate.passage.similarity or 0 for candidate in ranked)
-        own = max(candidate.signals["own"] for candidate in ranked)
+    def of(cls, question_terms: QuestionTerms, ranked: Sequence[ScoredSentence], score: float) -> "EntryThreshold":
+        nearest = max(sentence.passage.similarity or 0 for sentence in ranked)
+        own = max(sentence.signals["own"] for sentence in ranked)
         return cls(
-            need,
+            question_terms,
             score - _LENGTH_EFFECT,
             max(map(_bearing, ranked)),
             own,
@@ -201,41 +202,43 @@ class EntryThreshold:
             return True
         prefers_issues = self.has_issues and not _FOR_A_COMMIT.search(self.need.text)
         return any(
-            _score(candidate, 1, self.nearest, prefers_issues) >= self.score
-            or _bearing(candidate) >= self.bearing
-            or candidate.signals["own"] > self.own
-            for candidate in _candidates(self.need, passage)
+            _score(sentence, 1, self.nearest, prefers_issues) >= self.score
+            or _bearing(sentence) >= self.bearing
+            or sentence.signals["own"] > self.own
+            for sentence in _sentences(self.need, passage)
         )
 
 
-def _candidates(need: QuestionTerms, passage: SourcePassage) -> Iterable[ScoredSentence]:
+def _sentences(question_terms: QuestionTerms, passage: SourcePassage) -> Iterable[ScoredSentence]:
     around = f"{known_about(passage)} {passage.about} {passage.title} {passage.section or ''}"
-    setting, whole = need.credits(frozenset(terms(around))), need.credits(passage.terms)
+    setting, whole = question_terms.credits(frozenset(terms(around))), question_terms.credits(passage.terms)
     shared = {
         "passage": _together(whole, setting),
-        "names_missing": sum(need.weights.get(name, 0) for name in need.names - whole.keys() - setting.keys()),
+        "names_missing": sum(
+            question_terms.weights.get(name, 0) for name in question_terms.names - whole.keys() - setting.keys()
+        ),
         "rank": passage.score,
     }
-    pairs = set(pairwise(terms(need.text)))
-    gives = [gives for asks, gives in _EXPECTED if asks.search(need.text)][:1]
+    pairs = set(pairwise(terms(question_terms.text)))
+    gives = [gives for asks, gives in _EXPECTED if asks.search(question_terms.text)][:1]
     units = passage.units[:_MAX_UNITS]
-    has_commands = not is_dated(passage) and bool(re.search(_HOW_TO, need.text, re.IGNORECASE))
-    own = [need.credits(unit.terms) for unit in units]
-    for place, unit in enumerate(units):
+    has_commands = not is_dated(passage) and bool(re.search(_HOW_TO, question_terms.text, re.IGNORECASE))
+    own = [question_terms.credits(unit.terms) for unit in units]
+    for position, unit in enumerate(units):
         above = unit.heading + unit.header
-        heading = need.credits(frozenset(terms(above))) if above else {}
-        before = own[place - 1] if place and leads_to(units[place - 1], unit) else {}
-        after = own[place + 1] if units[place + 1 :] and leads_to(unit, units[place + 1]) else {}
+        heading = question_terms.credits(frozenset(terms(above))) if above else {}
+        before = own[position - 1] if position and leads_to(units[position - 1], unit) else {}
+        after = own[position + 1] if units[position + 1 :] and leads_to(unit, units[position + 1]) else {}
         is_command = has_commands and unit.kind == "code"
         signals = {
-            "own": _together(own[place]),
-            "before": _together(setting, heading, before, own[place]),
-            "after": _together(setting, heading, own[place], after),
-            "phrases": len(pairs & unit.pairs) / len(pairs) if own[place] and pairs else 0,
+            "own": _together(own[position]),
+            "before": _together(setting, heading, before, own[position]),
+            "after": _together(setting, heading, own[position], after),
+            "phrases": len(pairs & unit.pairs) / len(pairs) if own[position] and pairs else 0,
             "fits": is_command or any(pattern.search(unit.text) for pattern in gives),
-            "first": place <= bool(passage.title),
+            "first": position <= bool(passage.title),
         }
-        yield ScoredSentence(passage, place, signals | shared, is_command)
+        yield ScoredSentence(passage, position, signals | shared, is_command)
 
 
 def _together(*credits: Credits) -> float:

@@ -24,27 +24,27 @@ def says_the_same(first: Unit, second: Unit) -> bool:
     return decisive[0] == decisive[1]
 
 
-def pick(ranked: Sequence[ScoredSentence], appetite: SelectionBudget) -> list[ScoredSentence]:
+def pick(ranked: Sequence[ScoredSentence], budget: SelectionBudget) -> list[ScoredSentence]:
     """The best that fit, each with its repeats."""
     picked: list[ScoredSentence] = []
-    tokens, words_left = appetite.tokens, appetite.words
-    for candidate in ranked:
-        if picked and candidate.score < picked[0].score - appetite.margin:
+    tokens, words_left = budget.tokens, budget.words
+    for sentence in ranked:
+        if picked and sentence.score < picked[0].score - budget.margin:
             break
-        passage, text = candidate.passage, candidate.unit.text
-        if earlier := next((other for other in picked if _repeats(other, candidate)), None):
+        passage, text = sentence.passage, sentence.unit.text
+        if earlier := next((other for other in picked if _repeats(other, sentence)), None):
             if passage not in (earlier.passage, *(repeat.passage for repeat in earlier.repeats)):
-                earlier.repeats.append(candidate)
+                earlier.repeats.append(sentence)
             continue
         taken = [other.passage for other in picked]
         siblings = taken.count(passage)
         is_labelled = is_dated(passage) and not siblings
-        label = label_of(passage, appetite.in_full) + passage.title + passage.about * 2 if is_labelled else ""
-        cost = count_tokens(label + ("" if label and candidate.unit.kind == "title" else text)) + 2
+        label = label_of(passage, budget.in_full) + passage.title + passage.about * 2 if is_labelled else ""
+        cost = count_tokens(label + ("" if label and sentence.unit.kind == "title" else text)) + 2
         length = 0 if is_dated(passage) else len(text.split()) + 1
-        has_room = siblings < appetite.per_passage if siblings else len(set(taken)) < appetite.passages
-        if not picked or (has_room and cost <= tokens and length <= words_left and _adds(candidate, picked, siblings)):
-            picked.append(candidate)
+        has_room = siblings < budget.per_passage if siblings else len(set(taken)) < budget.passages
+        if not picked or (has_room and cost <= tokens and length <= words_left and _adds(sentence, picked, siblings)):
+            picked.append(sentence)
             tokens, words_left = tokens - cost, words_left - length
     return picked
 
@@ -52,9 +52,9 @@ def pick(ranked: Sequence[ScoredSentence], appetite: SelectionBudget) -> list[Sc
 def opening_of(picked: Sequence[ScoredSentence]) -> list[ScoredSentence]:
     """The best that fit in a short answer."""
     opening, left = list(picked[:1]), SHORT - len(picked[0].unit.text.split()) - 1
-    for candidate in picked[1:]:
-        if (length := len(candidate.unit.text.split()) + 1) <= left:
-            opening.append(candidate)
+    for sentence in picked[1:]:
+        if (length := len(sentence.unit.text.split()) + 1) <= left:
+            opening.append(sentence)
             left -= length
     return opening
 
@@ -64,34 +64,34 @@ def _repeats(first: ScoredSentence, second: ScoredSentence) -> bool:
     return says_the_same(first.unit, second.unit) and not (second.passage.status and second.passage != first.passage)
 
 
-def _adds(candidate: ScoredSentence, picked: Sequence[ScoredSentence], siblings: int) -> bool:
-    if not candidate.is_readable and (candidate.unit.kind != "code" or is_dated(candidate.passage)):
+def _adds(sentence: ScoredSentence, picked: Sequence[ScoredSentence], siblings: int) -> bool:
+    if not sentence.is_readable and (sentence.unit.kind != "code" or is_dated(sentence.passage)):
         return False
-    if candidate.unit.header and not candidate.signals["own"]:
+    if sentence.unit.header and not sentence.signals["own"]:
         return False
-    if not is_dated(candidate.passage) and _is_padding(candidate, picked):
+    if not is_dated(sentence.passage) and _is_padding(sentence, picked):
         return False
     earliest = min(
-        (other for other in picked if other.passage == candidate.passage), key=lambda c: c.place, default=None
+        (other for other in picked if other.passage == sentence.passage), key=lambda c: c.position, default=None
     )
-    if earliest and candidate.place < earliest.place and not candidate.signals["own"]:
+    if earliest and sentence.position < earliest.position and not sentence.signals["own"]:
         # It could only put off the answer, unless the answer points back to it.
-        return candidate.place == earliest.place - 1 and bool(PRONOUN.search(earliest.unit.text))
-    return bool(siblings) or candidate.signals["passage"] >= picked[0].signals["passage"] / 3
+        return sentence.position == earliest.position - 1 and bool(PRONOUN.search(earliest.unit.text))
+    return bool(siblings) or sentence.signals["passage"] >= picked[0].signals["passage"] / 3
 
 
-def _is_padding(candidate: ScoredSentence, picked: Sequence[ScoredSentence]) -> bool:
+def _is_padding(sentence: ScoredSentence, picked: Sequence[ScoredSentence]) -> bool:
     """A document has many sentences that share a word with a question. One that goes on from a quote needs none."""
-    beside = (other for other in picked if other.passage == candidate.passage)
-    if any(_are_neighbours(other, candidate) for other in beside):
+    beside = (other for other in picked if other.passage == sentence.passage)
+    if any(_are_neighbours(other, sentence) for other in beside):
         return False
-    best, signals = picked[0].signals, candidate.signals
-    if candidate.unit.is_block:
+    best, signals = picked[0].signals, sentence.signals
+    if sentence.unit.is_block:
         return signals["before"] < _OF_THE_BEST_FOR_A_BLOCK * best["before"]
-    says_little = candidate.place > 1 and signals["own"] < _OF_THE_BEST_BY_ITSELF * best["own"]
+    says_little = sentence.position > 1 and signals["own"] < _OF_THE_BEST_BY_ITSELF * best["own"]
     return says_little or signals["before"] < _OF_THE_BEST * best["before"]
 
 
 def _are_neighbours(one: ScoredSentence, other: ScoredSentence) -> bool:
-    first, second = sorted((one, other), key=lambda candidate: candidate.place)
-    return second.place == first.place + 1 and leads_to(first.unit, second.unit)
+    first, second = sorted((one, other), key=lambda sentence: sentence.position)
+    return second.position == first.position + 1 and leads_to(first.unit, second.unit)

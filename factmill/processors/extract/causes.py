@@ -47,15 +47,15 @@ _CATCH_UP = re.compile(
 _OTHER_FIELDS = {"depend": "depends on", "dependency": "depends on", "block": "blocks", "blockedby": "blocked by"}
 
 
-def claims_in(text: str, sightings: Sequence[TextMatch], role: str, parent: str | None) -> list[Claim | None]:
-    """The claim that ends in each sighting, if any does."""
+def claims_in(text: str, text_matches: Sequence[TextMatch], role: str, parent: str | None) -> list[Claim | None]:
+    """The claim that ends in each match, if any does."""
     claims: list[Claim | None] = []
-    for number, sighting in enumerate(sightings):
-        previous = sightings[number - 1] if number else None
-        if previous and (listed := claims[-1]) and _LIST.fullmatch(text, previous.end, sighting.start):
-            claims.append(replace(listed, words=f"{listed.words}{text[previous.end : sighting.end]}"[:200]))
+    for number, text_match in enumerate(text_matches):
+        previous = text_matches[number - 1] if number else None
+        if previous and (listed := claims[-1]) and _LIST.fullmatch(text, previous.end, text_match.start):
+            claims.append(replace(listed, words=f"{listed.words}{text[previous.end : text_match.end]}"[:200]))
         else:
-            claims.append(_claim(text, sighting, previous, role, parent))
+            claims.append(_claim(text, text_match, previous, role, parent))
     return claims
 
 

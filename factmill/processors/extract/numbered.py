@@ -80,28 +80,28 @@ class NumberContext(NamedTuple):
     """The prefix of the key of the issue that it is or belongs to."""
 
 
-def find_numbered(text: str, around: NumberContext) -> Iterator[TextMatch]:
+def find_numbered(text: str, context: NumberContext) -> Iterator[TextMatch]:
     done = 0
-    may_be_spaced = not around.tracker or f"{around.tracker} " in text.upper()
+    may_be_spaced = not context.tracker or f"{context.tracker} " in text.upper()
     for digits in islice((_FROM_DIGIT if may_be_spaced else _FROM_TELLING_DIGIT).finditer(text), _MAX_WORDS):
         at, end = digits.span()
         earliest = max(done, at - _MAX_WORD)
         start = max(text.rfind(" ", earliest, at), text.rfind("\n", earliest, at), earliest - 1) + 1
         done = end
         bare = _BARE.fullmatch(text, at, end) if start == at else None
-        if bare and (found := _bare(text, bare, around)):
+        if bare and (found := _bare(text, bare, context)):
             yield found
         if end - start > 1 and not (bare and bare.end(1) == end < at + 7):
             for match in _PATTERNS.finditer(text, start, min(end, at + _MAX_WORD)):
-                if found := _READERS[match.lastgroup or ""](text, match, around):
+                if found := _READERS[match.lastgroup or ""](text, match, context):
                     yield found
 
 
-def find_in_branch(branch: str, around: NumberContext) -> Iterator[TextMatch]:
+def find_in_branch(branch: str, context: NumberContext) -> Iterator[TextMatch]:
     """GitLab and GitHub name an issue's branch `7-its-title`."""
     if found := _ISSUE_BRANCH.search(branch):
-        yield TextMatch(numbered(around.project, "#", found[1]), *found.span(1), "issue number", certain=False)
-    yield from find_numbered(branch, around)
+        yield TextMatch(numbered(context.project, "#", found[1]), *found.span(1), "issue number", certain=False)
+    yield from find_numbered(branch, context)
 
 
 def named_by_url(url: str) -> str | None:
@@ -118,54 +118,54 @@ def _word_before(text: str, at: int) -> re.Match[str] | None:
     return _WORD_BEFORE.search(text, max(0, text.rfind(" ", max(0, at - 24), max(0, at - 1)), at - 24), at)
 
 
-def _bare(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _bare(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     """A number on its own: a year, or the end of a key that was written with a space."""
     at, end = match.span(1)
     if end - at == 4 and text[at] in "12" and (day := _BEFORE_YEAR.search(text, max(0, at - 18), at)):
         month = _MONTHS.index((day[2] or day[3])[:3].lower()) + 1
         return _day(f"{match[1]}-{month:02}-{int(day[1] or day[4]):02}", day.start(), end)
-    if around.tracker and text[max(0, at - len(around.tracker) - 1) : at - 1].upper() != around.tracker:
+    if context.tracker and text[max(0, at - len(context.tracker) - 1) : at - 1].upper() != context.tracker:
         return None
     if not (word := _word_before(text, at)) or word[1].lower() in _COMMON or _UNIT_AFTER.match(text, end):
         return None
-    if word[1].lower() in ("issue", "bug") and not around.tracker:
-        return TextMatch(numbered(around.project, "#", match[1]), word.start(), end, "issue number", certain=False)
+    if word[1].lower() in ("issue", "bug") and not context.tracker:
+        return TextMatch(numbered(context.project, "#", match[1]), word.start(), end, "issue number", certain=False)
     return TextMatch(f"issue:{word[1].upper()}-{match[1]}", word.start(), end, "loose issue key", certain=False)
 
 
-def _url(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _url(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     entity = named_by_url(match[0])
     end = match.start() + len(match[0].rstrip(".,;:!?"))
     return TextMatch(entity, match.start(), end, "url") if entity else None
 
 
-def _number(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _number(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     project, mark, number = match.group("project", "mark", "number")
     start, end = match.span()
     if project and "/" in project:
         return TextMatch(numbered(project, mark, number), start, end, "issue number")
-    if around.tracker:
+    if context.tracker:
         return None
     if project and project.lower() not in _NUMBER_WORDS and not project.lower().startswith(_VERBS):
-        sibling = around.project.rpartition("/")[0] + "/" + project
+        sibling = context.project.rpartition("/")[0] + "/" + project
         return TextMatch(numbered(sibling, mark, number), start, end, "issue number", certain=False)
     # "color: #333"
-    certain = bool(around.project) and not (len(number) in (3, 6) and len(set(number)) == 1)
-    return TextMatch(numbered(around.project, mark, number), match.start("mark"), end, "issue number", certain)
+    certain = bool(context.project) and not (len(number) in (3, 6) and len(set(number)) == 1)
+    return TextMatch(numbered(context.project, mark, number), match.start("mark"), end, "issue number", certain)
 
 
-def _key(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _key(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     prefix, _, number = match[0].rpartition("-")
     start, end = match.span()
-    if prefix == "GH" and "/" in around.project:
-        return TextMatch(numbered(around.project, "#", number), start, end, "issue number")
+    if prefix == "GH" and "/" in context.project:
+        return TextMatch(numbered(context.project, "#", number), start, end, "issue number")
     # GPL-3.0, or the SM-G900 in a longer code.
     runs_on = text[end : end + 1] in (".", "-") and text[end + 1 : end + 2].isdigit()
-    certain = prefix == around.tracker or not (prefix in _STANDARDS or runs_on)
+    certain = prefix == context.tracker or not (prefix in _STANDARDS or runs_on)
     return TextMatch("issue:" + match[0], start, end, "issue key", certain)
 
 
-def _sha(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _sha(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     sha, start = match[0], match.start()
     if sha.isdigit() and not text.endswith(("commit ", "in ", "by ", "evert ", "everts "), 0, start):
         return None
@@ -173,7 +173,7 @@ def _sha(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | 
     return TextMatch("commit:" + sha, start, match.end(), "commit SHA", named)
 
 
-def _date(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _date(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     return _day(match[0], *match.span())
 
 
@@ -184,7 +184,7 @@ def _day(written: str, start: int, end: int) -> TextMatch | None:
         return None
 
 
-def _version(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _version(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     """Two numbers with a dot between are a version only where the words say so."""
     if not match["v"] and match["version"].count(".") == 1:
         word = _word_before(text, match.start())
@@ -193,9 +193,9 @@ def _version(text: str, match: re.Match[str], around: NumberContext) -> TextMatc
     return TextMatch("version:" + match["version"], *match.span(), "version")
 
 
-def _loose(text: str, match: re.Match[str], around: NumberContext) -> TextMatch | None:
+def _loose(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
     prefix = match["prefix"].upper()
-    if prefix != around.tracker and (around.tracker or not (match["joint"] or len(prefix) > 2)):
+    if prefix != context.tracker and (context.tracker or not (match["joint"] or len(prefix) > 2)):
         return None
     return TextMatch(f"issue:{prefix}-{match['serial']}", *match.span(), "loose issue key", certain=False)
 

@@ -42,18 +42,18 @@ class Extraction:
         self._parent = version.parent and identity.entity_of(version.parent.partition(":")[2], "issue", self._project)
 
         written = prose(f"{text[0]}\n\n{text[1]}" if text[1] else text[0])
-        self.party = self._party(fact_id, written)
+        self.link_end = self._as_link_end(fact_id, written)
         self._read_fields()
         self._read_text(written)
         for found in gazetteer.find(written):
             self._add_entity(found)
-        slot = newest_first(self.party.made) + version.ref.encode()
+        slot = newest_first(self.link_end.made) + version.ref.encode()
         if role != "comment":
             self._read_values(written, slot)
         for name, mention in self._mentions.items():
             self.notes[Address(name, "mentions", slot)] = mention
 
-    def _party(self, fact_id: str, written: str) -> LinkEnd:
+    def _as_link_end(self, fact_id: str, written: str) -> LinkEnd:
         version = self._version
         title = " ".join(written[: 2 * _MAX_TITLE].removeprefix("{html}").lstrip().partition("\n")[0].split())
         if len(title) > _MAX_TITLE:
@@ -63,63 +63,65 @@ class Extraction:
         return LinkEnd(version.ref, fact_id, version.made or EPOCH, version.time, title, home, pending)
 
     def _read_fields(self) -> None:
-        version, party, metadata = self._version, self.party, self._version.metadata
-        if self._own and party.home:
+        version, link_end, metadata = self._version, self.link_end, self._version.metadata
+        if self._own and link_end.home:
             status, resolution = identity.label(metadata.get("status")), identity.label(metadata.get("resolution"))
             fixed = self.role == "issue" and is_fixed(status, resolution)
-            owner = Owner(party, self._own, status, resolution, fixed)
-            self.notes[Address(party.home, "owners", version.ref.encode())] = owner
+            owner = Owner(link_end, self._own, status, resolution, fixed)
+            self.notes[Address(link_end.home, "owners", version.ref.encode())] = owner
             if self.role != "commit":
-                self._mention(Mention(party, self._own, True, 1.0, "id", version.id))
+                self._mention(Mention(link_end, self._own, True, 1.0, "id", version.id))
         if self._parent and version.parent:
             shaped = self._parent[-1].isdigit()
-            self._mention(Mention(party, self._parent, shaped, 1.0, "parent", version.parent))
+            self._mention(Mention(link_end, self._parent, shaped, 1.0, "parent", version.parent))
         for found in from_metadata(metadata, self.role == "comment"):
             self._add_entity(found)
         for field in _COMMIT_FIELDS:
             if field in metadata and (sha := identity.label(metadata[field])) and sha.isalnum():
                 self._mention(
-                    Mention(party, "commit:" + sha.lower(), len(sha) >= 40, 1.0, "metadata." + field, sha, True)
+                    Mention(link_end, "commit:" + sha.lower(), len(sha) >= 40, 1.0, "metadata." + field, sha, True)
                 )
         if links := metadata.get("links"):
             for entity, words, claim in causes.from_link_fields(links, self._project):
-                self._mention(Mention(party, entity, entity[-1].isdigit(), 1.0, "metadata.links", words, True), claim)
+                self._mention(
+                    Mention(link_end, entity, entity[-1].isdigit(), 1.0, "metadata.links", words, True), claim
+                )
 
     def _read_text(self, text: str) -> None:
-        around = NumberContext(self._project, identity.tracker_of(self._own or self._parent))
+        context = NumberContext(self._project, identity.tracker_of(self._own or self._parent))
         named = []
-        for sighting in find_numbered(text, around):
-            if sighting.rule in ("version", "date"):
-                self._add_entity((sighting.entity, 0.9, sighting.rule, text[sighting.start : sighting.end]))
+        for text_match in find_numbered(text, context):
+            if text_match.rule in ("version", "date"):
+                self._add_entity((text_match.entity, 0.9, text_match.rule, text[text_match.start : text_match.end]))
             else:
-                named.append(sighting)
+                named.append(text_match)
         is_change = self.role in ("commit", "merge_request")
         subject_end = _subject_end(text) if is_change else 0
         if named:
-            for sighting, claim in zip(named, causes.claims_in(text, named, self.role, self._parent), strict=True):
-                if not claim and is_change and causes.implies_a_fix(text, sighting, subject_end):
-                    claim = _implied_fix("subject", text[sighting.start : sighting.end])
-                self._sighted(text, sighting, claim)
+            for text_match, claim in zip(named, causes.claims_in(text, named, self.role, self._parent), strict=True):
+                if not claim and is_change and causes.implies_a_fix(text, text_match, subject_end):
+                    claim = _implied_fix("subject", text[text_match.start : text_match.end])
+                self._mention_match(text, text_match, claim)
         if is_change and (branch := identity.label(self._version.metadata.get("branch"))):
             undoes = causes.is_undoing(text[:subject_end]) or causes.is_undoing(branch)
-            for sighting in find_in_branch(branch, around):
+            for text_match in find_in_branch(branch, context):
                 # Whatever the text says of the issue, such as that this does not fix it, comes first.
-                if sighting.entity.startswith("issue:") and sighting.entity not in self._mentions:
+                if text_match.entity.startswith("issue:") and text_match.entity not in self._mentions:
                     claim = None if undoes else _implied_fix("branch", branch)
-                    self._sighted(branch, sighting._replace(rule="metadata.branch"), claim)
+                    self._mention_match(branch, text_match._replace(rule="metadata.branch"), claim)
 
     def _read_values(self, text: str, slot: bytes) -> None:
-        party = self.party
-        for reading in find_readings(self._version, self.role, text, party):
+        link_end = self.link_end
+        for reading in find_readings(self._version, self.role, text, link_end):
             if reading.metric not in self._mentions:
-                self._mention(Mention(party, reading.metric, True, 1.0, "reading", reading.words))
-                minute = f"{party.made:%Y%m%d%H%M}" if party.changed else ""
+                self._mention(Mention(link_end, reading.metric, True, 1.0, "reading", reading.words))
+                minute = f"{link_end.made:%Y%m%d%H%M}" if link_end.changed else ""
                 self.notes[Address(f"values:{reading.metric}@{minute}", "readings", slot)] = reading
 
-    def _sighted(self, text: str, sighting: TextMatch, claim: Claim | None) -> None:
-        entity, start, end, rule, certain = sighting
+    def _mention_match(self, text: str, text_match: TextMatch, claim: Claim | None) -> None:
+        entity, start, end, rule, certain = text_match
         confidence = 0.8 if rule == "loose issue key" else 1.0
-        self._mention(Mention(self.party, entity, certain, confidence, rule, text[start:end], True), claim)
+        self._mention(Mention(self.link_end, entity, certain, confidence, rule, text[start:end], True), claim)
 
     def _mention(self, mention: Mention, claim: Claim | None = None) -> None:
         """An artifact has one mention of an entity: its surest, with the claims of all."""
@@ -156,5 +158,5 @@ def _subject_end(text: str) -> int:
     return len(text) if end < 0 else end
 
 
-def _implied_fix(place: str, words: str) -> Claim:
-    return Claim("fixes", True, _IMPLIED, f"the {place} names an issue that is resolved as fixed", words, if_fixed=True)
+def _implied_fix(where: str, words: str) -> Claim:
+    return Claim("fixes", True, _IMPLIED, f"the {where} names an issue that is resolved as fixed", words, if_fixed=True)

@@ -28,7 +28,7 @@ def metric_entity(name: str, dimensions: Any = None) -> str:
     return entity
 
 
-def find_readings(version: Version, role: str, text: str, party: LinkEnd) -> Iterator[Reading]:
+def find_readings(version: Version, role: str, text: str, link_end: LinkEnd) -> Iterator[Reading]:
     fields = version.metadata
     if role == "metric" and isinstance(version.content, dict):
         fields = version.content | fields
@@ -37,7 +37,7 @@ def find_readings(version: Version, role: str, text: str, party: LinkEnd) -> Ite
         written = f"{value} {label(fields.get('unit')) or ''}".strip()
         if amount := AMOUNT.fullmatch(written) or AMOUNT.fullmatch(value):
             unit = amount["unit"] or label(fields.get("unit")) or ""
-            yield from _reading(party, name, amount, unit, f"{name}: {written}", fields)
+            yield from _reading(link_end, name, amount, unit, f"{name}: {written}", fields)
             return
     # In an issue or a commit, "Timeout: 30 s" is about that issue or commit.
     if role in ("metric", "text") and len(text) <= _MAX_TEXT:
@@ -50,16 +50,16 @@ def find_readings(version: Version, role: str, text: str, party: LinkEnd) -> Ite
         found = _LINE.fullmatch(line.strip()) if _ENDS_IN_AMOUNT.search(line) else None
         if found and (len(lines) == 1 or role == "metric" or " " in found["name"]):
             about = fields if role == "metric" else {"project": fields.get("project")}
-            yield from _reading(party, found["name"], found, found["unit"] or "", found[0], about)
+            yield from _reading(link_end, found["name"], found, found["unit"] or "", found[0], about)
 
 
 def _reading(
-    party: LinkEnd, name: str, amount: re.Match[str], unit: str, words: str, fields: dict[str, Any]
+    link_end: LinkEnd, name: str, amount: re.Match[str], unit: str, words: str, fields: dict[str, Any]
 ) -> Iterator[Reading]:
     value, margin, base_unit = amount_of(amount["number"], (amount["currency"] or "") + unit.lower())
     metric = metric_entity(name, fields.get("dimensions"))
     if math.isfinite(value) and metric != "metric:":
-        yield Reading(party, metric, value, margin, base_unit, _series(fields), words[:200])
+        yield Reading(link_end, metric, value, margin, base_unit, _series(fields), words[:200])
 
 
 def _series(fields: dict[str, Any]) -> dict[str, str]:

@@ -54,16 +54,18 @@ class Extract:
         if not version.deleted:
             text = fact_text(version.content)
             fact = fact_id(scope, version.parent, version.content, text, self._rules.dedup)
-            reader = Extraction(version, text, fact, self._gazetteer)
-            for entity, (confidence, rule, words) in reader.entities.items():
+            extraction = Extraction(version, text, fact, self._gazetteer)
+            for entity, (confidence, rule, words) in extraction.entities.items():
                 link = Link(scope, "entity_mentions", ref, entity).asserted(confidence, (fact,), rule, words)
                 new.entities[entity] = checksum = crc32(link[1])
                 if known.entities.get(entity) != checksum:
                     links.append(link)
-            if not version.parent and reader.role != "metric":
+            if not version.parent and extraction.role != "metric":
                 rank = leader_order(version, self._rules.confidence_of(version.source))
-                reader.notes[Address("", fact, rank)] = wording_of(version, text, reader.role, reader.party)
-            for address, body in reader.notes.items():
+                extraction.notes[Address("", fact, rank)] = wording_of(
+                    version, text, extraction.role, extraction.link_end
+                )
+            for address, body in extraction.notes.items():
                 note = pack(Note(address.section, address.slot, body))
                 new.notes[address] = checksum = crc32(note)
                 if known.notes.get(address) != checksum:
@@ -74,7 +76,9 @@ class Extract:
             step.counts["entity_mentions_removed"] += len(gone)
         step.counts["entity_mentions_added"] += len(new.entities) - len(old.entities) + len(gone)
         # Withdrawals go first, so that a note which moves is never in two slots.
-        emptied = [(place, pack(Note(place.section, place.slot))) for place in old.notes if place not in new.notes]
+        emptied = [
+            (address, pack(Note(address.section, address.slot))) for address in old.notes if address not in new.notes
+        ]
         for address, note in emptied + notes:
             if address.name:
                 step.emit(NOTES, f"{scope}/{address.name}".encode(), note)

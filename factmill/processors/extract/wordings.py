@@ -17,7 +17,7 @@ _DIGITS = re.compile(rb"[0-9]+")
 _ROLES = {"commit": "change", "merge_request": "change", "issue": "issue"}
 
 
-def wording_of(version: Version, text: tuple[str, str], role: str, party: LinkEnd) -> Wording:
+def wording_of(version: Version, text: tuple[str, str], role: str, link_end: LinkEnd) -> Wording:
     content, body = text[0].lstrip(), text[1]
     headline = content[:_MAX_HEADLINE].partition("\n")[0]
     if len(headline) == _MAX_HEADLINE:
@@ -28,7 +28,7 @@ def wording_of(version: Version, text: tuple[str, str], role: str, party: LinkEn
     resolution = label(version.metadata.get("resolution"))
     if role == "issue" and (resolution or is_fixed(label(version.metadata.get("status")), None)):
         role = "settled issue"
-    return Wording(party, role, headline, body[:_MAX_BODY].strip(), _sketch(body) if len(body) > _MAX_BODY else [])
+    return Wording(link_end, role, headline, body[:_MAX_BODY].strip(), _sketch(body) if len(body) > _MAX_BODY else [])
 
 
 def _sketch(text: str) -> list[int]:

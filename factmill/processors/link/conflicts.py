@@ -28,17 +28,17 @@ def _disagree(one: Reading, other: Reading) -> bool:
     )
 
 
-def undone_work(name: str, dossier: EntityState) -> Results:
+def undone_work(name: str, entity_state: EntityState) -> Results:
     """Tell whatever a reverted change fixed, or itself reverted.
 
     A revert that was reverted counts for nothing. It goes no deeper than that, so a ring of reverts comes to rest.
     """
     results: Results = {}
-    reverts = [revert for revert in dossier.listed("reverts") if not revert.start.pending]
-    void = {finding.end.ref for finding in dossier.listed("undone")}
+    reverts = [revert for revert in entity_state.listed("reverts") if not revert.start.pending]
+    void = {finding.end.ref for finding in entity_state.listed("undone")}
     standing = [revert for revert in reverts if revert.start.ref not in void]
     for section, counted in (("fixed", standing), ("reverted", reverts)):
-        for work in dossier.listed(section):
+        for work in entity_state.listed(section):
             revert = next((revert for revert in counted if revert.end.ref == work.start.ref), None)
             # What undid a fix goes only to issues, and what undid a revert only to changes.
             if revert and work.end.home:
@@ -47,13 +47,13 @@ def undone_work(name: str, dossier: EntityState) -> Results:
     return results
 
 
-def false_status(scope: str, name: str, dossier: EntityState, rules: Rules) -> Results:
-    lost = dossier.listed("lost")
-    if not dossier.owners or _fixed_again(lost, dossier.listed("fixes")):
+def false_status(scope: str, name: str, entity_state: EntityState, rules: Rules) -> Results:
+    lost = entity_state.listed("lost")
+    if not entity_state.owners or _fixed_again(lost, entity_state.listed("fixes")):
         return {}
     results: Results = {}
     revert = lost[0]
-    for owner in dossier.owners.values():
+    for owner in entity_state.owners.values():
         if owner.fixed:
             sides = [(owner.party, f"status {owner.status or owner.resolution}"), (revert.start, revert.words)]
             finding = conflict("status", sides, "the issue is done, but its fix was reverted", 0.8, rules)

@@ -1,6 +1,6 @@
 """What link stores for one key.
 
-h<key>                     the dossier, with the first page of each of its ledgers
+h<key>                     the entity's state, with the first page of each of its sections
 r<key>\\0<section>\\0<slot>  the entries that did not fit a page
 """
 
@@ -57,7 +57,7 @@ class EntityState(Message):
         return self.findings[section].values() if section in self.findings else []
 
     def tidy(self) -> bool:
-        """Drop the ledgers that are empty, and say whether any is left."""
+        """Drop the sections that are empty, and say whether any is left."""
         self.findings = {section: page for section, page in self.findings.items() if page.count}
         pages = (self.owners, self.mentions, self.relays, self.readings)
         return bool(self.findings) or any(page and page.count for page in pages)
@@ -67,7 +67,7 @@ def _reader(kind: Any) -> Callable[[bytes], Any]:
     return msgspec.msgpack.Decoder(kind).decode
 
 
-read_dossier: Callable[[bytes], EntityState] = _reader(EntityState)
+read_entity_state: Callable[[bytes], EntityState] = _reader(EntityState)
 # Each section's page size, and how to read a row of it.
 _SECTIONS = {
     "owners": (8, _reader(Owner)),
@@ -80,12 +80,12 @@ _FINDING_PAGES = {"votes": 1, "fixed": 100}
 _read_finding = _reader(Finding)
 
 
-def open_ledger(dossier: EntityState, section: str, key: bytes, state: State) -> PagedMap[Any]:
+def open_section(entity_state: EntityState, section: str, key: bytes, state: State) -> PagedMap[Any]:
     if section in _SECTIONS:
         size, read = _SECTIONS[section]
-        if (page := getattr(dossier, section)) is None:
-            setattr(dossier, section, page := FirstPage())
+        if (page := getattr(entity_state, section)) is None:
+            setattr(entity_state, section, page := FirstPage())
     else:
         size, read = _FINDING_PAGES.get(section, MAX_LISTED), _read_finding
-        page = dossier.findings.setdefault(section, FirstPage())
+        page = entity_state.findings.setdefault(section, FirstPage())
     return PagedMap(page, size, state, b"r%b\0%b\0" % (key, section.encode()), read)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from factmill.processors.findings import Results, link_of
-from factmill.processors.link.entity_state import EntityState, Neighbour, ResolvedMention, open_ledger
+from factmill.processors.link.entity_state import EntityState, Neighbour, ResolvedMention, open_section
 from factmill.processors.notes import Address, Claim, Finding, Mention, Owner, key_name
 from factmill.processors.paged_map import PagedMap
 from factmill.processors.relationships import Link
@@ -15,20 +15,22 @@ _MOMENT = 8
 
 
 class Mentions:
-    """Changes one section of a dossier, and keeps each entry as it was and as it is."""
+    """Changes one section of an entity's state, and keeps each entry as it was and as it is."""
 
-    def __init__(self, dossier: EntityState, section: str, key: bytes, state: State) -> None:
-        self._dossier = dossier
+    def __init__(self, entity_state: EntityState, section: str, key: bytes, state: State) -> None:
+        self._entity_state = entity_state
         self._scope, _, self._name = key.decode().partition("/")
-        self._ledger: PagedMap[ResolvedMention] = open_ledger(dossier, section, key, state)
+        self._entries: PagedMap[ResolvedMention] = open_section(entity_state, section, key, state)
         self._has_timeline = section == "mentions" and not self._name.startswith("commit:")
-        self._facts: PagedMap[int] | None = open_ledger(dossier, "facts", key, state) if self._has_timeline else None
-        self._owners = dossier.owners.values() if dossier.owners else []
+        self._facts: PagedMap[int] | None = (
+            open_section(entity_state, "facts", key, state) if self._has_timeline else None
+        )
+        self._owners = entity_state.owners.values() if entity_state.owners else []
         self._was: dict[bytes, ResolvedMention | None] = {}
         self._now: dict[bytes, ResolvedMention | None] = {}
 
     def set(self, slot: bytes, mention: Mention | None) -> None:
-        old = self._ledger.get(slot)
+        old = self._entries.get(slot)
         if mention is None and old is None:
             return
         newer = self._splice(slot, old, mention) if self._has_timeline else None
@@ -36,7 +38,7 @@ class Mentions:
 
     def sweep(self, after: bytes) -> bytes | None:
         """Resolve a bounded number of entries again. Returns where to go on."""
-        entries = self._ledger.after(after, SWEEP_ROWS)
+        entries = self._entries.after(after, SWEEP_ROWS)
         for slot, entry in entries:
             if (resolved := self._resolve(entry.mention, entry.newer)) != entry:
                 self._write(slot, entry, resolved)
@@ -58,7 +60,7 @@ class Mentions:
     def _write(self, slot: bytes, old: ResolvedMention | None, new: ResolvedMention | None) -> None:
         self._was.setdefault(slot, old)
         self._now[slot] = new
-        self._ledger.replace(slot, old, new)
+        self._entries.replace(slot, old, new)
 
     def _resolve(self, mention: Mention, newer: Neighbour | None) -> ResolvedMention:
         owners = self._owners
@@ -74,8 +76,8 @@ class Mentions:
 
         State can be scanned only towards older entries, so each entry names the one that is newer.
         """
-        older = self._ledger.after(slot, 1)
-        newer = old.newer if old else older[0][1].newer if older else self._dossier.oldest
+        older = self._entries.after(slot, 1)
+        newer = old.newer if old else older[0][1].newer if older else self._entity_state.oldest
         this = newer
         if mention:
             this = Neighbour(mention.party.ref, mention.party.fact_id, slot[:_MOMENT], mention.certain)
@@ -86,56 +88,56 @@ class Mentions:
             [(older_slot, entry)] = older
             self._write(older_slot, entry, replace(entry, newer=this))
         else:
-            self._dossier.oldest = this
+            self._entity_state.oldest = this
         return newer
 
     def _count(self, mention: Mention, change: int) -> None:
         assert self._facts is not None
-        self._dossier.certain += change * mention.certain
+        self._entity_state.certain += change * mention.certain
         slot = mention.party.fact_id.encode()
         count = self._facts.get(slot)
         self._facts.replace(slot, count, (count or 0) + change or None)
 
     def _sequence(self, slot: bytes, entry: ResolvedMention, results: Results) -> None:
-        newer, party = entry.newer, entry.mention.party
+        newer, link_end = entry.newer, entry.mention.party
         if newer is None or not (newer.certain or entry.owned):
             return
         # Two readings of one moment are not one after the other.
         if newer.moment == slot[:_MOMENT] and self._name.startswith("metric:"):
             return
-        link = Link(self._scope, "temporal_sequence", party.ref, newer.ref, None, self._name)
-        results[link] = (1.0, (party.fact_id, newer.fact_id), "the next about the same entity", self._name)
+        link = Link(self._scope, "temporal_sequence", link_end.ref, newer.ref, None, self._name)
+        results[link] = (1.0, (link_end.fact_id, newer.fact_id), "the next about the same entity", self._name)
 
     def _links(self, entry: ResolvedMention, entity: str, results: Results) -> None:
         scope, name, mention = self._scope, self._name, entry.mention
-        party = mention.party
+        link_end = mention.party
         if not mention.witness:
-            link = Link(scope, "entity_mentions", party.ref, entity, None, name)
-            results[link] = (mention.confidence, (party.fact_id,), mention.rule, mention.words)
+            link = Link(scope, "entity_mentions", link_end.ref, entity, None, name)
+            results[link] = (mention.confidence, (link_end.fact_id,), mention.rule, mention.words)
         for owner in entry.owners:
             target = owner.party
-            if mention.refers and target.home != party.home:
-                link = Link(scope, "references", party.ref, target.ref, None, name)
-                results[link] = (mention.confidence, (party.fact_id, target.fact_id), mention.rule, mention.words)
+            if mention.refers and target.home != link_end.home:
+                link = Link(scope, "references", link_end.ref, target.ref, None, name)
+                results[link] = (mention.confidence, (link_end.fact_id, target.fact_id), mention.rule, mention.words)
             for number, claim in enumerate(mention.claims):
                 self._claim(mention, number, claim, owner, results)
 
     def _claim(self, mention: Mention, number: int, claim: Claim, owner: Owner, results: Results) -> None:
         """Pass a claim on: to its subject if that is still to be found, or else to the one key that owns its link."""
-        party, target = mention.party, owner.party
-        origin = f"{self._name}\0{mention.words if mention.witness else party.ref}\0{number}\0{target.ref}".encode()
+        link_end, target = mention.party, owner.party
+        origin = f"{self._name}\0{mention.words if mention.witness else link_end.ref}\0{number}\0{target.ref}".encode()
         if claim.subject:
             turned = replace(claim, subject=None, towards=not claim.towards)
-            relay = Mention(target, claim.subject, False, 0.0, "", origin.decode(), False, [turned], party.fact_id)
+            relay = Mention(target, claim.subject, False, 0.0, "", origin.decode(), False, [turned], link_end.fact_id)
             results[Address(key_name(claim.subject), "relays", origin)] = relay
             return
-        if target.home == party.home or (claim.if_fixed and not owner.fixed):
+        if target.home == link_end.home or (claim.if_fixed and not owner.fixed):
             return
-        start, end = (party, target) if claim.towards else (target, party)
+        start, end = (link_end, target) if claim.towards else (target, link_end)
         if claim.label == "fixes" and (end.home or "").startswith("commit:"):
             # "Fixes: abc1234" names the commit that brought the fault, and is a reference.
             return
-        fact_ids = list(dict.fromkeys([mention.witness or party.fact_id, start.fact_id, end.fact_id]))
+        fact_ids = list(dict.fromkeys([mention.witness or link_end.fact_id, start.fact_id, end.fact_id]))
         finding = Finding(
             "causal_dependency", claim.label, start, end, claim.confidence, fact_ids, claim.rule, claim.words
         )

@@ -10,7 +10,7 @@ from zlib import crc32
 from factmill.models.rules import Rules
 from factmill.processors.findings import Results, announce, publish
 from factmill.processors.link.conflicts import disputed_values, false_status, undone_work
-from factmill.processors.link.entity_state import EntityState, open_ledger, read_dossier
+from factmill.processors.link.entity_state import EntityState, open_section, read_entity_state
 from factmill.processors.link.mentions import Mentions
 from factmill.processors.link.views import view_record
 from factmill.processors.messages import pack
@@ -38,8 +38,8 @@ class LinkStage:
         state = step.state
         scope, _, name = key.decode().partition("/")
         row = state.get(b"h" + key)
-        dossier = read_dossier(row) if row else EntityState()
-        before = self._conclusions(scope, name, dossier)
+        entity_state = read_entity_state(row) if row else EntityState()
+        before = self._conclusions(scope, name, entity_state)
         later: dict[str, list[Note]] = {}
         sweeps: dict[str, bytes] = {}
         for note in notes:
@@ -48,13 +48,13 @@ class LinkStage:
             elif section := _SWEPT.get(note.section):
                 sweeps[section] = min(note.slot, sweeps.get(section, note.slot))
             else:
-                old = open_ledger(dossier, note.section, key, state).set(note.slot, note.body)
+                old = open_section(entity_state, note.section, key, state).set(note.slot, note.body)
                 if note.section == "owners" and old != note.body:
-                    sweeps = {section: b"" for section in _SWEEPS if getattr(dossier, section)}
-        after = self._conclusions(scope, name, dossier)
+                    sweeps = {section: b"" for section in _SWEEPS if getattr(entity_state, section)}
+        after = self._conclusions(scope, name, entity_state)
         for section in _SWEEPS:
             if section in later or section in sweeps:
-                mentions = Mentions(dossier, section, key, state)
+                mentions = Mentions(entity_state, section, key, state)
                 if section in sweeps and (rest := mentions.sweep(sweeps[section])):
                     step.emit(NOTES, key, pack(Note(_SWEEPS[section], rest)))
                 for note in later.get(section, ()):
@@ -62,28 +62,28 @@ class LinkStage:
                 mentions.collect(before, after)
         if before or after:
             publish(scope, before, after, step)
-        if dossier.facts:
-            _publish_view(key, view_record(scope, name, dossier), dossier, step)
-        if (kept := dossier.tidy()) or row:
-            state.changes[b"h" + key] = pack(dossier) if kept else None
+        if entity_state.facts:
+            _publish_view(key, view_record(scope, name, entity_state), entity_state, step)
+        if (kept := entity_state.tidy()) or row:
+            state.changes[b"h" + key] = pack(entity_state) if kept else None
 
-    def _conclusions(self, scope: str, name: str, dossier: EntityState) -> Results:
+    def _conclusions(self, scope: str, name: str, entity_state: EntityState) -> Results:
         """What follows from the first pages, other than those of mentions."""
         results: Results = {}
-        if dossier.readings:
-            results |= disputed_values(scope, name, dossier.readings.values(), self._rules)
-        if dossier.findings:
-            for finding in dossier.listed("votes"):
+        if entity_state.readings:
+            results |= disputed_values(scope, name, entity_state.readings.values(), self._rules)
+        if entity_state.findings:
+            for finding in entity_state.listed("votes"):
                 results |= announce(scope, finding)
-            if "reverts" in dossier.findings:
-                results |= undone_work(name, dossier)
-            if dossier.listed("lost"):
-                results |= false_status(scope, name, dossier, self._rules)
+            if "reverts" in entity_state.findings:
+                results |= undone_work(name, entity_state)
+            if entity_state.listed("lost"):
+                results |= false_status(scope, name, entity_state, self._rules)
         return results
 
 
-def _publish_view(key: bytes, record: bytes | None, dossier: EntityState, step: Step) -> None:
+def _publish_view(key: bytes, record: bytes | None, entity_state: EntityState, step: Step) -> None:
     checksum = crc32(record) + 1 if record else 0
-    if checksum != dossier.view:
-        dossier.view = checksum
+    if checksum != entity_state.view:
+        entity_state.view = checksum
         step.emit(KNOWLEDGE, key, record)

@@ -20,23 +20,21 @@ ROOM_TO_DIFFER = 6
 """A text with fewer content words than this has a lexical near-duplicate only in the same words."""
 _BANDS, _ROWS = 3, 3
 _VECTOR_BANDS, _VECTOR_BITS = 16, 16
-_LONGEST_STATEMENT = 40
+_MAX_STATEMENT_WORDS = 40
 _unpack = struct.Struct(f">{_BANDS * _ROWS}I").unpack
 
 
-def buckets_of(
-    scope: str, wording: Wording, words: Sequence[MatchWord], direction: QuantizedVector | None
-) -> list[bytes]:
+def buckets_of(scope: str, wording: Wording, words: Sequence[MatchWord], vector: QuantizedVector | None) -> list[bytes]:
     stems = {word.stem for word in words if is_content(word)}
     if len(stems) < 2:
         return []
     # Near-duplicates agree in their numbers, so a thousand texts from one template need not meet.
     numbers = sorted({word.stem for word in words if word.kind == "number"})
     names = [f"{numbers}{band}" for band in _bands(stems)]
-    if wording.role == "statement" and not wording.body and len(words) <= _LONGEST_STATEMENT:
+    if wording.role == "statement" and not wording.body and len(words) <= _MAX_STATEMENT_WORDS:
         names += _topics(stems.difference(numbers), any(word.kind == "negation" for word in words))
-    if direction:
-        names += [f"{numbers}{direction.model}{band}" for band in _sides(direction)]
+    if vector:
+        names += [f"{numbers}{vector.model}{band}" for band in _sides(vector)]
     return [md5(f"{scope}/{name}".encode(), usedforsecurity=False).digest()[:12] for name in names]
 
 
@@ -59,11 +57,11 @@ def _hashes(stem: str) -> tuple[int, ...]:
     return _unpack(shake_128(stem.encode()).digest(4 * _BANDS * _ROWS))
 
 
-def _sides(direction: QuantizedVector) -> Iterator[tuple[int, str]]:
+def _sides(vector: QuantizedVector) -> Iterator[tuple[int, str]]:
     """Which side of each of some fixed planes the vector is on, in bands."""
     import numpy as np
 
-    bits = np.packbits(_planes(len(direction.data)) @ _integers(direction) > 0).tobytes()
+    bits = np.packbits(_planes(len(vector.data)) @ _integers(vector) > 0).tobytes()
     width = _VECTOR_BITS // 8
     return ((band, bits[band * width : (band + 1) * width].hex()) for band in range(_VECTOR_BANDS))
 
@@ -76,13 +74,13 @@ def _planes(dimensions: int) -> "np.ndarray[Any, Any]":
     return (np.frombuffer(noise, np.uint8).astype(np.int64) % 2 * 2 - 1).reshape(-1, dimensions)
 
 
-def _integers(direction: QuantizedVector) -> "np.ndarray[Any, Any]":
+def _integers(vector: QuantizedVector) -> "np.ndarray[Any, Any]":
     import numpy as np
 
-    return np.frombuffer(direction.data, np.int8).astype(np.int64)
+    return np.frombuffer(vector.data, np.int8).astype(np.int64)
 
 
-def direction_of(model: str, dimensions: int, data: bytes) -> QuantizedVector | None:
+def quantize(model: str, dimensions: int, data: bytes) -> QuantizedVector | None:
     """The mean of the passages' vectors, in whole numbers: those add up the same on every processor."""
     import numpy as np
 

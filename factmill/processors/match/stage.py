@@ -18,7 +18,7 @@ import msgspec
 from factmill.models.rules import Rules
 from factmill.models.vectors import Vectors
 from factmill.processors.findings import Results, announce, publish
-from factmill.processors.match.buckets import buckets_of, direction_of
+from factmill.processors.match.buckets import buckets_of, quantize
 from factmill.processors.match.verdicts import ComparedText, judge
 from factmill.processors.match.words import words_of
 from factmill.processors.messages import Message, pack
@@ -53,7 +53,7 @@ def gather_vectors(records: Sequence[Record], step: Step) -> None:
         scope, _, fact_id = (record.key or b"").partition(b"/")
         direction = None
         for embedding in Vectors.model_validate_json(record.value).embeddings[:1] if record.value else ():
-            direction = direction_of(embedding.model, embedding.dimensions, base64.b64decode(embedding.data))
+            direction = quantize(embedding.model, embedding.dimensions, base64.b64decode(embedding.data))
         step.emit(WORDINGS, scope, pack(Note(fact_id.decode(), b"", direction)))
 
 

@@ -21,7 +21,7 @@ class ComparedText(NamedTuple):
     wording: Wording
     words: list[MatchWord]
     """Of its headline."""
-    direction: QuantizedVector | None
+    vector: QuantizedVector | None
 
 
 def judge(one: ComparedText, other: ComparedText, rules: Rules) -> Finding | None:
@@ -36,7 +36,7 @@ def judge(one: ComparedText, other: ComparedText, rules: Rules) -> Finding | Non
 def _near_duplicate(one: ComparedText, other: ComparedText, found: Difference, rules: Rules) -> Finding | None:
     # Work is often filed from a template, and then the word that was replaced is the whole point.
     is_suspect = found.replaces and {one.wording.role, other.wording.role} != {"statement"}
-    least_cosine = (1 + rules.links.cosine) / 2 if is_suspect else rules.links.cosine
+    min_cosine = (1 + rules.links.cosine) / 2 if is_suspect else rules.links.cosine
     if (
         _is_slight(found)
         and not (is_suspect and found.shared < _LONG_TITLE)
@@ -44,13 +44,15 @@ def _near_duplicate(one: ComparedText, other: ComparedText, found: Difference, r
     ):
         label, confidence = "lexical", found.shared / (found.shared + found.changed)
         rule = f"{found.shared} words in common and {found.changed} changed"
-    elif found.changed <= _MAX_SEMANTIC_CHANGES and (score := cosine(one.direction, other.direction)):
-        if score < least_cosine or not _bodies_agree(one.wording, other.wording, "semantic"):
+    elif found.changed <= _MAX_SEMANTIC_CHANGES and (score := cosine(one.vector, other.vector)):
+        if score < min_cosine or not _bodies_agree(one.wording, other.wording, "semantic"):
             return None
         label, confidence, rule = "semantic", score, f"cosine {score:.2f}"
     else:
         return None
-    earlier, later = sorted((one.wording.party, other.wording.party), key=lambda party: (party.made, party.ref))
+    earlier, later = sorted(
+        (one.wording.party, other.wording.party), key=lambda link_end: (link_end.made, link_end.ref)
+    )
     rule += ", with the same numbers, negation, names and word order"
     fact_ids, words = [later.fact_id, earlier.fact_id], f"{later.title} ≈ {earlier.title}"
     return Finding("near_duplicate", label, later, earlier, round(min(confidence, 1.0), 2), fact_ids, rule, words)
