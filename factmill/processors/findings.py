@@ -1,4 +1,4 @@
-"""Turning what a key has worked out into records: only the difference from what it had worked out before."""
+"""Turns what a key has worked out into records: only the difference from what it had worked out before."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,37 +14,40 @@ from factmill.processors.topics import NOTES, RELATIONSHIPS
 Results = dict[Link | Address, Any]
 """Each link with the arguments of `Link.asserted`, and each address with the body of its note."""
 
-# For a finding's label, the section that it goes in at the entity where it starts, and where it ends.
+# A finding goes in one section at the entity where it starts, and in another where it ends.
 _SECTIONS = {label.name: (label.active.section, label.passive.section) for label in CAUSAL_LABELS}
 
 
 def publish(scope: str, before: Results, after: Results, step: Step) -> None:
-    """Withdrawals go first, so that a note which moves is never in two slots."""
-    links, notes, counts = step.outputs[RELATIONSHIPS], step.outputs[NOTES], step.counts
+    """Emit the links and notes that differ. Withdrawals go first, so that a note which moves is never in two slots."""
+    links = step.outputs[RELATIONSHIPS]
+    notes = step.outputs[NOTES]
     for target in before:
         if target in after:
             continue
         if isinstance(target, Link):
             links.append(target.withdrawn())
-            counts[target.type + "_removed"] += 1
+            step.counts[target.type + "_removed"] += 1
         else:
             notes.append((f"{scope}/{target.name}".encode(), pack(Note(target.section, target.slot))))
     for target, result in after.items():
-        if (old := before.get(target)) == result:
+        old = before.get(target)
+        if old == result:
             continue
         if isinstance(target, Link):
             links.append(target.asserted(*result))
-            counts[target.type + "_added"] += old is None
+            step.counts[target.type + "_added"] += 1 if old is None else 0
         else:
             notes.append((f"{scope}/{target.name}".encode(), pack(Note(target.section, target.slot, result))))
 
 
 def link_of(scope: str, finding: Finding, owner: str = "") -> Link:
+    """Return the identity of a finding's relationship."""
     return Link(scope, finding.kind, finding.start.ref, finding.end.ref, finding.label, owner)
 
 
 def announce(scope: str, finding: Finding, owner: str = "", homes: Sequence[str | None] = ()) -> Results:
-    """A finding's link, and a copy for the view of the entity at each end, or of `homes`."""
+    """Return a finding's link, and a copy for the view of the entity at each end, or of `homes`."""
     link = link_of(scope, finding, owner)
     results: Results = {link: (finding.confidence, finding.fact_ids, finding.rule, finding.words)}
     slot = newest_first(finding.start.made) + link.id.encode()
@@ -56,7 +59,7 @@ def announce(scope: str, finding: Finding, owner: str = "", homes: Sequence[str 
 
 
 def conflict(label: str, sides: Sequence[tuple[LinkEnd, str]], what: str, confidence: float, rules: Rules) -> Finding:
-    """A conflict between two artifacts and their words, from the one to prefer."""
+    """Return the conflict between two artifacts and their words. It starts at the one to prefer."""
 
     def standing(side: tuple[LinkEnd, str]) -> tuple[float, bool, bytes, str]:
         link_end = side[0]
@@ -71,5 +74,6 @@ def conflict(label: str, sides: Sequence[tuple[LinkEnd, str]], what: str, confid
         why = "the sources have equal confidence and neither is newer, so the lower ref comes first"
     else:
         why = "the sources have equal confidence, so the newer is preferred"
-    fact_ids, words = [preferred.fact_id, other.fact_id], f"{its_words} ≠ {other_words}"
+    fact_ids = [preferred.fact_id, other.fact_id]
+    words = f"{its_words} ≠ {other_words}"
     return Finding("conflicting_facts", label, preferred, other, confidence, fact_ids, f"{what}; {why}", words)

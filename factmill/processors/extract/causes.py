@@ -1,4 +1,4 @@
-"""What people say one thing does to another, in their own words or in a tracker's link fields."""
+"""Reads what people say one thing does to another, in their own words or in a tracker's link fields."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from factmill.processors.extract.identity import entity_of, label
+from factmill.processors.extract.identity import CHANGE_ROLES, MAX_WORDS_LENGTH, entity_of, label
 from factmill.processors.extract.numbered import TextMatch, named_by_url
 from factmill.processors.link.rules import CAUSAL_LABELS, DIRECTIONS
 from factmill.processors.notes import Claim
 
 _MAX_FIELDS = 200
+_MAX_WORDING = 100
 _REACH = 120
+"""How many characters before a name are read for its cue and for doubts about it."""
+_CUE_REACH = 48
+_ASIDE_REACH = 60
+_WORDED_CONFIDENCE = 0.9
+_ACTS_OF_A_CHANGE = ("fixes", "reverts")
+"""The labels for what only a commit or a merge request can do."""
+_TARGET_FIELDS = ("target", "to", "ref", "issue", "key", "id")
 # Each cue is one group of the pattern. The group's name gives its label, and whether the link runs from the subject
 # towards what is named next.
 _VERBS = "|".join(f"(?P<cue{number}>{direction.cue})" for number, direction in enumerate(DIRECTIONS.values()))
@@ -48,49 +56,71 @@ _OTHER_FIELDS = {"depend": "depends on", "dependency": "depends on", "block": "b
 
 
 def claims_in(text: str, text_matches: Sequence[TextMatch], role: str, parent: str | None) -> list[Claim | None]:
-    """The claim that ends in each match, if any does."""
+    """Return, for each match, the claim that ends in it or None. The items of a list share the claim of the first."""
     claims: list[Claim | None] = []
-    for number, text_match in enumerate(text_matches):
-        previous = text_matches[number - 1] if number else None
-        if previous and (listed := claims[-1]) and _LIST.fullmatch(text, previous.end, text_match.start):
-            claims.append(replace(listed, words=f"{listed.words}{text[previous.end : text_match.end]}"[:200]))
+    previous = None
+    claim = None
+    for text_match in text_matches:
+        if previous and claim and _LIST.fullmatch(text, previous.end, text_match.start):
+            words = claim.words + text[previous.end : text_match.end]
+            claim = replace(claim, words=words[:MAX_WORDS_LENGTH])
         else:
-            claims.append(_claim(text, text_match, previous, role, parent))
+            claim = _claim(text, text_match, previous, role, parent)
+        claims.append(claim)
+        previous = text_match
     return claims
 
 
 def _claim(text: str, named: TextMatch, previous: TextMatch | None, role: str, parent: str | None) -> Claim | None:
+    cue = _cue_before(text, named)
+    if not cue:
+        return None
+    kind, towards, cue_start = cue
+    if kind == "reverts" and named.entity.startswith("issue:") and "#" not in named.entity:
+        return None
+    # In "PAY-1 blocks PAY-2" the subject is PAY-1. But in "PAY-1 fix PAY-2" the commit does the fixing.
+    is_own_act = role in CHANGE_ROLES and towards and kind in _ACTS_OF_A_CHANGE
+    if previous and not is_own_act and _BETWEEN.fullmatch(text, previous.end, cue_start):
+        words = _words(text, previous.start, named.end)
+        return Claim(kind, towards, _WORDED_CONFIDENCE, "wording", words, previous.entity)
+    if not _can_be_subject(role, parent, kind, towards):
+        return None
+    subject = parent if role == "comment" else None
+    return Claim(kind, towards, _WORDED_CONFIDENCE, "wording", _words(text, cue_start, named.end), subject)
+
+
+def _cue_before(text: str, named: TextMatch) -> tuple[str, bool, int] | None:
+    """Return the label, direction and offset of the cue that leads to a name, unless it is doubted or quoted."""
     start = max(0, named.start - _REACH)
     lead = text[start : named.start]
     # Lower-casing can change a text's length, and the offsets must hold.
     before = lead.encode("ascii", "replace").decode().lower().replace("\n", " ").replace("\r", " ")
-    near = max(0, len(before) - 48)
-    if not _CUE_STEMS.search(before, near) or not (cue := _CUE.search(before, near)):
+    near = max(0, len(before) - _CUE_REACH)
+    if not _CUE_STEMS.search(before, near):
+        return None
+    cue = _CUE.search(before, near)
+    if not cue:
+        return None
+    cue_start = start + cue.start()
+    if _is_doubted(text, cue_start, named.end) or _is_quoted_by_revert(text, cue_start):
         return None
     kind, towards = _MEANINGS[cue.lastgroup or ""]
-    said = start + cue.start()
-    if _is_doubted(text, said, named.end) or _is_quoted_by_revert(text, said):
-        return None
-    if kind == "reverts" and named.entity.startswith("issue:") and "#" not in named.entity:
-        return None
-    # "PAY-1 blocks PAY-2". But in "PAY-1 fix PAY-2" the commit does the fixing.
-    is_change = role in ("commit", "merge_request")
-    is_own_act = is_change and towards and kind in ("fixes", "reverts")
-    if previous and not is_own_act and _BETWEEN.fullmatch(text, previous.end, said):
-        return Claim(kind, towards, 0.9, "wording", _words(text, previous.start, named.end), previous.entity)
-    if towards and kind in ("fixes", "reverts") and role in ("issue", "comment"):
+    return kind, towards, cue_start
+
+
+def _can_be_subject(role: str, parent: str | None, kind: str, towards: bool) -> bool:
+    """Return whether a claim that names no subject is about the artifact itself, or about a comment's parent."""
+    if towards and kind in _ACTS_OF_A_CHANGE and role in ("issue", "comment"):
         # It is some change that they speak of, not the issue.
-        return None
-    if is_change and kind == "causes":
-        # "Fix the crash caused by abc1234": the crash has the cause, not the change.
-        return None
-    if role == "comment" and not parent:
-        return None
-    return Claim(kind, towards, 0.9, "wording", _words(text, said, named.end), parent if role == "comment" else None)
+        return False
+    if role in CHANGE_ROLES and kind == "causes":
+        # In "Fix the crash caused by abc1234", the crash has the cause, not the change.
+        return False
+    return role != "comment" or bool(parent)
 
 
 def _words(text: str, start: int, end: int) -> str:
-    return " ".join(text[start:end].split())[:200]
+    return " ".join(text[start:end].split())[:MAX_WORDS_LENGTH]
 
 
 def _is_doubted(text: str, start: int, end: int) -> bool:
@@ -104,28 +134,30 @@ def _is_quoted_by_revert(text: str, at: int) -> bool:
 
 
 def implies_a_fix(text: str, named: TextMatch, subject_end: int) -> bool:
-    """Whether a change that names an issue in its subject is work on that issue."""
+    """Return whether a change that names an issue in its subject is work on that issue."""
     if named.start >= subject_end or not named.entity.startswith("issue:"):
         return False
     subject = text[:subject_end]
     if is_undoing(subject) or _CATCH_UP.match(subject) or _SIDE_WORK.search(subject):
         return False
-    before = text[max(0, named.start - 60) : named.start].lower()
+    before = text[max(0, named.start - _ASIDE_REACH) : named.start].lower()
     # Had such words made this a fix, they would have made a claim of their own.
     return not (_ASIDE.search(before) or (_CUE_STEMS.search(before) and _CUE.search(before)))
 
 
 def is_undoing(subject: str) -> bool:
+    """Return whether a change's subject or branch says that it takes another change back."""
     return _UNDOING.search(subject) is not None
 
 
 def from_link_fields(links: Any, project: str) -> Iterator[tuple[str, str, Claim | None]]:
-    """Each linked entity, the words of its link, and the cause that they state."""
+    """Yield each linked entity, the words of its link, and the cause that they state."""
     for wording, target in _pairs(links):
         entity = named_by_url(target) or entity_of(target.rpartition(":")[2].strip(), "issue", project)
         words = f"{wording} {target}".strip()
         spelt = re.sub(r"[\s_-]+", " ", wording.lower())
-        if known := _FIELD.fullmatch(_OTHER_FIELDS.get(spelt, spelt)):
+        known = _FIELD.fullmatch(_OTHER_FIELDS.get(spelt, spelt))
+        if known:
             kind, towards = _MEANINGS[known.lastgroup or ""]
             yield entity, words, Claim(kind, towards, 1.0, "metadata.links", words)
         else:
@@ -133,14 +165,24 @@ def from_link_fields(links: Any, project: str) -> Iterator[tuple[str, str, Claim
 
 
 def _pairs(links: Any) -> Iterator[tuple[str, str]]:
-    """Reads a list of {type, target}, a list of ids, or a map from each wording to its ids."""
-    for link in links[:_MAX_FIELDS] if isinstance(links, list) else [links]:
-        pairs = [("", link)]
-        if isinstance(link, dict):
-            wording = label(link.get("type") or link.get("relation") or link.get("link_type"))
-            target = next((link[name] for name in ("target", "to", "ref", "issue", "key", "id") if name in link), None)
-            pairs = sorted(link.items())[:_MAX_FIELDS] if target is None and not wording else [(wording or "", target)]
-        for wording, targets in pairs:
-            for target in targets[:_MAX_FIELDS] if isinstance(targets, list) else [targets]:
-                if name := label(target):
-                    yield wording[:100], name
+    """Yield each wording and target of a list of {type, target}, a list of ids, or a map from wordings to ids."""
+    for link in _as_list(links):
+        for wording, targets in _targets_by_wording(link):
+            for target in _as_list(targets):
+                name = label(target)
+                if name:
+                    yield wording[:_MAX_WORDING], name
+
+
+def _targets_by_wording(link: Any) -> list[tuple[str, Any]]:
+    if not isinstance(link, dict):
+        return [("", link)]
+    wording = label(link.get("type") or link.get("relation") or link.get("link_type"))
+    target = next((link[name] for name in _TARGET_FIELDS if name in link), None)
+    if target is None and not wording:
+        return sorted(link.items())[:_MAX_FIELDS]
+    return [(wording or "", target)]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value[:_MAX_FIELDS] if isinstance(value, list) else [value]

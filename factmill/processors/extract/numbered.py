@@ -1,4 +1,4 @@
-"""Entities with a digit in them: issues, merge requests, commits, versions and dates.
+"""Finds the entities with a digit in them: issues, merge requests, commits, versions and dates.
 
 Only the words that hold a digit are looked at, which is several times faster than trying each pattern everywhere.
 """
@@ -14,8 +14,13 @@ from factmill.text.vocabulary import MONTHS, word_set
 
 _MAX_WORDS = 2000
 _MAX_WORD = 300
+_MIN_SHA = 7
+_WHOLE_SHA = 40
+_WORD_REACH = 24
+"""How many characters before a number are read for the word that leads to it."""
+_DATE_REACH = 18
 _FROM_DIGIT = re.compile(r"[0-9]\S*")
-# Leaves out what can be nothing but the end of a key written with a space, such as "7", "2)" or "10px".
+# This leaves out what can be nothing but the end of a key written with a space, such as "7", "2)" or "10px".
 _FROM_TELLING_DIGIT = re.compile(r"[0-9](?:(?<=[^\s(0-9].)|[0-9]*[./-]\w|[0-9a-f]{3})\S*")
 # Keys and SHAs are narrower here than in text/vocabulary.py, because they are picked out of any text. Stored mentions
 # are built on these patterns, so they are frozen.
@@ -44,7 +49,8 @@ _PAGES = re.compile(
 )
 _ISSUE_BRANCH = re.compile(r"(?:^|/)(?:issue[-_]?)?([1-9]\d{0,8})(?:[-_][A-Za-z]|$)")
 _MONTHS = tuple(month[:3] for month in MONTHS)
-_DAY, _MONTH = r"(\d\d?)(?:st|nd|rd|th)?", rf"((?:{'|'.join(_MONTHS)})[a-z]{{0,6}})\.?"
+_DAY = r"(\d\d?)(?:st|nd|rd|th)?"
+_MONTH = rf"((?:{'|'.join(_MONTHS)})[a-z]{{0,6}})\.?"
 _BEFORE_YEAR = re.compile(rf"\b(?:{_DAY} {_MONTH}|{_MONTH} {_DAY}),? $", re.IGNORECASE)
 
 # These look like keys, and are keys only if such an issue exists.
@@ -65,11 +71,14 @@ _VERSION_WORDS = frozenset({"version", "versions", "release", "released", "sdk",
 
 
 class TextMatch(NamedTuple):
+    """A stretch of a text that names an entity."""
+
     entity: str
     start: int
     end: int
     rule: str
     certain: bool = True
+    """Otherwise it counts only if such an artifact exists."""
 
 
 class NumberContext(NamedTuple):
@@ -81,31 +90,42 @@ class NumberContext(NamedTuple):
 
 
 def find_numbered(text: str, context: NumberContext) -> Iterator[TextMatch]:
-    done = 0
-    may_be_spaced = not context.tracker or f"{context.tracker} " in text.upper()
-    for digits in islice((_FROM_DIGIT if may_be_spaced else _FROM_TELLING_DIGIT).finditer(text), _MAX_WORDS):
-        at, end = digits.span()
-        earliest = max(done, at - _MAX_WORD)
-        start = max(text.rfind(" ", earliest, at), text.rfind("\n", earliest, at), earliest - 1) + 1
-        done = end
-        bare = _BARE.fullmatch(text, at, end) if start == at else None
-        if bare and (found := _bare(text, bare, context)):
-            yield found
-        if end - start > 1 and not (bare and bare.end(1) == end < at + 7):
-            for match in _PATTERNS.finditer(text, start, min(end, at + _MAX_WORD)):
-                if found := _READERS[match.lastgroup or ""](text, match, context):
-                    yield found
+    """Yield the entities that a text's words with digits name, in order."""
+    may_have_spaced_key = not context.tracker or f"{context.tracker} " in text.upper()
+    from_digit = _FROM_DIGIT if may_have_spaced_key else _FROM_TELLING_DIGIT
+    previous_end = 0
+    for digits in islice(from_digit.finditer(text), _MAX_WORDS):
+        first_digit, end = digits.span()
+        earliest = max(previous_end, first_digit - _MAX_WORD)
+        start = max(text.rfind(" ", earliest, first_digit), text.rfind("\n", earliest, first_digit), earliest - 1) + 1
+        previous_end = end
+        bare = _BARE.fullmatch(text, start, end) if start == first_digit else None
+        if bare:
+            found = _bare(text, bare, context)
+            if found:
+                yield found
+            if bare.end(1) == end and end - start < _MIN_SHA:
+                # A few digits alone can be nothing else.
+                continue
+        if end - start == 1:
+            continue
+        for match in _PATTERNS.finditer(text, start, min(end, first_digit + _MAX_WORD)):
+            found = _READERS[match.lastgroup or ""](text, match, context)
+            if found:
+                yield found
 
 
 def find_in_branch(branch: str, context: NumberContext) -> Iterator[TextMatch]:
-    """GitLab and GitHub name an issue's branch `7-its-title`."""
+    """Yield the entities that a branch names. GitLab and GitHub call an issue's branch `7-its-title`."""
     if found := _ISSUE_BRANCH.search(branch):
         yield TextMatch(numbered(context.project, "#", found[1]), *found.span(1), "issue number", certain=False)
     yield from find_numbered(branch, context)
 
 
 def named_by_url(url: str) -> str | None:
-    if not (page := _PAGES.match(url)):
+    """Return the issue, merge request or commit whose page a URL is, if it is one."""
+    page = _PAGES.match(url)
+    if not page:
         return None
     if page["key"]:
         return "issue:" + page["key"]
@@ -114,23 +134,37 @@ def named_by_url(url: str) -> str | None:
     return numbered(page["project"], "!" if page["page"] == "merge_requests" else "#", page["number"])
 
 
-def _word_before(text: str, at: int) -> re.Match[str] | None:
-    return _WORD_BEFORE.search(text, max(0, text.rfind(" ", max(0, at - 24), max(0, at - 1)), at - 24), at)
+def _word_before(text: str, offset: int) -> re.Match[str] | None:
+    earliest = max(0, offset - _WORD_REACH)
+    space = text.rfind(" ", earliest, max(0, offset - 1))
+    return _WORD_BEFORE.search(text, max(earliest, space), offset)
 
 
 def _bare(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
-    """A number on its own: a year, or the end of a key that was written with a space."""
-    at, end = match.span(1)
-    if end - at == 4 and text[at] in "12" and (day := _BEFORE_YEAR.search(text, max(0, at - 18), at)):
-        month = _MONTHS.index((day[2] or day[3])[:3].lower()) + 1
-        return _day(f"{match[1]}-{month:02}-{int(day[1] or day[4]):02}", day.start(), end)
-    if context.tracker and text[max(0, at - len(context.tracker) - 1) : at - 1].upper() != context.tracker:
+    """Read a number on its own: a year, or the end of a key that was written with a space."""
+    start, end = match.span(1)
+    number = match[1]
+    if len(number) == 4 and number[0] in "12":
+        day = _BEFORE_YEAR.search(text, max(0, start - _DATE_REACH), start)
+        if day:
+            return _spelt_date(day, number, end)
+    tracker = context.tracker
+    if tracker and text[max(0, start - len(tracker) - 1) : start - 1].upper() != tracker:
         return None
-    if not (word := _word_before(text, at)) or word[1].lower() in _COMMON or _UNIT_AFTER.match(text, end):
+    word = _word_before(text, start)
+    if not word or word[1].lower() in _COMMON or _UNIT_AFTER.match(text, end):
         return None
-    if word[1].lower() in ("issue", "bug") and not context.tracker:
-        return TextMatch(numbered(context.project, "#", match[1]), word.start(), end, "issue number", certain=False)
-    return TextMatch(f"issue:{word[1].upper()}-{match[1]}", word.start(), end, "loose issue key", certain=False)
+    if word[1].lower() in ("issue", "bug") and not tracker:
+        return TextMatch(numbered(context.project, "#", number), word.start(), end, "issue number", certain=False)
+    return TextMatch(f"issue:{word[1].upper()}-{number}", word.start(), end, "loose issue key", certain=False)
+
+
+def _spelt_date(before_year: re.Match[str], year: str, end: int) -> TextMatch | None:
+    """Read "3 March 2026" or "March 3, 2026"."""
+    day_first, month_second, month_first, day_second = before_year.groups()
+    month = _MONTHS.index((month_second or month_first)[:3].lower()) + 1
+    day = int(day_first or day_second)
+    return _day(f"{year}-{month:02}-{day:02}", before_year.start(), end)
 
 
 def _url(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
@@ -149,8 +183,8 @@ def _number(text: str, match: re.Match[str], context: NumberContext) -> TextMatc
     if project and project.lower() not in _NUMBER_WORDS and not project.lower().startswith(_VERBS):
         sibling = context.project.rpartition("/")[0] + "/" + project
         return TextMatch(numbered(sibling, mark, number), start, end, "issue number", certain=False)
-    # "color: #333"
-    certain = bool(context.project) and not (len(number) in (3, 6) and len(set(number)) == 1)
+    may_be_colour = len(number) in (3, 6) and len(set(number)) == 1
+    certain = bool(context.project) and not may_be_colour
     return TextMatch(numbered(context.project, mark, number), match.start("mark"), end, "issue number", certain)
 
 
@@ -159,18 +193,19 @@ def _key(text: str, match: re.Match[str], context: NumberContext) -> TextMatch |
     start, end = match.span()
     if prefix == "GH" and "/" in context.project:
         return TextMatch(numbered(context.project, "#", number), start, end, "issue number")
-    # GPL-3.0, or the SM-G900 in a longer code.
+    # A match that runs on is the start of something else, such as GPL-3.0 or a longer code.
     runs_on = text[end : end + 1] in (".", "-") and text[end + 1 : end + 2].isdigit()
     certain = prefix == context.tracker or not (prefix in _STANDARDS or runs_on)
     return TextMatch("issue:" + match[0], start, end, "issue key", certain)
 
 
 def _sha(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
-    sha, start = match[0], match.start()
+    sha = match[0]
+    start = match.start()
     if sha.isdigit() and not text.endswith(("commit ", "in ", "by ", "evert ", "everts "), 0, start):
         return None
-    named = len(sha) == 40 and text.endswith("commit ", 0, start)
-    return TextMatch("commit:" + sha, start, match.end(), "commit SHA", named)
+    certain = len(sha) == _WHOLE_SHA and text.endswith("commit ", 0, start)
+    return TextMatch("commit:" + sha, start, match.end(), "commit SHA", certain)
 
 
 def _date(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
@@ -194,13 +229,16 @@ def _version(text: str, match: re.Match[str], context: NumberContext) -> TextMat
 
 
 def _loose(text: str, match: re.Match[str], context: NumberContext) -> TextMatch | None:
+    """Read a key that was written loosely, such as pay12 or PAY_12."""
     prefix = match["prefix"].upper()
-    if prefix != context.tracker and (context.tracker or not (match["joint"] or len(prefix) > 2)):
+    if context.tracker and prefix != context.tracker:
+        return None
+    if not context.tracker and not match["joint"] and len(prefix) <= 2:
         return None
     return TextMatch(f"issue:{prefix}-{match['serial']}", *match.span(), "loose issue key", certain=False)
 
 
-# By the last group of each alternative in _PATTERNS.
+# A reader is found by the last group of each alternative in _PATTERNS.
 _READERS = {
     "url": _url,
     "number": _number,

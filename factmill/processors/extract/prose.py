@@ -1,9 +1,10 @@
-"""What a person wrote, without the code and logs that they pasted. Those are full of numbers that name nothing."""
+"""Keeps what a person wrote, without the code and logs they pasted. Those are full of numbers that name nothing."""
 
 import re
 
 MAX_PROSE = 200_000
 
+# Each closer is found by the first five characters of its opener.
 _CLOSERS = {"{code": "{code}", "{nofo": "{noformat}", "```": "```", "<pre": "</pre>", "<!--": "-->"}
 _OPENER = re.compile(r"\{code[:}]|\{noformat[:}]|```|<pre\b|<!--")
 _LOG_LINE = re.compile(
@@ -23,7 +24,7 @@ _TAG = re.compile(r"</?(?:p|div|br|li|ul|ol|em|b|i|strong|code|span|a|h\d|blockq
 
 
 def prose(text: str) -> str:
-    """The first line is always kept."""
+    """Return a text without its code blocks, tags and log lines. The first line is never taken for a log's."""
     text = text[:MAX_PROSE]
     if "{" in text or "<" in text or "`" in text:
         text = _TAG.sub(" ", _without_blocks(text))
@@ -31,11 +32,13 @@ def prose(text: str) -> str:
 
 
 def _without_blocks(text: str) -> str:
-    kept, at = [], 0
-    while opener := _OPENER.search(text, at):
+    kept = []
+    offset = 0
+    while opener := _OPENER.search(text, offset):
         closer = _CLOSERS[opener[0][:5]]
-        if (end := text.find(closer, opener.end())) < 0:
+        end = text.find(closer, opener.end())
+        if end < 0:
             break
-        kept.append(text[at : opener.start()])
-        at = end + len(closer)
-    return "\n".join([*kept, text[at:]])
+        kept.append(text[offset : opener.start()])
+        offset = end + len(closer)
+    return "\n".join([*kept, text[offset:]])

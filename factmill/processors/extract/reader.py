@@ -1,4 +1,4 @@
-"""Everything that one version of an artifact says about other things."""
+"""Reads everything that one version of an artifact says about other things."""
 
 from collections import Counter
 
@@ -23,32 +23,40 @@ _MAX_GUESSES = 20
 _MAX_CLAIMS = 8
 _COMMIT_FIELDS = ("commit", "merge_commit")
 _MAX_TITLE = 100
-_IMPLIED = 0.7
+_WHOLE_SHA = 40
+_IMPLIED_CONFIDENCE = 0.7
+_LOOSE_KEY_CONFIDENCE = 0.8
+_VERSION_OR_DATE_CONFIDENCE = 0.9
 
 
 class Extraction:
-    """Reads on construction. `entities` become links at once, and `notes` go to link."""
+    """What one version says, read on construction. `entities` become links at once, and `notes` go to link."""
 
     def __init__(self, version: Version, text: tuple[str, str], fact_id: str, gazetteer: Gazetteer) -> None:
         self.entities: dict[str, tuple[float, str, str]] = {}
         self.notes: dict[Address, Body] = {}
-        self.role = role = identity.role_of(version)
+        self.role = identity.role_of(version)
         self._version = version
         self._project = identity.project_of(version)
         self._mentions: dict[str, Mention] = {}
         self._guesses = 0
         self._kinds: Counter[str] | None = None
-        self._own = identity.entity_of(version.id, role, self._project) if role in ARTIFACT_KINDS else None
+        self._own: str | None = None
+        if self.role in ARTIFACT_KINDS:
+            self._own = identity.entity_of(version.id, self.role, self._project)
         self._parent = version.parent and identity.entity_of(version.parent.partition(":")[2], "issue", self._project)
 
-        written = prose(f"{text[0]}\n\n{text[1]}" if text[1] else text[0])
+        content, body = text
+        written = prose(f"{content}\n\n{body}" if body else content)
         self.link_end = self._as_link_end(fact_id, written)
+        if self._own:
+            self._read_own_entity(self._own)
         self._read_fields()
         self._read_text(written)
         for found in gazetteer.find(written):
             self._add_entity(found)
         slot = newest_first(self.link_end.made) + version.ref.encode()
-        if role != "comment":
+        if self.role != "comment":
             self._read_values(written, slot)
         for name, mention in self._mentions.items():
             self.notes[Address(name, "mentions", slot)] = mention
@@ -62,53 +70,73 @@ class Extraction:
         home = self._own and key_name(self._own)
         return LinkEnd(version.ref, fact_id, version.made or EPOCH, version.time, title, home, pending)
 
+    def _read_own_entity(self, entity: str) -> None:
+        version = self._version
+        status = identity.label(version.metadata.get("status"))
+        resolution = identity.label(version.metadata.get("resolution"))
+        fixed = self.role == "issue" and is_fixed(status, resolution)
+        owner = Owner(self.link_end, entity, status, resolution, fixed)
+        self.notes[Address(key_name(entity), "owners", version.ref.encode())] = owner
+        if self.role != "commit":
+            self._mention(Mention(self.link_end, entity, True, 1.0, "id", version.id))
+
     def _read_fields(self) -> None:
-        version, link_end, metadata = self._version, self.link_end, self._version.metadata
-        if self._own and link_end.home:
-            status, resolution = identity.label(metadata.get("status")), identity.label(metadata.get("resolution"))
-            fixed = self.role == "issue" and is_fixed(status, resolution)
-            owner = Owner(link_end, self._own, status, resolution, fixed)
-            self.notes[Address(link_end.home, "owners", version.ref.encode())] = owner
-            if self.role != "commit":
-                self._mention(Mention(link_end, self._own, True, 1.0, "id", version.id))
+        version = self._version
+        metadata = version.metadata
         if self._parent and version.parent:
-            shaped = self._parent[-1].isdigit()
-            self._mention(Mention(link_end, self._parent, shaped, 1.0, "parent", version.parent))
+            certain = self._parent[-1].isdigit()
+            self._mention(Mention(self.link_end, self._parent, certain, 1.0, "parent", version.parent))
         for found in from_metadata(metadata, self.role == "comment"):
             self._add_entity(found)
         for field in _COMMIT_FIELDS:
-            if field in metadata and (sha := identity.label(metadata[field])) and sha.isalnum():
-                self._mention(
-                    Mention(link_end, "commit:" + sha.lower(), len(sha) >= 40, 1.0, "metadata." + field, sha, True)
-                )
-        if links := metadata.get("links"):
+            if field in metadata:
+                self._read_commit_field(field)
+        links = metadata.get("links")
+        if links:
             for entity, words, claim in causes.from_link_fields(links, self._project):
-                self._mention(
-                    Mention(link_end, entity, entity[-1].isdigit(), 1.0, "metadata.links", words, True), claim
-                )
+                certain = entity[-1].isdigit()
+                self._mention(Mention(self.link_end, entity, certain, 1.0, "metadata.links", words, refers=True), claim)
+
+    def _read_commit_field(self, field: str) -> None:
+        sha = identity.label(self._version.metadata[field])
+        if sha and sha.isalnum():
+            entity = "commit:" + sha.lower()
+            certain = len(sha) >= _WHOLE_SHA
+            self._mention(Mention(self.link_end, entity, certain, 1.0, "metadata." + field, sha, refers=True))
 
     def _read_text(self, text: str) -> None:
         context = NumberContext(self._project, identity.tracker_of(self._own or self._parent))
         named = []
         for text_match in find_numbered(text, context):
             if text_match.rule in ("version", "date"):
-                self._add_entity((text_match.entity, 0.9, text_match.rule, text[text_match.start : text_match.end]))
+                words = text[text_match.start : text_match.end]
+                self._add_entity((text_match.entity, _VERSION_OR_DATE_CONFIDENCE, text_match.rule, words))
             else:
                 named.append(text_match)
-        is_change = self.role in ("commit", "merge_request")
-        subject_end = _subject_end(text) if is_change else 0
         if named:
-            for text_match, claim in zip(named, causes.claims_in(text, named, self.role, self._parent), strict=True):
-                if not claim and is_change and causes.implies_a_fix(text, text_match, subject_end):
-                    claim = _implied_fix("subject", text[text_match.start : text_match.end])
-                self._mention_match(text, text_match, claim)
-        if is_change and (branch := identity.label(self._version.metadata.get("branch"))):
-            undoes = causes.is_undoing(text[:subject_end]) or causes.is_undoing(branch)
-            for text_match in find_in_branch(branch, context):
-                # Whatever the text says of the issue, such as that this does not fix it, comes first.
-                if text_match.entity.startswith("issue:") and text_match.entity not in self._mentions:
-                    claim = None if undoes else _implied_fix("branch", branch)
-                    self._mention_match(branch, text_match._replace(rule="metadata.branch"), claim)
+            self._read_claims(text, named)
+        if self.role in identity.CHANGE_ROLES:
+            self._read_branch(text, context)
+
+    def _read_claims(self, text: str, named: list[TextMatch]) -> None:
+        is_change = self.role in identity.CHANGE_ROLES
+        subject_end = _subject_end(text) if is_change else 0
+        claims = causes.claims_in(text, named, self.role, self._parent)
+        for text_match, claim in zip(named, claims, strict=True):
+            if not claim and is_change and causes.implies_a_fix(text, text_match, subject_end):
+                claim = _implied_fix("subject", text[text_match.start : text_match.end])
+            self._mention_match(text, text_match, claim)
+
+    def _read_branch(self, text: str, context: NumberContext) -> None:
+        branch = identity.label(self._version.metadata.get("branch"))
+        if not branch:
+            return
+        undoes = causes.is_undoing(text[: _subject_end(text)]) or causes.is_undoing(branch)
+        for text_match in find_in_branch(branch, context):
+            # Whatever the text says of the issue, such as that this does not fix it, comes first.
+            if text_match.entity.startswith("issue:") and text_match.entity not in self._mentions:
+                claim = None if undoes else _implied_fix("branch", branch)
+                self._mention_match(branch, text_match._replace(rule="metadata.branch"), claim)
 
     def _read_values(self, text: str, slot: bytes) -> None:
         link_end = self.link_end
@@ -120,8 +148,8 @@ class Extraction:
 
     def _mention_match(self, text: str, text_match: TextMatch, claim: Claim | None) -> None:
         entity, start, end, rule, certain = text_match
-        confidence = 0.8 if rule == "loose issue key" else 1.0
-        self._mention(Mention(self.link_end, entity, certain, confidence, rule, text[start:end], True), claim)
+        confidence = _LOOSE_KEY_CONFIDENCE if rule == "loose issue key" else 1.0
+        self._mention(Mention(self.link_end, entity, certain, confidence, rule, text[start:end], refers=True), claim)
 
     def _mention(self, mention: Mention, claim: Claim | None = None) -> None:
         """An artifact has one mention of an entity: its surest, with the claims of all."""
@@ -129,7 +157,8 @@ class Extraction:
         held = self._mentions.get(name)
         if held is None:
             # A table of figures is full of what might be loose keys, and they must not crowd out the real ones.
-            self._guesses += not mention.certain
+            if not mention.certain:
+                self._guesses += 1
             if len(self._mentions) >= MAX_NAMED or (self._guesses > _MAX_GUESSES and not mention.certain):
                 return
             held = self._mentions[name] = mention
@@ -139,13 +168,15 @@ class Extraction:
             held.claims.append(claim)
 
     def _add_entity(self, found: EntityMatch) -> None:
-        entity, entities = found[0], self.entities
+        entity = found[0]
+        entities = self.entities
         if entity in entities:
             return
         if len(entities) >= MAX_OF_A_KIND:
             # Few artifacts get this far, so the others are spared the counting.
             self._kinds = self._kinds or Counter(name.partition(":")[0] for name in entities)
-            self._kinds[kind := entity.partition(":")[0]] += 1
+            kind = entity.partition(":")[0]
+            self._kinds[kind] += 1
             if self._kinds[kind] > MAX_OF_A_KIND:
                 return
         entities[entity] = found[1:]
@@ -159,4 +190,11 @@ def _subject_end(text: str) -> int:
 
 
 def _implied_fix(where: str, words: str) -> Claim:
-    return Claim("fixes", True, _IMPLIED, f"the {where} names an issue that is resolved as fixed", words, if_fixed=True)
+    return Claim(
+        "fixes",
+        True,
+        _IMPLIED_CONFIDENCE,
+        f"the {where} names an issue that is resolved as fixed",
+        words,
+        if_fixed=True,
+    )

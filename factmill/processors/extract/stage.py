@@ -13,7 +13,7 @@ from factmill.processors.extract.entities import Gazetteer
 from factmill.processors.extract.reader import Extraction
 from factmill.processors.extract.wordings import wording_of
 from factmill.processors.fact_text import fact_id, fact_text
-from factmill.processors.messages import Message, pack, read_version
+from factmill.processors.messages import Message, Version, pack, read_version
 from factmill.processors.notes import Address, Note
 from factmill.processors.relationships import Link
 from factmill.processors.step import Record, Step
@@ -22,7 +22,7 @@ from factmill.processors.track.support import leader_order
 
 
 class _Sent(Message):
-    """Checksums stand in for the version and for each record."""
+    """What was sent for an artifact's current version. Checksums stand in for the version and for each record."""
 
     version: int = 0
     entities: dict[str, int] = {}
@@ -34,55 +34,83 @@ _NOTHING = _Sent()
 
 
 class Extract:
+    """The extract stage. Of several versions of one artifact in a batch, it reads only the last."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._gazetteer = Gazetteer(rules.links)
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
-        for key, value in {record.key or b"": record.value or b"" for record in records}.items():
+        latest = {record.key or b"": record.value or b"" for record in records}
+        for key, value in latest.items():
             self._apply(key, value, step)
 
     def _apply(self, key: bytes, value: bytes, step: Step) -> None:
         version = read_version(value)
-        scope, ref = version.scope, version.ref
         row = step.state.get(key)
-        old, new = _read_sent(row) if row else _NOTHING, _Sent(crc32(value))
+        old = _read_sent(row) if row else _NOTHING
+        new = _Sent(crc32(value))
         # The same version comes again only from a replay, which wants everything sent again.
         known = _NOTHING if old.version == new.version else old
-        links = step.outputs[RELATIONSHIPS]
         notes: list[tuple[Address, bytes]] = []
         if not version.deleted:
-            text = fact_text(version.content)
-            fact = fact_id(scope, version.parent, version.content, text, self._rules.dedup)
-            extraction = Extraction(version, text, fact, self._gazetteer)
-            for entity, (confidence, rule, words) in extraction.entities.items():
-                link = Link(scope, "entity_mentions", ref, entity).asserted(confidence, (fact,), rule, words)
-                new.entities[entity] = checksum = crc32(link[1])
-                if known.entities.get(entity) != checksum:
-                    links.append(link)
-            if not version.parent and extraction.role != "metric":
-                rank = leader_order(version, self._rules.confidence_of(version.source))
-                extraction.notes[Address("", fact, rank)] = wording_of(
-                    version, text, extraction.role, extraction.link_end
-                )
-            for address, body in extraction.notes.items():
-                note = pack(Note(address.section, address.slot, body))
-                new.notes[address] = checksum = crc32(note)
-                if known.notes.get(address) != checksum:
-                    notes.append((address, note))
-        gone = [entity for entity in old.entities if entity not in new.entities]
-        if gone:
-            links += [Link(scope, "entity_mentions", ref, entity).withdrawn() for entity in gone]
-            step.counts["entity_mentions_removed"] += len(gone)
-        step.counts["entity_mentions_added"] += len(new.entities) - len(old.entities) + len(gone)
+            extraction = self._read(version)
+            step.outputs[RELATIONSHIPS].extend(_changed_links(version.scope, extraction, known, new))
+            notes = _changed_notes(extraction, known, new)
+        _withdraw_links(version, old, new, step)
         # Withdrawals go first, so that a note which moves is never in two slots.
-        emptied = [
-            (address, pack(Note(address.section, address.slot))) for address in old.notes if address not in new.notes
-        ]
+        emptied = [(gone, pack(Note(gone.section, gone.slot))) for gone in old.notes if gone not in new.notes]
         for address, note in emptied + notes:
             if address.name:
-                step.emit(NOTES, f"{scope}/{address.name}".encode(), note)
+                step.emit(NOTES, f"{version.scope}/{address.name}".encode(), note)
             else:
-                step.emit(WORDINGS, scope.encode(), note)
-        if row or not version.deleted:
-            step.state.changes[key] = None if version.deleted else pack(new)
+                step.emit(WORDINGS, version.scope.encode(), note)
+        if not version.deleted:
+            step.state.changes[key] = pack(new)
+        elif row:
+            step.state.changes[key] = None
+
+    def _read(self, version: Version) -> Extraction:
+        """Read a version. Unless it is a comment or a metric, its notes include its wording for the match stage."""
+        text = fact_text(version.content)
+        fact = fact_id(version.scope, version.parent, version.content, text, self._rules.dedup)
+        extraction = Extraction(version, text, fact, self._gazetteer)
+        if not version.parent and extraction.role != "metric":
+            rank = leader_order(version, self._rules.confidence_of(version.source))
+            extraction.notes[Address("", fact, rank)] = wording_of(version, text, extraction.role, extraction.link_end)
+        return extraction
+
+
+def _changed_links(scope: str, extraction: Extraction, known: _Sent, new: _Sent) -> list[tuple[bytes, bytes]]:
+    """Enter each link to an entity in `new`, and return those that differ from what was sent."""
+    changed = []
+    ref = extraction.link_end.ref
+    fact_ids = (extraction.link_end.fact_id,)
+    for entity, (confidence, rule, words) in extraction.entities.items():
+        link = Link(scope, "entity_mentions", ref, entity).asserted(confidence, fact_ids, rule, words)
+        checksum = crc32(link[1])
+        new.entities[entity] = checksum
+        if known.entities.get(entity) != checksum:
+            changed.append(link)
+    return changed
+
+
+def _changed_notes(extraction: Extraction, known: _Sent, new: _Sent) -> list[tuple[Address, bytes]]:
+    """Enter each note in `new`, and return those that differ from what was sent."""
+    changed = []
+    for address, body in extraction.notes.items():
+        note = pack(Note(address.section, address.slot, body))
+        checksum = crc32(note)
+        new.notes[address] = checksum
+        if known.notes.get(address) != checksum:
+            changed.append((address, note))
+    return changed
+
+
+def _withdraw_links(version: Version, old: _Sent, new: _Sent, step: Step) -> None:
+    """Withdraw the links to entities that are no longer named, and count those that came and went."""
+    gone = [entity for entity in old.entities if entity not in new.entities]
+    for entity in gone:
+        step.outputs[RELATIONSHIPS].append(Link(version.scope, "entity_mentions", version.ref, entity).withdrawn())
+        step.counts["entity_mentions_removed"] += 1
+    step.counts["entity_mentions_added"] += len(new.entities) - len(old.entities) + len(gone)

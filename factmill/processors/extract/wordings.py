@@ -1,4 +1,4 @@
-"""As much of an artifact's text as match compares."""
+"""Cuts an artifact's text down to as much as the match stage compares."""
 
 import re
 from heapq import nsmallest
@@ -18,7 +18,9 @@ _ROLES = {"commit": "change", "merge_request": "change", "issue": "issue"}
 
 
 def wording_of(version: Version, text: tuple[str, str], role: str, link_end: LinkEnd) -> Wording:
-    content, body = text[0].lstrip(), text[1]
+    """Return an artifact's first line and the start of the rest. A longer rest is also sketched."""
+    content, body = text
+    content = content.lstrip()
     headline = content[:_MAX_HEADLINE].partition("\n")[0]
     if len(headline) == _MAX_HEADLINE:
         headline = headline.rpartition(" ")[0] or headline
@@ -28,11 +30,12 @@ def wording_of(version: Version, text: tuple[str, str], role: str, link_end: Lin
     resolution = label(version.metadata.get("resolution"))
     if role == "issue" and (resolution or is_fixed(label(version.metadata.get("status")), None)):
         role = "settled issue"
-    return Wording(link_end, role, headline, body[:_MAX_BODY].strip(), _sketch(body) if len(body) > _MAX_BODY else [])
+    sketch = _sketch(body) if len(body) > _MAX_BODY else []
+    return Wording(link_end, role, headline, body[:_MAX_BODY].strip(), sketch)
 
 
 def _sketch(text: str) -> list[int]:
-    """A checksum of its numbers, then the lowest hashes of its words."""
+    """Return a checksum of a text's numbers, then the lowest hashes of its words."""
     data = text[:MAX_PROSE].encode().lower()
     exact = crc32(b" ".join(_DIGITS.findall(data)), crc32(text[MAX_PROSE:].encode()))
     return [exact, *nsmallest(_SKETCH, map(crc32, set(data.split())))]

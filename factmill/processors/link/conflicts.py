@@ -1,4 +1,4 @@
-"""Readings that disagree, and issues that are done although their fix was reverted."""
+"""Finds readings that disagree, and issues that are done although their fix was reverted."""
 
 from factmill.models.rules import Rules
 from factmill.processors.findings import Results, announce, conflict
@@ -6,15 +6,18 @@ from factmill.processors.link.entity_state import EntityState
 from factmill.processors.notes import Address, Finding, Reading, newest_first
 from factmill.text.amounts import amounts_disagree
 
+_VALUE_CONFIDENCE = 0.9
+_STATUS_CONFIDENCE = 0.8
+
 
 def disputed_values(scope: str, name: str, readings: list[Reading], rules: Rules) -> Results:
-    """Among the readings of one metric in one minute."""
+    """Return the conflicts among the readings of one metric in one minute."""
     results: Results = {}
     for number, one in enumerate(readings):
         for other in readings[:number]:
             if _disagree(one, other):
                 sides = [(one.party, one.words), (other.party, other.words)]
-                finding = conflict("value", sides, "two values for one time", 0.9, rules)
+                finding = conflict("value", sides, "two values for one time", _VALUE_CONFIDENCE, rules)
                 results |= announce(scope, finding, name, [one.metric])
     return results
 
@@ -33,21 +36,28 @@ def undone_work(name: str, entity_state: EntityState) -> Results:
 
     A revert that was reverted counts for nothing. It goes no deeper than that, so a ring of reverts comes to rest.
     """
-    results: Results = {}
     reverts = [revert for revert in entity_state.listed("reverts") if not revert.start.pending]
     void = {finding.end.ref for finding in entity_state.listed("undone")}
     standing = [revert for revert in reverts if revert.start.ref not in void]
-    for section, counted in (("fixed", standing), ("reverted", reverts)):
-        for work in entity_state.listed(section):
-            revert = next((revert for revert in counted if revert.end.ref == work.start.ref), None)
-            # What undid a fix goes only to issues, and what undid a revert only to changes.
-            if revert and work.end.home:
-                slot = newest_first(revert.start.made) + f"{name}\0{work.start.ref}".encode()
-                results[Address(work.end.home, "lost" if section == "fixed" else "undone", slot)] = revert
+    # What undid a fix goes only to issues, and what undid a revert only to changes.
+    lost_fixes = _notes_of_reverts(name, entity_state.listed("fixed"), standing, "lost")
+    undone_reverts = _notes_of_reverts(name, entity_state.listed("reverted"), reverts, "undone")
+    return lost_fixes | undone_reverts
+
+
+def _notes_of_reverts(name: str, works: list[Finding], reverts: list[Finding], section: str) -> Results:
+    """Address to the far end of each piece of work the first revert that undid it."""
+    results: Results = {}
+    for work in works:
+        revert = next((revert for revert in reverts if revert.end.ref == work.start.ref), None)
+        if revert and work.end.home:
+            slot = newest_first(revert.start.made) + f"{name}\0{work.start.ref}".encode()
+            results[Address(work.end.home, section, slot)] = revert
     return results
 
 
 def false_status(scope: str, name: str, entity_state: EntityState, rules: Rules) -> Results:
+    """Return the conflict of an issue that is marked as fixed, if its fix was reverted and none has come since."""
     lost = entity_state.listed("lost")
     if not entity_state.owners or _fixed_again(lost, entity_state.listed("fixes")):
         return {}
@@ -56,7 +66,9 @@ def false_status(scope: str, name: str, entity_state: EntityState, rules: Rules)
     for owner in entity_state.owners.values():
         if owner.fixed:
             sides = [(owner.party, f"status {owner.status or owner.resolution}"), (revert.start, revert.words)]
-            finding = conflict("status", sides, "the issue is done, but its fix was reverted", 0.8, rules)
+            finding = conflict(
+                "status", sides, "the issue is done, but its fix was reverted", _STATUS_CONFIDENCE, rules
+            )
             finding.fact_ids.append(revert.end.fact_id)
             results |= announce(scope, finding, name, [name])
     return results

@@ -20,6 +20,8 @@ MAX_LISTED = 20
 
 
 class Neighbour(Message):
+    """The mention that stands next to another in an entity's timeline."""
+
     ref: str
     fact_id: str
     moment: bytes
@@ -39,13 +41,16 @@ class ResolvedMention(Message):
 
 
 class EntityState(Message):
+    """The first page of each section that one key holds."""
+
     owners: FirstPage[Owner] | None = None
     mentions: FirstPage[ResolvedMention] | None = None
-    """Newest first."""
+    """The newest comes first."""
     facts: FirstPage[int] | None = None
     """How many of the mentions each fact makes."""
     oldest: Neighbour | None = None
     certain: int = 0
+    """How many of the mentions are certain."""
     view: int = 0
     """The checksum of the view that was published."""
     relays: FirstPage[ResolvedMention] | None = None
@@ -54,10 +59,11 @@ class EntityState(Message):
     findings: dict[str, FirstPage[Finding]] = {}
 
     def listed(self, section: str) -> list[Finding]:
+        """Return the findings on a section's first page."""
         return self.findings[section].values() if section in self.findings else []
 
     def tidy(self) -> bool:
-        """Drop the sections that are empty, and say whether any is left."""
+        """Drop the sections that are empty, and return whether any is left."""
         self.findings = {section: page for section, page in self.findings.items() if page.count}
         pages = (self.owners, self.mentions, self.relays, self.readings)
         return bool(self.findings) or any(page and page.count for page in pages)
@@ -68,7 +74,7 @@ def _reader(kind: Any) -> Callable[[bytes], Any]:
 
 
 read_entity_state: Callable[[bytes], EntityState] = _reader(EntityState)
-# Each section's page size, and how to read a row of it.
+# Each section has a page size, and a reader for its rows.
 _SECTIONS = {
     "owners": (8, _reader(Owner)),
     "mentions": (MAX_LISTED, _reader(ResolvedMention)),
@@ -81,11 +87,15 @@ _read_finding = _reader(Finding)
 
 
 def open_section(entity_state: EntityState, section: str, key: bytes, state: State) -> PagedMap[Any]:
+    """Return one section of an entity's state, with the rows beyond its first page. A missing one is added."""
     if section in _SECTIONS:
         size, read = _SECTIONS[section]
-        if (page := getattr(entity_state, section)) is None:
-            setattr(entity_state, section, page := FirstPage())
+        page = getattr(entity_state, section)
+        if page is None:
+            page = FirstPage()
+            setattr(entity_state, section, page)
     else:
-        size, read = _FINDING_PAGES.get(section, MAX_LISTED), _read_finding
+        size = _FINDING_PAGES.get(section, MAX_LISTED)
+        read = _read_finding
         page = entity_state.findings.setdefault(section, FirstPage())
     return PagedMap(page, size, state, b"r%b\0%b\0" % (key, section.encode()), read)

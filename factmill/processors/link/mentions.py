@@ -1,4 +1,4 @@
-"""An entity's mentions: whom they refer to, what they claim, and the order that they came in."""
+"""Keeps an entity's mentions: whom they refer to, what they claim, and the order that they came in."""
 
 from msgspec.structs import replace
 
@@ -22,25 +22,28 @@ class Mentions:
         self._scope, _, self._name = key.decode().partition("/")
         self._entries: PagedMap[ResolvedMention] = open_section(entity_state, section, key, state)
         self._has_timeline = section == "mentions" and not self._name.startswith("commit:")
-        self._facts: PagedMap[int] | None = (
-            open_section(entity_state, "facts", key, state) if self._has_timeline else None
-        )
+        self._facts: PagedMap[int] | None = None
+        if self._has_timeline:
+            self._facts = open_section(entity_state, "facts", key, state)
         self._owners = entity_state.owners.values() if entity_state.owners else []
         self._was: dict[bytes, ResolvedMention | None] = {}
         self._now: dict[bytes, ResolvedMention | None] = {}
 
     def set(self, slot: bytes, mention: Mention | None) -> None:
+        """Put a mention in a slot, or empty the slot."""
         old = self._entries.get(slot)
         if mention is None and old is None:
             return
         newer = self._splice(slot, old, mention) if self._has_timeline else None
-        self._write(slot, old, self._resolve(mention, newer) if mention else None)
+        new = self._resolve(mention, newer) if mention else None
+        self._write(slot, old, new)
 
     def sweep(self, after: bytes) -> bytes | None:
-        """Resolve a bounded number of entries again. Returns where to go on."""
+        """Resolve a bounded number of entries again. Returns the slot to go on from, or None at the end."""
         entries = self._entries.after(after, SWEEP_ROWS)
         for slot, entry in entries:
-            if (resolved := self._resolve(entry.mention, entry.newer)) != entry:
+            resolved = self._resolve(entry.mention, entry.newer)
+            if resolved != entry:
                 self._write(slot, entry, resolved)
         return entries[-1][0] if len(entries) == SWEEP_ROWS else None
 
@@ -68,8 +71,11 @@ class Mentions:
             owners = [owner for owner in owners if owner.entity.startswith(mention.entity)]
             if len({owner.entity for owner in owners}) > 1:
                 owners = []
-        entity = owners[0].entity if owners else mention.entity if mention.certain else None
-        return ResolvedMention(mention, entity, bool(owners), owners if mention.refers or mention.claims else [], newer)
+        if not owners:
+            entity = mention.entity if mention.certain else None
+            return ResolvedMention(mention, entity, owned=False, owners=[], newer=newer)
+        kept_owners = owners if mention.refers or mention.claims else []
+        return ResolvedMention(mention, owners[0].entity, owned=True, owners=kept_owners, newer=newer)
 
     def _splice(self, slot: bytes, old: ResolvedMention | None, mention: Mention | None) -> Neighbour | None:
         """Put a mention in the timeline or take it out, and return the next newer one.
@@ -77,29 +83,37 @@ class Mentions:
         State can be scanned only towards older entries, so each entry names the one that is newer.
         """
         older = self._entries.after(slot, 1)
-        newer = old.newer if old else older[0][1].newer if older else self._entity_state.oldest
-        this = newer
+        if old:
+            newer = old.newer
+        elif older:
+            newer = older[0][1].newer
+        else:
+            newer = self._entity_state.oldest
+        next_after_older = newer
         if mention:
-            this = Neighbour(mention.party.ref, mention.party.fact_id, slot[:_MOMENT], mention.certain)
+            next_after_older = Neighbour(mention.party.ref, mention.party.fact_id, slot[:_MOMENT], mention.certain)
             self._count(mention, 1)
         if old:
             self._count(old.mention, -1)
         if older:
             [(older_slot, entry)] = older
-            self._write(older_slot, entry, replace(entry, newer=this))
+            self._write(older_slot, entry, replace(entry, newer=next_after_older))
         else:
-            self._entity_state.oldest = this
+            self._entity_state.oldest = next_after_older
         return newer
 
     def _count(self, mention: Mention, change: int) -> None:
         assert self._facts is not None
-        self._entity_state.certain += change * mention.certain
+        if mention.certain:
+            self._entity_state.certain += change
         slot = mention.party.fact_id.encode()
-        count = self._facts.get(slot)
-        self._facts.replace(slot, count, (count or 0) + change or None)
+        old_count = self._facts.get(slot)
+        new_count = (old_count or 0) + change
+        self._facts.replace(slot, old_count, new_count or None)
 
     def _sequence(self, slot: bytes, entry: ResolvedMention, results: Results) -> None:
-        newer, link_end = entry.newer, entry.mention.party
+        newer = entry.newer
+        link_end = entry.mention.party
         if newer is None or not (newer.certain or entry.owned):
             return
         # Two readings of one moment are not one after the other.
@@ -109,26 +123,38 @@ class Mentions:
         results[link] = (1.0, (link_end.fact_id, newer.fact_id), "the next about the same entity", self._name)
 
     def _links(self, entry: ResolvedMention, entity: str, results: Results) -> None:
-        scope, name, mention = self._scope, self._name, entry.mention
+        mention = entry.mention
         link_end = mention.party
         if not mention.witness:
-            link = Link(scope, "entity_mentions", link_end.ref, entity, None, name)
+            link = Link(self._scope, "entity_mentions", link_end.ref, entity, None, self._name)
             results[link] = (mention.confidence, (link_end.fact_id,), mention.rule, mention.words)
         for owner in entry.owners:
             target = owner.party
             if mention.refers and target.home != link_end.home:
-                link = Link(scope, "references", link_end.ref, target.ref, None, name)
+                link = Link(self._scope, "references", link_end.ref, target.ref, None, self._name)
                 results[link] = (mention.confidence, (link_end.fact_id, target.fact_id), mention.rule, mention.words)
             for number, claim in enumerate(mention.claims):
                 self._claim(mention, number, claim, owner, results)
 
     def _claim(self, mention: Mention, number: int, claim: Claim, owner: Owner, results: Results) -> None:
         """Pass a claim on: to its subject if that is still to be found, or else to the one key that owns its link."""
-        link_end, target = mention.party, owner.party
-        origin = f"{self._name}\0{mention.words if mention.witness else link_end.ref}\0{number}\0{target.ref}".encode()
+        link_end = mention.party
+        target = owner.party
+        # A relayed mention's words are the origin that it was sent with.
+        claimant = mention.words if mention.witness else link_end.ref
+        origin = f"{self._name}\0{claimant}\0{number}\0{target.ref}".encode()
         if claim.subject:
             turned = replace(claim, subject=None, towards=not claim.towards)
-            relay = Mention(target, claim.subject, False, 0.0, "", origin.decode(), False, [turned], link_end.fact_id)
+            relay = Mention(
+                party=target,
+                entity=claim.subject,
+                certain=False,
+                confidence=0.0,
+                rule="",
+                words=origin.decode(),
+                claims=[turned],
+                witness=link_end.fact_id,
+            )
             results[Address(key_name(claim.subject), "relays", origin)] = relay
             return
         if target.home == link_end.home or (claim.if_fixed and not owner.fixed):
@@ -141,5 +167,6 @@ class Mentions:
         finding = Finding(
             "causal_dependency", claim.label, start, end, claim.confidence, fact_ids, claim.rule, claim.words
         )
+        # The surest vote sorts first, and only the first counts.
         rank = bytes([round(100 * (1 - claim.confidence))])
         results[Address(link_of(self._scope, finding).id, "votes", rank + origin)] = finding

@@ -15,15 +15,18 @@ from factmill.processors.link.mentions import Mentions
 from factmill.processors.link.views import view_record
 from factmill.processors.messages import pack
 from factmill.processors.notes import Mention, Note, read_note
+from factmill.processors.state import State
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import KNOWLEDGE, NOTES
 
-# The sections that depend on who the owners are, and the note that goes on with a sweep of each.
+# These sections depend on who the owners are. Each has a note that carries its sweep on.
 _SWEEPS = {"mentions": "sweep mentions", "relays": "sweep relays"}
 _SWEPT = {sweep: section for section, sweep in _SWEEPS.items()}
 
 
 class LinkStage:
+    """The link stage. It applies a batch's notes key by key."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
 
@@ -40,35 +43,27 @@ class LinkStage:
         row = state.get(b"h" + key)
         entity_state = read_entity_state(row) if row else EntityState()
         before = self._conclusions(scope, name, entity_state)
-        later: dict[str, list[Note]] = {}
-        sweeps: dict[str, bytes] = {}
-        for note in notes:
-            if note.section in _SWEEPS:
-                later.setdefault(note.section, []).append(note)
-            elif section := _SWEPT.get(note.section):
-                sweeps[section] = min(note.slot, sweeps.get(section, note.slot))
-            else:
-                old = open_section(entity_state, note.section, key, state).set(note.slot, note.body)
-                if note.section == "owners" and old != note.body:
-                    sweeps = {section: b"" for section in _SWEEPS if getattr(entity_state, section)}
+        mention_notes, sweeps = _store_all_but_mentions(key, notes, entity_state, state)
         after = self._conclusions(scope, name, entity_state)
         for section in _SWEEPS:
-            if section in later or section in sweeps:
+            if section in mention_notes or section in sweeps:
                 mentions = Mentions(entity_state, section, key, state)
-                if section in sweeps and (rest := mentions.sweep(sweeps[section])):
-                    step.emit(NOTES, key, pack(Note(_SWEEPS[section], rest)))
-                for note in later.get(section, ()):
+                if section in sweeps:
+                    _sweep(mentions, key, section, sweeps[section], step)
+                for note in mention_notes.get(section, ()):
                     mentions.set(note.slot, note.body if isinstance(note.body, Mention) else None)
                 mentions.collect(before, after)
         if before or after:
             publish(scope, before, after, step)
         if entity_state.facts:
             _publish_view(key, view_record(scope, name, entity_state), entity_state, step)
-        if (kept := entity_state.tidy()) or row:
-            state.changes[b"h" + key] = pack(entity_state) if kept else None
+        if entity_state.tidy():
+            state.changes[b"h" + key] = pack(entity_state)
+        elif row:
+            state.changes[b"h" + key] = None
 
     def _conclusions(self, scope: str, name: str, entity_state: EntityState) -> Results:
-        """What follows from the first pages, other than those of mentions."""
+        """Return what follows from the first pages, other than those of mentions."""
         results: Results = {}
         if entity_state.readings:
             results |= disputed_values(scope, name, entity_state.readings.values(), self._rules)
@@ -80,6 +75,35 @@ class LinkStage:
             if entity_state.listed("lost"):
                 results |= false_status(scope, name, entity_state, self._rules)
         return results
+
+
+def _store_all_but_mentions(
+    key: bytes, notes: list[Note], entity_state: EntityState, state: State
+) -> tuple[dict[str, list[Note]], dict[str, bytes]]:
+    """Store the notes that need no resolving. Mentions have to wait until the owners are known.
+
+    Returns the notes that wait, by section, and for each section that is to be swept, the slot to start after.
+    """
+    waiting: dict[str, list[Note]] = {}
+    sweeps: dict[str, bytes] = {}
+    for note in notes:
+        if note.section in _SWEEPS:
+            waiting.setdefault(note.section, []).append(note)
+        elif note.section in _SWEPT:
+            section = _SWEPT[note.section]
+            sweeps[section] = min(note.slot, sweeps.get(section, note.slot))
+        else:
+            old = open_section(entity_state, note.section, key, state).set(note.slot, note.body)
+            if note.section == "owners" and old != note.body:
+                sweeps = {section: b"" for section in _SWEEPS if getattr(entity_state, section)}
+    return waiting, sweeps
+
+
+def _sweep(mentions: Mentions, key: bytes, section: str, after: bytes, step: Step) -> None:
+    """Take one bounded step of a sweep, and send this stage a note for the next."""
+    rest = mentions.sweep(after)
+    if rest:
+        step.emit(NOTES, key, pack(Note(_SWEEPS[section], rest)))
 
 
 def _publish_view(key: bytes, record: bytes | None, entity_state: EntityState, step: Step) -> None:

@@ -1,4 +1,4 @@
-"""The merged view of an issue, a merge request or a metric, as its `knowledge` record."""
+"""Writes the merged view of an issue, a merge request or a metric, as its `knowledge` record."""
 
 from typing import Any
 
@@ -6,35 +6,35 @@ import msgspec
 
 from factmill.processors.link.entity_state import EntityState
 from factmill.processors.link.rules import DIRECTIONS, VIEW_LISTS
-from factmill.processors.notes import Finding, LinkEnd
+from factmill.processors.notes import Finding, LinkEnd, Owner
 
 _encode = msgspec.json.Encoder().encode
 _IN_CONTENT = 3
+"""How many entries of each list the record's text names."""
 
 
 def view_record(scope: str, name: str, entity_state: EntityState) -> bytes | None:
-    """None for an entity that no artifact is and too few certainly name."""
-    mentions, facts = entity_state.mentions, entity_state.facts
-    owner = entity_state.owners.values()[0] if entity_state.owners and entity_state.owners.count else None
-    is_metric = name.startswith("metric:")
-    if not (mentions and facts and mentions.count and (owner or entity_state.certain >= (1 if is_metric else 2))):
+    """Return an entity's `knowledge` record, or None if no artifact is the entity and too few certainly name it."""
+    mentions = entity_state.mentions
+    facts = entity_state.facts
+    if not (mentions and facts and mentions.count):
         return None
     entries = mentions.values()
     view: dict[str, Any] = {"entity": name}
-    sentences = [name.partition(":")[2]]
-    if owner:
-        view |= {"ref": owner.party.ref, "title": owner.party.title}
-        view |= {"status": owner.status, "resolution": owner.resolution}
-        sentences[0] += f": {owner.party.title.rstrip('.')}"
-        if standing := [word for word in (owner.status, owner.resolution) if word]:
-            sentences.append("Status: " + ", ".join(dict.fromkeys(standing)))
-    elif is_metric:
+    if entity_state.owners and entity_state.owners.count:
+        sentences = _add_owner(name, entity_state.owners.values()[0], view)
+    elif name.startswith("metric:") and entity_state.certain >= 1:
         sentences = ["Latest reading of " + entries[0].mention.words.rstrip(".")]
+    elif entity_state.certain >= 2:
+        sentences = [name.partition(":")[2]]
+    else:
+        return None
     view["timeline"] = [_event(entry.mention.party) for entry in reversed(entries)]
-    view["counts"] = counts = {"timeline": mentions.count}
+    view["counts"] = {"timeline": mentions.count}
     if entity_state.findings:
-        _add_findings(entity_state, view, counts, sentences)
-    sentences.append(f"{facts.count} fact{'' if facts.count == 1 else 's'}.")
+        sentences += _add_causes(entity_state, view)
+        sentences += _add_conflicts(entity_state, view)
+    sentences.append("1 fact." if facts.count == 1 else f"{facts.count} facts.")
     knowledge = {
         "id": name,
         "scope": scope,
@@ -48,23 +48,48 @@ def view_record(scope: str, name: str, entity_state: EntityState) -> bytes | Non
     return _encode(knowledge)
 
 
-def _add_findings(
-    entity_state: EntityState, view: dict[str, Any], counts: dict[str, int], sentences: list[str]
-) -> None:
+def _add_owner(name: str, owner: Owner, view: dict[str, Any]) -> list[str]:
+    """Add the artifact that is the entity to its view, and return the sentences that say the same."""
+    view.update(ref=owner.party.ref, title=owner.party.title, status=owner.status, resolution=owner.resolution)
+    sentences = [f"{name.partition(':')[2]}: {owner.party.title.rstrip('.')}"]
+    standing = [word for word in (owner.status, owner.resolution) if word]
+    if standing:
+        sentences.append("Status: " + ", ".join(dict.fromkeys(standing)))
+    return sentences
+
+
+def _add_causes(entity_state: EntityState, view: dict[str, Any]) -> list[str]:
+    """Add each causal list that is not empty to a view, and return a sentence for each."""
+    sentences = []
     reverted_by = {revert.end.ref: revert.start.ref for revert in entity_state.listed("lost")}
     for field, (label, is_active) in VIEW_LISTS.items():
         direction = DIRECTIONS[label, is_active]
-        section, side, reads = direction.section, "end" if is_active else "start", direction.heading
-        if findings := entity_state.listed(section):
-            view[field] = causes = [_cause(getattr(finding, side), finding, reverted_by) for finding in findings]
-            counts[field] = count = entity_state.findings[section].count
-            named = [cause["ref"] + (" (reverted)" if cause["reverted_by"] else "") for cause in causes[:_IN_CONTENT]]
-            more = f" and {count - len(named)} more" if count > len(named) else ""
-            sentences.append(f"{reads} {', '.join(named)}{more}")
-    if conflicts := entity_state.listed("conflicts"):
+        findings = entity_state.listed(direction.section)
+        if not findings:
+            continue
+        causes = [_cause(finding.end if is_active else finding.start, finding, reverted_by) for finding in findings]
+        count = entity_state.findings[direction.section].count
+        view[field] = causes
+        view["counts"][field] = count
+        sentences.append(f"{direction.heading} {_first_few(causes, count)}")
+    return sentences
+
+
+def _first_few(causes: list[dict[str, Any]], count: int) -> str:
+    refs = [cause["ref"] + (" (reverted)" if cause["reverted_by"] else "") for cause in causes[:_IN_CONTENT]]
+    listed = ", ".join(refs)
+    if count > len(refs):
+        return f"{listed} and {count - len(refs)} more"
+    return listed
+
+
+def _add_conflicts(entity_state: EntityState, view: dict[str, Any]) -> list[str]:
+    """Add the conflicts to a view, and return a sentence for each of the first few."""
+    conflicts = entity_state.listed("conflicts")
+    if conflicts:
         view["conflicts"] = [_conflict(finding) for finding in conflicts]
-        counts["conflicts"] = entity_state.findings["conflicts"].count
-        sentences += [f"Conflict: {finding.words.rstrip('.')}" for finding in conflicts[:_IN_CONTENT]]
+        view["counts"]["conflicts"] = entity_state.findings["conflicts"].count
+    return [f"Conflict: {finding.words.rstrip('.')}" for finding in conflicts[:_IN_CONTENT]]
 
 
 def _event(link_end: LinkEnd) -> dict[str, Any]:

@@ -31,6 +31,8 @@ BUCKET_PAGE = 16
 
 
 class _FactState(Message):
+    """What is stored for one fact."""
+
     supporters: FirstPage[Wording]
     direction: QuantizedVector | None = None
     buckets: list[bytes] = []
@@ -51,13 +53,21 @@ def gather_vectors(records: Sequence[Record], step: Step) -> None:
     """Send each fact's vector to its scope's partition. With several models, it is the first's by name."""
     for record in records:
         scope, _, fact_id = (record.key or b"").partition(b"/")
-        direction = None
-        for embedding in Vectors.model_validate_json(record.value).embeddings[:1] if record.value else ():
-            direction = quantize(embedding.model, embedding.dimensions, base64.b64decode(embedding.data))
-        step.emit(WORDINGS, scope, pack(Note(fact_id.decode(), b"", direction)))
+        vector = _first_vector(record.value) if record.value else None
+        step.emit(WORDINGS, scope, pack(Note(fact_id.decode(), b"", vector)))
+
+
+def _first_vector(record: bytes) -> QuantizedVector | None:
+    embeddings = Vectors.model_validate_json(record).embeddings
+    if not embeddings:
+        return None
+    first = embeddings[0]
+    return quantize(first.model, first.dimensions, base64.b64decode(first.data))
 
 
 class Match:
+    """The match stage. It applies a batch's notes scope by scope, and then judges the pairs that they touched."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
 
@@ -67,22 +77,25 @@ class Match:
             note = read_note(record.value or b"")
             by_scope.setdefault(record.key or b"", {}).setdefault(note.section.encode(), []).append(note)
         for scope, by_fact in by_scope.items():
-            index = _ScopeBatch(scope, step)
+            batch = _ScopeBatch(scope, step)
             for fact_id, notes in by_fact.items():
-                index.apply(fact_id, notes)
-            index.settle(self._rules)
+                batch.apply(fact_id, notes)
+            batch.settle(self._rules)
 
 
 class _ScopeBatch:
     """One batch's work on one scope."""
 
     def __init__(self, scope: bytes, step: Step) -> None:
-        self._scope, self._prefix = scope.decode(), scope + b"/"
-        self._step, self._state = step, step.state
+        self._scope = scope.decode()
+        self._prefix = scope + b"/"
+        self._step = step
+        self._state = step.state
         self._texts: dict[bytes, tuple[ComparedText | None, list[bytes]]] = {}
         self._pairs: set[tuple[bytes, bytes]] = set()
 
     def apply(self, fact_id: bytes, notes: list[Note]) -> None:
+        """Store a fact's notes. If its leader or its vector changed, move it to its new buckets."""
         key = self._prefix + fact_id
         row = self._state.get(b"f" + key)
         fact = _read_fact(row) if row else _FactState(FirstPage())
@@ -94,16 +107,22 @@ class _ScopeBatch:
             else:
                 fact.direction = note.body if isinstance(note.body, QuantizedVector) else None
         if (fact.leader, fact.direction) != was:
-            old, text = fact.buckets, _text(fact)
-            fact.buckets = buckets_of(self._scope, *text) if text else []
-            self._texts[fact_id] = text, fact.buckets
-            for bucket in dict.fromkeys(old + fact.buckets):
-                self._move(fact_id, bucket, bucket in old, bucket in fact.buckets)
-        if (kept := fact.supporters.count or fact.direction) or row:
-            self._state.changes[b"f" + key] = pack(fact) if kept else None
+            self._rebucket(fact_id, fact)
+        if fact.supporters.count or fact.direction:
+            self._state.changes[b"f" + key] = pack(fact)
+        elif row:
+            self._state.changes[b"f" + key] = None
+
+    def _rebucket(self, fact_id: bytes, fact: _FactState) -> None:
+        old = fact.buckets
+        text = _text(fact)
+        fact.buckets = buckets_of(self._scope, *text) if text else []
+        self._texts[fact_id] = text, fact.buckets
+        for bucket in dict.fromkeys(old + fact.buckets):
+            self._move(fact_id, bucket, bucket in old, bucket in fact.buckets)
 
     def _move(self, fact_id: bytes, bucket: bytes, was_in: bool, is_in: bool) -> None:
-        """Note every pair whose verdict this may change."""
+        """Put a fact in a bucket or take it out, and note every pair whose verdict this may change."""
         page = self._page(bucket)
         before = set(page.first)
         if was_in != is_in:
@@ -116,23 +135,37 @@ class _ScopeBatch:
                 self._pairs.update((min(moved, other), max(moved, other)) for other in everyone if other != moved)
 
     def settle(self, rules: Rules) -> None:
+        """Judge each pair that was noted, and emit the verdicts that changed."""
         before: Results = {}
         after: Results = {}
         for pair in sorted(self._pairs):
             key = b"p" + self._prefix + pair[0] + pair[1]
             row = self._state.get(key)
-            old, new = _read_finding(row) if row else None, self._verdict(*pair, rules)
-            if old != new:
-                self._state.changes[key] = pack(new) if new else None
-                for finding, results in ((old, before), (new, after)):
-                    if finding:
-                        homes = [None] if finding.kind == "near_duplicate" else []
-                        results |= announce(self._scope, finding, homes=homes)
+            old = _read_finding(row) if row else None
+            new = self._verdict(*pair, rules)
+            if old == new:
+                continue
+            self._state.changes[key] = pack(new) if new else None
+            if old:
+                before |= self._results(old)
+            if new:
+                after |= self._results(new)
         publish(self._scope, before, after, self._step)
 
+    def _results(self, finding: Finding) -> Results:
+        """A conflict is also sent to the views at its ends, and a near-duplicate is not."""
+        if finding.kind == "near_duplicate":
+            return announce(self._scope, finding, homes=[None])
+        return announce(self._scope, finding)
+
     def _verdict(self, first: bytes, second: bytes, rules: Rules) -> Finding | None:
-        (one, buckets), (other, other_buckets) = self._text(first), self._text(second)
-        if not (one and other and (finding := judge(one, other, rules))):
+        """Return the link between two facts, as long as they are on the first page of one bucket."""
+        one, buckets = self._text(first)
+        other, other_buckets = self._text(second)
+        if not one or not other:
+            return None
+        finding = judge(one, other, rules)
+        if not finding:
             return None
         pages = (self._page(bucket).first for bucket in buckets if bucket in other_buckets)
         return finding if any(first in page and second in page for page in pages) else None

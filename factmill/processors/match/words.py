@@ -19,7 +19,7 @@ _FILLERS = word_set(
 _LINKERS = word_set("in on at to from by for with into onto about via within upon when while where or but so if")
 _NEGATIONS = word_set("not no never cannot none nobody nothing neither nor unable dont doesnt isnt cant wont didnt")
 SMALL_NUMBERS = frozenset(SMALL_NUMBER_WORDS.values()) - {"0"}
-# Names that people write in lower case.
+# People write these names in lower case.
 _PLATFORMS = word_set(
     """android ios iphone ipad ipados watchos windows linux macos osx mac ubuntu debian blackberry tizen chrome firefox
     safari edge web mobile desktop arm staging production prod dev master main postgres mysql sqlite redis kafka"""
@@ -28,27 +28,28 @@ _PLATFORMS = word_set(
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:(?<!\S)-(?=\d))?[^\W{_UNSPACED}]+(?:[.'’][^\W{_UNSPACED}]+)*[+#%]*|[<>]=?|[!=]=")
 _DIGIT = re.compile(r"\d")
+_MAX_CHUNK = 200
 
 
 class MatchWord(NamedTuple):
+    """A word's stem, and the part that it plays when two texts are compared."""
+
     stem: str
     kind: Literal["filler", "linker", "negation", "number", "name", "plain"]
 
 
 def words_of(text: str) -> list[MatchWord]:
-    """In order. The first word is no name for its capital alone."""
-    words = [word for chunk in text.split() for word in _words_in(chunk)]
-    if words and words[0].kind == "name" and (first := _WORD.search(text)) and first[0].istitle():
-        words[0] = _word(first[0].lower())
+    """Return a text's words in order. The first word is no name for its capital alone."""
+    words = [word for chunk in text.split() for word in _split(chunk[:_MAX_CHUNK])]
+    if words and words[0].kind == "name":
+        first = _WORD.search(text)
+        if first and first[0].istitle():
+            words[0] = _word(first[0].lower())
     return words
 
 
 def is_content(word: MatchWord) -> bool:
     return word.kind in ("plain", "name", "number")
-
-
-def _words_in(chunk: str) -> tuple[MatchWord, ...]:
-    return _split(chunk[:200])
 
 
 @lru_cache(maxsize=2**16)
