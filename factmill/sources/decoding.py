@@ -18,9 +18,8 @@ from factmill.sources.payload import Pause
 
 _UTF8 = "utf-8"
 _WESTERN = "cp1252"
-# charset-normalizer tries these two only on a file that starts with their byte-order mark.
-_MARKED = ["utf_16", "utf_32"]
-_UNMARKED = ["utf_16_le", "utf_16_be"]
+_BY_MARK = {"utf_8": _UTF8, "utf_16": "utf_16", "utf_32": "utf_32"}
+_WIDE = ["utf_16_le", "utf_16_be"]
 _CODE_PAGES = [_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "big5"]
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _HIGH_BYTES = bytes(range(0x80, 0x100))
@@ -86,6 +85,8 @@ def as_utf8(chunks: Chunks, name: str, encoding: str | None = None, *, guess: bo
         elif first[-1:].isascii() or len(first) > CHUNK:
             # A chunk that ends in any other byte may end inside a character, so it waits for the next one.
             break
+    if not first:
+        return
     chosen = _choose_encoding(first, encoding, guess)
     if not encoding and chosen in _CODE_PAGES:
         advice = "If that is wrong, save it as UTF-8 or ingest it with --encoding."
@@ -96,27 +97,25 @@ def as_utf8(chunks: Chunks, name: str, encoding: str | None = None, *, guess: bo
 
 
 def _choose_encoding(chunk: bytes, named: str | None, guess: bool) -> str:
-    if chunk.startswith(codecs.BOM_UTF8):
-        return _UTF8
+    # The library takes a while to load, and plain ASCII does not need it.
+    from charset_normalizer import from_bytes, utils
+
+    marked, _ = utils.identify_sig_or_bom(chunk)
+    if marked in _BY_MARK:
+        return _BY_MARK[marked]
     if named:
-        return _detect(chunk, _MARKED) or named
+        return named
     if _is_wide(chunk):
-        return _detect(chunk, _MARKED + _UNMARKED) or _UTF8
-    if _is_mostly_utf8(chunk):
+        candidates = _WIDE
+    elif guess and not _is_mostly_utf8(chunk):
+        candidates = _CODE_PAGES
+    else:
         return _UTF8
-    return _detect(chunk, _MARKED + _CODE_PAGES if guess else _MARKED) or _UTF8
-
-
-def _detect(chunk: bytes, candidates: list[str]) -> str | None:
-    """Return the candidate in which a chunk reads best, or None if it decodes in none of them."""
-    # The library takes a while to load, and UTF-8 does not need it.
-    from charset_normalizer import from_bytes
-
     # With no threshold, the library returns every candidate that decodes, however odd the text looks.
     matches = from_bytes(_sample(chunk), threshold=math.inf, cp_isolation=candidates, preemptive_behaviour=False)
     # A few accents fit many code pages equally well, and the Western one is by far the most used.
     best = min(matches, key=lambda match: (match.chaos, _WESTERN not in match.could_be_from_charset), default=None)
-    return best.encoding if best else None
+    return best.encoding if best else _UTF8
 
 
 def _sample(chunk: bytes) -> bytes:

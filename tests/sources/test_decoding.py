@@ -49,6 +49,13 @@ def test_a_row_that_does_not_decode_is_refused_alone(encoding, named):
     assert refused[:2] == (3, "invalid_utf8")
 
 
+def test_half_an_emoji_in_utf16_costs_only_its_row():
+    data = "key,title\nA-1,One\nA-2,\ud83d\nA-3,Three\n".encode("utf-16", "surrogatepass")
+    first, refused, last = read_file("t.csv", data)
+
+    assert (first["id"], refused[:2], last["id"]) == ("A-1", (3, "invalid_utf8"), "A-3")
+
+
 def test_a_whole_file_that_does_not_decode_is_refused_with_its_line():
     data = TEXT.encode() + b"\xff\n"
     [(_, reason, detail)] = read_file("a.md", data)
