@@ -1,4 +1,4 @@
-"""Reading a query. It is always plain text: no character is syntax."""
+"""Reads a query. It is always plain text: no character is syntax."""
 
 import re
 from collections import Counter
@@ -18,10 +18,12 @@ from factmill.text.terms import compounds_of, terms_of
 HOW_MUCH = r"how (?:many|much|long|old|large|big|far|often|fast|slow)"
 """The start of a question whose answer is an amount."""
 _MAX_KEYS = 20
+_MAX_KEY_LENGTH = 200
 _PLEASANTRY = (
     r"hi|hello|hey|thanks?|thank you|thx|cheers|bye|goodbye|ok|okay|great|cool|nice|got it|how are you|who are you"
     r"|good (?:morning|afternoon|evening|night)|спасибо|привет|danke|hallo|merci|bonjour|gracias|hola|谢谢|你好"
 )
+# Each intent has a fixed confidence, and the first pattern that matches wins.
 _INTENTS: list[tuple[Intent, float, re.Pattern[str]]] = [
     (
         "chat",
@@ -40,6 +42,7 @@ _INTENTS: list[tuple[Intent, float, re.Pattern[str]]] = [
     ("research", 0.65, re.compile(rf"^(?!{HOW_MUCH}\b)how |\b(?:versus|vs\.?) ", re.I)),
     ("search", 0.85, re.compile(r"^(?:find|show|list|search|who|what|when|where|which|how|is|are|does|did)\b", re.I)),
 ]
+# This is wider than an issue key or a SHA, since an id may be anything. The index knows which of these name something.
 _KEY_SHAPED = re.compile(r"(?=.*\d)(?=.*\D).+|\d{7,}|.*\w[:/.]\w.*|[a-f]{7,64}", re.I)
 _LANGUAGES = ["en", "de", "fr", "es", "pt", "it", "nl", "pl", "tr", "ru", "uk", "zh", "ja", "ko", "ar", "hi"]
 _FOREIGN_WORDS = re.compile(
@@ -51,10 +54,20 @@ _FOREIGN_WORDS = re.compile(
 _NEWS = frozenset(terms_of("changed happened new news updates updated activity recent latest anything show list"))
 
 _PARTS_WEIGHT = 0.5
+_MAX_KEYWORDS = 6
+"""A query of no more words than this is very likely a plain search."""
+_JOINT = re.compile(r"\b(?:and|or|but|because)\b|[;?] ")
+# A query's load is counted in terms.
+_JOINT_LOAD = 2
+_RESEARCH_LOAD = 3
+_MAX_SIMPLE_LOAD = 4
+_MAX_MODERATE_LOAD = 10
 
 
 @dataclass(frozen=True)
 class ParsedQuery:
+    """A query as the search uses it."""
+
     analysis: QueryAnalysis
     words: str
     """The text without its time phrase. This is what is embedded."""
@@ -63,21 +76,23 @@ class ParsedQuery:
 
     @property
     def is_listing(self) -> bool:
+        """Whether there is nothing to look for, so that the newest facts are listed."""
         has_period = self.analysis.since or self.analysis.until
         return not self.words or bool(has_period and self.weights.keys() <= _NEWS)
 
 
 def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phrases: bool = True) -> ParsedQuery:
+    """Read a query's terms, keys, period, language and intent. Raises UsageError if it is too long."""
     if len(text) > MAX_QUERY:
         raise UsageError(f"query: is {len(text):,} characters long, and the limit is {MAX_QUERY:,}")
     text = " ".join(storable(text).split())
     period = find_period(text, now) if time_phrases else Period(None, None, text)
-    terms, keys = terms_of(period.rest, as_query=True), _keys(period.rest)
+    terms = terms_of(period.rest, as_query=True)
     intent, confidence = _intent(text)
     analysis = QueryAnalysis(
         text=text,
         terms=terms,
-        keys=keys,
+        keys=_keys(period.rest),
         language=_language(text),
         complexity=_complexity(text, terms, intent),
         intent=intent,
@@ -86,30 +101,48 @@ def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phr
         since=period.since,
         until=period.until,
     )
+    return ParsedQuery(analysis, period.rest, _weights(period.rest, terms, synonyms))
+
+
+def _weights(text: str, terms: list[str], synonyms: Synonyms | None) -> dict[str, float]:
     weights: dict[str, float] = dict(synonyms.of(terms)) if synonyms else {}
     weights |= {term: float(count) for term, count in Counter(terms).items()}
     # At full weight, the parts of "ListView" would make it three times as important as "crash".
-    for parts in compounds_of(period.rest):
+    for parts in compounds_of(text):
         for part in {*parts} & {*terms}:
             weights[part] = max(weights[part] - 1, 0) + _PARTS_WEIGHT / len(parts)
-    return ParsedQuery(analysis, period.rest, weights)
+    return weights
 
 
 def _keys(text: str) -> list[str]:
-    words = [re.sub(r"['’]s$", "", word.lstrip("([<\"'`").rstrip(")]>\"'`.,;:?!")) for word in text.split()]
-    return list(dict.fromkeys(word for word in words if _KEY_SHAPED.fullmatch(word[:200])))[:_MAX_KEYS]
+    keys = [word for word in map(_bare, text.split()) if _KEY_SHAPED.fullmatch(word[:_MAX_KEY_LENGTH])]
+    return list(dict.fromkeys(keys))[:_MAX_KEYS]
+
+
+def _bare(word: str) -> str:
+    """Strip the brackets, quotes, punctuation and possessive around a word."""
+    word = word.lstrip("([<\"'`").rstrip(")]>\"'`.,;:?!")
+    return re.sub(r"['’]s$", "", word)
 
 
 def _intent(text: str) -> tuple[Intent, float]:
     for intent, confidence, pattern in _INTENTS:
         if pattern.search(text):
             return intent, confidence
-    return "search", 0.8 if len(text.split()) <= 6 else 0.6
+    if len(text.split()) <= _MAX_KEYWORDS:
+        return "search", 0.8
+    return "search", 0.6
 
 
 def _complexity(text: str, terms: list[str], intent: Intent) -> Literal["simple", "moderate", "complex"]:
-    load = len(set(terms)) + 2 * len(re.findall(r"\b(?:and|or|but|because)\b|[;?] ", text)) + 3 * (intent == "research")
-    return "simple" if load <= 4 else "moderate" if load <= 10 else "complex"
+    load = len(set(terms)) + _JOINT_LOAD * len(_JOINT.findall(text))
+    if intent == "research":
+        load += _RESEARCH_LOAD
+    if load <= _MAX_SIMPLE_LOAD:
+        return "simple"
+    if load <= _MAX_MODERATE_LOAD:
+        return "moderate"
+    return "complex"
 
 
 def _language(text: str) -> str:
@@ -121,6 +154,7 @@ def _language(text: str) -> str:
 
 @cache
 def _identifier() -> Any:
+    # The library loads numpy and a model, which a query in English does not need.
     from py3langid import langid
 
     langid.set_languages(_LANGUAGES)

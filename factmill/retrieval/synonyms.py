@@ -13,6 +13,8 @@ Phrase = tuple[str, ...]
 
 
 class Synonyms:
+    """The synonyms of one file, by their terms. A line that cannot be read raises UsageError."""
+
     def __init__(self, path: Path | None = None) -> None:
         self._others: dict[Phrase, set[Phrase]] = {}
         for number, line in numbered_lines(path) if path else []:
@@ -27,7 +29,7 @@ class Synonyms:
         self._longest = max(map(len, self._others), default=0)
 
     def of(self, terms: Sequence[str]) -> Iterator[tuple[str, float]]:
-        """The terms to add to a query. A long spelling weighs in all what the matched one does."""
+        """Yield the terms to add to a query, with their weights. A spelling weighs the same however long it is."""
         for length in range(1, self._longest + 1):
             for start in range(len(terms) - length + 1):
                 for other in sorted(self._others.get(tuple(terms[start : start + length]), ())):

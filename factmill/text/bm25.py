@@ -6,7 +6,10 @@ from rank_bm25 import BM25Plus
 
 
 def bm25(query: Sequence[str], documents: Sequence[Sequence[str]]) -> list[float]:
-    """Scaled so that the best has 1. BM25Plus, because plain BM25's weights go negative in a tiny corpus."""
+    """Score each document, scaled so that the best has 1.
+
+    The variant is BM25Plus, because plain BM25's weights go negative in a tiny corpus.
+    """
     if not query or not any(documents):
         return [0.0] * len(documents)
     scores = BM25Plus(documents, k1=1.2, b=0.4, delta=0).get_scores(query)

@@ -1,4 +1,4 @@
-"""Dates as people and vendors spell them. What could be either of two days is refused, never guessed."""
+"""Reads dates as people and vendors spell them. What could be either of two days is refused, never guessed."""
 
 import re
 from contextlib import suppress
@@ -15,8 +15,9 @@ _ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)")
 # Names that mean two things, such as CST and IST, are left out.
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9}
 _ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_LONGEST = 64
+_MAX_LENGTH = 64
 _LAST_SHORT_YEAR = 68
+_MONTHS_IN_YEAR = 12
 
 
 class Ambiguous(ValueError):
@@ -24,19 +25,24 @@ class Ambiguous(ValueError):
 
 
 def order_shown(text: str) -> DateOrder | None:
-    """The order that a date such as 25/03/2026 proves its file to be in."""
-    if found := _NUMERIC.match(text):
-        first, second = int(found[1]), int(found[3])
-        return "dmy" if first > 12 >= second else "mdy" if second > 12 >= first else None
+    """Return the order that a date such as 25/03/2026 proves its file to be in, if it proves any."""
+    found = _NUMERIC.match(text)
+    if not found:
+        return None
+    first, second = int(found[1]), int(found[3])
+    if first > _MONTHS_IN_YEAR >= second:
+        return "dmy"
+    if second > _MONTHS_IN_YEAR >= first:
+        return "mdy"
     return None
 
 
 def read_time(value: object, order: DateOrder | None = None) -> datetime:
-    """As `parse_time`, and also other spellings that give a year, a month and a day. Raises ValueError."""
+    """Read a time as `parse_time` does, or in another spelling with a year, a month and a day. Raises ValueError."""
     try:
         return parse_time(value.removesuffix(" UTC") if isinstance(value, str) else value)
     except ValueError:
-        if isinstance(value, str) and len(value) <= _LONGEST:
+        if isinstance(value, str) and len(value) <= _MAX_LENGTH:
             text = _year_first(" ".join(value.split()), order)
             with suppress(ValueError):
                 return parse_time(text)
@@ -46,27 +52,40 @@ def read_time(value: object, order: DateOrder | None = None) -> datetime:
 
 
 def _year_first(text: str, order: DateOrder | None) -> str:
+    """Rewrite a date that is all digits in ISO's order. Any other text is left as it is."""
     if _MONTH.fullmatch(text):
         return text + "-01"
-    if not (found := _NUMERIC.match(text)):
+    found = _NUMERIC.match(text)
+    if not found:
         return text
-    first, second, year = int(found[1]), int(found[3]), int(found[4])
-    # Nobody who writes dates with full stops puts the month first.
-    order = order or order_shown(text) or ("dmy" if found[2] == "." or first == second else None)
-    if order is None:
-        raise Ambiguous(
-            f"{text!r} could be day first or month first; "
-            "say which with --date-order dmy or --date-order mdy (setting intake.date_order)"
-        )
-    if len(found[4]) == 2:
-        year += 2000 if year <= _LAST_SHORT_YEAR else 1900
+    order = order or order_shown(text) or _assumed_order(found)
+    first, second = int(found[1]), int(found[3])
     day, month = (first, second) if order == "dmy" else (second, first)
-    if month > 12:
+    if month > _MONTHS_IN_YEAR:
         raise ValueError(f"{text!r} is not a date in the order {order}")
-    return f"{year:04}-{month:02}-{day:02}{text[found.end() :]}"
+    return f"{_whole_year(found[4]):04}-{month:02}-{day:02}{text[found.end() :]}"
+
+
+def _assumed_order(date: re.Match[str]) -> DateOrder:
+    # Nobody who writes dates with full stops puts the month first.
+    if date[2] == "." or int(date[1]) == int(date[3]):
+        return "dmy"
+    raise Ambiguous(
+        f"{date.string!r} could be day first or month first; "
+        "say which with --date-order dmy or --date-order mdy (setting intake.date_order)"
+    )
+
+
+def _whole_year(digits: str) -> int:
+    year = int(digits)
+    if len(digits) > 2:
+        return year
+    century = 2000 if year <= _LAST_SHORT_YEAR else 1900
+    return century + year
 
 
 def _spelled_out(text: str) -> datetime:
+    # dateutil is slow to load, and nearly every time is read without it.
     from dateutil import parser
 
     text = _ZONE_BEFORE_OFFSET.sub("", text)
@@ -83,6 +102,8 @@ def _spelled_out(text: str) -> datetime:
 
 
 def _offset(name: str | None, seconds: int | None) -> int:
-    if seconds is None and name and name not in _ZONES:
+    if seconds is not None:
+        return seconds
+    if name and name not in _ZONES:
         raise ValueError(name)
-    return seconds if seconds is not None else _ZONES[name or "UTC"] * 3600
+    return _ZONES[name or "UTC"] * 3600

@@ -1,5 +1,10 @@
-"""A fact's text as overlapping passages. The embed stage and the index must cut alike, so both use this."""
+"""Cuts a fact's text into overlapping passages. The embed stage and the index must cut alike, so both use this.
 
+Stored vectors are built on these cuts, so they are frozen. That is why a sentence's end is found here by its mark
+alone, and not by text/sentences.py.
+"""
+
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +18,8 @@ _STUB_SHARE = 0.08
 
 
 class Passage(NamedTuple):
+    """A stretch of a fact's text that is indexed and embedded as one."""
+
     text: str
     section: str | None = None
     page: int | None = None
@@ -30,22 +37,30 @@ class TextSection(NamedTuple):
 
 
 class Document(NamedTuple):
+    """A fact's text without its markup, cut into passages."""
+
     headline: str
     title: str
     """The headline's first line, if that is short enough to be a title."""
     passages: list[Passage]
 
     def standalone(self, number: int) -> str:
-        """A passage with the title and the section that say what it is about."""
+        """Return a passage with the title and the section that say what it is about."""
         passage = self.passages[number]
         if number == 0:
             return passage.text
-        section = passage.section if not passage.text.startswith("#") else None
-        return "\n".join(filter(None, (self.title, section, passage.text)))
+        lines = []
+        if self.title:
+            lines.append(self.title)
+        if passage.section and not passage.text.startswith("#"):
+            lines.append(passage.section)
+        if passage.text:
+            lines.append(passage.text)
+        return "\n".join(lines)
 
 
 class Cutting(NamedTuple):
-    """Sizes are in characters."""
+    """How texts are cut. Sizes are in characters."""
 
     size: int = 1000
     overlap: int = 150
@@ -53,16 +68,18 @@ class Cutting(NamedTuple):
     """How many of a fact's passages get a vector."""
 
     def cut(self, content: str, body: str) -> Document:
-        """Always gives at least one passage. A form feed starts a page, and a heading starts a section."""
+        """Cut a fact's text into at least one passage. A form feed starts a page, and a heading starts a section."""
         headline = plain_text(content) or content.strip()
         text = f"{headline}\n\n{plain_text(body)}".rstrip() if body else headline
         title = headline.partition("\n")[0].lstrip("# ")
+        if len(title) > MAX_TITLE:
+            title = ""
         passages = [
             Passage(piece, section.heading, section.page, overlap)
             for section in self.sections(text)
             for piece, overlap in self._windows(text[section.start : section.end].strip())
         ]
-        return Document(headline, title if len(title) <= MAX_TITLE else "", passages or [Passage("")])
+        return Document(headline, title, passages or [Passage("")])
 
     def sections(self, text: str) -> Iterator[TextSection]:
         """Part a text at each form feed, and at each heading that is not in a code block."""
@@ -93,11 +110,12 @@ class Cutting(NamedTuple):
         return len(section) <= self.size * _STUB_SHARE and not has_body
 
     def _windows(self, text: str) -> Iterator[tuple[str, int]]:
+        """Yield each passage of a section, and how many characters it shares with the one before."""
         start = shared = 0
         while len(text) - start > self.size:
-            # Even shares, so that the last passage is no scrap.
+            # The shares are even, so that the last passage is no scrap.
             left = len(text) - start - self.overlap
-            shares = -(-left // (self.size - self.overlap))
+            shares = math.ceil(left / (self.size - self.overlap))
             length = min(self.size, left // shares + self.overlap + self.size // 8)
             end = last_break(text, start + max(length * 2 // 3, self.overlap + 1), start + length)
             yield text[start:end].rstrip(), shared
@@ -108,15 +126,17 @@ class Cutting(NamedTuple):
 
 
 def last_break(text: str, low: int, high: int) -> int:
-    """The best place to cut between two others: after a paragraph, a sentence, a line or a word."""
+    """Return the best offset to cut at between two others: after a paragraph, a sentence, a line or a word."""
     for marks in _BREAKS:
-        if ends := [at + len(mark) for mark in marks if (at := text.rfind(mark, low, high)) >= 0]:
+        ends = [start + len(mark) for mark in marks if (start := text.rfind(mark, low, high)) >= 0]
+        if ends:
             return max(ends)
     return high
 
 
 def _first_break(text: str, low: int, high: int) -> int:
     for marks in _BREAKS:
-        if ends := [at + len(mark) for mark in marks if (at := text.find(mark, low, high - 1)) >= 0]:
+        ends = [start + len(mark) for mark in marks if (start := text.find(mark, low, high - 1)) >= 0]
+        if ends:
             return min(ends)
     return low

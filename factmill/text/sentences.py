@@ -1,11 +1,11 @@
-"""A passage as the units that can be quoted, and where each stands in the source's own text."""
+"""Splits a passage into the units that can be quoted, and finds where each stands in the source's own text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Literal
+from itertools import islice, pairwise
+from typing import Literal, NamedTuple
 
 from factmill.text.words import terms
 
@@ -28,14 +28,17 @@ _CODE_LINE = re.compile(
     re.VERBOSE,
 )
 _CLAUSE = re.compile(r"\s*(?:[-*+•] |(?:[^\W\d]+,? ){7})[^=(){}]+;\s*")
-_FULL_STOP = re.compile(r"[`*_)\"'”’]*[.!?]")
 _LETTERS = re.compile(r"[^\W_]+")
+_FULL_STOP = re.compile(r"[`*_)\"'”’]*[.!?]")
+_MAX_GAP = 400
+"""How many characters of markup may stand between two words of a quote."""
+_MAX_ATTEMPTS = 200
 # A line of such a length was wrapped by an editor; a shorter or a longer one was ended on purpose.
 _WRAPPED = range(55, 131)
-_MAX_GAP = 400
+_MAX_INLINE_CODE = 400
 _LONGEST_ABBREVIATION = 8
 _WHOLE_TABLE = 80
-"""Words. A longer table is quoted by the row."""
+"""A table of more words than this is quoted by the row."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,16 @@ class Unit:
         return frozenset(pairwise(terms(self.text)))
 
 
+class _Block(NamedTuple):
+    """Some lines of a text that belong together."""
+
+    kind: UnitKind
+    lines: list[str]
+    mark: str = ""
+
+
 def leads_to(first: Unit, second: Unit) -> bool:
-    """Whether the second goes on from the first, so that it need not say again what it is about."""
+    """Return whether the second goes on from the first, so that it need not say again what it is about."""
     is_apart = first.is_block or first.stands_alone or bool(second.header) or first.heading != second.heading
     return first.kind == "title" or not is_apart
 
@@ -85,7 +96,7 @@ def sentence_starts(text: str) -> list[int]:
     """Return the offset at which each sentence starts. Markers after a full stop stay with the sentence before them."""
     starts = [0]
     for boundary in _BOUNDARY.finditer(text):
-        before = text[max(starts[-1], boundary.start() - _MAX_GAP) : boundary.start()]
+        before = text[max(starts[-1], boundary.start() - _MAX_INLINE_CODE) : boundary.start()]
         goes_on = text[boundary.end() : boundary.end() + 1].islower()
         is_bare_stop = boundary[0][0] == "." and "[" not in boundary[0]
         is_abbreviation = is_bare_stop and _ABBREVIATION.search(before[-_LONGEST_ABBREVIATION:])
@@ -102,51 +113,84 @@ def split_sentences(text: str) -> list[str]:
 
 
 def split_units(text: str) -> list[Unit]:
-    units, heading = [], ""
-    for kind, mark, lines in _blocks(text.splitlines()):
-        if kind == "title":
-            heading = lines[0].strip(" :#")
-        elif kind == "sentence":
-            units += [Unit(sentence, kind, heading) for sentence in split_sentences(" ".join(" ".join(lines).split()))]
-        elif kind == "table" and len(" ".join(lines).replace("|", " ").split()) > _WHOLE_TABLE:
-            units += _rows(lines, heading)
+    """Return a text's units in order, each with the heading that it stands under."""
+    units = []
+    heading = ""
+    for block in _blocks(text.splitlines()):
+        if block.kind == "title":
+            heading = block.lines[0].strip(" :#")
         else:
-            body = " ".join(" ".join(lines).split()) if kind == "item" else "\n".join(lines).strip("\n")
-            units.append(Unit(body, kind, heading, mark))
+            units += _units_of(block, heading)
     return [unit for unit in units if _LETTERS.search(unit.text)]
 
 
-def _blocks(lines: list[str]) -> Iterator[tuple[UnitKind, str, list[str]]]:
-    at = 0
-    while at < len(lines):
-        line, end = lines[at], at + 1
-        if fence := FENCE.match(line):
-            end = next((n for n in range(end, len(lines)) if lines[n].strip().startswith(fence[1])), len(lines)) + 1
-            yield "code", fence[2], lines[at + 1 : end - 1]
-        elif _is_tracker_list(lines, at):
-            yield "item", "-", [line.lstrip("#* ")]
-        elif heading := HEADING.match(line):
-            yield "title", "", [heading[2]]
-        elif line.lstrip().startswith("|"):
-            end = next((n for n in range(end, len(lines)) if not lines[n].lstrip().startswith("|")), len(lines))
-            yield "table", "", _table([row.strip() for row in lines[at:end]])
-        elif (end := _end_of_code(lines, at)) > at + 1:
-            yield "code", "", lines[at:end]
-        elif line.strip() and not _RULE.fullmatch(line):
-            while end < len(lines) and _continues(lines[end - 1], lines[end]):
-                end += 1
-            bullet = BULLET.match(line)
-            first = line[bullet.end() :] if bullet else line.lstrip("> ")
-            yield "item" if bullet else "sentence", bullet[2] if bullet else "", [first, *lines[at + 1 : end]]
-        at = end
+def _units_of(block: _Block, heading: str) -> list[Unit]:
+    kind, lines, mark = block
+    one_line = " ".join(" ".join(lines).split())
+    if kind == "sentence":
+        return [Unit(sentence, kind, heading) for sentence in split_sentences(one_line)]
+    if kind == "item":
+        return [Unit(one_line, kind, heading, mark)]
+    if kind == "table" and len(one_line.replace("|", " ").split()) > _WHOLE_TABLE:
+        return _rows(lines, heading)
+    return [Unit("\n".join(lines).strip("\n"), kind, heading, mark)]
 
 
-def _is_tracker_list(lines: list[str], at: int) -> bool:
+def _blocks(lines: list[str]) -> Iterator[_Block]:
+    start = 0
+    while start < len(lines):
+        block, start = _block_at(lines, start)
+        if block:
+            yield block
+
+
+def _block_at(lines: list[str], start: int) -> tuple[_Block | None, int]:
+    """Return the block that starts at a line, and the number of the line after it. A blank line or a rule is none."""
+    line = lines[start]
+    fence = FENCE.match(line)
+    if fence:
+        end = _first_line(lines, start + 1, lambda later: later.strip().startswith(fence[1]))
+        return _Block("code", lines[start + 1 : end], fence[2]), end + 1
+    if _is_tracker_list(lines, start):
+        return _Block("item", [line.lstrip("#* ")], "-"), start + 1
+    heading = HEADING.match(line)
+    if heading:
+        return _Block("title", [heading[2]]), start + 1
+    if line.lstrip().startswith("|"):
+        end = _first_line(lines, start + 1, lambda later: not later.lstrip().startswith("|"))
+        return _Block("table", _table([row.strip() for row in lines[start:end]])), end
+    end = _end_of_code(lines, start)
+    if end > start + 1:
+        return _Block("code", lines[start:end]), end
+    if not line.strip() or _RULE.fullmatch(line):
+        return None, start + 1
+    return _paragraph_at(lines, start)
+
+
+def _paragraph_at(lines: list[str], start: int) -> tuple[_Block, int]:
+    """Return the prose or the list item that starts at a line, and the number of the line after it."""
+    end = start + 1
+    while end < len(lines) and _continues(lines[end - 1], lines[end]):
+        end += 1
+    first, *rest = lines[start:end]
+    bullet = BULLET.match(first)
+    if bullet:
+        return _Block("item", [first[bullet.end() :], *rest], bullet[2]), end
+    return _Block("sentence", [first.lstrip("> "), *rest]), end
+
+
+def _first_line(lines: list[str], start: int, is_sought: Callable[[str], bool]) -> int:
+    return next((number for number in range(start, len(lines)) if is_sought(lines[number])), len(lines))
+
+
+def _is_tracker_list(lines: list[str], number: int) -> bool:
     """Jira numbers a list with `#`, which alone on its line would be a heading, and nests one with `**`."""
-    neighbours = lines[max(at - 1, 0) : at] + lines[at + 1 : at + 2]
-    return bool(re.match(r" ?(\*\*+|#\*+) ", lines[at])) or (
-        lines[at].lstrip().startswith("# ") and any(line.lstrip().startswith("# ") for line in neighbours)
-    )
+    if re.match(r" ?(\*\*+|#\*+) ", lines[number]):
+        return True
+    if not lines[number].lstrip().startswith("# "):
+        return False
+    neighbours = lines[max(number - 1, 0) : number] + lines[number + 1 : number + 2]
+    return any(line.lstrip().startswith("# ") for line in neighbours)
 
 
 def _table(rows: list[str]) -> list[str]:
@@ -163,14 +207,15 @@ def _rows(lines: list[str], heading: str) -> list[Unit]:
         header, rows = lines[:2], lines[2:]
     else:
         columns = max(line.count("|") - 1 for line in lines)
-        header, rows = ["|" + " |" * columns, "|" + " --- |" * columns], lines
+        header = ["|" + " |" * columns, "|" + " --- |" * columns]
+        rows = lines
     return [Unit(row, "table", heading, header="\n".join(header)) for row in rows if row.strip("|")]
 
 
-def _end_of_code(lines: list[str], at: int) -> int:
-    """Where a pasted log or snippet that nobody fenced ends. One such line alone counts as prose."""
-    end = at + 1
-    if _is_code(lines[at]):
+def _end_of_code(lines: list[str], start: int) -> int:
+    """Return where a pasted log or snippet that nobody fenced ends. One such line alone counts as prose."""
+    end = start + 1
+    if _is_code(lines[start]):
         while end < len(lines) and (_is_code(lines[end]) or lines[end].startswith((" ", "\t"))):
             end += 1
     return end
@@ -182,6 +227,7 @@ def _is_code(line: str) -> bool:
 
 
 def _continues(line: str, following: str) -> bool:
+    """Return whether the following line goes on with the same paragraph."""
     start = following.lstrip()[:1]
     if not start or start in "|#>" or FENCE.match(following) or BULLET.match(following) or _is_code(following):
         return False
@@ -189,22 +235,36 @@ def _continues(line: str, following: str) -> bool:
 
 
 def locate(text: str, original: str) -> tuple[int, int] | None:
-    """The shortest stretch of the original that has the words of a cleaned text, in order, whatever the markup."""
-    if (at := original.find(text)) >= 0:
-        return at, at + len(text)
+    """Return the shortest stretch of the original that has a cleaned text's words in order, whatever the markup."""
+    start = original.find(text)
+    if start >= 0:
+        return start, start + len(text)
     wanted = _LETTERS.findall(text)
-    best: tuple[int, int, int] | None = None
-    start = original.find(wanted[0]) if wanted else -1
-    for _ in range(200):
-        if start < 0:
-            break
-        end, missed = start + len(wanted[0]), 0
-        for word in wanted[1:]:
-            at = original.find(word, end, end + _MAX_GAP + len(word))
-            end, missed = (at + len(word), missed) if at >= 0 else (end, missed + 1)
-        best = min(best or (missed, end - start, start), (missed, end - start, start))
-        start = original.find(wanted[0], start + 1)
+    if not wanted:
+        return None
+    best = min(islice(_alignments(wanted, original), _MAX_ATTEMPTS), default=None)
     if best is None:
-        return locate(text[text.find(wanted[1], len(wanted[0])) :], original) if 1 < len(wanted) < 200 else None
-    end = best[2] + best[1]
-    return best[2], stop.end() if (stop := _FULL_STOP.match(original, end)) else end
+        if not 1 < len(wanted) < _MAX_ATTEMPTS:
+            return None
+        # The original lacks the first word, so the search starts again from the second.
+        return locate(text[text.find(wanted[1], len(wanted[0])) :], original)
+    _, length, start = best
+    stop = _FULL_STOP.match(original, start + length)
+    return start, stop.end() if stop else start + length
+
+
+def _alignments(wanted: list[str], original: str) -> Iterator[tuple[int, int, int]]:
+    """For each occurrence of the first word, yield how many of the others do not follow, the length and the start."""
+    first, *others = wanted
+    start = original.find(first)
+    while start >= 0:
+        end = start + len(first)
+        missed = 0
+        for word in others:
+            found = original.find(word, end, end + _MAX_GAP + len(word))
+            if found >= 0:
+                end = found + len(word)
+            else:
+                missed += 1
+        yield missed, end - start, start
+        start = original.find(first, start + 1)

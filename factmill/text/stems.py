@@ -10,6 +10,7 @@ _stemming = threading.Lock()
 
 
 def snowball(word: str, language: str = "english") -> str:
+    """Return the stem of a lower-case word. A stemmer is not safe to share, so calls take a lock."""
     with _stemming:
         return str(_stemmer(language).stemWord(word))
 

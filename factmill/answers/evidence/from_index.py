@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from factmill.answers.evidence.protocol import EvidenceResult, FilterValues, SourcePassage
 from factmill.models.records import Relationship
@@ -12,35 +12,42 @@ from factmill.retrieval import filters as index_filters
 from factmill.retrieval import searcher
 from factmill.retrieval.index.queries import FactHead
 from factmill.retrieval.index.scope import ScopeIndex
+from factmill.text.passages import Passage
 from factmill.text.terms import terms_of
 
 Find = Callable[[str, FilterValues, int, str | None], searcher.SearchRun]
 """Takes the query, the filters, the limit and the profile."""
 
-_MOST_LISTED = 50_000
+_MAX_LISTED = 50_000
 _PASSAGES_PER_FACT = 3
+_REACH_IN_RECORD = 3
+_REACH_IN_DOCUMENT = 1
 LINKS_READ = ("causal_dependency", "conflicting_facts", "near_duplicate")
 # In a small scope, that a word is missing says little. Weights are evened out as if it had this many more facts.
 _UNSEEN_FACTS = 20
 
 
 class IndexEvidence:
+    """The facts that one scope's index holds."""
+
     def __init__(self, index: ScopeIndex, find: Find, rules: Rules) -> None:
-        self._index, self._find, self._rules = index, find, rules
+        self._index = index
+        self._find = find
+        self._rules = rules
 
     def search(self, query: str, filters: FilterValues, limit: int, profile: str | None = None) -> EvidenceResult:
         found = self._find(query, filters, limit, profile)
         best = max((candidate.score for candidate in found.candidates), default=1) or 1
-        passages = [
-            passage
-            for c in found.candidates
-            for passage in passages_of(self._index, self._rules, c.head, c.shown, c.places, c.score / best, c.cosines)
-        ]
+        passages: list[SourcePassage] = []
+        for hit in found.candidates:
+            score = hit.score / best
+            passages += passages_of(self._index, self._rules, hit.head, hit.shown, hit.places, score, hit.cosines)
         return EvidenceResult(passages, degraded=found.degraded)
 
     def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
-        among = self._index.keywords.having(terms) if (terms := terms_of(words, as_query=True)) else None
-        matches, total = self._index.matching(index_filters.Filters.parse(filters), _MOST_LISTED, among)
+        terms = terms_of(words, as_query=True)
+        among = self._index.keywords.having(terms) if terms else None
+        matches, total = self._index.matching(index_filters.Filters.parse(filters), _MAX_LISTED, among)
         return EvidenceResult([SourcePassage("", (), **_described(record)) for _, record in matches], total)
 
     def named(self, name: str) -> Sequence[SourcePassage]:
@@ -51,25 +58,37 @@ class IndexEvidence:
         return self._load({number: record["ref"] for number, record in matches})
 
     def links(self, ref: str) -> Sequence[Relationship]:
-        """Two look-ups, so that a great many references cannot crowd out the rest."""
+        """References are looked up apart, so that a great many of them cannot crowd out the rest."""
         return self._index.links(ref, types=LINKS_READ) + self._index.links(ref, types=["references"])
 
     def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
         return self._index.vocabulary(name).named_in(named_in)
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
-        """From BM25's weights, which are log((facts + 1) / (facts with the term + 0.5))."""
+        """The counts are recovered from BM25's weights, which are log((facts + 1) / (facts with the term + 0.5))."""
         idf = self._index.keywords.idf
         facts = math.exp(idf([""])[""]) / 2
         having = (facts / math.exp(max(idf(terms_of(word)[:1]).values(), default=0)) for word in words)
         return [math.log(1 + (facts + _UNSEEN_FACTS) / (count + 0.5)) for count in having]
 
     def _load(self, refs: dict[int, str]) -> list[SourcePassage]:
-        heads, records = self._index.heads(refs), self._index.records(refs.values())
-        known = [(heads[number], records[ref]) for number, ref in refs.items() if number in heads and ref in records]
-        return [
-            passage for head, record in known for passage in passages_of(self._index, self._rules, head, record, [0])
-        ]
+        heads = self._index.heads(refs)
+        records = self._index.records(refs.values())
+        passages: list[SourcePassage] = []
+        for number, ref in refs.items():
+            if number in heads and ref in records:
+                passages += passages_of(self._index, self._rules, heads[number], records[ref], [0])
+        return passages
+
+
+class _Stretch(NamedTuple):
+    """One of the index's passages, joined to its neighbours."""
+
+    text: str
+    section: str | None
+    page: int | None
+    numbers: list[int]
+    """The numbers of the passages that it covers."""
 
 
 def passages_of(
@@ -77,57 +96,104 @@ def passages_of(
     rules: Rules,
     head: FactHead,
     shown: dict[str, Any],
-    places: Sequence[int],
+    numbers: Sequence[int],
     score: float = 1,
     cosines: Sequence[float] = (),
 ) -> Iterator[SourcePassage]:
-    if not (fact := index.fact(head.record["id"])):
+    """Yield what an answer reads of one fact.
+
+    `shown` is the supporter to cite, `numbers` are those of the fact's passages, best first, and `cosines` has each
+    passage's cosine to the query.
+    """
+    fact = index.fact(head.record["id"])
+    if not fact:
         return
     described = _described(shown)
-    is_record = shown["artifact_type"] == "commit" or "status" in shown["metadata"]
-    title = head.title if (fact.body or is_record) and not shown["parent"] else ""
-    page, section = (shown["metadata"].get(name) for name in ("page", "section"))
+    metadata = shown["metadata"]
+    is_record = shown["artifact_type"] == "commit" or "status" in metadata
+    has_title = (fact.body or is_record) and not shown["parent"]
+    title = head.title if has_title else ""
     is_whole = is_record or bool(shown["parent"])
-    for text, own_section, own_page, covered in _stretches(index, head, places, is_whole):
-        own_cosines = [] if is_whole else [cosines[place] for place in covered if place < len(cosines)]
-        first, _, rest = text.partition("\n")
+    for stretch in _stretches(index, head, numbers, is_whole):
         yield SourcePassage(
-            text=rest.strip("\n") if title and first.lstrip("# ") == title else text,
+            text=_without_title(stretch.text, title),
             originals=(fact.content, fact.body),
             title=title,
             about=head.parent_title or "",
             fact_id=fact.id,
-            page=own_page or (page if isinstance(page, int | str) else None),
-            section=own_section or (section if isinstance(section, str) else None),
+            page=stretch.page or _if_instance(metadata.get("page"), int, str),
+            section=stretch.section or _if_instance(metadata.get("section"), str),
             confidence=rules.confidence_of(shown["source"]),
             supporters=fact.supporter_count,
             score=score,
-            similarity=min(1.0, max(own_cosines or cosines)) if cosines else None,
+            similarity=_similarity(stretch, cosines, is_whole),
             **described,
         )
 
 
-def _stretches(
-    index: ScopeIndex, head: FactHead, places: Sequence[int], is_whole: bool
-) -> Iterator[tuple[str, str | None, int | None, list[int]]]:
-    """Each of the index's passages with its neighbours, so that no sentence or code block starts in the middle.
+def _if_instance(value: Any, *types: type) -> Any:
+    return value if isinstance(value, types) else None
+
+
+def _without_title(text: str, title: str) -> str:
+    first_line, _, rest = text.partition("\n")
+    if title and first_line.lstrip("# ") == title:
+        return rest.strip("\n")
+    return text
+
+
+def _similarity(stretch: _Stretch, cosines: Sequence[float], is_whole: bool) -> float | None:
+    """A stretch of a document has the cosine of its own best passage. Anything else has its fact's best."""
+    if not cosines:
+        return None
+    own = [cosines[number] for number in stretch.numbers if number < len(cosines)]
+    if is_whole or not own:
+        return min(1.0, max(cosines))
+    return min(1.0, max(own))
+
+
+def _stretches(index: ScopeIndex, head: FactHead, numbers: Sequence[int], is_whole: bool) -> Iterator[_Stretch]:
+    """Yield the best passages, each with its neighbours, so that no sentence or code block starts in the middle.
 
     An issue or a comment is read whole, while a document keeps its sections and pages apart.
     """
-    reach, taken = 3 if is_whole else 1, set[int]()
-    for place in places[: 1 if is_whole else _PASSAGES_PER_FACT]:
-        near = [n for n in range(place - reach, place + reach + 1) if n not in taken]
-        cuts = {n: cut for (_, n), cut in sorted(index.passages([(head.number, n) for n in near]).items())}
-        if own := cuts.get(place):
-            cuts = {n: cut for n, cut in cuts.items() if is_whole or cut[1:3] == own[1:3]}
-            taken |= cuts.keys()
-            first, *rest = cuts.values()
-            text = first.text
-            for cut in rest:
-                shared = cut.text[: cut.overlap].rstrip()
-                text += cut.text[len(shared) :] if shared and text.endswith(shared) else f"\n{cut.text}"
-            starts_in_code = min(cuts) > 0 and text.partition("```")[2].startswith("\n\n")
-            yield "```\n" * starts_in_code + text, None if is_whole else own.section, own.page, list(cuts)
+    if is_whole and numbers:
+        passages = _passages_near(index, head, numbers[0], _REACH_IN_RECORD)
+        if numbers[0] in passages:
+            yield _Stretch(_joined(passages), None, passages[numbers[0]].page, list(passages))
+        return
+    taken = set[int]()
+    for number in numbers[:_PASSAGES_PER_FACT]:
+        near = _passages_near(index, head, number, _REACH_IN_DOCUMENT)
+        if number in taken or number not in near:
+            continue
+        section, page = near[number].section, near[number].page
+        passages = {
+            other: passage
+            for other, passage in near.items()
+            if other not in taken and (passage.section, passage.page) == (section, page)
+        }
+        taken.update(passages)
+        yield _Stretch(_joined(passages), section, page, list(passages))
+
+
+def _passages_near(index: ScopeIndex, head: FactHead, number: int, reach: int) -> dict[int, Passage]:
+    keys = [(head.number, near) for near in range(number - reach, number + reach + 1)]
+    return {near: passage for (_, near), passage in sorted(index.passages(keys).items())}
+
+
+def _joined(passages: dict[int, Passage]) -> str:
+    """Join passages without repeating what they share. A code block that began before them is opened again."""
+    first, *rest = passages.values()
+    text = first.text
+    for passage in rest:
+        shared = passage.text[: passage.overlap].rstrip()
+        if shared and text.endswith(shared):
+            text += passage.text[len(shared) :]
+        else:
+            text += "\n" + passage.text
+    starts_in_code = min(passages) > 0 and text.partition("```")[2].startswith("\n\n")
+    return "```\n" + text if starts_in_code else text
 
 
 def _described(record: dict[str, Any]) -> dict[str, Any]:

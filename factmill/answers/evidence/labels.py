@@ -7,12 +7,15 @@ from factmill.answers.evidence.protocol import SourcePassage
 from factmill.models.fields import parse_time
 from factmill.text.vocabulary import FULL_SHA
 
+_SHOWN_SHA = 8
+_GIT_SHORT_SHA = 7
 _TIMELESS = frozenset({"text", "document", "page", "file", "doc", "article"})
 _NO_VALUE = frozenset({"", "none", "unresolved", "unassigned"})
 _DESCRIBED = ("status", "resolution", "priority", "author", "assignee", "fix_versions", "components", "issue_type")
 
 
 def values_of(passage: SourcePassage, name: str) -> list[str]:
+    """Return a metadata field's values as texts, without placeholders such as Unassigned."""
     found = passage.metadata.get(name)
     listed = found if isinstance(found, list) else [found]
     return [
@@ -21,10 +24,12 @@ def values_of(passage: SourcePassage, name: str) -> list[str]:
 
 
 def short_id(artifact_id: str) -> str:
-    return artifact_id[:8] if FULL_SHA.fullmatch(artifact_id) else artifact_id
+    """Return an id as an answer shows it. A SHA is shortened."""
+    return artifact_id[:_SHOWN_SHA] if FULL_SHA.fullmatch(artifact_id) else artifact_id
 
 
 def name_of(passage: SourcePassage) -> str:
+    """Return what an answer calls a passage, such as "PAY-12", "commit 2a41d468" or "comment on PAY-12"."""
     own = short_id(passage.artifact_id or passage.source)
     if passage.parent:
         return f"{passage.type.replace('_', ' ')} on {short_id(passage.parent.partition(':')[2])}"
@@ -32,38 +37,56 @@ def name_of(passage: SourcePassage) -> str:
 
 
 def is_dated(passage: SourcePassage) -> bool:
-    """Whether it matters who said it and when. A manual's sentences read better bare."""
+    """Return whether it matters who said it and when. A manual's sentences read better bare."""
     return bool(passage.status or passage.parent) or passage.type not in _TIMELESS
 
 
 def time_of(passage: SourcePassage) -> datetime | None:
-    """Trackers touch old issues in bulk, so the day of resolution says more than the last update."""
+    """Return a passage's date. Trackers touch old issues in bulk, so the day of resolution beats the last update."""
     with suppress(ValueError):
         return parse_time(passage.metadata.get("resolved"))
     return passage.updated or passage.created
 
 
 def details_of(passage: SourcePassage, in_full: bool = False) -> list[str]:
-    status, resolution = values_of(passage, "status"), values_of(passage, "resolution")
-    details = ["/".join(dict.fromkeys(status + resolution))] if status else []
+    """Return a passage's status, or else its author or source, and its date. In full, there are more fields."""
+    details = []
+    status = values_of(passage, "status")
+    if status:
+        details.append("/".join(dict.fromkeys(status + values_of(passage, "resolution"))))
     if in_full:
-        details += [f"{value} priority" for value in values_of(passage, "priority")]
-        details += [f"reported by {value}" for value in values_of(passage, "author") if status]
-        details += [f"assigned to {value}" for value in values_of(passage, "assignee")]
-        details += [f"for {' + '.join(versions)}" for versions in [values_of(passage, "fix_versions")] if versions]
+        details += _further_details(passage, has_status=bool(status))
     if not status:
-        details += values_of(passage, "author") or ([passage.source] if passage.artifact_id else [])
+        authors = values_of(passage, "author")
+        if authors:
+            details += authors
+        elif passage.artifact_id:
+            details.append(passage.source)
     time = time_of(passage)
-    return details + ([f"{time:%Y-%m-%d}"] if time else [])
+    if time:
+        details.append(f"{time:%Y-%m-%d}")
+    return details
+
+
+def _further_details(passage: SourcePassage, has_status: bool) -> list[str]:
+    details = [f"{value} priority" for value in values_of(passage, "priority")]
+    if has_status:
+        details += [f"reported by {value}" for value in values_of(passage, "author")]
+    details += [f"assigned to {value}" for value in values_of(passage, "assignee")]
+    versions = values_of(passage, "fix_versions")
+    if versions:
+        details.append(f"for {' + '.join(versions)}")
+    return details
 
 
 def label_of(passage: SourcePassage, in_full: bool = False) -> str:
+    """Return a passage's name with its details in brackets."""
     details = ", ".join(details_of(passage, in_full))
     return f"{name_of(passage)} ({details})" if details else name_of(passage)
 
 
 def known_about(passage: SourcePassage) -> str:
-    """What a sentence may say of a passage although its text does not."""
+    """Return what a sentence may say of a passage although its text does not."""
     described = [value for name in _DESCRIBED for value in values_of(passage, name)]
     own = passage.artifact_id or ""
-    return " ; ".join([name_of(passage), own, short_id(own)[:7], passage.type, passage.source, *described])
+    return " ; ".join([name_of(passage), own, short_id(own)[:_GIT_SHORT_SHA], passage.type, passage.source, *described])

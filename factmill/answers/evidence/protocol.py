@@ -38,20 +38,26 @@ class SourcePassage:
     confidence: float = 0.7
     supporters: int = 1
     score: float = field(default=1.0, compare=False)
-    """Relative to the best of its search."""
+    """Its score as a share of the best in its search."""
     similarity: float | None = field(default=None, compare=False)
     """The cosine to the query, if both have a vector."""
 
     @cached_property
     def units(self) -> list[Unit]:
-        return ([Unit(self.title, "title")] if self.title else []) + split_units(self.text)
+        """What can be quoted from it, the title first."""
+        units = split_units(self.text)
+        if self.title:
+            units.insert(0, Unit(self.title, "title"))
+        return units
 
     @cached_property
     def terms(self) -> frozenset[str]:
+        """The terms of its text, and of the titles and headings that it stands under."""
         around = " ".join({self.about, self.section or "", *(unit.heading for unit in self.units)})
         return frozenset(terms(around)).union(*(unit.terms for unit in self.units))
 
     def scored(self, score: float) -> "SourcePassage":
+        """Return a copy with another score."""
         return replace(self, score=score)
 
     @property
@@ -70,34 +76,39 @@ Quote = tuple[SourcePassage, Unit]
 
 @dataclass(frozen=True)
 class EvidenceResult:
+    """The passages that a search or a listing found."""
+
     passages: Sequence[SourcePassage] = ()
     total: int | None = None
     """In a listing, how many match in all. It may be more than are given."""
     degraded: Sequence[str] = ()
-    on_stakes: Callable[[object], None] = lambda stakes: None
-    """Call it once the passages have been weighed. Otherwise, any other passage is taken to alter the answer."""
+    on_stakes: Callable[[object], None] = lambda threshold: None
+    """Call it with an EntryThreshold once the passages have been weighed.
+
+    Otherwise, any other passage is taken to alter the answer.
+    """
 
 
 class Evidence(Protocol):
     """The facts of one scope. Safe to call from several threads."""
 
     def search(self, query: str, filters: FilterValues, limit: int, profile: str | None = None) -> EvidenceResult:
-        """The most relevant passages, best first."""
+        """Return the most relevant passages, best first."""
 
     def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
-        """The artifacts that meet the filters and have all the words, newest first, without their text."""
+        """Return the artifacts that meet the filters and have all the words, newest first, without their text."""
 
     def named(self, name: str) -> Sequence[SourcePassage]:
-        """The artifacts that a ref, a key or the start of a SHA names."""
+        """Return the artifacts that a ref, a key or the start of a SHA names."""
 
     def comments(self, ref: str, limit: int) -> Sequence[SourcePassage]:
-        """The newest comments on an artifact."""
+        """Return the newest comments on an artifact."""
 
     def links(self, ref: str) -> Sequence[Relationship]:
-        """The relationships from and to an artifact."""
+        """Return the relationships from and to an artifact."""
 
     def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
-        """The values that `source`, `type` or a metadata name has: all, or at least those that a text names."""
+        """Return the values that `source`, `type` or a metadata name has: all, or at least those that a text names."""
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
-        """How much each word says, as an inverse document frequency."""
+        """Return how much each word says, as an inverse document frequency."""

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from factmill.answers.evidence.labels import is_dated, known_about
 from factmill.answers.evidence.protocol import SourcePassage
+from factmill.answers.research import weights
 from factmill.retrieval.query import HOW_MUCH
 from factmill.text.bm25 import bm25
 from factmill.text.sentences import Unit, leads_to
@@ -49,18 +50,8 @@ _MAX_UNITS = 150
 _LONGEST_READABLE = 90
 _PREFIX = 5
 _BY_PREFIX = 0.7
-# Both tables are log-odds, rounded from a logistic fit to public questions; docs/answers.md has the method.
-_ORDER = {"own": 1, "before": 4.3, "after": 1, "passage": 1, "phrases": 1.4, "fits": 1.8, "first": 0.4, "rank": 4}
-_ORDER_BM25, _ORDER_COSINE = 1.7, 10
-_BY_WORDS = {"before": 8.2, "passage": 1.8, "phrases": 0, "names_missing": -4.3, "amount": 3.75, "bias": -8.55}
-_WITH_COSINE = {"before": 4.4, "passage": 1.6, "phrases": 2, "names_missing": -4, "amount": 1.6, "bias": -9.55}
-_COSINE = 13.3
 _LENGTH_EFFECT = 0.5
 """About the most that the best score falls when a shorter unit with the same words takes the best BM25 score."""
-_SOFTNESS = 1.5
-_HARD_TO_READ = 4
-_SECOND_HAND = 3
-"""A commit often repeats its issue's title, and the issue also tells how things stand."""
 
 Credits = dict[str, float]
 
@@ -140,10 +131,10 @@ def rank(question_terms: QuestionTerms, passages: Sequence[SourcePassage]) -> li
 
 def _score(sentence: ScoredSentence, keyword: float, nearest: float, prefers_issues: bool) -> float:
     similarity = sentence.passage.similarity
-    score = sum(weight * sentence.signals[name] for name, weight in _ORDER.items())
-    score += _ORDER_BM25 * keyword + _ORDER_COSINE * (nearest if similarity is None else similarity)
-    score -= _SECOND_HAND * (prefers_issues and sentence.passage.type == "commit")
-    return score - (_HARD_TO_READ * (not sentence.is_readable) + 0.01 * sentence.position)
+    score = sum(weight * sentence.signals[name] for name, weight in weights.ORDER.items())
+    score += weights.ORDER_BM25 * keyword + weights.ORDER_COSINE * (nearest if similarity is None else similarity)
+    score -= weights.SECOND_HAND * (prefers_issues and sentence.passage.type == "commit")
+    return score - (weights.HARD_TO_READ * (not sentence.is_readable) + 0.01 * sentence.position)
 
 
 def _bearing(sentence: ScoredSentence) -> float:
@@ -160,12 +151,12 @@ def relevance(question_terms: QuestionTerms, ranked: Sequence[ScoredSentence]) -
         "amount": math.log1p(best.signals["passage"] * question_terms.amount),
         "bias": 1,
     }
-    odds = sum(weight * signals[name] for name, weight in _BY_WORDS.items())
+    odds = sum(weight * signals[name] for name, weight in weights.RELEVANCE_BY_WORDS.items())
     if best.passage.similarity is not None:
-        odds = sum(weight * signals[name] for name, weight in _WITH_COSINE.items())
-        odds += _COSINE * max(sentence.passage.similarity or 0 for sentence in ranked)
+        odds = sum(weight * signals[name] for name, weight in weights.RELEVANCE_WITH_COSINE.items())
+        odds += weights.RELEVANCE_COSINE * max(sentence.passage.similarity or 0 for sentence in ranked)
     # A sentence with every word of the question bears on it, whatever a model makes of a bare name or an error code.
-    return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / _SOFTNESS))
+    return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / weights.SOFTNESS))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Cutting a fact's text for one job. It is done for each context, so that there is only one index."""
+"""Cuts a fact's text for one job. It is done for each context, so that there is only one index."""
 
 import re
 from bisect import bisect_right
@@ -12,47 +12,72 @@ from factmill.text.passages import Cutting, last_break
 
 _PREAMBLE = ("@", "#", "//", "/*", "*", "[")
 _LINE = re.compile(r"[^\n]*\n?")
+_FOCUS = {"error": patterns.ERROR, "vulnerability": patterns.VULNERABILITY}
+"""For some ways of chunking, the marks that chunks are cut around."""
+_SAMPLE_LENGTH = 4000
+"""How much of a text is counted to learn its characters per token."""
+_MIN_LENGTH = 16
+_SHRINK = 0.97
+"""A window with too many tokens is shortened a little more than in proportion, so that few tries are needed."""
 
 
 class Span(NamedTuple):
+    """A stretch of a fact's text, by its offsets."""
+
     start: int
     end: int
     section: str | None = None
     is_whole: bool = False
     """It is not cut, however long."""
     defines: str | None = None
+    """The name of the function or the type that it defines."""
 
 
 def cut(text: str, is_code: bool, profile: Profile, count: Callable[[str], int]) -> list[Span]:
-    """In the text's order. A span never crosses a page."""
-    per_token = len(text) / max(1, count(text)) if len(text) < 4000 else 4000 / max(1, count(text[:4000]))
-    size = max(16, int(profile.chunk_tokens * per_token))
-    units = list(_functions(text) if is_code else _sections(text))
-    if profile.chunking == "error":
-        units = _set_apart(units, [*_traces(text)])
-    if focus := {"error": patterns.ERROR, "vulnerability": patterns.VULNERABILITY}.get(profile.chunking):
-        units = [part for unit in units for part in _around(text, unit, focus, size)]
-    if profile.chunking == "overview":
-        units = _joined(text, units, size)
-    overlap = min(int(profile.overlap * per_token), size // 3)
-    spans = (span for unit in units for span in _windows(text, unit, profile.chunk_tokens, size, overlap, count))
+    """Cut a text into spans of the profile's size, in order. A span never crosses a page."""
+    sample = text[:_SAMPLE_LENGTH]
+    characters_per_token = len(sample) / max(1, count(sample))
+    size = max(_MIN_LENGTH, int(profile.chunk_tokens * characters_per_token))
+    overlap = min(int(profile.overlap * characters_per_token), size // 3)
+    spans: list[Span] = []
+    for unit in _units(text, is_code, profile.chunking, size):
+        spans += _windows(text, unit, profile.chunk_tokens, size, overlap, count)
     return [span for span in spans if text[span.start : span.end].strip("`\n\f\t ")]
 
 
+def _units(text: str, is_code: bool, chunking: str, size: int) -> list[Span]:
+    """Return the stretches that belong together, however long they are."""
+    units = list(_functions(text) if is_code else _sections(text))
+    if chunking == "error":
+        units = _set_apart(units, list(_traces(text)))
+    if chunking in _FOCUS:
+        return [part for unit in units for part in _around(text, unit, _FOCUS[chunking], size)]
+    if chunking == "overview":
+        return _joined(text, units, size)
+    return units
+
+
 def _functions(text: str) -> Iterator[Span]:
-    """Each definition with the comments and decorators above it. A function inside another stays there."""
+    """Yield each definition with the comments and decorators above it. A function inside another stays there."""
     starts: dict[int, str | None] = {0: None}
     enclosing: int | None = None
     for found in patterns.DEFINITION.finditer(text):
-        start, indent = found.start(), len(found[0]) - len(found[0].lstrip())
+        indent = len(found[0]) - len(found[0].lstrip())
         if enclosing is not None and indent > enclosing:
             continue
         enclosing = None if patterns.TYPE.search(found[0]) else indent
-        while start and text[(above := text.rfind("\n", 0, start - 1) + 1) : start].lstrip(" \t").startswith(_PREAMBLE):
-            start = above
-        starts[start] = found[found.lastindex or 0]
+        starts[_start_of_preamble(text, found.start())] = found[found.lastindex or 0]
     for start, end in pairwise([*sorted(starts), len(text)]):
         yield Span(start, end, starts[start], defines=starts[start])
+
+
+def _start_of_preamble(text: str, start: int) -> int:
+    while start:
+        line_above = text.rfind("\n", 0, start - 1) + 1
+        if not text[line_above:start].lstrip(" \t").startswith(_PREAMBLE):
+            break
+        start = line_above
+    return start
 
 
 def _sections(text: str) -> Iterator[Span]:
@@ -64,20 +89,22 @@ def _sections(text: str) -> Iterator[Span]:
 
 
 def _traces(text: str) -> Iterator[tuple[int, int]]:
-    """Runs of frames, with the source lines between them and the messages before and after."""
-    lines = [line for line in _LINE.finditer(text) if line[0]]
-    at = done = 0
-    while at < len(lines):
-        if not patterns.FRAME.match(lines[at][0]):
-            at += 1
+    """Yield the runs of frames, with the source lines between them and the messages before and after."""
+    matches = [match for match in _LINE.finditer(text) if match[0]]
+    # The empty line at the end is what follows the last one.
+    lines = [*(match[0] for match in matches), ""]
+    number = previous_end = 0
+    while number < len(matches):
+        if not patterns.FRAME.match(lines[number]):
+            number += 1
             continue
-        first = at
-        while first > done and (first == at or patterns.TRACE_LINE.match(lines[first - 1][0].strip())):
+        first = max(number - 1, previous_end)
+        while first > previous_end and patterns.TRACE_LINE.match(lines[first - 1].strip()):
             first -= 1
-        while at < len(lines) and _continues(lines[at][0], lines[at + 1][0] if at + 1 < len(lines) else ""):
-            at += 1
-        done = at
-        yield lines[first].start(), lines[at - 1].end()
+        while number < len(matches) and _continues(lines[number], lines[number + 1]):
+            number += 1
+        previous_end = number
+        yield matches[first].start(), matches[number - 1].end()
 
 
 def _continues(line: str, following: str) -> bool:
@@ -87,7 +114,9 @@ def _continues(line: str, following: str) -> bool:
 
 
 def _set_apart(units: list[Span], traces: list[tuple[int, int]]) -> list[Span]:
-    ends, starts = dict(traces), [unit.start for unit in units]
+    """Part the units again, so that each trace is a span of its own that is kept whole."""
+    ends = dict(traces)
+    starts = [unit.start for unit in units]
     outside = {start for start in starts if not any(first < start < last for first, last in traces)}
     edges = sorted({*outside, *ends, *ends.values(), units[-1].end})
     return [
@@ -99,7 +128,10 @@ def _set_apart(units: list[Span], traces: list[tuple[int, int]]) -> list[Span]:
 def _around(text: str, unit: Span, focus: re.Pattern[str], size: int) -> Iterator[Span]:
     """A long unit is parted so that each mark has what leads up to it, and more of what follows."""
     start = unit.start
-    for found in () if unit.is_whole or unit.end - start <= size else focus.finditer(text, start, unit.end):
+    if unit.is_whole or unit.end - start <= size:
+        yield unit
+        return
+    for found in focus.finditer(text, start, unit.end):
         if found.start() < start:
             continue
         if found.start() - start > size // 3:
@@ -115,6 +147,7 @@ def _around(text: str, unit: Span, focus: re.Pattern[str], size: int) -> Iterato
 
 
 def _joined(text: str, units: list[Span], size: int) -> list[Span]:
+    """Join neighbouring units of one page while they fit the size."""
     joined = units[:1]
     for unit in units[1:]:
         if unit.end - joined[-1].start <= size and text[unit.start - 1] != "\f":
@@ -127,16 +160,44 @@ def _joined(text: str, units: list[Span], size: int) -> list[Span]:
 def _windows(
     text: str, unit: Span, tokens: int, size: int, overlap: int, count: Callable[[str], int]
 ) -> Iterator[Span]:
+    """Cut a unit into overlapping spans of at most so many tokens. `size` is about that many, in characters."""
+    if unit.is_whole:
+        yield unit
+        return
     start = unit.start
-    while not unit.is_whole:
-        length = min(unit.end - start, size * 5 // 4)
-        while length > 16 and (over := count(text[start : start + length]) / tokens) > 1:
-            length = int(length / over * 0.97)
+    while True:
+        length = _fitting_length(text[start : min(unit.end, start + size * 5 // 4)], tokens, count)
         if start + length >= unit.end:
-            break
-        line = text.rfind("\n", start + length // 2, start + length) + 1 if unit.defines else 0
-        end = line or last_break(text, start + length // 2, start + length)
+            yield unit._replace(start=start)
+            return
+        end = _window_end(text, start + length // 2, start + length, is_code=bool(unit.defines))
         yield unit._replace(start=start, end=end)
-        shared = end - min(overlap, length // 3)
-        start = next((at + 1 for mark in "\n " if (at := text.find(mark, shared, end - 1)) >= 0), end)
-    yield unit._replace(start=start)
+        start = _window_start(text, end - min(overlap, length // 3), end)
+
+
+def _fitting_length(text: str, tokens: int, count: Callable[[str], int]) -> int:
+    length = len(text)
+    while length > _MIN_LENGTH:
+        fullness = count(text[:length]) / tokens
+        if fullness <= 1:
+            break
+        length = int(length / fullness * _SHRINK)
+    return length
+
+
+def _window_end(text: str, low: int, high: int, is_code: bool) -> int:
+    """Code is cut after a line if it can be."""
+    if is_code:
+        newline = text.rfind("\n", low, high)
+        if newline >= 0:
+            return newline + 1
+    return last_break(text, low, high)
+
+
+def _window_start(text: str, low: int, previous_end: int) -> int:
+    """An overlap starts at a line, or else at a word. With neither, there is no overlap."""
+    for mark in ("\n", " "):
+        found = text.find(mark, low, previous_end - 1)
+        if found >= 0:
+            return found + 1
+    return previous_end

@@ -17,7 +17,7 @@ CALL = re.compile(r"\b([A-Za-z_]\w{3,79})\(")
 IMPORT = re.compile(r"^(?:import |from \S+ import |#include |use \w|using \w|const .{1,80}require\()", re.MULTILINE)
 HEADING = re.compile(r"^#{1,6} +(\S[^\n]{0,150})$", re.MULTILINE)
 TYPE = re.compile(r"\b(?:class|interface|struct|enum|trait|impl)\b")
-# What a logger puts before each line of a trace, as in `E/AndroidRuntime(9450):` or `[ERROR] :`.
+# A logger puts this before each line of a trace, as in `E/AndroidRuntime(9450):` or `[ERROR] :`.
 _LOGGED = (
     r"(?:[^\n]{0,50}?(?:\b[EWIDV]/[\w. ]{1,40}(?:\( *\d+\))?:"
     r"|\[(?:ERROR|WARN)\](?:\[[^\]\n]{1,60}\])? *:?(?: +\w+:)?))?"

@@ -79,6 +79,7 @@ _BUILT_IN = {
         types=("document",),
     ),
 }
+# A query of such a shape has one more cue for that profile.
 _SHAPES = {
     "debugging": re.compile(r"[a-z](?:Error|Exception)\b|\bSIG[A-Z]{3,4}\b"),
     "code_analyzer": re.compile(r"\w\(\)|\w\.(?:py|[jt]sx?|java|kt|go|rs|cc|cpp|cs|rb|swift)\b"),
@@ -86,6 +87,8 @@ _SHAPES = {
 
 
 class Profiles:
+    """The built-in profiles, with the user's own laid over them."""
+
     def __init__(self, own: Mapping[str, Profile]) -> None:
         if DEFAULT in own:
             raise UsageError("bad setting profiles.default: that name stands for no profile; see `search` instead")
@@ -96,22 +99,25 @@ class Profiles:
         return [DEFAULT, *sorted(self._all)]
 
     def get(self, name: str | None) -> Profile | None:
-        """None for the default."""
+        """Return a profile, or None for the default. Raises UsageError if there is none of that name."""
         if name is not None and name not in self.names():
             raise UsageError(f"profile: there is no profile {name!r}; choose from {', '.join(self.names())}")
         return self._all.get(name or DEFAULT)
 
     def choose(self, query: str) -> str:
-        """The one with the most cues in the query. A user's own wins a tie."""
-        votes = {
-            name: len(cues.findall(query)) + bool(name in _SHAPES and _SHAPES[name].search(query))
-            for name, cues in self._cues.items()
-        }
-        return max(votes, key=votes.__getitem__) if any(votes.values()) else DEFAULT
+        """Return the name of the profile with the most cues in the query. A user's own wins a tie."""
+        votes = {name: len(cues.findall(query)) for name, cues in self._cues.items()}
+        for name, shape in _SHAPES.items():
+            if name in votes and shape.search(query):
+                votes[name] += 1
+        if not any(votes.values()):
+            return DEFAULT
+        return max(votes, key=votes.__getitem__)
 
     def applied(self, request: SearchRequest, usual: Ranking) -> SearchRequest:
-        """With its profile's ranking. What the caller changed from the `usual` settings goes over that."""
-        if not (profile := self.get(request.profile)) or not profile.weights:
+        """Return the request with its profile's ranking, under what the caller changed from the `usual` settings."""
+        profile = self.get(request.profile)
+        if not profile or not profile.weights:
             return request
         asked = request.ranking
         changed = {name: weight for name, weight in asked.weights.items() if usual.weights.get(name) != weight}
@@ -126,6 +132,7 @@ class Profiles:
 
 
 def window(profile: Profile, complexity: str) -> int:
+    """Return a profile's token budget for a query of some complexity."""
     return profile.tokens[_COMPLEXITIES.index(complexity)]
 
 

@@ -1,4 +1,4 @@
-"""Likely duplicates: the same problem, usually in other words.
+"""Finds likely duplicates: the same problem, usually in other words.
 
 A report's title says what is wrong, and its body is mostly steps and versions, so the title counts for more.
 Duplicates also come close together in time, since a problem is reported until it is fixed.
@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from factmill.models.entities import Similar
 from factmill.models.records import Provenance
@@ -25,47 +26,93 @@ _PASSAGES = 4
 _VECTOR_SHARE = 0.5
 _RECENCY_SHARE = 0.15
 _RECENCY_DAYS = 180
+_BEST_SCORE = 1 + _RECENCY_SHARE
+_UNMATCHED_SHARE = 0.8
+"""A fact that only a vector found is given this share of the lowest keyword score."""
+_MAX_NEAR_DUPLICATES = 200
+
+
+class _Lookalike(NamedTuple):
+    score: float
+    fact: int
+    """The number of its fact in the index."""
+    record: dict[str, Any]
 
 
 def find_similar(
     index: ScopeIndex, subject: Provenance, models: Sequence[str], settings: Search, limit: int
 ) -> list[Similar]:
-    """Among artifacts of the subject's type. It embeds nothing: the subject's vectors are in the index."""
-    if (number := index.number(subject.fact_id)) is None:
+    """Return the artifacts of the subject's type that are most like it, best first.
+
+    It embeds nothing: the subject's vectors are in the index.
+    """
+    number = index.number(subject.fact_id)
+    if number is None:
         return []
     filters = Filters.parse({"type": subject.artifact_type})
-    wider = {"candidates": max(settings.candidates, limit + 1), "parent_weight": 0.0}
-    retrieval = CandidateFinder(index, filters, settings.model_copy(update=wider))
-    retrieval.by_keyword(_telling_terms(index, number))
-    for model in models:
-        if (dense := index.dense(model)) and (vectors := dense.vectors(number)) is not None:
-            retrieval.by_vector(model, dense, vectors[0])
-    scores = _fused(retrieval, number)
+    wider = settings.model_copy(update={"candidates": max(settings.candidates, limit + 1), "parent_weight": 0.0})
+    scores = _fused(_retrieve(CandidateFinder(index, filters, wider), number, models), number)
     refs = index.passing(scores, filters)
-    records, heads = index.records(refs.values()), index.heads([*refs, number])
-    # Others that say exactly the same share its fact.
-    same = [one for one in index.supporters(subject.fact_id) if one.artifact_type == subject.artifact_type]
-    ranked = [(1 + _RECENCY_SHARE, number, one.model_dump(mode="json")) for one in same if one.ref != subject.ref]
-    for fact, ref in refs.items():
-        if (record := records.get(ref)) and fact in heads:
-            days = abs(datetime.fromisoformat(record["timestamp"]) - subject.timestamp).days
-            ranked.append((scores[fact] + _RECENCY_SHARE / (1 + days / _RECENCY_DAYS), fact, record))
-    ranked.sort(key=lambda one: (-one[0], one[2]["ref"]))
-    near = {link[end] for link in index.raw_links([subject.ref], ["near_duplicate"], 200) for end in ("from", "to")}
+    heads = index.heads([*refs, number])
+    lookalikes = _exact_copies(index, subject, number) + _with_recency(index, subject, refs, scores)
+    lookalikes = [one for one in lookalikes if one.fact in heads]
+    lookalikes.sort(key=lambda one: (-one.score, one.record["ref"]))
+    near_duplicates = _near_duplicates(index, subject.ref)
     return [
         Similar(
             **{name: record[name] for name in ("ref", "fact_id", "timestamp", "url")},
             title=heads[fact].title,
-            score=round(score / (1 + _RECENCY_SHARE), 4),
+            score=round(score / _BEST_SCORE, 4),
             status=label(record["metadata"].get("status")),
-            near_duplicate=fact == number or record["ref"] in near,
+            near_duplicate=fact == number or record["ref"] in near_duplicates,
         )
-        for score, fact, record in ranked[:limit]
-        if fact in heads
+        for score, fact, record in lookalikes[:limit]
     ]
 
 
+def _retrieve(finder: CandidateFinder, number: int, models: Sequence[str]) -> CandidateFinder:
+    """Search with a fact's own terms and vectors."""
+    finder.by_keyword(_telling_terms(finder.index, number))
+    for model in models:
+        dense = finder.index.dense(model)
+        if not dense:
+            continue
+        vectors = dense.vectors(number)
+        if vectors is not None:
+            finder.by_vector(model, dense, vectors[0])
+    return finder
+
+
+def _exact_copies(index: ScopeIndex, subject: Provenance, number: int) -> list[_Lookalike]:
+    """Others that say exactly the same share the subject's fact."""
+    return [
+        _Lookalike(_BEST_SCORE, number, other.model_dump(mode="json"))
+        for other in index.supporters(subject.fact_id)
+        if other.artifact_type == subject.artifact_type and other.ref != subject.ref
+    ]
+
+
+def _with_recency(
+    index: ScopeIndex, subject: Provenance, refs: dict[int, str], scores: dict[int, float]
+) -> list[_Lookalike]:
+    """Add to each fact's score for how close in time its artifact is to the subject."""
+    records = index.records(refs.values())
+    lookalikes = []
+    for fact, ref in refs.items():
+        if ref in records:
+            days = abs(datetime.fromisoformat(records[ref]["timestamp"]) - subject.timestamp).days
+            recency = _RECENCY_SHARE / (1 + days / _RECENCY_DAYS)
+            lookalikes.append(_Lookalike(scores[fact] + recency, fact, records[ref]))
+    return lookalikes
+
+
+def _near_duplicates(index: ScopeIndex, ref: str) -> set[str]:
+    links = index.raw_links([ref], ["near_duplicate"], _MAX_NEAR_DUPLICATES)
+    return {link[end] for link in links for end in ("from", "to")}
+
+
 def _telling_terms(index: ScopeIndex, number: int) -> dict[str, float]:
+    """Return the terms that best tell a fact from others, with their weights."""
     counts = Counter(" ".join(index.terms([number]).get(number, [])[:_PASSAGES]).split())
     weights = {term: 1 + math.log(count) for term, count in counts.items()}
     for head in index.heads([number]).values():
@@ -75,18 +122,18 @@ def _telling_terms(index: ScopeIndex, number: int) -> dict[str, float]:
     return {term: weights[term] for term in sorted(weights, key=lambda term: -weights[term] * idf[term])[:_TERMS]}
 
 
-def _fused(retrieval: CandidateFinder, subject: int) -> dict[int, float]:
-    """Each path scaled by its best other fact. The subject itself would dwarf them all."""
-    facts = {*retrieval.keyword, *(fact for found in retrieval.nearest.values() for fact in found)} - {subject}
-    keyword = spread({fact: retrieval.keyword.get(fact, retrieval.keyword_floor * 0.8) for fact in facts})
-    paths = [
-        spread(dense.cosines(vector, facts))
-        for model, vector in retrieval.vectors.items()
-        if (dense := retrieval.index.dense(model))
-    ]
-    scores = {}
-    for fact, by_keyword in keyword.items():
+def _fused(finder: CandidateFinder, subject: int) -> dict[int, float]:
+    """Return each fact's score. A path is scaled by its best other fact, since the subject would dwarf them all."""
+    facts = {*finder.keyword, *(fact for found in finder.nearest.values() for fact in found)} - {subject}
+    unmatched = finder.keyword_floor * _UNMATCHED_SHARE
+    scores = spread({fact: finder.keyword.get(fact, unmatched) for fact in facts})
+    paths = []
+    for model, vector in finder.vectors.items():
+        dense = finder.index.dense(model)
+        if dense:
+            paths.append(spread(dense.cosines(vector, facts)))
+    for fact, by_keyword in scores.items():
         by_vector = [path[fact] for path in paths if fact in path]
-        share = _VECTOR_SHARE if by_vector else 0.0
-        scores[fact] = (1 - share) * by_keyword + share * sum(by_vector) / (len(by_vector) or 1)
+        if by_vector:
+            scores[fact] = (1 - _VECTOR_SHARE) * by_keyword + _VECTOR_SHARE * sum(by_vector) / len(by_vector)
     return scores
