@@ -141,7 +141,9 @@ class Surface:
         for choice in _choices(schema):
             name = choice.get("$ref", "").rpartition("/")[2]
             record = name.removesuffix("-Input").removesuffix("-Output")
-            if record in self._records or name in parents:
+            # A section of the settings is always spelt out, since its class's name is not public.
+            is_record = record in self._records and path[0] != "setting"
+            if is_record or name in parents:
                 types.add(record)
                 continue
             choice = definitions.get(name, {}) | choice
@@ -305,7 +307,7 @@ def _add_metrics(surface):
     for declared in vars(metrics).values():
         if isinstance(declared, MetricWrapperBase):
             _add_metric(surface, declared.describe()[0], *declared._labelnames)
-        elif isinstance(declared, metrics.CollectedMetric):
+        elif hasattr(declared, "of") and not inspect.isclass(declared):
             _add_metric(surface, declared.of({}), *declared.labels)
 
 
