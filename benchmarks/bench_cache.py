@@ -13,15 +13,18 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
 from benchmarks.rig import deployed, local_broker, scratch, titanium
 from factmill import Answer, Context, Mill, Settings
+from factmill.application.jobs import keep_watches
+from factmill.application.mill import services_of
 from factmill.processors.topics import WATCH_STATES
 from factmill.testing import deleted, issue
 from tests.cache.rig import Redis, send, settle
-from tests.support import running, until
+from tests.support import running, send_watch, until
 
 BASE = int(os.environ.get("BASE", "100000"))
 ENTRIES = int(os.environ.get("ENTRIES", "10000"))
@@ -110,24 +113,25 @@ def selectivity(corpus):
                 counts["changed by a new artifact"] += (is_new := any(one[1] in new for one in set(now) - set(old)))
                 counts["kept though it lacks a new artifact"] += is_new and result.cache != "miss"
             print(f"{kind}: of {len(queries):,} entries, after 100 artifacts: {dict(counts)}", flush=True)
-        print(mill._cache_counters.snapshot()["invalidation"], flush=True)
 
 
 def ingest(corpus):
     """Two stores take the same batches in turn, so that other work on the machine slows both alike."""
     with corpus.copy() as first, corpus.copy() as second, first() as bare, second() as loaded:
-        bare._searcher  # noqa: B018
+        services_of(bare).wait_for_index()
         for query in corpus.queries[:ENTRIES]:
             loaded.search(query, limit=10)
         for number, query in enumerate(corpus.queries[: ENTRIES // 10]):
-            loaded._send_watch(f"default/w{number}".encode(), json.dumps({"query": query}).encode())
-        with running(loaded._run_watches):
-            until(lambda: time.sleep(2) or len([*loaded._engine.current(WATCH_STATES)]) == ENTRIES // 10, 3600)
+            send_watch(loaded, f"default/w{number}".encode(), json.dumps({"query": query}).encode())
+        with running(partial(keep_watches, services_of(loaded))):
+            until(
+                lambda: time.sleep(2) or len([*services_of(loaded).engine.current(WATCH_STATES)]) == ENTRIES // 10, 3600
+            )
         costs = {bare: np.zeros(2), loaded: np.zeros(2)}
-        held, behind = len(loaded._tiers.memory), []
+        held, behind = len(services_of(loaded).tiers.memory), []
         for start in range(0, 2 * INGESTED, INGESTED):
             for mill in (bare, loaded)[:: -1 if start else 1]:
-                with running(mill._run_watches):
+                with running(partial(keep_watches, services_of(mill))):
                     until_idle()
                     began = np.array([time.process_time(), time.perf_counter()])
                     for at in range(start, start + INGESTED, 500):
@@ -197,7 +201,13 @@ def kafka():
         deployment.start_worker()
         with Mill(deployment.mill.settings) as node:
             applied, delays = [], []
-            node._cache_counters.listen(lambda name, _, amount: name == "invalidation_delay" and applied.append(amount))
+            follower = services_of(node).follower
+
+            def note_delay(changes, positions):
+                if changes:
+                    applied.append(time.time() - follower.catalog.progress().written_at)
+
+            follower.listen(note_delay)
             for number in range(-2, ROUNDS):
                 key, is_added = f"A-{number // 2 + 1}", number % 2 == 0
                 word = f"word{number // 2 + 1}"

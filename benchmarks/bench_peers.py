@@ -12,6 +12,7 @@ from confluent_kafka import ConsumerGroupState, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.rig import FACTS_ONLY, REPEATS, cpu_seconds, deployed, following, local_broker, python_with, titanium
+from factmill.application.mill import services_of
 from factmill.processors.topics import ARTIFACTS, FACTS, PROVENANCE
 from factmill.testing import Harness
 from tests.support import COMMAND, ROOT, until
@@ -24,7 +25,7 @@ def expected_of(lines):
     with Harness(**FACTS_ONLY) as calm:
         calm.send(*lines)
         return {
-            topic: {key: hash(value) for key, value in calm.mill._engine.current(topic)}
+            topic: {key: hash(value) for key, value in services_of(calm.mill).engine.current(topic)}
             for topic in (FACTS, PROVENANCE)
         }
 

@@ -17,13 +17,14 @@ import numpy as np
 
 from benchmarks.rig import multiplied, python_with, scratch, titanium, titanium_files
 from factmill import Mill, Settings
+from factmill.application.mill import services_of
 from factmill.processors.embed import vectors_record
 from factmill.processors.topics import VECTORS
 from factmill.retrieval.embedding.encoders import unit
 from factmill.retrieval.index.vectors import VectorIndex
 from factmill.streams.engine import Delivery
 from ops.local_kafka import TOOLS
-from tests.support import COMMAND, ROOT, until
+from tests.support import COMMAND, ROOT, index_of, until
 
 KEPT = TOOLS / "search"
 REAL = 10_000
@@ -40,7 +41,7 @@ def texts_of(fact, model):
 
 
 def real_vectors(mill):
-    kept, [model] = KEPT / "real.pickle", mill._models
+    kept, [model] = KEPT / "real.pickle", services_of(mill).models
     if not kept.exists():
         sample = random.Random(0).sample(list(mill.facts()), REAL)
         kept.write_bytes(pickle.dumps({fact.id: model.embed(texts_of(fact, model)) for fact in sample}))
@@ -48,7 +49,7 @@ def real_vectors(mill):
 
 
 def publish_vectors(mill):
-    real, [model], draw = real_vectors(mill), mill._models, np.random.default_rng(0)
+    real, [model], draw = real_vectors(mill), services_of(mill).models, np.random.default_rng(0)
     pool = np.frombuffer(b"".join(real.values()), "<f4").reshape(-1, 384)
     facts = iter(list(mill.facts()))
     while batch := list(islice(facts, 5000)):
@@ -59,7 +60,7 @@ def publish_vectors(mill):
             blend = unit(0.7 * first + 0.3 * second + draw.normal(0, 0.02, first.shape).astype("<f4"))
             key = f"default/{fact.id}".encode()
             delivery.add(VECTORS, (key, vectors_record(key, {model.name: real.get(fact.id) or blend.tobytes()}, count)))
-        mill._engine.send(delivery)
+        services_of(mill).engine.send(delivery)
 
 
 def prepared():
@@ -71,7 +72,7 @@ def prepared():
             (folder / "ready").touch()
         mill.wait()
         began = time.process_time()
-        mill._index()
+        index_of(mill)
         indexed = time.process_time()
         warmed(mill)
         print(f"CPU to catch up: index {indexed - began:.0f} s, graph {time.process_time() - indexed:.0f} s")
@@ -81,7 +82,7 @@ def prepared():
 def warmed(mill):
     mill.search("warm")
     mill.search("up")
-    dense = mill._index().dense(mill._models[0].name)
+    dense = index_of(mill).dense(services_of(mill).models[0].name)
     until(lambda: dense._graph, 3600)
     return dense
 
@@ -105,7 +106,7 @@ def during_ingest(mill, lines, queries, folder):
     """Another process ingests into the scope that is searched, and this one indexes it. Ten queries a second."""
     more = folder / "more.jsonl"
     more.write_bytes(b"\n".join(multiplied(lines[:: len(lines) // INGESTED], 1)))
-    node, times = mill._searcher.node, []
+    node, times = services_of(mill).follower, []
     before = node.positions
     with subprocess.Popen([*COMMAND, "--data", mill.settings.data, "ingest", "--no-embed", more]) as ingest:
         until(lambda: node.positions != before)
@@ -139,7 +140,7 @@ def recall_after_churn(live, vectors, folder):
 
 def haystack(mill, dense, queries, vectors, folder):
     python = python_with("haystack", "haystack-ai")
-    rows = [row for row in mill._index()._rows("SELECT fact, place, text FROM passages") if row[1] < 32]
+    rows = [row for row in index_of(mill)._rows("SELECT fact, place, text FROM passages") if row[1] < 32]
     np.save(folder / "passages.npy", np.stack([dense.vectors(fact)[place] for fact, place, _ in rows]))
     np.save(folder / "queries.npy", vectors[:PEER_QUERIES])
     texts = {"passages": [text for *_, text in rows], "queries": queries[:PEER_QUERIES]}
@@ -163,7 +164,7 @@ def main(parts):
             print(
                 f"{len(dense):,} facts with {dense._used:,} vectors, real for {REAL:,} facts and synthetic for the rest"
             )
-            vectors = np.stack([mill._models[0].embed_query(query) for query in queries[:200]])
+            vectors = np.stack([services_of(mill).models[0].embed_query(query) for query in queries[:200]])
             if "latency" in parts:
                 report("At rest", timed(mill, queries[:QUERIES]))
                 for name, filters in FILTERS.items():

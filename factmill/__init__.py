@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from factmill.answers.drafter import synthesize
+    from factmill.answers.answerer import synthesize
     from factmill.application.enrichment import enrich
     from factmill.application.mill import Mill
     from factmill.models.answers import Answer, Report
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 else:
     # Imported on first use, so that `factmill --help` is quick.
     _HOMES = {
-        "answers.drafter": ["synthesize"],
+        "answers.answerer": ["synthesize"],
         "application.enrichment": ["enrich"],
         "application.mill": ["Mill"],
         "models.answers": ["Answer", "Report"],

@@ -10,7 +10,7 @@ import uuid
 from contextlib import closing
 from typing import Any, Self
 
-from factmill.application.mill import Mill
+from factmill.application.mill import Mill, services_of
 from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
 from factmill.models.reports import IngestReport
 from factmill.processors.topics import CONTENT_UPDATES
@@ -76,7 +76,7 @@ class Harness:
 
     def content_updates(self) -> list[ContentUpdate]:
         """All so far, by fact id, and for each fact in the order in which they were written."""
-        with closing(self.mill._engine.reader([CONTENT_UPDATES])) as reader:
+        with closing(services_of(self.mill).engine.reader([CONTENT_UPDATES])) as reader:
             records = [record for run in read_to_end(reader) for record in run.records]
         prefix = f"{self.scope}/".encode()
         mine = [record.value or b"" for record in records if (record.key or b"").startswith(prefix)]

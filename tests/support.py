@@ -8,12 +8,15 @@ import sys
 import threading
 import time
 import uuid
+from collections import Counter
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from factmill import Mill, Settings
-from factmill.streams.engine import read_to_end
+from factmill.application.mill import services_of
+from factmill.processors.topics import WATCHES
+from factmill.streams.engine import Delivery, read_to_end
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "factmill"]
@@ -69,8 +72,32 @@ def running(job):
 
 def published(mill, topic):
     """Every record that is on a topic, in all scopes."""
-    with closing(mill._engine.reader([topic])) as reader:
+    with closing(services_of(mill).engine.reader([topic])) as reader:
         return [record for run in read_to_end(reader) for record in run.records]
+
+
+def index_of(mill, scope=None):
+    """A scope's index, once it has caught up."""
+    services = services_of(mill)
+    services.wait_for_index()
+    return services.follower.scope(services.scope(scope))
+
+
+def send_watch(mill, key, value):
+    """Write to the `watches` topic as any producer may, with no check."""
+    services_of(mill).engine.send(Delivery(records={WATCHES: [(key, value)]}))
+
+
+def counting(metric):
+    """Returns a function that gives what a counter of this process has gained since the call, by its label."""
+
+    def totals():
+        [family] = metric.collect()
+        samples = [sample for sample in family.samples if sample.name.endswith("_total")]
+        return Counter({"".join(sample.labels.values()): sample.value for sample in samples})
+
+    before = totals()
+    return lambda: dict(totals() - before)
 
 
 def exports(mill, kinds=KINDS):

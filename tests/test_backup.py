@@ -10,6 +10,7 @@ import pytest
 
 from factmill import FactmillError, Mill, Settings
 from factmill.application.backups import _log_of, back_up, restore
+from factmill.application.mill import services_of
 from factmill.processors.topics import FEEDBACK, WATCHES
 from factmill.streams.engine import Delivery
 from factmill.testing import commit, issue
@@ -139,7 +140,7 @@ def test_settings_that_the_store_was_not_built_on_are_named(original):
 def test_a_folder_moves_onto_kafka_and_the_move_can_be_repeated(original, deployment):
     deployment.start_worker()
     inputs = {WATCHES: [(b"default/w-1", b'{"query": "Any news?"}')], FEEDBACK: [(b"default/q-1", b'{"rating": 1}')]}
-    original._engine.send(Delivery(records=inputs))
+    services_of(original).engine.send(Delivery(records=inputs))
     factmill("backup", FILE, "--data", "original")
 
     for _ in range(2):
@@ -147,4 +148,4 @@ def test_a_folder_moves_onto_kafka_and_the_move_can_be_repeated(original, deploy
 
         assert "Moved 19 artifacts" in moved.stdout
         assert exports(deployment.mill, EVERYTHING) == exports(original, EVERYTHING)
-        assert {topic: list(_log_of(deployment.mill._engine, topic)) for topic in inputs} == inputs
+        assert {topic: list(_log_of(services_of(deployment.mill).engine, topic)) for topic in inputs} == inputs

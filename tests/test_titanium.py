@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from factmill import Mill, Settings
+from factmill.application.mill import services_of
 from factmill.processors import topics
 from tests.support import KINDS, Deployment, factmill
 
@@ -20,7 +21,7 @@ def ingest_twice(mill, files, env):
     def ingest():
         report = json.loads(factmill("ingest", *files, "--wait", "--json", env=env).stdout)
         assert (report["read"], report["accepted"], report["rejected"]) == (132_060, 132_060, 0)
-        with closing(mill._engine.reader(OUTPUTS)) as reader:
+        with closing(services_of(mill).engine.reader(OUTPUTS)) as reader:
             return reader.ends()
 
     assert ingest() == ingest()

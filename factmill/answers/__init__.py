@@ -1,1 +1,4 @@
-"""From a question and its evidence to text whose every sentence has been checked against what it cites."""
+"""Turns a question and its evidence into text whose every sentence is checked against what it cites.
+
+Start at answerer.py.
+"""

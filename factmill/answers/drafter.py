@@ -1,13 +1,10 @@
-"""Where a question is answered: research, writing and publishing over one Evidence."""
+"""The steps from one question to its draft: research, and then writing. A workflow calls them for each of its nodes."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
-
+from factmill.answers.events import OnEvent, announce, conclude
 from factmill.answers.evidence.from_caller import CallerEvidence
 from factmill.answers.evidence.protocol import Evidence, FilterValues
 from factmill.answers.question.task import Task
@@ -18,66 +15,65 @@ from factmill.answers.writing.llm import LlmClient
 from factmill.answers.writing.render import NumberedText, Renderer
 from factmill.answers.writing.templates import Templates
 from factmill.answers.writing.writer import Writer
-from factmill.errors import UsageError
-from factmill.models.answers import Answer, Dropped, Event, GivenContext, SynthesisRequest, Turn
-from factmill.models.fields import explain
-from factmill.retrieval.filters import Filters as IndexFilters
+from factmill.models.answers import Answer, Event, SynthesisRequest, Turn
+from factmill.retrieval.filters import Filters
 from factmill.settings import Settings
 
-OnEvent = Callable[[Event], None]
-RequestT = TypeVar("RequestT", bound=BaseModel)
-
 _TOKENS_PER_LISTED = 45
-
-
-def parse_request(kind: type[RequestT], /, **given: Any) -> RequestT:
-    try:
-        return kind.model_validate(given)
-    except ValidationError as error:
-        raise UsageError(explain(error)) from None
+_CALLER_RELEVANCE = 0.25
+"""The caller has chosen its own contexts, so they need only this share of the relevance that a search's hits need."""
 
 
 class Drafter:
-    """Safe to share between threads."""
+    """Holds the templates and the LLM client that every answer uses. It is safe to share between threads."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.templates = Templates(settings.answers.templates)
-        self.writer = Writer(self.templates, LlmClient(settings.llm) if settings.llm.url else None)
-        self.publisher = Renderer(settings.answers, self.templates)
+        llm = LlmClient(settings.llm) if settings.llm.url else None
+        self.writer = Writer(self.templates, llm)
+        self.renderer = Renderer(settings.answers, self.templates)
 
     def close(self) -> None:
         if self.writer.llm:
             self.writer.llm.close()
 
-    def vet(self, task: Task, filters: FilterValues) -> None:
-        """Raises UsageError for a wrong name or filter, before any work is done or any event is sent."""
+    def check(self, task: Task, filters: FilterValues) -> None:
+        """Raise UsageError for a wrong name or filter, before any work is done or any event is sent."""
         self.templates.choose(task.options)
-        IndexFilters.parse(filters)
+        Filters.parse(filters)
         if self.writer.llm:
             self.writer.llm.model_for(task.options.tier, task.intent)
 
     def research(
         self, task: Task, evidence: Evidence, filters: FilterValues | None = None, limit: int | None = None
     ) -> Research:
-        """A listing is as long as the setting says, unless the caller has set a number of tokens."""
-        settings, shares = self.settings.answers, 1 + len(task.options.research_areas)
-        fitting = max(1, (task.options.max_tokens or 10**6) // (shares * _TOKENS_PER_LISTED) - 1)
-        listed = limit or min(settings.listed, fitting)
-        appetite, for_llm = task.appetite(shares), bool(self.writer.llm and task.options.llm)
-        return Research(evidence, task.now, appetite, settings.min_relevance, listed, filters or {}, for_llm=for_llm)
+        """Prepare the research for a task. `limit` is how many matches a listing shows."""
+        sections = 1 + len(task.options.research_areas)
+        return Research(
+            evidence,
+            task.now,
+            task.appetite(sections),
+            self.settings.answers.min_relevance,
+            limit or self._listing_length(task, sections),
+            filters or {},
+            for_llm=bool(self.writer.llm and task.options.llm),
+        )
 
     def draft(
         self, task: Task, research: Research, history: Sequence[Turn] = (), on_event: OnEvent | None = None
     ) -> Draft:
+        """Research a task, and write its draft."""
         if task.small_talk:
             return Draft([Brief()])
         briefs = self.briefs(task, research)
         if on_event:
-            on_event(Event(type="progress", data={"passages": len({p for brief in briefs for p in brief.passages})}))
+            passages = {passage for brief in briefs for passage in brief.passages}
+            on_event(Event(type="progress", data={"passages": len(passages)}))
         return self.write(task, briefs, history, on_event)
 
     def briefs(self, task: Task, research: Research) -> list[Brief]:
+        """Return a brief for the question, and one for each research area."""
         if task.small_talk:
             return [Brief()]
         areas = dict.fromkeys(task.options.research_areas)
@@ -91,66 +87,45 @@ class Drafter:
         on_event: OnEvent | None = None,
         deadline: float | None = None,
     ) -> Draft:
-        if all(brief.total is not None for brief in briefs):
+        """Write a draft from briefs. `on_event` gets an LLM's text as it passes the citation check."""
+        are_listings = all(brief.total is not None for brief in briefs)
+        if are_listings:
             # An LLM could only make a complete list less so.
             task = replace(task, options=task.options.model_copy(update={"llm": False}))
-        return self.writer.write(task, briefs, history, _as_output(task, on_event) if on_event else None, deadline)
+        on_draft = _as_output_events(task, on_event) if on_event else None
+        return self.writer.write(task, briefs, history, on_draft, deadline)
 
     def synthesize(self, request: SynthesisRequest, on_event: OnEvent | None = None) -> Answer:
-        """The caller has chosen the contexts, so they need be far less relevant than those of a search."""
+        """Answer from the contexts that the request holds."""
         task = Task.of(request.query, request, datetime.now(UTC), usual_intent="general")
         evidence = CallerEvidence(request.contexts, self.settings)
         research = self.research(task, evidence)
-        research = replace(research, min_relevance=research.min_relevance / 4, reads_conditions=False)
-        self.vet(task, {})
+        research = replace(research, min_relevance=research.min_relevance * _CALLER_RELEVANCE, reads_conditions=False)
+        self.check(task, {})
         announce(on_event, task)
-        return self.finish(task, [self.draft(task, research, on_event=on_event)], on_event, evidence.dropped)
-
-    def finish(
-        self, task: Task, drafts: Sequence[Draft], on_event: OnEvent | None, dropped: Sequence[Dropped] = ()
-    ) -> Answer:
-        answer = self.publisher.publish(task, drafts, dropped)
+        draft = self.draft(task, research, on_event=on_event)
+        answer = self.renderer.publish(task, [draft], evidence.dropped)
         conclude(on_event, answer)
         return answer
 
-
-def announce(on_event: OnEvent | None, task: Task, **more: Any) -> None:
-    if on_event:
-        on_event(Event(type="started", data={"query": task.query, "intent": task.intent, **more}))
-
-
-def conclude(on_event: OnEvent | None, answer: Answer) -> None:
-    if on_event:
-        on_event(Event(type="tokens", data={"tokens_used": answer.metadata.tokens_used, "cost": answer.metadata.cost}))
-        on_event(Event(type="completed", data=answer.model_dump(mode="json")))
+    def _listing_length(self, task: Task, sections: int) -> int:
+        """A listing is as long as the setting says, unless the caller's number of tokens holds fewer."""
+        length = self.settings.answers.listed
+        if task.options.max_tokens:
+            fitting = task.options.max_tokens // (sections * _TOKENS_PER_LISTED) - 1
+            length = min(length, max(1, fitting))
+        return length
 
 
-def _as_output(task: Task, on_event: OnEvent) -> Callable[[Draft], None]:
+def _as_output_events(task: Task, on_event: OnEvent) -> Callable[[Draft], None]:
+    """Return a callback that sends what a growing draft has gained since its last call."""
     sent = ""
 
     def on_draft(draft: Draft) -> None:
         nonlocal sent
-        if (text := NumberedText(task, [draft]).written()) != sent:
-            data = {"text": text.removeprefix(sent), "restart": not text.startswith(sent)}
-            on_event(Event(type="output", data=data))
+        text = NumberedText(task, [draft]).written()
+        if text != sent:
+            on_event(Event(type="output", data={"text": text.removeprefix(sent), "restart": not text.startswith(sent)}))
             sent = text
 
     return on_draft
-
-
-def synthesize(
-    query: str,
-    contexts: Sequence[GivenContext | dict[str, Any] | str],
-    intent: str | None = None,
-    *,
-    settings: Settings | None = None,
-    **options: Any,
-) -> Answer:
-    """A cited answer from the caller's own contexts, each a text or `{"text": ..., "metadata": {...}}`.
-
-    It stores nothing and needs no index. Keyword arguments are the options in docs/answers.md. Settings come from the
-    environment unless they are given. Raises UsageError for a bad option; a failing LLM only degrades the answer.
-    """
-    request = parse_request(SynthesisRequest, query=query, contexts=contexts, intent=intent, **options)
-    with closing(Drafter(settings or Settings())) as desk:
-        return desk.synthesize(request)

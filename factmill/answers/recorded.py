@@ -1,7 +1,7 @@
 """Evidence that notes all that is read from it, so that the cache and watches know what an answer depends on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -15,79 +15,106 @@ from factmill.models.answers import Question
 from factmill.models.records import Relationship
 from factmill.models.rules import Rules
 from factmill.retrieval import hits
-from factmill.retrieval.filters import Filters as IndexFilters
+from factmill.retrieval.filters import Filters
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.text.terms import terms_of
 
 
 class RecordedEvidence:
-    def __init__(self, evidence: Evidence, trace: FootprintRecorder, question: Question) -> None:
-        self._evidence, self._trace = evidence, trace
-        self._given = question.filters
+    """Wraps an Evidence, and adds each call to a footprint."""
+
+    def __init__(self, evidence: Evidence, recorder: FootprintRecorder, question: Question) -> None:
+        self._evidence = evidence
+        self._recorder = recorder
+        self._given_filters = question.filters
 
     def search(self, query: str, filters: FilterValues, limit: int, profile: str | None = None) -> EvidenceResult:
         self._parse(filters)
-        with self._trace.recording() as probes:
-            found = self._evidence.search(query, filters, limit, profile)
-        self._trace.footprint.is_unbounded |= not probes
-        self._used(found.passages)
+        with self._recorder.recording() as probes:
+            result = self._evidence.search(query, filters, limit, profile)
+        if not probes:
+            self._recorder.footprint.is_unbounded = True
+        self._use(result.passages)
 
-        def on_stakes(stakes: object) -> None:
-            for probe in filter(None, probes):
-                probe.stakes = msgspec.msgpack.encode(stakes)
+        def on_threshold(threshold: object) -> None:
+            for probe in probes:
+                if probe:
+                    probe.stakes = msgspec.msgpack.encode(threshold)
 
-        return replace(found, on_stakes=on_stakes)
+        return replace(result, on_stakes=on_threshold)
 
     def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
-        found = self._evidence.listing(filters, words)
-        self._trace.listed(self._parse(filters), terms_of(words, as_query=True), found.total)
-        return found
+        result = self._evidence.listing(filters, words)
+        self._recorder.add_listing(self._parse(filters), terms_of(words, as_query=True), result.total)
+        return result
 
     def named(self, name: str) -> Sequence[SourcePassage]:
-        self._trace.named([name], IndexFilters())
-        return self._used(self._evidence.named(name))
+        self._recorder.add_lookup([name], Filters())
+        return self._use(self._evidence.named(name))
 
     def comments(self, ref: str, limit: int) -> Sequence[SourcePassage]:
-        self._trace.listed(IndexFilters.parse({"parent": ref}))
-        return self._used(self._evidence.comments(ref, limit))
+        self._recorder.add_listing(Filters.parse({"parent": ref}))
+        return self._use(self._evidence.comments(ref, limit))
 
     def links(self, ref: str) -> Sequence[Relationship]:
         links = self._evidence.links(ref)
-        self._trace.linked([ref], {*LINKS_READ, "references"})
-        self._trace.used(link.id for link in links)
+        self._recorder.add_links([ref], {*LINKS_READ, "references"})
+        self._recorder.add_names(link.id for link in links)
         return links
 
     def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
         values = self._evidence.values(name, named_in)
-        self._trace.enumerated(name, named_in, values)
+        self._recorder.add_field_values(name, named_in, values)
         return values
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
-        """Drift in these weights alone does not make an answer stale."""
+        """Nothing is noted, because drift in these weights alone does not make an answer stale."""
         return self._evidence.rarity(words)
 
-    def _used(self, passages: Sequence[SourcePassage]) -> Sequence[SourcePassage]:
-        self._trace.used(name for passage in passages for name in (passage.fact_id, passage.ref, passage.parent))
+    def _use(self, passages: Sequence[SourcePassage]) -> Sequence[SourcePassage]:
+        for passage in passages:
+            self._recorder.add_names([passage.fact_id, passage.ref, passage.parent])
         return passages
 
-    def _parse(self, filters: FilterValues) -> IndexFilters:
-        parsed = IndexFilters.parse(filters)
-        if (since := parsed.since) and filters["since"] != self._given.get("since"):
-            self._trace.follows_clock |= since != since.replace(hour=0, minute=0, second=0, microsecond=0)
+    def _parse(self, filters: FilterValues) -> Filters:
+        """Parse filters, and note whether their period moves with the clock."""
+        parsed = Filters.parse(filters)
+        since = parsed.since
+        is_from_the_question = since and filters["since"] != self._given_filters.get("since")
+        if since and is_from_the_question and since != since.replace(hour=0, minute=0, second=0, microsecond=0):
+            self._recorder.follows_clock = True
         return parsed
 
 
-def would_use(index: ScopeIndex, probe: Probe, rivals: Mapping[int, ChangedFact], rules: Rules) -> bool:
-    """Whether an answer might use any of these facts, had its search found them."""
-    stakes, idf = msgspec.msgpack.decode(probe.stakes or b"", type=EntryThreshold), index.keywords.idf(probe.terms)
-    model, (vector, _) = next(iter(probe.vectors.items()), ("", (b"", None)))
-    dense = index.dense(model) if model else None
-    for candidate in hits.load(index, {number: rival.ref for number, rival in rivals.items()}):
-        head = candidate.head
-        rows = dense.vectors(head.number) if dense else None
-        hits.match(candidate, idf, [] if rows is None else (rows @ np.frombuffer(vector, "<f4")).tolist())
-        standing = rivals[head.number].standing
-        passages = passages_of(index, rules, head, candidate.shown, candidate.places, standing, candidate.cosines)
-        if any(map(stakes.are_met_by, passages)):
-            return True
-    return False
+@dataclass(frozen=True)
+class EntryCheck:
+    """Tells the cache whether an answer might use any of some facts, had its search found them."""
+
+    rules: Rules
+
+    def __call__(self, index: ScopeIndex, probe: Probe, facts: Mapping[int, ChangedFact]) -> bool:
+        threshold = msgspec.msgpack.decode(probe.stakes or b"", type=EntryThreshold)
+        idf = index.keywords.idf(probe.terms)
+        for candidate in hits.load(index, {number: fact.ref for number, fact in facts.items()}):
+            head = candidate.head
+            hits.match(candidate, idf, _passage_cosines(index, probe, head.number))
+            standing = facts[head.number].standing
+            passages = passages_of(
+                index, self.rules, head, candidate.shown, candidate.places, standing, candidate.cosines
+            )
+            if any(map(threshold.are_met_by, passages)):
+                return True
+        return False
+
+
+def _passage_cosines(index: ScopeIndex, probe: Probe, number: int) -> list[float]:
+    """Return the cosine of the probe's query with each passage of a fact, by the first model."""
+    if not probe.vectors:
+        return []
+    model, (query_vector, _) = next(iter(probe.vectors.items()))
+    vectors = index.dense(model)
+    rows = vectors.vectors(number) if vectors else None
+    if rows is None:
+        return []
+    cosines: list[float] = (rows @ np.frombuffer(query_vector, "<f4")).tolist()
+    return cosines

@@ -9,7 +9,8 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from factmill.application.mill import Mill
+from factmill.application.mill import Mill, services_of
+from factmill.application.services import Services
 from factmill.settings.server import Right, Token
 
 _ALL = "*"
@@ -18,37 +19,55 @@ _bearer = HTTPBearer(auto_error=False, description="Needed if the server has tok
 
 @dataclass(frozen=True)
 class Access:
+    """A caller whose token has the right that the route demands."""
+
     mill: Mill
     token: Token | None
     """None on a loopback server with no tokens, where everything is allowed."""
 
     @property
+    def services(self) -> Services:
+        return services_of(self.mill)
+
+    @property
     def scopes(self) -> tuple[str, ...] | None:
         """The only scopes that the caller may use, or None for all."""
-        return None if self.token is None or _ALL in self.token.scopes else self.token.scopes
+        if self.token is None or _ALL in self.token.scopes:
+            return None
+        return self.token.scopes
+
+    def has_right(self, right: Right) -> bool:
+        """Tell whether the caller has a right. `admin` includes the others."""
+        return self.token is None or right in self.token.rights or "admin" in self.token.rights
 
     def scope(self, named: str | None = None) -> str:
-        """The scope to work in: the one named, or the token's only one, or the server's. Raises 403 or 422."""
+        """Return the scope to work in: the one named, or the token's only one, or the server's. Raises 403 or 422."""
         scopes = self.scopes
-        scope = self.mill._scope(scopes[0] if named is None and scopes and len(scopes) == 1 else named)
+        if named is None and scopes and len(scopes) == 1:
+            named = scopes[0]
+        scope = self.services.scope(named)
         if scopes is not None and scope not in scopes:
             raise HTTPException(403, f"this token does not open the scope {scope!r}")
         return scope
 
 
 def authorize(mill: Mill, presented: str | None, right: Right) -> Access:
-    """For what is not a FastAPI route, such as a mounted app. Raises 401 or 403."""
-    if not (tokens := mill.settings.server.tokens):
+    """Check that a token is known and has a right. Raises 401 or 403."""
+    tokens = mill.settings.server.tokens
+    if not tokens:
         return Access(mill, None)
-    if not (token := find_token(tokens, presented)):
+    token = find_token(tokens, presented)
+    if not token:
         detail = "this token is not known" if presented else "send a token, as `Authorization: Bearer TOKEN`"
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-    if right not in token.rights and "admin" not in token.rights:
+    access = Access(mill, token)
+    if not access.has_right(right):
         raise HTTPException(403, f"this token lacks the right `{right}`")
-    return Access(mill, token)
+    return access
 
 
 def find_token(tokens: Sequence[Token], presented: str | None) -> Token | None:
+    """Find the token that was presented. Every token is compared in constant time, so timing tells nothing."""
     digest = _digest(presented or "")
     matches = [token for token in tokens if hmac.compare_digest(_digest(token.token.get_secret_value()), digest)]
     return matches[0] if matches else None

@@ -1,4 +1,4 @@
-"""What is refused before any route sees it: other sites' pages, and requests over the limits."""
+"""Refuses requests from other sites' pages, and those over the size limits, before any route sees them."""
 
 import ipaddress
 from collections.abc import Collection
@@ -24,6 +24,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
+    """The routes in `small_bodies` take a question, so their limit is lower than `server.max_body`."""
+
     def __init__(self, app: ASGIApp, settings: Server, small_bodies: Collection[str]) -> None:
         self._app = app
         self._settings = settings
@@ -33,14 +35,17 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        headers, received = Headers(scope=scope), 0
+        headers = Headers(scope=scope)
+        received = 0
         limit = self._settings.max_body
-        limit = min(limit, MAX_QUESTION_BODY) if scope["path"] in self._small_bodies else limit
+        if scope["path"] in self._small_bodies:
+            limit = min(limit, MAX_QUESTION_BODY)
 
         async def counted() -> Message:
             nonlocal received
             message = await receive()
-            if (received := received + len(message.get("body", b""))) > limit:
+            received += len(message.get("body", b""))
+            if received > limit:
                 raise HTTPException(413, _too_large(limit), {"Connection": "close"})
             return message
 
@@ -49,8 +54,11 @@ class Guard:
                 message["headers"] = [*message.get("headers", []), *_SAFETY]
             await send(message)
 
-        refusal = self._foreign(scope, headers) or _over_limits(scope, headers, limit)
-        await (refusal or self._app)(scope, counted, marked)
+        error = self._foreign(scope, headers) or _over_limits(scope, headers, limit)
+        if error:
+            await error(scope, counted, marked)
+        else:
+            await self._app(scope, counted, marked)
 
     def _foreign(self, scope: Scope, headers: Headers) -> Response | None:
         """A browser never adds a bearer token by itself, so a server that demands one needs none of this."""

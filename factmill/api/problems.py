@@ -16,7 +16,7 @@ from factmill.models.fields import Frozen, reworded
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-_MOST_SHOWN = 10
+_MAX_SHOWN = 10
 
 
 class ProblemDocument(Frozen):
@@ -51,7 +51,7 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, str(error.detail), error.headers)
     if isinstance(error, RequestValidationError):
-        return problem(422, "; ".join(map(_explained, error.errors()[:_MOST_SHOWN])))
+        return problem(422, "; ".join(map(_explained, error.errors()[:_MAX_SHOWN])))
     if isinstance(error, UsageError):
         return problem(422, str(error))
     if isinstance(error, FactmillError):
@@ -63,5 +63,5 @@ async def _as_problem(request: Request, error: Exception) -> Response:
 def _explained(error: Mapping[str, Any]) -> str:
     if error["type"] == "json_invalid":
         return f"the body is not JSON: {error['ctx']['error']} at character {error['loc'][-1]}"
-    place = ".".join(str(part)[:80] for part in error["loc"][1:] or error["loc"])
-    return f"{place}: {reworded(error)}"
+    field = ".".join(str(part)[:80] for part in error["loc"][1:] or error["loc"])
+    return f"{field}: {reworded(error)}"

@@ -1,4 +1,4 @@
-"""Listening on a port."""
+"""Listens on a port."""
 
 import logging
 import socket
@@ -8,32 +8,33 @@ import uvicorn
 
 from factmill.api.app import create_app
 from factmill.api.guard import is_loopback
-from factmill.application.mill import Mill
+from factmill.api.streaming import GRACE_SECONDS
+from factmill.application.mill import Mill, services_of
 from factmill.errors import FactmillError, UsageError
 from factmill.settings.server import Server
 
 log = logging.getLogger(__name__)
 
-_GRACE_SECONDS = 5
-
 
 def serve(mill: Mill) -> None:
-    """Returns after SIGINT or SIGTERM."""
+    """Serve the HTTP API until SIGINT or SIGTERM."""
     with _listen(mill.settings.server) as listener:
-        # Opened first, so that a bad folder or broker is one line and not a traceback.
-        mill._open_searcher()
+        # The index is opened first, so that a bad folder or broker is one line and not a traceback.
+        services_of(mill).open_index()
         app = create_app(mill)
 
         class Stoppable(uvicorn.Server):
             def handle_exit(self, sig: int, frame: FrameType | None) -> None:
                 # uvicorn's own would raise the signal again, which ends the process before the index is closed.
-                self.force_exit, self.should_exit = self.should_exit, True
+                is_second_signal = self.should_exit
+                self.force_exit = is_second_signal
+                self.should_exit = True
                 app.state.stop.set()
 
         host, port = listener.getsockname()[:2]
         log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=_GRACE_SECONDS
+            app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=GRACE_SECONDS
         )
         server = Stoppable(config)
         server.run([listener])

@@ -1,1 +1,1 @@
-"""The application object, and the jobs that it does over an engine."""
+"""`Mill`, and the services behind it. Start at mill.py; services.py builds the rest."""

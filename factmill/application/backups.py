@@ -22,7 +22,7 @@ import msgspec
 
 from factmill import __version__
 from factmill.application.dead_letters import open_letters
-from factmill.application.mill import Mill
+from factmill.application.mill import Mill, services_of
 from factmill.errors import FactmillError, UsageError
 from factmill.models.fields import Frozen
 from factmill.models.records import DeadLetter
@@ -165,8 +165,9 @@ def _renew(database: Path, settings: Settings, place: str) -> None:
 
 def _send(scratch: Path, mill: Mill) -> IngestReport:
     """Only inputs go over, and the workers derive the rest. Sending them twice changes nothing."""
-    kafka = mill._engine
-    with closing(EmbeddedEngine(scratch, mill._topology)) as saved:
+    services = services_of(mill)
+    kafka = services.engine
+    with closing(EmbeddedEngine(scratch, services.topology)) as saved:
         report = mill.ingest(version for _, version in saved.current(VERSIONS))
         letters = (letter_record(DeadLetter.model_validate_json(body)) for body, _ in open_letters(saved, None))
         _copy(letters, DEAD_LETTERS, kafka)

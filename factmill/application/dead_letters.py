@@ -5,21 +5,27 @@ The topic is a log, so a letter is closed by a mark in `replayed`: its id, and t
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field
 
 import msgspec
 
+from factmill.application.arguments import scope_or_all
 from factmill.models.records import DeadLetter
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import Arrival
 from factmill.processors.normalize.stage import Normalize
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, REPLAYED
+from factmill.settings import Settings
 from factmill.streams.engine import Delivery, Engine, read_to_end
+from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
 _BATCH_BYTES = 2**20
+_ENVELOPE_BYTES = 300
+"""A letter takes about this much room besides its payload."""
 
 
 class _LetterOrigin(msgspec.Struct):
@@ -36,72 +42,113 @@ class _Envelope(msgspec.Struct):
     origin: _LetterOrigin
 
 
+@dataclass
+class _ReplayBatch:
+    inputs: Delivery = field(default_factory=Delivery)
+    marks: Delivery = field(default_factory=Delivery)
+    size: int = 0
+
+
 def open_letters(engine: Engine, scope: str | None) -> Iterator[tuple[bytes, int]]:
-    """Each letter's JSON and its offset, once, in order of origin. None is every scope."""
+    """Yield each open letter's JSON and its offset, once, in order of origin. A scope of None means every scope."""
+    # With no name, SQLite makes a temporary file, so the letters need not fit in memory to be sorted.
     with closing(engine.reader([DEAD_LETTERS])) as reader, closing(sqlite3.connect("", check_same_thread=False)) as db:
-        db.execute("CREATE TABLE letters (id TEXT UNIQUE, name, part, place, offset, body)")
-        for run in read_to_end(reader):
-            for record in run.records:
+        db.execute("CREATE TABLE letters (id TEXT UNIQUE, source, part, position, offset, body)")
+        for batch in read_to_end(reader):
+            for record in batch.records:
                 letter = msgspec.json.decode(record.value or b"", type=_Envelope)
                 if scope in (None, letter.scope):
-                    at = letter.origin
-                    row = (letter.id, at.file or at.topic, at.partition, at.line or at.offset, record.offset)
-                    db.execute("INSERT OR REPLACE INTO letters VALUES (?, ?, ?, ?, ?, ?)", (*row, record.value))
+                    origin = letter.origin
+                    order = (origin.file or origin.topic, origin.partition, origin.line or origin.offset)
+                    row = (letter.id, *order, record.offset, record.value)
+                    db.execute("INSERT OR REPLACE INTO letters VALUES (?, ?, ?, ?, ?, ?)", row)
         marks = ((key.decode(), int(offset)) for key, offset in engine.current(REPLAYED))
         db.executemany("DELETE FROM letters WHERE id = ? AND offset <= ?", marks)
-        yield from db.execute("SELECT body, offset FROM letters ORDER BY name, part, place, id")
+        yield from db.execute("SELECT body, offset FROM letters ORDER BY source, part, position, id")
 
 
-def replay(
-    engine: Engine, topology: Topology, scope: str | None, chosen: Callable[[DeadLetter], bool], discard: bool
-) -> IngestReport:
-    """A letter that is refused again stays open. The others are closed only once their input is durable."""
-    read = 0
-    problems: list[Problem] = []
-    delivery, marks, size = Delivery(), Delivery(), 0
+def problem_of(letter: DeadLetter) -> Problem:
+    return Problem(reason=letter.reason, detail=letter.detail, origin=letter.origin)
 
-    def flush() -> None:
-        problems.extend(_problem(DeadLetter.model_validate_json(again)) for again in engine.send(delivery))
-        engine.send(marks)
 
-    for body, offset in open_letters(engine, scope):
-        letter = DeadLetter.model_validate_json(body)
-        if not chosen(letter):
-            continue
-        read += 1
-        try:
-            if not discard:
-                _resend(letter, topology, delivery)
-        except InvalidInput as refusal:
-            problems.append(Problem(reason=refusal.reason, detail=refusal.detail, origin=letter.origin))
-            continue
-        marks.add(REPLAYED, (letter.id.encode(), b"%d" % offset))
-        if (size := size + len(body)) > _BATCH_BYTES:
-            flush()
-            delivery, marks, size = Delivery(), Delivery(), 0
-    flush()
-    rejected = len(problems)
-    return IngestReport(
-        read=read, accepted=max(0, read - rejected), rejected=rejected, problems=problems[:MAX_PROBLEMS]
-    )
+class DeadLetterService:
+    """Sends dead letters in again."""
+
+    def __init__(self, settings: Settings, engine: Engine, topology: Topology) -> None:
+        self._settings = settings
+        self._engine = engine
+        self._topology = topology
+
+    def chosen(self, ids: Collection[str], reason: str | None, scope: str | None) -> Iterator[tuple[DeadLetter, int]]:
+        """Yield the open letters with these ids and that reason, each with its offset. Either may be left out."""
+        for body, offset in open_letters(self._engine, scope):
+            letter = DeadLetter.model_validate_json(body)
+            if ids and letter.id not in ids:
+                continue
+            if reason in (None, letter.reason):
+                yield letter, offset
+
+    def replay(
+        self, ids: Collection[str], reason: str | None, discard: bool, scope: str | None, all_scopes: bool
+    ) -> IngestReport:
+        """Send letters in again, or only close them. A letter that is refused again stays open."""
+        read = 0
+        problems: list[Problem] = []
+        batch = _ReplayBatch()
+        for letter, offset in self.chosen(ids, reason, scope_or_all(self._settings, scope, all_scopes)):
+            read += 1
+            try:
+                if not discard:
+                    _resend(letter, self._topology, batch.inputs)
+            except InvalidInput as error:
+                problems.append(Problem(reason=error.reason, detail=error.detail, origin=letter.origin))
+                continue
+            batch.marks.add(REPLAYED, (letter.id.encode(), b"%d" % offset))
+            batch.size += len(letter.payload) + _ENVELOPE_BYTES
+            if batch.size > _BATCH_BYTES:
+                problems += self._send(batch)
+                batch = _ReplayBatch()
+        problems += self._send(batch)
+        rejected = len(problems)
+        return IngestReport(
+            read=read, accepted=max(0, read - rejected), rejected=rejected, problems=problems[:MAX_PROBLEMS]
+        )
+
+    def _send(self, batch: _ReplayBatch) -> list[Problem]:
+        """Letters are closed only once their input is durable. Returns what the stages refused again."""
+        refused = self._engine.send(batch.inputs)
+        self._engine.send(batch.marks)
+        return [problem_of(DeadLetter.model_validate_json(letter)) for letter in refused]
 
 
 def _resend(letter: DeadLetter, topology: Topology, delivery: Delivery) -> None:
-    origin = letter.origin
+    """Add a letter's input to the delivery. Raises InvalidInput if it cannot be sent, or is still wrong."""
     if letter.cut:
         raise InvalidInput(letter.reason, f"{letter.detail}; only its start was kept, so ingest the original again")
     if letter.reason in ("unreadable", "invalid_deletion") or not letter.payload:
         raise InvalidInput(letter.reason, letter.detail)
-    stage = next((stage for stage in topology.stages if stage.name == letter.stage), None)
+    stages = {stage.name: stage for stage in topology.stages}
+    stage = stages.get(letter.stage or "")
     if stage and ARTIFACTS not in stage.inputs:
-        topic = next(topic for topic in stage.inputs if (origin.topic or "").endswith(topic.name))
-        record = ((letter.key or "").encode(), letter.original)
-        delivery.add(*(stage.redo[topic](*record) if topic in stage.redo else (topic, record)))
-        return
-    place = (origin.topic, origin.partition, origin.offset) if origin.topic else (origin.file or "", None, origin.line)
+        _resend_to_stage(letter, stage, delivery)
+    else:
+        _resend_as_artifact(letter, topology, delivery)
+
+
+def _resend_to_stage(letter: DeadLetter, stage: Stage, delivery: Delivery) -> None:
+    topic = next(topic for topic in stage.inputs if (letter.origin.topic or "").endswith(topic.name))
+    key = (letter.key or "").encode()
+    if topic in stage.redo:
+        delivery.add(*stage.redo[topic](key, letter.original))
+    else:
+        delivery.add(topic, (key, letter.original))
+
+
+def _resend_as_artifact(letter: DeadLetter, topology: Topology, delivery: Delivery) -> None:
+    origin = letter.origin
+    if origin.topic:
+        came_from = (origin.topic, origin.partition, origin.offset)
+    else:
+        came_from = (origin.file or "", None, origin.line)
     for key, version in Normalize(topology.rules).admit(letter.original, letter.scope):
-        delivery.arrivals.append((key, Arrival(version, time.time_ns() // 1_000_000, place)))
-
-
-def _problem(letter: DeadLetter) -> Problem:
-    return Problem(reason=letter.reason, detail=letter.detail, origin=letter.origin)
+        delivery.arrivals.append((key, Arrival(version, time.time_ns() // 1_000_000, came_from)))

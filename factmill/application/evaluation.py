@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from factmill.application.mill import Mill
-from factmill.application.searching import overridden
+from factmill.application.arguments import overridden
+from factmill.application.mill import Mill, services_of
 from factmill.models.evaluation import Comparison, Evaluation, Quality
 from factmill.retrieval.learning.evaluation import JudgedQuery, Measures, TestCollection, measure, read_collection
 from factmill.settings import Settings
@@ -38,8 +38,10 @@ class EvaluationRun:
         self.measures: list[Measures] = []
         self.degraded: set[str] = set()
         settings = overridden(mill.settings.search, search, "search")
+        services = services_of(mill)
         for query in queries:
-            found = mill._find(replace(mill._request(query.text, depth), search=settings)).results
+            request = replace(services.requests.build(query.text, limit=depth), search=settings)
+            found = services.search.find(request).results
             cited = [(hit.provenance, *hit.supporters, *hit.duplicates) for hit in found.results]
             names = [{name for each in artifacts for name in (each.artifact_id, each.ref)} for artifacts in cited]
             self.measures.append(measure(names, query.grades))

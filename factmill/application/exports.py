@@ -1,15 +1,18 @@
-"""Reading results: what is current, in sorted order, and then each change."""
+"""Reads results out: what is current, in sorted order, and then each change."""
 
 from collections.abc import Iterator
 from contextlib import closing
 
 import msgspec
 
+from factmill.application.arguments import scope_or_all
 from factmill.application.dead_letters import open_letters
+from factmill.application.graphml import graphml
 from factmill.errors import UsageError
 from factmill.processors import topics
 from factmill.processors.step import Record
-from factmill.streams.engine import Engine
+from factmill.settings import Settings
+from factmill.streams.engine import Engine, reader_from_now
 
 KINDS = {
     "artifacts": topics.VERSIONS,
@@ -20,31 +23,44 @@ KINDS = {
     "dead-letters": topics.DEAD_LETTERS,
 }
 
-
-def export(engine: Engine, kind: str, scope: str | None, follow: bool) -> Iterator[bytes]:
-    """One JSON object for each record. A scope of None is every scope."""
-    if kind not in KINDS:
-        raise UsageError(f"cannot export {kind!r}; choose from {', '.join(KINDS)}")
-    topic = KINDS[kind]
-    prefix = f"{scope}/".encode() if scope else b""
-    if topic is topics.DEAD_LETTERS:
-        current = (letter for letter, _ in open_letters(engine, scope))
-    else:
-        current = (value for _, value in engine.current(topic, prefix))
-    return _followed(engine, topic, scope, current) if follow else current
+_POLL_SECONDS = 0.5
 
 
-def _followed(engine: Engine, topic: topics.Topic, scope: str | None, current: Iterator[bytes]) -> Iterator[bytes]:
-    # Taking the ends first may repeat a change, but cannot miss one.
-    with closing(engine.reader([topic])) as reader:
-        ends = reader.ends()
-    yield from current
-    with closing(engine.reader([topic], ends)) as reader:
-        while True:
-            for run in reader.poll(0.5):
-                for record in run.records:
-                    if scope in (None, _scope_of(topic, record)):
-                        yield record.value or _withdrawal(topic, record)
+class ExportService:
+    """Reads the topics themselves, so it needs no index."""
+
+    def __init__(self, settings: Settings, engine: Engine) -> None:
+        self._settings = settings
+        self._engine = engine
+
+    def records(self, kind: str, scope: str | None, all_scopes: bool, follow: bool) -> Iterator[bytes]:
+        """Yield a JSON object for each current record of a kind, and with `follow` for each later change."""
+        if kind not in KINDS:
+            raise UsageError(f"cannot export {kind!r}; choose from {', '.join(KINDS)}")
+        scope = scope_or_all(self._settings, scope, all_scopes)
+        if follow:
+            return self._follow(KINDS[kind], scope)
+        return self._current(KINDS[kind], scope)
+
+    def graphml(self, all_scopes: bool) -> Iterator[bytes]:
+        """Yield the relationships as lines of GraphML."""
+        return graphml(self._engine, scope_or_all(self._settings, None, all_scopes))
+
+    def _current(self, topic: topics.Topic, scope: str | None) -> Iterator[bytes]:
+        if topic is topics.DEAD_LETTERS:
+            return (letter for letter, _ in open_letters(self._engine, scope))
+        prefix = f"{scope}/".encode() if scope else b""
+        return (value for _, value in self._engine.current(topic, prefix))
+
+    def _follow(self, topic: topics.Topic, scope: str | None) -> Iterator[bytes]:
+        # Opening the reader first may repeat a change, but cannot miss one.
+        with closing(reader_from_now(self._engine, [topic])) as reader:
+            yield from self._current(topic, scope)
+            while True:
+                for batch in reader.poll(_POLL_SECONDS):
+                    for record in batch.records:
+                        if scope in (None, _scope_of(topic, record)):
+                            yield record.value or _withdrawal(topic, record)
 
 
 def _scope_of(topic: topics.Topic, record: Record) -> str:
@@ -55,4 +71,5 @@ def _scope_of(topic: topics.Topic, record: Record) -> str:
 
 def _withdrawal(topic: topics.Topic, record: Record) -> bytes:
     scope, _, name = (record.key or b"").decode().partition("/")
-    return msgspec.json.encode({"ref" if topic is topics.PROVENANCE else "id": name, "scope": scope, "withdrawn": True})
+    key_field = "ref" if topic is topics.PROVENANCE else "id"
+    return msgspec.json.encode({key_field: name, "scope": scope, "withdrawn": True})

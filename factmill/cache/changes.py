@@ -37,7 +37,8 @@ class ScopeChanges:
             case "vector":
                 self.embedded.add(change.key)
             case "link":
-                self.pairs.append(ends := (change.key, change.other or ""))
+                ends = (change.key, change.other or "")
+                self.pairs.append(ends)
                 self.links.setdefault(change.link_type, set()).update(ends)
             case "withdrawn":
                 self._withdrawn.add(change.key)
@@ -58,21 +59,33 @@ class ScopeChanges:
 
     @cached_property
     def refs(self) -> set[str]:
-        return self._refs.union(self._index.refs(self.fact_ids) if self.fact_ids else ())
+        """The artifacts that changed, with the supporters of the facts that did."""
+        if not self.fact_ids:
+            return self._refs
+        return self._refs.union(self._index.refs(self.fact_ids))
 
     @cached_property
     def numbers(self) -> set[int]:
         """The changed facts that exist now."""
-        return set(self._index.numbers_by_id(self.fact_ids).values()) if self.fact_ids else set()
+        return self._numbers_of(self.fact_ids)
 
     @cached_property
     def rescored(self) -> list[int]:
         """The facts that a search may score anew. A comment is indexed with its parent's title."""
-        embedded = self._index.numbers_by_id(self.embedded).values() if self.embedded else ()
-        return list(self.numbers.union(embedded, self._index.children(self.refs) if self.refs else ()))
+        numbers = self.numbers | self._numbers_of(self.embedded)
+        if self.refs:
+            numbers.update(self._index.children(self.refs))
+        return list(numbers)
 
     @cached_property
     def linked(self) -> set[int]:
         """The other facts, whose links of a kind that searches follow have changed."""
         ends = {end for link_type in FOLLOWED_LINKS for end in self.links.get(link_type, ())}
-        return set(self._index.numbers(ends).values()).difference(self.rescored) if ends else set()
+        if not ends:
+            return set()
+        return set(self._index.numbers(ends).values()).difference(self.rescored)
+
+    def _numbers_of(self, fact_ids: set[str]) -> set[int]:
+        if not fact_ids:
+            return set()
+        return set(self._index.numbers_by_id(fact_ids).values())

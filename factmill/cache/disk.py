@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from factmill.cache.counters import Counters
 from factmill.cache.entries import FORMAT, CacheEntry, pack, unpack
 from factmill.retrieval.index.catalog import listed, total_of
 
@@ -31,59 +30,64 @@ CREATE TABLE IF NOT EXISTS tags (
 CREATE INDEX IF NOT EXISTS tagged ON tags (id);
 CREATE TABLE IF NOT EXISTS swept (tier TEXT PRIMARY KEY, seq INTEGER);
 """
-_USED = (
+_USED_BYTES = (
     "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 )
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class DiskTier:
-    """It also keeps how far into the journal each lasting tier has been swept of withdrawn text."""
+    """Stores entries, and also how far into the journal each lasting tier has been swept of withdrawn text."""
 
     name = "l3"
 
-    def __init__(self, folder: Path, size: int, counters: Counters) -> None:
+    def __init__(self, folder: Path, size: int) -> None:
         self.path = folder / f"cache-v{FORMAT}.db"
         self._size = size
-        self._counters = counters
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()
         self._reported = ""
 
     def get(self, key: str) -> CacheEntry | None:
-        row = self._with(lambda db: db.execute("SELECT entry FROM entries WHERE key = ?", (key,)).fetchone())
+        row = self._attempt(lambda db: db.execute("SELECT entry FROM entries WHERE key = ?", (key,)).fetchone())
         return unpack(row[0]) if row else None
 
-    def put(self, key: str, entry: CacheEntry, life: float) -> None:
-        """When the file is full, the entries that would expire first go."""
+    def put(self, key: str, entry: CacheEntry, ttl: float) -> None:
+        """Store an entry for `ttl` seconds. When the file is full, the entries that would expire first go."""
 
         def insert(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM entries WHERE key = ? OR expires < ?", (key, now := time.time()))
-            row = (key, total_of(entry.positions), now + life, pack(entry))
+            now = time.time()
+            db.execute("DELETE FROM entries WHERE key = ? OR expires < ?", (key, now))
+            row = (key, total_of(entry.positions), now + ttl, pack(entry))
             number = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
             tags = "INSERT OR IGNORE INTO tags SELECT value, ? FROM json_each(?)"
             db.execute(tags, (number, _hashed(entry.footprint.tags())))
             oldest = "DELETE FROM entries WHERE id = (SELECT id FROM entries ORDER BY expires LIMIT 1)"
-            while db.execute(_USED).fetchone()[0] > self._size and db.execute(oldest).rowcount:
-                pass
+            while db.execute(_USED_BYTES).fetchone()[0] > self._size:
+                if not db.execute(oldest).rowcount:
+                    break
 
-        self._with(insert)
+        self._attempt(insert)
 
     def erase(self, tags: Collection[str], before: int) -> int | None:
-        """Delete the entries with these tags whose positions add up to less than `before`. None if it failed."""
+        """Delete the entries with these tags whose positions add up to less than `before`, and count them.
+
+        Returns None if it failed.
+        """
         tagged = "SELECT id FROM tags WHERE tag IN (SELECT value FROM json_each(?))"
         query = f"DELETE FROM entries WHERE id IN ({tagged}) AND total < ?"
-        if count := self._with(lambda db: db.execute(query, (_hashed(tags), before)).rowcount):
+        count = self._attempt(lambda db: db.execute(query, (_hashed(tags), before)).rowcount)
+        if count:
             # The log still holds the pages as they were written.
-            self._with(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+            self._attempt(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
         return count
 
     def swept(self, tier: str) -> int | None:
-        row = self._with(lambda db: db.execute("SELECT seq FROM swept WHERE tier = ?", (tier,)).fetchone())
+        row = self._attempt(lambda db: db.execute("SELECT seq FROM swept WHERE tier = ?", (tier,)).fetchone())
         return row[0] if row else None
 
     def set_swept(self, tier: str, seq: int) -> None:
-        self._with(lambda db: db.execute("INSERT OR REPLACE INTO swept VALUES (?, ?)", (tier, seq)))
+        self._attempt(lambda db: db.execute("INSERT OR REPLACE INTO swept VALUES (?, ?)", (tier, seq)))
 
     def close(self) -> None:
         with self._lock:
@@ -94,7 +98,8 @@ class DiskTier:
         if db:
             db.close()
 
-    def _with(self, work: Callable[[sqlite3.Connection], ResultT]) -> ResultT | None:
+    def _attempt(self, work: Callable[[sqlite3.Connection], ResultT]) -> ResultT | None:
+        """Run `work` in a transaction. Returns None if SQLite fails."""
         with self._lock:
             try:
                 if not self._db:
@@ -108,7 +113,6 @@ class DiskTier:
 
     def _fail(self, error: sqlite3.Error) -> None:
         self._close()
-        self._counters.add("error", self.name)
         if str(error) != self._reported:
             log.warning("The cache goes on without %s: %s", self.path, error)
         self._reported = str(error)

@@ -13,13 +13,15 @@ from factmill.settings import Settings
 from factmill.streams.engine import Positions
 
 FORMAT = 1
-"""Part of every key, of the disk tier's file name and of the prefix in Redis."""
+"""The format is part of every key, of the disk tier's file name and of the prefix in Redis."""
 
 _SHAPING_NOTHING = {"config", "data", "scope", "broker", "kafka", "server", "index", "redis", "cache", "watch"}
 """Any other setting is taken to shape results, so that a new one cannot be forgotten."""
 
 
 class CacheEntry(msgspec.Struct, array_like=True):
+    """A result as JSON, with what is needed to check it."""
+
     positions: Positions
     """The result reflects every record before these."""
     born: float
@@ -34,7 +36,7 @@ _unpack = msgspec.msgpack.Decoder(CacheEntry).decode
 
 
 def unpack(stored: bytes | None) -> CacheEntry | None:
-    """What is damaged is a miss."""
+    """Decode a stored entry. One that is damaged is a miss."""
     try:
         return _unpack(stored) if stored else None
     except ValueError:
@@ -53,7 +55,7 @@ _encode = msgspec.msgpack.Encoder(enc_hook=_plain, order="deterministic").encode
 
 
 def key_of(*parts: object) -> str | None:
-    """None if a part is not plain data, such as a function of the caller's."""
+    """Return a digest of the parts, or None if one is not plain data, such as a function of the caller's."""
     try:
         return hashlib.sha256(_encode(parts)).hexdigest()
     except (TypeError, ValueError, OverflowError):
@@ -61,19 +63,21 @@ def key_of(*parts: object) -> str | None:
 
 
 def history_of(settings: Settings, instance: str) -> str:
-    """Names the stream that positions refer to. A copy of an embedded folder goes its own way."""
-    place = "" if settings.broker else f"{socket.gethostname()}:{settings.data.resolve()}"
-    return hashlib.sha256(f"{instance} {place}".encode(errors="replace")).hexdigest()[:16]
+    """Name the stream that positions refer to. A copy of an embedded folder goes its own way."""
+    location = "" if settings.broker else f"{socket.gethostname()}:{settings.data.resolve()}"
+    return hashlib.sha256(f"{instance} {location}".encode(errors="replace")).hexdigest()[:16]
 
 
 def edition_of(settings: Settings, version: str) -> str:
-    """Names the code and the settings, which shape every result. Secrets are masked in it."""
+    """Name the code and the settings, which shape every result. Secrets are masked in it."""
     shaping = settings.model_dump_json(exclude=_SHAPING_NOTHING).encode()
-    synonyms = path.read_bytes() if (path := settings.search.synonyms) else b""
+    synonyms = settings.search.synonyms.read_bytes() if settings.search.synonyms else b""
     return hashlib.sha256(f"{FORMAT} {version}".encode() + shaping + synonyms).hexdigest()
 
 
 def files_in(folder: Path | None) -> list[tuple[str, bytes]]:
-    """A digest of each file, since users' templates and workflows are read anew when they change."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix in (".j2", ".yaml", ".yml")) if folder else []
+    """Return a digest of each template and workflow in the user's folder, since they are read anew when they change."""
+    if not folder:
+        return []
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in (".j2", ".yaml", ".yml"))
     return [(str(path), hashlib.sha256(path.read_bytes()).digest()) for path in paths if path.is_file()]

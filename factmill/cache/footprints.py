@@ -8,6 +8,9 @@ import msgspec
 
 from factmill.retrieval.filters import Filters
 
+EVERYTHING = "/"
+"""Every entry has this tag, so that a flush of all scopes finds it."""
+
 
 class Scale(msgspec.Struct, array_like=True):
     """One list of candidates: the score that gets a fact onto it, and those that fusion counts as 0 and 1."""
@@ -17,7 +20,9 @@ class Scale(msgspec.Struct, array_like=True):
     high: float
 
     def scaled(self, score: float) -> float:
-        return max(0.0, (score - self.low) / (self.high - self.low)) if self.high > self.low else float(score > 0)
+        if self.high > self.low:
+            return max(0.0, (score - self.low) / (self.high - self.low))
+        return 1.0 if score > 0 else 0.0
 
 
 class Probe(msgspec.Struct, array_like=True):
@@ -44,10 +49,10 @@ class Probe(msgspec.Struct, array_like=True):
     room: int = 0
     """Under the similarity `filled_at`, only a passage of at most this many tokens would be used."""
     stakes: bytes | None = None
-    """If only some of the results were used, what the user needs to tell whether another one would have been."""
+    """An answer uses only some of the results. This is its encoded EntryThreshold: what another one would need."""
 
     def standing(self, similarity: float) -> float:
-        """The most that a fact could score, as a share of the best result's score."""
+        """Return the most that a fact could score, as a share of the best result's score."""
         return min(1.0, (similarity + self.slack) / self.lead) if self.lead else 1.0
 
 
@@ -60,6 +65,8 @@ class ChangedFact(NamedTuple):
 
 
 class Footprint(msgspec.Struct, array_like=True):
+    """All that one result read. It is stored with cached results and with watches, so its fields keep their order."""
+
     scope: str
     names: set[str] = set()
     """The fact ids, refs and link ids of the records that were used."""
@@ -80,11 +87,12 @@ class Footprint(msgspec.Struct, array_like=True):
     """A long check is worth its time: an LLM wrote it, or it is a watch, and watches share one reading."""
 
     def tags(self) -> list[str]:
-        """What a store files the entry under, so as to erase it when one of them is withdrawn or flushed."""
-        return [tag("", ""), tag(self.scope, ""), *(tag(self.scope, name) for name in self.names)]
+        """List what a tier files the entry under, so as to erase it when one of them is withdrawn or flushed."""
+        return [EVERYTHING, tag(self.scope, ""), *(tag(self.scope, name) for name in self.names)]
 
 
 def tag(scope: str, name: str) -> str:
+    """Return the tag of a record, or of a whole scope if the name is empty."""
     return f"{scope}/{name}"
 
 

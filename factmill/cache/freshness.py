@@ -1,174 +1,150 @@
-"""Deciding whether the changes since a result was computed could have altered it."""
+"""Where a cached result, or a watch, is judged stale: its footprint is checked against the index's journal.
 
-from collections.abc import Callable, Iterator, Mapping
+The cheap checks come first. Was a record that it used edited? Did a look-up or a listing gain or lose a match? Last,
+new_matches.py scores the changed facts against each of its searches.
+"""
+
+from collections.abc import Iterator
 from functools import lru_cache
-from math import inf
-
-import numpy as np
 
 from factmill.cache.changes import ScopeChanges
-from factmill.cache.footprints import ChangedFact, Footprint, Probe, digest_of, tag
+from factmill.cache.footprints import Footprint, digest_of, tag
+from factmill.cache.new_matches import WouldUse, stale_by_score
 from factmill.retrieval.filters import Filters
 from factmill.retrieval.follower import IndexFollower
 from factmill.retrieval.index.catalog import Change, IndexProgress
 from factmill.retrieval.index.scope import ScopeIndex
-from factmill.retrieval.link_expansion import FOLLOWED_LINKS
 from factmill.streams.engine import Positions, has_reached
 
-_MOST_CHANGES = 10_000
-"""Reading so many takes as long as an answer does, so beyond this the result is computed again."""
-_MOST_CHANGES_IF_COSTLY = 50_000
-_PAGE = 2000
-"""Journal entries that are read at a time. A row takes several times the memory that a ScopeChanges keeps of it."""
-_MOST_DRIFT = 0.05
-"""The share by which the weights of a query's terms may move before its ranking counts as changed."""
-_OTHER_DRIFT = 1.01
-"""Allows for what else BM25 draws from the corpus, such as the average length."""
-_FEW_FACTS = 100
-_SCORED = 64
-_BEARING = "scope IN (?, '') AND kind != 'link entity_mentions'"
-"""A scope's changes, without the commonest kind, on which no cached result depends."""
-_MOST_WEIGHED = 24
+AHEAD = "ahead"
+"""The result is from a node that has applied more than this one. It cannot be served here, but it is not stale."""
 
-WouldUse = Callable[[ScopeIndex, Probe, Mapping[int, ChangedFact]], bool]
-"""For a probe that has stakes: whether any of the facts with these numbers could alter what was made of it."""
+_MAX_CHANGES = 10_000
+"""Reading so many changes takes as long as an answer does, so beyond this the result is computed again."""
+_MAX_CHANGES_IF_COSTLY = 50_000
+_PAGE = 2000
+"""The journal is read in pages, because a row takes several times the memory that ScopeChanges keeps of it."""
+_REMEMBERED_RANGES = 8
+_RELEVANT_CHANGES = "scope IN (?, '') AND kind != 'link entity_mentions'"
+"""This selects a scope's changes without the commonest kind, on which no cached result depends."""
 
 
 class Freshness:
-    """Each verdict is the reason why a result is stale, or None if it is current."""
+    """Each check returns the reason why a result is stale, or None if it is current."""
 
-    def __init__(self, node: IndexFollower, would_use: WouldUse) -> None:
-        self._node, self._would_use = node, would_use
-        self._delta = lru_cache(8)(self._read_delta)
+    def __init__(self, follower: IndexFollower, would_use: WouldUse) -> None:
+        self._follower = follower
+        self._would_use = would_use
+        self._changes_between = lru_cache(_REMEMBERED_RANGES)(self._read_changes)
+
+    def since_progress(self, footprint: Footprint, checked: IndexProgress, now: IndexProgress) -> str | None:
+        """Check a result that this process last found to be current at `checked`."""
+        is_rebuilt = checked.generation != now.generation
+        if is_rebuilt:
+            return "too_old"
+        return self._since(footprint, checked.indexed, now)
 
     def since_positions(self, footprint: Footprint, positions: Positions, now: IndexProgress) -> str | None:
-        """For a result from another node or an earlier run."""
+        """Check a result from another node or an earlier run."""
         if positions == now.searchable:
             return None
         if not has_reached(now.searchable, positions):
-            return "ahead"
-        seq = self._node.catalog.seq_before(positions)
-        return "too_old" if seq is None else self.since(footprint, min(seq, now.indexed), now)
-
-    def since(self, footprint: Footprint, seq: int, now: IndexProgress) -> str | None:
-        if seq >= now.indexed:
-            return None
-        most = _MOST_CHANGES_IF_COSTLY if footprint.is_costly else _MOST_CHANGES
-        with self._node.turns.querying():
-            delta = self._delta(footprint.scope, seq, now.indexed, most)
-            if isinstance(delta, ScopeChanges):
-                return _by_name(footprint, delta) or self._by_lookup(footprint, delta)
-        return None if delta else "too_old"
+            return AHEAD
+        seq = self._follower.catalog.seq_before(positions)
+        if seq is None:
+            return "too_old"
+        return self._since(footprint, seq, now)
 
     def withdrawn(self, after: int, through: int) -> dict[str, int] | None:
-        """The tags that were withdrawn or flushed, each with the last `seq` that did it. None if it is not known."""
-        catalog = self._node.catalog
+        """Return the tags that were withdrawn or flushed, each with the last `seq` that did it.
+
+        Returns None if the journal no longer says.
+        """
+        catalog = self._follower.catalog
         rows = sorted(catalog.journal(after, through, "kind IN ('withdrawn', 'flush')"))
-        is_whole = after <= through and catalog.reaches_back(after, through)
-        return {tag(scope, key): seq for seq, scope, _, key, *_ in rows} if is_whole else None
+        if after > through or not catalog.reaches_back(after, through):
+            return None
+        return {tag(scope, key): seq for seq, scope, _, key, *_ in rows}
 
-    def _read_delta(self, scope: str, after: int, through: int, most: int) -> ScopeChanges | bool:
-        """True if nothing changed in the scope, and False if too much did or the journal no longer says."""
-        catalog = self._node.catalog
-        if through - after > most:
-            count = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {_BEARING}"
-            if catalog.rows(count, after, through, scope)[0][0] > most:
-                return False
-        delta = ScopeChanges(self._node.scope(scope), self._changes(scope, after, through))
-        return catalog.reaches_back(after, through) and (delta.is_empty or delta)
+    def _since(self, footprint: Footprint, seq: int, now: IndexProgress) -> str | None:
+        if seq >= now.indexed:
+            return None
+        max_changes = _MAX_CHANGES_IF_COSTLY if footprint.is_costly else _MAX_CHANGES
+        with self._follower.scheduler.querying():
+            changes = self._changes_between(footprint.scope, seq, now.indexed, max_changes)
+            if changes is None:
+                return "too_old"
+            if changes.is_empty:
+                return None
+            return _stale_by_name(footprint, changes) or self._stale_by_lookup(footprint, changes)
 
-    def _changes(self, scope: str, after: int, through: int) -> Iterator[Change]:
+    def _read_changes(self, scope: str, after: int, through: int, max_changes: int) -> ScopeChanges | None:
+        """Returns None if too much has changed, or if the journal no longer says what did."""
+        catalog = self._follower.catalog
+        if through - after > max_changes:
+            query = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {_RELEVANT_CHANGES}"
+            [(count,)] = catalog.rows(query, after, through, scope)
+            if count > max_changes:
+                return None
+        changes = ScopeChanges(self._follower.scope(scope), self._journal(scope, after, through))
+        return changes if catalog.reaches_back(after, through) else None
+
+    def _journal(self, scope: str, after: int, through: int) -> Iterator[Change]:
         for start in range(after, through, _PAGE):
-            for row in self._node.catalog.journal(start, min(start + _PAGE, through), _BEARING, scope):
+            end = min(start + _PAGE, through)
+            for row in self._follower.catalog.journal(start, end, _RELEVANT_CHANGES, scope):
                 yield Change.from_row(*row[1:])
 
-    def _by_lookup(self, footprint: Footprint, delta: ScopeChanges) -> str | None:
-        index = self._node.scope(footprint.scope)
-        if delta.numbers and any(not delta.numbers.isdisjoint(index.named(*lookup)) for lookup in footprint.keys):
+    def _stale_by_lookup(self, footprint: Footprint, changes: ScopeChanges) -> str | None:
+        index = self._follower.scope(footprint.scope)
+        if _names_a_changed_fact(footprint, changes, index):
             return "new_fact"
         for probe in footprint.probes:
-            if reason := _by_score(probe, delta, index, self._would_use):
+            reason = stale_by_score(probe, changes, index, self._would_use)
+            if reason:
                 return reason
-        if any(_is_relisted(*listing, delta, index) for listing in footprint.listings):
+        if any(_listing_differs(*listing, changes, index) for listing in footprint.listings):
             return "listing"
-        for name, text, digest in footprint.vocabularies if delta.alters_records else ():
-            if digest_of(index.vocabulary(name).named_in(text)) != digest:
-                return "listing"
+        if _field_values_differ(footprint, changes, index):
+            return "listing"
         return None
 
 
-def _by_name(footprint: Footprint, delta: ScopeChanges) -> str | None:
-    if delta.is_flushed:
+def _stale_by_name(footprint: Footprint, changes: ScopeChanges) -> str | None:
+    if changes.is_flushed:
         return "flush"
     if footprint.is_unbounded:
         return "scope"
-    if not footprint.names.isdisjoint(delta.names):
+    if not footprint.names.isdisjoint(changes.names):
         return "edit"
-    if any(not refs.isdisjoint(delta.links.get(link_type, ())) for link_type, refs in footprint.links.items()):
+    for link_type, refs in footprint.links.items():
+        if not refs.isdisjoint(changes.links.get(link_type, ())):
+            return "link"
+    if footprint.among and any(map(footprint.among.issuperset, changes.pairs)):
         return "link"
-    return "link" if footprint.among and any(map(footprint.among.issuperset, delta.pairs)) else None
+    return None
 
 
-def _is_relisted(filters: Filters, terms: list[str], count: int, delta: ScopeChanges, index: ScopeIndex) -> bool:
-    changed = index.keywords.having(terms, delta.numbers)
+def _names_a_changed_fact(footprint: Footprint, changes: ScopeChanges, index: ScopeIndex) -> bool:
+    if not changes.numbers:
+        return False
+    return any(not changes.numbers.isdisjoint(index.named(keys, filters)) for keys, filters in footprint.keys)
+
+
+def _listing_differs(filters: Filters, terms: list[str], count: int, changes: ScopeChanges, index: ScopeIndex) -> bool:
+    changed = index.keywords.having(terms, changes.numbers)
     if changed and index.all_passing(filters, changed):
         return True
     # No changed fact is a match, so the matches can only have become fewer.
-    return delta.withdraws and index.count(filters, index.keywords.having(terms) if terms else None) != count
+    if not changes.withdraws:
+        return False
+    having_terms = index.keywords.having(terms) if terms else None
+    return index.count(filters, having_terms) != count
 
 
-def _by_score(probe: Probe, delta: ScopeChanges, index: ScopeIndex, would_use: WouldUse) -> str | None:
-    if any(map(index.dense, probe.awaited)):
-        return "vector"
-    # A fact that was weighed and passed over may since have gained a link.
-    only_linked = delta.linked if probe.stakes else set()
-    if not (numbers := [*delta.rescored, *only_linked]):
-        return None
-    idf = index.keywords.idf(probe.terms)
-    # Whether an answer is refused depends on the weights too. They say little while there are only a few facts.
-    if probe.bar or probe.keyword.floor or (probe.stakes and index.keywords.size > _FEW_FACTS):
-        moved = sum(weight * abs(idf[term] - probe.idf[term]) for term, weight in probe.terms.items())
-        if moved > _MOST_DRIFT * sum(weight * probe.idf[term] for term, weight in probe.terms.items()):
-            return "drift"
-    # The scores to beat were reached under the old weights, so a score of today is raised to the most it was worth.
-    worth = _OTHER_DRIFT * max([1.0, *(probe.idf[term] / idf[term] for term in idf)])
-    best = index.keywords.search(probe.terms, probe.fields, _SCORED, numbers)
-    rest = min(best.values()) if len(best) == _SCORED else 0.0
-    cosines = {
-        model: dense.cosines(np.frombuffer(vector, "<f4"), numbers)
-        for model, (vector, _) in probe.vectors.items()
-        if (dense := index.dense(model))
-    }
-    near = [n for model, found in cosines.items() for n in found if found[n] >= probe.vectors[model][1].floor]
-    rivals = {
-        number: similarity
-        for number in (numbers if rest and worth * rest >= probe.keyword.floor else [*best, *near])
-        if (similarity := _similarity(probe, worth * best.get(number, rest), number, cosines))
-        >= (probe.followed_from if number in only_linked else probe.bar)
-    }
-    if late := [number for number, similarity in rivals.items() if similarity < probe.filled_at]:
-        for number, passages in index.terms(late).items():
-            # A text has at most two terms for each token.
-            if min(len(terms.rpartition("\n")[2].split()) for terms in passages) > 2 * probe.room:
-                del rivals[number]
-    refs = index.passing(rivals, probe.filters) if rivals and probe.filters else dict.fromkeys(rivals)
-    if not refs:
-        return None
-    weighed = {number: ChangedFact(ref, probe.standing(rivals[number])) for number, ref in refs.items()}
-    if probe.stakes is None or len(refs) > _MOST_WEIGHED or any(rival.standing == 1 for rival in weighed.values()):
-        return "new_fact"
-    if leading := [number for number in refs if rivals[number] >= probe.followed_from]:
-        supporters = index.refs([head.record["id"] for head in index.heads(leading).values()])
-        if index.raw_links(supporters, FOLLOWED_LINKS, 1):
-            return "link"
-    return "new_fact" if would_use(index, probe, weighed) else None
-
-
-def _similarity(probe: Probe, bm25: float, number: int, by_model: Mapping[str, Mapping[int, float]]) -> float:
-    """As fusion would score it, and -inf if it is on no list. A new best of a list rescales the rest, so it is inf."""
-    cosines = [(probe.vectors[model][1], found[number]) for model, found in by_model.items() if number in found]
-    if not (bm25 and bm25 >= probe.keyword.floor) and not any(cosine >= scale.floor for scale, cosine in cosines):
-        return -inf
-    sparse = probe.keyword.scaled(bm25)
-    dense = max((scale.scaled(cosine) for scale, cosine in cosines), default=sparse)
-    return inf if max(sparse, dense) >= 1 else probe.dense_weight * dense + (1 - probe.dense_weight) * sparse
+def _field_values_differ(footprint: Footprint, changes: ScopeChanges, index: ScopeIndex) -> bool:
+    if not changes.alters_records:
+        return False
+    return any(
+        digest_of(index.vocabulary(name).named_in(text)) != digest for name, text, digest in footprint.vocabularies
+    )

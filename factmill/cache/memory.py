@@ -1,4 +1,4 @@
-"""The first tier."""
+"""The first tier, in this process's memory."""
 
 import threading
 from collections.abc import Mapping
@@ -8,78 +8,100 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 
 from factmill.cache.entries import CacheEntry
+from factmill.cache.footprints import EVERYTHING
 from factmill.retrieval.index.catalog import IndexProgress
 
-_PARSED = 2**24
-"""Bytes of JSON. A parsed result is several times that size, so only the most recently used are kept that way too."""
+_PARSED_BYTES = 2**24
+"""A parsed result is several times the size of its JSON, so only this much JSON is also kept parsed."""
 
 
 @dataclass(eq=False, slots=True)
 class MemoryEntry:
+    """An entry with what only this process knows of it."""
+
     entry: CacheEntry
     expires: float
     checked: IndexProgress
-    """How far this node had got when the entry was last found to be current."""
+    """How far the index had got when the entry was last found to be current."""
 
 
 class MemoryTier:
-    def __init__(self, entries: int, largest: int) -> None:
-        self._largest = largest if entries else -1
-        self._held = LRUCache[str, MemoryEntry](max(1, entries))
+    """Keeps the most recently used entries that are not larger than `max_size`."""
+
+    def __init__(self, max_entries: int, max_size: int) -> None:
+        self._max_entries = max_entries
+        self._max_size = max_size
+        self._entries = LRUCache[str, MemoryEntry](max(1, max_entries))
         self._parsed = LRUCache[str, tuple[CacheEntry, BaseModel]](
-            max(_PARSED, largest), lambda one: len(one[0].document)
+            max(_PARSED_BYTES, max_size), getsizeof=lambda parsed: len(parsed[0].document)
         )
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._entries)
 
     def get(self, key: str) -> MemoryEntry | None:
         with self._lock:
-            return self._held.get(key)
+            return self._entries.get(key)
 
-    def put(self, key: str, held: MemoryEntry, result: BaseModel) -> None:
-        if len(held.entry.document) <= self._largest:
-            with self._lock:
-                if key not in self._held and len(self._held) == self._held.maxsize:
-                    self._parsed.pop(self._held.popitem()[0], None)
-                self._held[key], self._parsed[key] = held, (held.entry, result)
+    def put(self, key: str, cached: MemoryEntry, result: BaseModel) -> None:
+        if not self._max_entries or len(cached.entry.document) > self._max_size:
+            return
+        with self._lock:
+            if key not in self._entries and len(self._entries) == self._entries.maxsize:
+                evicted, _ = self._entries.popitem()
+                self._parsed.pop(evicted, None)
+            self._entries[key] = cached
+            self._parsed[key] = (cached.entry, result)
 
-    def result(self, key: str, held: MemoryEntry, kind: type[BaseModel]) -> BaseModel:
+    def result(self, key: str, cached: MemoryEntry, kind: type[BaseModel]) -> BaseModel:
+        """Return an entry's result, parsing it if it is no longer kept parsed."""
         with self._lock:
-            parsed = self._parsed.get(key)
-        if parsed and parsed[0] is held.entry:
-            return parsed[1]
-        result = kind.model_validate_json(held.entry.document)
+            entry, result = self._parsed.get(key, (None, None))
+        if result is not None and entry is cached.entry:
+            return result
+        result = kind.model_validate_json(cached.entry.document)
         with self._lock:
-            if self._held.get(key) is held:
-                self._parsed[key] = held.entry, result
+            if self._entries.get(key) is cached:
+                self._parsed[key] = (cached.entry, result)
         return result
 
-    def drop(self, key: str, held: MemoryEntry) -> bool:
+    def drop(self, key: str, cached: MemoryEntry) -> bool:
+        """Remove an entry. Returns False if it is already gone, or a newer one has its key."""
         with self._lock:
-            if is_there := self._held.get(key) is held:
-                del self._held[key]
-                self._parsed.pop(key, None)
-        return is_there
+            if self._entries.get(key) is not cached:
+                return False
+            del self._entries[key]
+            self._parsed.pop(key, None)
+            return True
+
+    def drop_expired(self, now: float) -> None:
+        for key, cached in self.items():
+            if cached.expires <= now:
+                self.drop(key, cached)
 
     def erase(self, withdrawn: Mapping[str, int]) -> int:
-        """Drop the entries that have one of the tags and are older than its `seq`."""
-        by_scope: dict[str, dict[str, int]] = {}
+        """Drop the entries that have one of the tags and are older than its `seq`, and count them."""
+        seqs_by_scope: dict[str, dict[str, int]] = {}
         for tag, seq in withdrawn.items():
             scope, _, name = tag.partition("/")
-            by_scope.setdefault(scope, {})[name] = seq
-        names = {scope: set(seqs) for scope, seqs in by_scope.items()}
-        everything, count = by_scope.get("", {}).get("", 0), 0
-        for key, held in self.items():
-            footprint, last = held.entry.footprint, everything
-            if seqs := by_scope.get(footprint.scope):
-                last = max(last, seqs.get("", 0), *(seqs[name] for name in footprint.names & names[footprint.scope]))
-            if held.checked.indexed < last:
-                count += self.drop(key, held)
-        return count
+            seqs_by_scope.setdefault(scope, {})[name] = seq
+        names_by_scope = {scope: set(seqs) for scope, seqs in seqs_by_scope.items()}
+
+        erased = 0
+        for key, cached in self.items():
+            footprint = cached.entry.footprint
+            last_seq = withdrawn.get(EVERYTHING, 0)
+            seqs = seqs_by_scope.get(footprint.scope)
+            if seqs:
+                used = footprint.names & names_by_scope[footprint.scope]
+                scope_flush = seqs.get("", 0)
+                last_seq = max(last_seq, scope_flush, *(seqs[name] for name in used))
+            if cached.checked.indexed < last_seq and self.drop(key, cached):
+                erased += 1
+        return erased
 
     def items(self) -> list[tuple[str, MemoryEntry]]:
         with self._lock:
             # The base class reads without counting that as a use.
-            return [(key, super(LRUCache, self._held).__getitem__(key)) for key in self._held]
+            return [(key, super(LRUCache, self._entries).__getitem__(key)) for key in self._entries]

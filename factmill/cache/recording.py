@@ -1,4 +1,4 @@
-"""Taking a footprint while a result is computed."""
+"""Takes a footprint while a result is computed."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,11 +19,12 @@ from factmill.retrieval.ranking import formula, reordering
 from factmill.retrieval.request import Candidate, SearchRequest
 from factmill.retrieval.searcher import HITS_FOLLOWED, SearchRun
 
-_MOST_LINKS = 2000
-_LEAST_DEPTH = 10
+_MAX_LINKS = 2000
+_MIN_DEPTH = 10
 """A short result is guarded as if it were this long, which leaves room for scores to drift."""
 
 Probes = list[Probe | None]
+"""The list has an item for each search that was made. That of a listing is None."""
 
 _recording: ContextVar[tuple["FootprintRecorder", Probes] | None] = ContextVar("recording", default=None)
 
@@ -32,25 +33,27 @@ def is_recording() -> bool:
     return _recording.get() is not None
 
 
-def record(found: SearchRun) -> None:
-    """Add a search to the trace that this thread is recording, if any."""
-    if recording := _recording.get():
-        recording[1].append(recording[0].searched(found))
+def record_search(run: SearchRun) -> None:
+    """Add a search to the footprint that this thread is recording, if any."""
+    recording = _recording.get()
+    if recording:
+        recorder, probes = recording
+        probes.append(recorder.add_search(run))
 
 
 class FootprintRecorder:
-    """Make it before anything is read. Several threads may add to it."""
+    """Collects what one result reads. Make it before anything is read. Several threads may add to it."""
 
-    def __init__(self, node: IndexFollower, scope: str) -> None:
-        self.progress = node.progress
+    def __init__(self, follower: IndexFollower, scope: str) -> None:
+        self.progress = follower.progress
         self.footprint = Footprint(scope)
         self.follows_clock = False
-        """It read a period that moves from moment to moment, such as the last 24 hours."""
-        self._node = node
+        """The result read a period that moves from moment to moment, such as the last 24 hours."""
+        self._follower = follower
 
     @contextmanager
     def recording(self) -> Iterator[Probes]:
-        """The searches that this thread makes meanwhile are added. Yields their probes."""
+        """Add the searches that this thread makes meanwhile. Yields the list that gets their probes."""
         probes: Probes = []
         token = _recording.set((self, probes))
         try:
@@ -59,108 +62,153 @@ class FootprintRecorder:
             _recording.reset(token)
 
     def finish(self) -> Footprint:
-        footprint = self.footprint
+        """Return the footprint, once everything has been read."""
         # A count that was taken while the index moved may not be of the matches that were read.
-        if footprint.listings and self._node.catalog.progress().read != self.progress.searchable:
-            footprint.is_unbounded = True
-        return footprint
+        if self.footprint.listings and self._follower.catalog.progress().read != self.progress.searchable:
+            self.footprint.is_unbounded = True
+        return self.footprint
 
-    def used(self, names: Iterable[str | None]) -> None:
+    def add_names(self, names: Iterable[str | None]) -> None:
+        """Note the fact ids, refs and link ids of records that were used."""
         self.footprint.names.update([name for name in names if name])
 
-    def linked(self, refs: Collection[str], types: Iterable[str]) -> None:
+    def add_links(self, refs: Collection[str], types: Iterable[str]) -> None:
+        """Note that these artifacts' links of these types were read."""
         for link_type in types:
             self.footprint.links.setdefault(link_type, set()).update(refs)
 
-    def named(self, keys: Sequence[str], filters: Filters) -> None:
-        if (lookup := (list(keys), filters)) not in self.footprint.keys:
+    def add_lookup(self, keys: Sequence[str], filters: Filters) -> None:
+        """Note ids that were looked up, whether or not they were found."""
+        lookup = (list(keys), filters)
+        if lookup not in self.footprint.keys:
             self.footprint.keys.append(lookup)
 
-    def listed(self, filters: Filters, terms: Sequence[str] = (), count: int | None = None) -> None:
-        """A listing with terms must give its count."""
-        count = self._node.scope(self.footprint.scope).count(filters) if count is None else count
-        if (listing := (filters, list(terms), count)) not in self.footprint.listings:
+    def add_listing(self, filters: Filters, terms: Sequence[str] = (), count: int | None = None) -> None:
+        """Note that every match of some filters counts. A listing with terms must give its count."""
+        if count is None:
+            count = self._follower.scope(self.footprint.scope).count(filters)
+        listing = (filters, list(terms), count)
+        if listing not in self.footprint.listings:
             self.footprint.listings.append(listing)
 
-    def enumerated(self, name: str, named_in: str | None, values: Sequence[str]) -> None:
-        if (reading := (name, named_in, digest_of(values))) not in self.footprint.vocabularies:
+    def add_field_values(self, name: str, named_in: str | None, values: Sequence[str]) -> None:
+        """Note which of a field's values were found in a text, or all of its values if `named_in` is None."""
+        reading = (name, named_in, digest_of(values))
+        if reading not in self.footprint.vocabularies:
             self.footprint.vocabularies.append(reading)
 
-    def searched(self, found: SearchRun) -> Probe | None:
-        """A listing has no probe."""
-        shown = [one for candidate in found.candidates for one in (candidate, *candidate.duplicates)]
-        for one in shown:
-            self.used([one.head.record["id"], one.ref, one.shown["parent"], one.via["id"] if one.via else None])
-        if not (retrieval := found.retrieval):
-            self.listed(found.filters)
+    def add_search(self, run: SearchRun) -> Probe | None:
+        """Note a search and what it showed. Returns its probe, or None for a listing."""
+        shown = [one for candidate in run.candidates for one in (candidate, *candidate.duplicates)]
+        for candidate in shown:
+            self.add_names([candidate.head.record["id"], candidate.ref, candidate.shown["parent"]])
+            if candidate.via:
+                self.add_names([candidate.via["id"]])
+        if not run.finder:
+            self.add_listing(run.filters)
             return None
-        # Expanded terms come from the best hits, so a fact can change them and yet match none of them.
-        self.footprint.is_unbounded |= bool(found.request.search.expansion)
-        self.named([*dict.fromkeys([*found.query.analysis.keys, found.query.words])], found.filters)
-        self.footprint.probes.append(probe := _probe(found, retrieval))
-        self._add_candidates(found, retrieval, probe.bar)
-        self._add_links(found, shown)
+        if run.request.search.expansion:
+            # Expanded terms come from the best hits, so a fact can change them and yet match none of them.
+            self.footprint.is_unbounded = True
+        self.add_lookup(run.possible_ids, run.filters)
+        probe = _probe(run, run.finder)
+        self.footprint.probes.append(probe)
+        self._add_candidates(run, run.finder, probe.bar)
+        self._add_links_of_hits(run, shown)
         return probe
 
-    def packed(self, context: Context, request: SearchRequest) -> None:
-        """A context with no profile is filled best first, so what ranks below its end gets in only if it is tiny."""
-        self.used(link.id for link in context.relationships)
+    def add_context(self, context: Context, request: SearchRequest) -> None:
+        """Note a context's links, and where it became full."""
+        self.add_names(link.id for link in context.relationships)
         self.footprint.among = self.footprint.names.union(*self.footprint.links.values())
-        if context.profile == DEFAULT and (end := filled_at(context)):
-            for probe in (probe for probe in self.footprint.probes if probe.lead):
-                score, probe.room = end
+        # A context with no profile is filled best first, so what ranks below its end gets in only if it is tiny.
+        end = filled_at(context) if context.profile == DEFAULT else None
+        if not end:
+            return
+        score, room = end
+        for probe in self.footprint.probes:
+            if probe.lead:
                 similarity = score / formula(request.ranking).weights["similarity"] - probe.slack
                 probe.filled_at = min(similarity, probe.followed_from)
+                probe.room = room
 
-    def _add_candidates(self, found: SearchRun, retrieval: CandidateFinder, bar: float) -> None:
+    def _add_candidates(self, run: SearchRun, finder: CandidateFinder, bar: float) -> None:
         """The best of each list sets its scale. With no bar, the loss of any candidate may let in another."""
-        lists = [retrieval.keyword, *retrieval.nearest.values()]
-        numbers = {number for scores in lists for number in islice(scores, 1 if bar else None)}
-        if numbers := numbers - {candidate.head.number for candidate in found.candidates}:
-            self.used(head.record["id"] for head in found.index.heads(numbers).values())
+        depth = 1 if bar else None
+        numbers = set[int]()
+        for scores in (finder.keyword, *finder.nearest.values()):
+            numbers.update(islice(scores, depth))
+        numbers -= {candidate.head.number for candidate in run.candidates}
+        if numbers:
+            self.add_names(head.record["id"] for head in run.index.heads(numbers).values())
         if not bar:
-            self.used(found.considered)
+            self.add_names(run.considered)
 
-    def _add_links(self, found: SearchRun, shown: Sequence[Candidate]) -> None:
-        index = found.index
-        self.linked({ref for candidate in shown for ref in candidate.refs}, ["near_duplicate"])
-        if folded := [ref for candidate in found.candidates for one in candidate.duplicates for ref in one.refs]:
-            self.used(link["id"] for link in index.raw_links(folded, ["near_duplicate"], _MOST_LINKS))
-        self.linked(found.followed, FOLLOWED_LINKS)
+    def _add_links_of_hits(self, run: SearchRun, shown: Sequence[Candidate]) -> None:
+        self.add_links({ref for candidate in shown for ref in candidate.refs}, ["near_duplicate"])
+        folded = [ref for candidate in run.candidates for one in candidate.duplicates for ref in one.refs]
+        if folded:
+            self.add_names(link["id"] for link in run.index.raw_links(folded, ["near_duplicate"], _MAX_LINKS))
+        self.add_links(run.followed, FOLLOWED_LINKS)
         # A link can arrive before the artifact at its other end.
-        links = index.raw_links(list(found.followed), FOLLOWED_LINKS, _MOST_LINKS)
-        self.used(link[end] for link in links for end in ("from", "to"))
+        for link in run.index.raw_links(list(run.followed), FOLLOWED_LINKS, _MAX_LINKS):
+            self.add_names([link["from"], link["to"]])
 
 
-def _probe(found: SearchRun, retrieval: CandidateFinder) -> Probe:
-    request, search = found.request, found.request.search
-    weights, slack = formula(request.ranking).weights, reordering(request)
-    # Diversity depends on the other results, so it cannot be bounded for one fact alone.
-    is_plain = slack is not None and search.fusion == "linear" and not weights["diversity"]
-    scores = [candidate.score / weights["similarity"] for candidate in found.candidates] if is_plain else []
-    bar = min(scores) - (slack or 0) if len(scores) >= request.limit else 0.0
-    if bar and request.limit < _LEAST_DEPTH:
-        bar = min(bar, next(islice(retrieval.fused().values(), _LEAST_DEPTH - 1, None), 0.0))
-    own = [score for score, candidate in zip(scores, found.candidates, strict=False) if not candidate.via]
-    followed_from = own[HITS_FOLLOWED - 1] - (slack or 0) if len(own) >= HITS_FOLLOWED else 0.0
+def _probe(run: SearchRun, finder: CandidateFinder) -> Probe:
+    search = run.request.search
+    slack = reordering(run.request) or 0.0
+    similarities = _scores_as_similarities(run)
 
     def scale(listed: Mapping[int, float], floor: float) -> Scale:
         return Scale(floor, *bounds(listed, listed, search.candidates))
 
     return Probe(
-        filters=found.filters,
-        terms=retrieval.terms,
-        idf=found.index.keywords.idf(retrieval.terms),
-        fields=retrieval.fields,
-        keyword=scale(retrieval.keyword, retrieval.keyword_floor),
+        filters=run.filters,
+        terms=finder.terms,
+        idf=run.index.keywords.idf(finder.terms),
+        fields=finder.fields,
+        keyword=scale(finder.keyword, finder.keyword_floor),
         vectors={
-            model: (vector.astype("<f4").tobytes(), scale(retrieval.nearest[model], retrieval.cosine_floor(model)))
-            for model, vector in retrieval.vectors.items()
+            model: (vector.astype("<f4").tobytes(), scale(finder.nearest[model], finder.cosine_floor(model)))
+            for model, vector in finder.vectors.items()
         },
-        awaited=[model for model in found.index.loaded if model not in retrieval.vectors],
+        awaited=[model for model in run.index.loaded if model not in finder.vectors],
         dense_weight=search.dense_weight,
-        bar=min(1.0, max(0.0, bar)),
-        lead=max(scores, default=0.0),
-        slack=slack or 0.0,
-        followed_from=followed_from if search.link_weight else inf,
+        bar=_bar(run, finder, similarities, slack),
+        lead=max(similarities, default=0.0),
+        slack=slack,
+        followed_from=_followed_from(run, similarities, slack),
     )
+
+
+def _scores_as_similarities(run: SearchRun) -> list[float]:
+    """Return each result's score in units of similarity, or nothing if scores do not follow similarity."""
+    request = run.request
+    weights = formula(request.ranking).weights
+    # Diversity depends on the other results, so it cannot be bounded for one fact alone.
+    if reordering(request) is None or request.search.fusion != "linear" or weights["diversity"]:
+        return []
+    return [candidate.score / weights["similarity"] for candidate in run.candidates]
+
+
+def _bar(run: SearchRun, finder: CandidateFinder, similarities: Sequence[float], slack: float) -> float:
+    """Return the similarity that a new fact must reach in order to be a result."""
+    limit = run.request.limit
+    if len(similarities) < limit:
+        return 0.0
+    bar = min(similarities) - slack
+    if bar and limit < _MIN_DEPTH:
+        at_min_depth = next(islice(finder.fused().values(), _MIN_DEPTH - 1, None), 0.0)
+        bar = min(bar, at_min_depth)
+    return min(1.0, max(0.0, bar))
+
+
+def _followed_from(run: SearchRun, similarities: Sequence[float], slack: float) -> float:
+    """Return the similarity from which a new fact would be among the hits whose links are followed."""
+    if not run.request.search.link_weight:
+        return inf
+    own = [similarity for similarity, hit in zip(similarities, run.candidates, strict=False) if not hit.via]
+    if len(own) < HITS_FOLLOWED:
+        return 0.0
+    return own[HITS_FOLLOWED - 1] - slack

@@ -11,10 +11,10 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from factmill.cache.counters import Counters
 from factmill.cache.entries import FORMAT, CacheEntry, pack, unpack
 from factmill.errors import UsageError
 from factmill.retrieval.index.catalog import total_of
+from factmill.telemetry import metrics
 
 log = logging.getLogger(__name__)
 
@@ -57,15 +57,19 @@ return count"""
 
 
 class RedisTier:
-    """After a failure it is left alone for a second, and only the thread that writes tries it again."""
+    """Shares entries between nodes. After a failure Redis is left alone for a second,
+    and only the thread that writes tries it again.
+    """
 
     name = "l2"
 
-    def __init__(self, url: str, history: str, timeout: float, counters: Counters) -> None:
-        self._entries, self._tags = (f"factmill:v{FORMAT}:{history}:{kind}:" for kind in ("entry", "tag"))
-        self._counters = counters
-        self._reading, self._writing = _client(url, timeout), _client(url, max(timeout, _WRITE_SECONDS))
-        self._put, self._erase = map(self._writing.register_script, (_PUT, _ERASE))
+    def __init__(self, url: str, history: str, timeout: float) -> None:
+        self._entries = f"factmill:v{FORMAT}:{history}:entry:"
+        self._tags = f"factmill:v{FORMAT}:{history}:tag:"
+        self._reading = _client(url, timeout)
+        self._writing = _client(url, max(timeout, _WRITE_SECONDS))
+        self._put = self._writing.register_script(_PUT)
+        self._erase = self._writing.register_script(_ERASE)
         self._failed_at: float | None = None
         self._reported = False
 
@@ -76,21 +80,27 @@ class RedisTier:
     def get(self, key: str) -> CacheEntry | None:
         return unpack(self._call(self._reading.hget, self._entries + key, "entry"))
 
-    def put(self, key: str, entry: CacheEntry, life: float) -> None:
-        """An entry from further into the stream is not replaced."""
-        arguments = (total_of(entry.positions), max(1, int(life * 1000)), _hashed(entry.footprint.tags()), pack(entry))
+    def put(self, key: str, entry: CacheEntry, ttl: float) -> None:
+        """Store an entry for `ttl` seconds. One from further into the stream is not replaced."""
+        arguments = (total_of(entry.positions), max(1, int(ttl * 1000)), _hashed(entry.footprint.tags()), pack(entry))
         self._call(self._put, [self._entries + key], [self._tags, *arguments])
 
     def erase(self, tags: Collection[str], before: int) -> int | None:
-        """Delete the entries with these tags whose positions add up to less than `before`. None if it failed."""
-        count, left = 0, iter(tags)
-        while some := list(islice(left, _TAGS_PER_CALL)):
-            if (erased := self._call(self._erase, [], [self._tags, before, _hashed(some)])) is None:
+        """Delete the entries with these tags whose positions add up to less than `before`, and count them.
+
+        Returns None if it failed.
+        """
+        count = 0
+        remaining = iter(tags)
+        while some := list(islice(remaining, _TAGS_PER_CALL)):
+            erased = self._call(self._erase, [], [self._tags, before, _hashed(some)])
+            if erased is None:
                 return None
             count += erased
         return count
 
     def revive(self) -> None:
+        """After a failure, try whether Redis answers again."""
         if self._failed_at is not None and time.monotonic() - self._failed_at > _REST_SECONDS:
             try:
                 self._reading.ping()
@@ -110,12 +120,14 @@ class RedisTier:
             reply = command(*arguments)
         except (redis.RedisError, OSError) as error:
             self._failed_at = time.monotonic()
-            self._counters.add("error", self.name)
+            metrics.CACHE_REDIS_ERRORS.inc()
             if not self._reported:
                 log.warning("The cache goes on without Redis until it answers again: %s", error)
             self._reported = True
             return None
-        self._reported &= command is not self._put
+        if command is self._put:
+            # Only a write shows that Redis is well again: one that is full or read-only still answers reads.
+            self._reported = False
         return reply
 
 

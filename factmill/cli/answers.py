@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.flags import (
     FilterFlag,
     FormatFlag,
@@ -124,7 +125,9 @@ def history(
 def templates(as_json: JsonFlag = False) -> None:
     """List the templates and workflows, and report every problem in a workflow file."""
     with open_mill() as mill:
-        names, workflows = mill._desk.templates.names(), mill._workflows()
+        answerer = late.services_of(mill).answerer
+        names = answerer.template_names()
+        workflows = answerer.workflows()
     problems = workflows.problems()
     if as_json:
         print_json({"templates": names, "workflows": workflows.names(), "problems": problems})

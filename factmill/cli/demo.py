@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.output import counted, printable, say
 
 if TYPE_CHECKING:
@@ -22,11 +23,9 @@ def demo(
     port: Annotated[int, typer.Option(metavar="N", help="The port for --serve. 0 picks a free one.")] = 8080,
 ) -> None:
     """Ingest a small bundled sample and show what factmill makes of it."""
-    from factmill.application.mill import Mill
-    from factmill.settings import Settings
 
     with tempfile.TemporaryDirectory(prefix="factmill-demo-") as folder:
-        with Mill(Settings.alone(data=f"{folder}/tour", embedder="none")) as mill:
+        with late.Mill(late.Settings.alone(data=f"{folder}/tour", embedder="none")) as mill:
             say("Lantern, an invented web shop, had a bad week at checkout. Its tools tell the story in pieces.")
             for step in (_merge, _disagree, _answer, _change):
                 step(mill)
@@ -35,13 +34,12 @@ def demo(
             say("   factmill demo --serve       this sample in the console")
             say("   factmill ingest PATH        your own git repository, documents or tracker export")
             return
-        from factmill.api import server
 
-        with Mill(Settings.alone(data=f"{folder}/console", embedder="none", server={"port": port})) as mill:
+        with late.Mill(late.Settings.alone(data=f"{folder}/console", embedder="none", server={"port": port})) as mill:
             mill.ingest([*_sample("week.jsonl"), *_sample("later.jsonl")])
             say(f"\nOpen the address below, and ask: {_QUESTION} Ctrl-C ends it, and nothing is kept.")
             sys.stdout.flush()
-            server.serve(mill)
+            late.serve(mill)
 
 
 def _merge(mill: "Mill") -> None:
@@ -56,14 +54,12 @@ def _merge(mill: "Mill") -> None:
 
 
 def _disagree(mill: "Mill") -> None:
-    from factmill.answers.evidence.labels import short_id
-    from factmill.retrieval.entities.conflicts import list_conflicts
 
     _heading("2. Conflicts surface, with the side to believe and why")
-    for conflict in list_conflicts(mill._index()).conflicts:
+    for conflict in late.services_of(mill).entities.conflicts(None).conflicts:
         for side, joint in ((conflict.preferred, ""), (conflict.other, "against ")):
             status = f", {side.status}" if side.status else ""
-            _line(f'{joint}"{side.title}" ({side.source}:{short_id(side.artifact_id)}{status})')
+            _line(f'{joint}"{side.title}" ({side.source}:{late.short_id(side.artifact_id)}{status})')
         _line(conflict.why, depth=2, dim=True)
 
 
@@ -79,12 +75,11 @@ def _change(mill: "Mill") -> None:
 
 
 def _ask(mill: "Mill") -> None:
-    from factmill.answers.evidence.labels import short_id
 
     answer = mill.ask(_QUESTION, format="plain", cite_source=False)
     for paragraph in filter(None, answer.answer.splitlines()):
         _line(paragraph)
-    cited = (f"[{each.n}] {each.source}:{short_id(each.artifact_id or '')}" for each in answer.citations)
+    cited = (f"[{each.n}] {each.source}:{late.short_id(each.artifact_id or '')}" for each in answer.citations)
     _line("  ".join(cited), depth=2, dim=True)
     _line(f"confidence {answer.confidence:.2f}, {counted(len(answer.conflicts), 'conflict')}", depth=2, dim=True)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import load_settings
 from factmill.cli.output import SOME_REFUSED, print_json, warn
 from factmill.errors import UsageError
@@ -17,14 +18,13 @@ def enrich(
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Turn artifacts into facts in one shot, storing nothing."""
-    from factmill.application import enrichment
 
     settings = load_settings()
     try:
         request = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
         raise UsageError(f"{file}: {error.strerror}") from None
-    result = enrichment.enrich(request, settings, links=links)
+    result = late.enrich(request, settings, links=links)
     print_json(result)
     if letters := result["audit"]["dead_letters"]:
         warn(f"Refused {len(letters):,}, listed in audit.dead_letters. The first: {letters[0]['detail']}")

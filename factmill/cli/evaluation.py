@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import JsonFlag, by_section, load_settings, pairs_of
 from factmill.cli.output import print_json, say, say_degraded
 from factmill.cli.progress import embed_or_stop
@@ -22,11 +23,10 @@ def eval(
     as_json: JsonFlag = False,
 ) -> None:
     """Score search on a judged collection."""
-    from factmill.application.evaluation import evaluate
 
     changes = pairs_of("--compare", compare)
     other = (dict(changes), load_settings(**by_section(changes, {}))) if changes else None
-    report = evaluate(folder, load_settings(), other, tune, embed_or_stop)
+    report = late.evaluate(folder, load_settings(), other, tune, embed_or_stop)
     if as_json:
         print_json(report)
         return

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import AllScopesFlag, open_mill
 from factmill.cli.output import print_json
 from factmill.errors import UsageError
@@ -28,7 +29,7 @@ def export(
         raise UsageError("--format graphml is for `export relationships`, without --follow")
     with open_mill() as mill:
         if form == "graphml":
-            lines = mill._graphml(all_scopes=all_scopes)
+            lines = late.services_of(mill).exports.graphml(all_scopes)
         else:
             lines = mill.export(kind, all_scopes=all_scopes, follow=follow)
         for line in lines:
@@ -41,11 +42,10 @@ def schema(
     record: Annotated[str, typer.Argument(metavar="RECORD", help="Such as artifact, fact or dead-letter.")],
 ) -> None:
     """Print a record's JSON Schema."""
-    from factmill.models.schemas import SCHEMAS, json_schema
 
-    if record not in SCHEMAS:
-        raise UsageError(f"there is no record {record!r}; choose from {', '.join(SCHEMAS)}")
-    print_json(json_schema(record))
+    if record not in late.SCHEMAS:
+        raise UsageError(f"there is no record {record!r}; choose from {', '.join(late.SCHEMAS)}")
+    print_json(late.json_schema(record))
 
 
 COMMANDS = (export, schema)

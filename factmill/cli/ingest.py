@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import AllScopesFlag, JsonFlag, WaitFlag, open_mill
 from factmill.cli.output import counted, finish
-from factmill.cli.progress import NoEmbedFlag, embed_with_progress, progress_bar, summary_of
+from factmill.cli.progress import NoEmbedFlag, embed_with_progress, summary_of
 from factmill.cli.sync import sync
 from factmill.errors import UsageError
 
@@ -44,7 +45,7 @@ def ingest(
     hints: dict[str, Any] = {"format": form, "decimal": decimal, "encoding": encoding, "source": source, "name": name}
     hints |= {"project": project, "parent": parent, "code": code, "map": {field: title for field, _, title in pairs}}
     with open_mill(**{"intake": {"date_order": date_order}} if date_order else {}) as mill:
-        with progress_bar("Ingesting") as show:
+        with late.progress_bar("Ingesting") as show:
             report = mill.ingest_paths(
                 *paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share), **hints
             )

@@ -1,5 +1,6 @@
 """Commands for running on Kafka."""
 
+from factmill.cli import late
 from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import JsonFlag, load_settings
 from factmill.cli.output import log_to_stderr, print_json, say
@@ -11,23 +12,17 @@ def worker() -> None:
     settings = load_settings()
     if not settings.broker:
         raise UsageError("a worker needs Kafka: set FACTMILL_BROKER or --broker. Embedded, `ingest` runs the stages")
-    from factmill.retrieval.embedding.embedders import load_embedders
-    from factmill.streams.kafka.worker import run_worker
-    from factmill.streams.topology import build_topology
 
     keep_heap_small()
     log_to_stderr(long_running=True)
-    run_worker(settings, build_topology(settings, load_embedders(settings)))
+    late.run_worker(settings, late.build_topology(settings, late.load_embedders(settings)))
 
 
 def topics(as_json: JsonFlag = False) -> None:
     """List the topics that factmill needs, for clusters where it may not create them."""
-    from factmill.retrieval.embedding.embedders import load_embedders
-    from factmill.streams.kafka.deployment import wanted_topics
-    from factmill.streams.topology import build_topology
 
     settings = load_settings()
-    wanted = wanted_topics(build_topology(settings, load_embedders(settings)), settings.kafka.partitions)
+    wanted = late.wanted_topics(late.build_topology(settings, late.load_embedders(settings)), settings.kafka.partitions)
     named = {settings.topic_prefix + topic.name: needs for topic, needs in wanted.items()}
     if as_json:
         print_json([{"topic": name, "partitions": count, "config": config} for name, (count, config) in named.items()])

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import open_mill
 from factmill.cli.output import log_to_stderr
@@ -18,12 +19,11 @@ def mcp(
     code: Annotated[bool, typer.Option("--code", help="Also take a git repository's source files.")] = False,
 ) -> None:
     """Serve MCP on standard input and output."""
-    from factmill.api.mcp.stdio import serve_stdio
 
     keep_heap_small()
     log_to_stderr(long_running=True)
     with open_mill() as mill:
-        serve_stdio(mill, paths or [], code)
+        late.serve_stdio(mill, paths or [], code)
 
 
 COMMANDS = (mcp,)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import AllScopesFlag, JsonFlag, WaitFlag, load_settings, open_mill, with_settings
 from factmill.cli.output import counted, finish, log_to_stderr, print_json, say
@@ -22,13 +23,12 @@ def serve(
     host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Any but loopback needs tokens.")] = None,
 ) -> None:
     """Serve the HTTP API. Embedded, this runs the stages too."""
-    from factmill.api import server
 
     keep_heap_small()
     log_to_stderr(long_running=True)
     given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     with open_mill(server=given) as mill:
-        server.serve(mill)
+        late.serve(mill)
 
 
 def status(as_json: JsonFlag = False) -> None:
@@ -60,9 +60,8 @@ def backup(
     as_json: JsonFlag = False,
 ) -> None:
     """Save the data folder, with all its scopes, as one file. It may be in use."""
-    from factmill.application.backups import back_up
 
-    made = back_up(load_settings(), file, overwrite)
+    made = late.back_up(load_settings(), file, overwrite)
     if as_json:
         print_json(made)
     else:
@@ -71,10 +70,9 @@ def backup(
 
 def restore(file: BackupArgument, wait: WaitFlag = False, as_json: JsonFlag = False) -> None:
     """Restore a backup into a new data folder, or with --broker move it onto Kafka."""
-    from factmill.application import backups
 
     with open_mill() as mill:
-        found, sent = backups.restore(mill, file)
+        found, sent = late.restore(mill, file)
         if sent and wait:
             mill.wait()
     what = f"{_contents(found)}, as of {found.created:%Y-%m-%d %H:%M} UTC,"

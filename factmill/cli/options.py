@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from factmill.cli import late
 from factmill.errors import UsageError
 
 if TYPE_CHECKING:
@@ -91,17 +92,15 @@ def with_settings(command: Callable[..., None], *, first: bool = False) -> Calla
 
 def load_settings(**overrides: Any) -> "Settings":
     """The command's flags over the variables and the file. `overrides` go over all three, section by section."""
-    from factmill.settings import Settings
 
     flags = _flags.get()
     merged = {
         name: {**flags.get(name, {}), **value} if isinstance(value, dict) else value
         for name, value in overrides.items()
     }
-    return Settings(**flags | merged)
+    return late.Settings(**flags | merged)
 
 
 def open_mill(**overrides: Any) -> "Mill":
-    from factmill.application.mill import Mill
 
-    return Mill(load_settings(**overrides))
+    return late.Mill(load_settings(**overrides))

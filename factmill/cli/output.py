@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import load_settings
 
 if TYPE_CHECKING:
@@ -66,10 +67,8 @@ def log_to_stderr(long_running: bool = False) -> None:
     """A long-running command follows the `log` settings."""
     handler, level = logging.StreamHandler(sys.stderr), "INFO"
     if long_running:
-        from factmill.telemetry.logs import LogLines
-
         settings = load_settings().log
-        handler.setFormatter(LogLines(settings))
+        handler.setFormatter(late.LogLines(settings))
         level = settings.level.upper()
     logging.basicConfig(format="%(message)s", level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("factmill").setLevel(level)

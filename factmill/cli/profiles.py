@@ -1,15 +1,15 @@
 """The command that lists the context profiles."""
 
+from factmill.cli import late
 from factmill.cli.options import JsonFlag, load_settings
 from factmill.cli.output import print_json, say
 
 
 def profiles(as_json: JsonFlag = False) -> None:
     """List the context profiles."""
-    from factmill.retrieval.context.profiles import Profiles
 
     settings = load_settings()
-    known = Profiles(settings.profiles)
+    known = late.Profiles(settings.profiles)
     listed = {name: profile for name in known.names() if (profile := known.get(name))}
     if as_json:
         print_json({name: profile.model_dump(mode="json") for name, profile in listed.items()})

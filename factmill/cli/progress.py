@@ -2,12 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.output import counted, warn
 
 if TYPE_CHECKING:
@@ -27,26 +26,6 @@ def summary_of(report: "IngestReport") -> str:
     return text + (f" Masked {counted(report.masked, 'secret')}." if report.masked else "")
 
 
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[str, float | None], None]]:
-    """Yields a function that takes a note, and the share that is done if that is known."""
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    columns = (
-        progress.TextColumn(title, markup=False),
-        progress.BarColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.TimeRemainingColumn(),
-    )
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda note, share: bar.update(
-            task, description=note, total=None if share is None else 1, completed=share or 0
-        )
-
-
 def embed_with_progress(mill: "Mill") -> None:
     """What `ingest` does last."""
     try:
@@ -57,7 +36,7 @@ def embed_with_progress(mill: "Mill") -> None:
 
 def embed_or_stop(mill: "Mill") -> None:
     """Off a terminal, a line now and then stands in for the bar."""
-    if mill.settings.broker or not mill._models:
+    if mill.settings.broker or not late.services_of(mill).models:
         return
     began = noticed = time.monotonic()
 
@@ -68,5 +47,5 @@ def embed_or_stop(mill: "Mill") -> None:
             noticed, left = now, (now - began) / done * (due - done)
             warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. Ctrl-C loses nothing.")
 
-    with progress_bar("Embedding") as show:
+    with late.progress_bar("Embedding") as show:
         mill.embed(on_progress)

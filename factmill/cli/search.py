@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.flags import (
     ContextFlag,
     FilterFlag,
@@ -93,13 +94,12 @@ def context(
 
 
 def _show(number: int, hit: "Hit", terms: list[str]) -> None:
-    from factmill.retrieval.context.assembly import best_part
 
     title = hit.content.partition("\n")[0]
     is_short = len(title) <= 2 * _WIDTH
     rest = hit.passage.removeprefix(title) if is_short else hit.passage
     excerpt = " ".join(rest.replace("```", "").split())
-    part = best_part(excerpt, 2 * _WIDTH - 20, frozenset(terms), len)
+    part = late.best_part(excerpt, 2 * _WIDTH - 20, frozenset(terms), len)
     excerpt = ("" if excerpt.startswith(part) else "… ") + part + ("" if excerpt.endswith(part) else " …")
     others = hit.supporter_count - 1 + len(hit.duplicates)
     say(f"{number}. {_source(hit)}  score {hit.score:.2f}" + (f"  +{others:,} alike" if others else ""))

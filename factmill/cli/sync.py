@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import JsonFlag, WaitFlag, open_mill
 from factmill.cli.output import finish, log_to_stderr, warn
-from factmill.cli.progress import NoEmbedFlag, embed_with_progress, progress_bar, summary_of
+from factmill.cli.progress import NoEmbedFlag, embed_with_progress, summary_of
 from factmill.errors import Unavailable, UsageError
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def sync(
 
 
 def _round(mill: "Mill", service: Service, reconcile: bool, no_embed: bool, wait: bool, as_json: bool) -> None:
-    with progress_bar(f"Syncing {service.value}") as show:
+    with late.progress_bar(f"Syncing {service.value}") as show:
         report = mill.sync(
             service.value, reconcile=reconcile, wait=wait, progress=lambda sofar, _: show(f"{sofar.read:,} read", None)
         )

@@ -15,12 +15,12 @@ from factmill.errors import FactmillError, StorageError, UsageError
 from factmill.retrieval.embedding.embedders import cutting_of
 from factmill.retrieval.index.catalog import Catalog, Change
 from factmill.retrieval.index.folder import WRITE_LOCK, open_folder
-from factmill.retrieval.index.records import FOLLOWED
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.index.writer import IndexWriter
 from factmill.retrieval.scheduler import QueryScheduler
 from factmill.settings import Settings
 from factmill.streams.engine import Engine, Positions, TopicReader, has_reached
+from factmill.streams.topology import INDEX_INPUTS
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,8 @@ class IndexFollower:
         """Everything before these is searchable, and the listeners have been told of it."""
         self.failure: FactmillError | None = None
         """Why the node is not following the topics now."""
+        self.has_caught_up = False
+        """Whether a call of `catch_up` has returned yet."""
         self._settings, self._engine = settings, engine
         self.folder = open_folder(settings, engine.instance)
         self.catalog = Catalog(self.folder)
@@ -56,7 +58,7 @@ class IndexFollower:
         self._listeners: list[IndexListener] = []
         self._asked: list[Future[Positions]] = []
         self._moved = threading.Condition()
-        self.turns = QueryScheduler()
+        self.scheduler = QueryScheduler()
         self._wake, self._closing = threading.Event(), threading.Event()
         self._threads = [
             threading.Thread(target=self._follow, name="factmill-index", daemon=True),
@@ -108,6 +110,7 @@ class IndexFollower:
                         raise TimeoutError
                     if not self._writer:
                         raise StorageError(f"{self.folder}: another process holds the index, and has stopped writing")
+        self.has_caught_up = True
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -129,7 +132,7 @@ class IndexFollower:
                 self._closing.wait(_RETRY_SECONDS)
             else:
                 if not is_busy:
-                    self.turns.rest()
+                    self.scheduler.rest()
                     self._wake.wait(_IDLE_SECONDS)
         self._fail(None)
 
@@ -138,10 +141,10 @@ class IndexFollower:
             with suppress(Timeout):
                 self._write_lock.acquire(blocking=False)
                 cutting, scopes = cutting_of(self._settings), self._settings.index.scopes
-                self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.turns.share)
+                self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.scheduler.share)
         if count := len(self._asked):
             if not self._writer and not self._ends_reader:
-                self._ends_reader = self._engine.reader(FOLLOWED, self.positions)
+                self._ends_reader = self._engine.reader(INDEX_INPUTS, self.positions)
             reader = self._writer.reader if self._writer else self._ends_reader
             ends = reader.ends() if reader else {}
             self._refresh()
@@ -207,7 +210,7 @@ class IndexFollower:
                     for dense in loaded:
                         dense.save()
                     return
-                is_busy = any([dense.tend(self.turns.give_way) for dense in loaded if dense.searches > 1])  # noqa: C419
+                is_busy = any([dense.tend(self.scheduler.give_way) for dense in loaded if dense.searches > 1])  # noqa: C419
             except (OSError, RuntimeError, MemoryError) as error:
                 log.warning("a vector graph could not be kept up: %s", error)
                 if self._closing.wait(_STALLED_SECONDS):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -142,3 +143,9 @@ def read_to_end(reader: TopicReader) -> Iterator[PartitionRecords]:
     ends = reader.ends()
     while not has_reached(reader.positions, ends):
         yield from reader.poll(0.05)
+
+
+def reader_from_now(engine: Engine, topics: Sequence[Topic]) -> TopicReader:
+    """Open a reader of what is written after the call."""
+    with closing(engine.reader(topics)) as reader:
+        return engine.reader(topics, reader.ends())

@@ -9,12 +9,21 @@ artifacts ─▶ normalize ─▶ track ─┬─▶ provenance
                                                           │          ▼
                                                           ├──────▶ link ─▶ relationships, knowledge
                                                           └─▶ relationships
+
+Those are the stages, which workers run. A query node runs the rest: the index follower and three responders.
+
+facts, provenance, relationships, vectors, flushes ─▶ index follower ─▶ the node's search index
+questions ─▶ answer responder ─▶ answers
+feedback ─▶ feedback responder ─▶ judgments ─▶ trainer ─▶ rankers
+watches, watch-states ─▶ watch monitor ─▶ watch-checks ─▶ watch responder ─▶ answers, watch-states
 """
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from factmill.models.records import Origin
 from factmill.models.rules import Rules
 from factmill.processors import topics as t
 from factmill.processors.dedup.stage import dedup, recheck_support
@@ -24,17 +33,21 @@ from factmill.processors.link.stage import LinkStage
 from factmill.processors.match.stage import Match, gather_vectors
 from factmill.processors.normalize.stage import Normalize
 from factmill.processors.notes import recheck_note, recheck_version
+from factmill.processors.step import Outgoing, Record
 from factmill.processors.synthesize import Synthesize
 from factmill.processors.track.stage import Track
 from factmill.processors.track.support import Rank, leader_order
+from factmill.streams.engine import Compute, Engine
 from factmill.streams.stage import Stage
 
 
 @dataclass(frozen=True)
 class Topology:
+    """The stages that some rules call for."""
+
     rules: Rules
     stages: tuple[Stage, ...]
-    """Upstream first. A stage may feed itself, to spread a large fan-out over bounded steps."""
+    """Upstream stages come first. A stage may feed itself, to spread a large fan-out over bounded steps."""
 
     def __post_init__(self) -> None:
         inputs = [topic for stage in self.stages for topic in stage.inputs]
@@ -47,6 +60,7 @@ class Topology:
 
 
 def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank = leader_order) -> Topology:
+    """Declare the stages. `embed` runs only if there is an embedder, and the last three only if linking is on."""
     track = Track(rules, rank)
     embed = Embed(embedders)
     stages = [
@@ -116,3 +130,33 @@ def _linking_stages(rules: Rules) -> list[Stage]:
             transaction_group="links",
         ),
     ]
+
+
+@dataclass(frozen=True)
+class TopicResponder:
+    """A loop on a query node that commits its outputs for each record of a topic, exactly once.
+
+    Unlike a stage it has no table, and it may read the index. application/jobs.py starts each of them.
+    """
+
+    name: str
+    input: t.Topic
+    outputs: tuple[t.Topic, ...]
+
+    def run(self, engine: Engine, compute: Compute, stop: threading.Event) -> None:
+        """Respond to each record with `compute`, until `stop` is set."""
+
+        def checked(record: Record, origin: Origin) -> list[tuple[t.Topic, Outgoing]]:
+            outputs = compute(record, origin)
+            assert all(topic in self.outputs for topic, _ in outputs), f"{self.name} wrote to an undeclared topic"
+            return outputs
+
+        engine.respond(self.name, self.input, checked, stop)
+
+
+ANSWER_RESPONDER = TopicResponder("answer", t.QUESTIONS, outputs=(t.ANSWERS, t.DEAD_LETTERS))
+FEEDBACK_RESPONDER = TopicResponder("feedback", t.FEEDBACK, outputs=(t.JUDGMENTS, t.DEAD_LETTERS))
+WATCH_RESPONDER = TopicResponder("watch", t.WATCH_CHECKS, outputs=(t.ANSWERS, t.WATCH_STATES, t.DEAD_LETTERS))
+
+INDEX_INPUTS = (t.FACTS, t.PROVENANCE, t.RELATIONSHIPS, t.VECTORS, t.FLUSHES)
+"""The index follower, in retrieval/follower.py, copies these topics into the search index."""

@@ -1,4 +1,4 @@
-"""Every metric. A label's values come from the code, or pass through `Bounded`; never a scope, a ref or a query.
+"""Every metric. A label's values come from the code, or pass through `BoundedLabel`. None is a user's text.
 
 Those of the process count what it has done since it started. A `CollectedMetric` is read when a node is scraped. Every
 node reports the same value for those of the store, so a query takes their `max`.
@@ -59,21 +59,17 @@ CONFIDENCE = _histogram("factmill_answer_confidence_ratio", "The confidence of a
 UNSUPPORTED = _counter("factmill_unsupported_sentences_total", "Sentences that failed the citation check.")
 LLM_TOKENS = _counter("factmill_llm_tokens_total", "Tokens spent, by `prompt` or `completion`.", "kind")
 LLM_COST = _counter("factmill_llm_cost_total", "Their cost, in the unit of `llm.prices`.")
+COORDINATIONS = _counter("factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy")
+COORDINATION_PARTS = _counter("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
 
 # The cache.
 CACHE_LOOKUPS = _counter("factmill_cache_lookups_total", "Lookups, by `l1`, `l2`, `l3` or `miss`.", "tier")
 CACHE_INVALIDATIONS = _counter("factmill_cache_invalidations_total", "Entries dropped because the facts changed.")
 CACHE_DELAY = _histogram("factmill_cache_invalidation_delay_seconds", "From a change's writing to its taking effect.")
 CACHE_REDIS_ERRORS = _counter("factmill_cache_redis_errors_total", "Calls to Redis that failed or were too slow.")
-WATCHES = CollectedMetric(
-    "factmill_watch_runs_total", "Watches that were `recomputed`, and those that `fired`.", "outcome"
-)
+WATCH_RUNS = _counter("factmill_watch_runs_total", "Watches that were `recomputed`, and those that `fired`.", "outcome")
 
-# Coordination is counted by the node, and feedback is read from the store, over all scopes.
-COORDINATIONS = CollectedMetric(
-    "factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy"
-)
-COORDINATION_PARTS = CollectedMetric("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
+# Feedback is read from the store, over all scopes.
 FEEDBACK = CollectedMetric("factmill_feedback_records", "Feedback that is learned from.")
 FEEDBACK_RANK = CollectedMetric(
     "factmill_feedback_reciprocal_rank_ratio", "One over the rank of the first result chosen."
@@ -117,6 +113,7 @@ for _metric, _values in (
     (ANSWERS, ("answered", "low_confidence", "refused")),
     (LLM_TOKENS, ("prompt", "completion")),
     (CACHE_LOOKUPS, ("l1", "l2", "l3", "miss")),
+    (WATCH_RUNS, ("recomputed", "fired")),
 ):
     for _value in _values:
         _metric.labels(_value)

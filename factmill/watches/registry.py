@@ -2,13 +2,18 @@
 
 import hashlib
 import threading
+from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
+from factmill.answers.question.request import parse_request
 from factmill.cache.footprints import Footprint
+from factmill.errors import UsageError
+from factmill.models.answers import Question
 from factmill.models.records import Origin
+from factmill.models.watches import Cited
 from factmill.processors.topics import WATCH_STATES, WATCHES
 from factmill.streams.engine import Engine, PartitionRecords, Positions, read_to_end
 
@@ -16,17 +21,21 @@ FORMAT = 1
 
 
 class WatchDefinition(NamedTuple):
+    """A record of `watches`, not yet checked."""
+
     value: bytes
     digest: str
     origin: Origin
 
 
 class WatchState(msgspec.Struct):
-    """It holds no text of any source, so nothing in it needs erasing."""
+    """What a watch last said, and what that depended on. It holds no text of any source,
+    so nothing in it needs erasing.
+    """
 
     format: int = FORMAT
     serial: str = ""
-    """New with each computation. A check names the one that it found stale, so repeats of it do nothing."""
+    """The serial is new with each computation. A check names the one that it found stale, so a repeat does nothing."""
     definition: str = ""
     revision: int = 0
     updated: datetime | None = None
@@ -39,12 +48,27 @@ class WatchState(msgspec.Struct):
     """When to compute it again though nothing has changed, because its period moves or something was unavailable."""
 
 
+def read_question(given: Any, scope: str) -> Question:
+    """Check a watch's definition, and return its question. Raises UsageError."""
+    if not isinstance(given, dict):
+        raise UsageError("a watch is a JSON object with a `query`")
+    options = {name: value for name, value in given.items() if name != "id"}
+    question = parse_request(Question, **options | {"scope": scope})
+    if question.session:
+        raise UsageError("session: a watch cannot be part of one")
+    return question
+
+
+def cited_sources(pairs: Iterable[tuple[str, str]]) -> list[Cited]:
+    return [Cited(ref=ref, fact_id=fact_id) for ref, fact_id in pairs]
+
+
 def digest_of(definition: bytes) -> str:
     return hashlib.sha256(definition).hexdigest()[:32]
 
 
 def read_state(stored: bytes | None) -> WatchState | None:
-    """One that cannot be read is made again."""
+    """Decode a record of `watch-states`. Returns None for one that cannot be read, so that it is made again."""
     try:
         state = msgspec.msgpack.decode(stored, type=WatchState) if stored else None
     except ValueError:
@@ -53,6 +77,8 @@ def read_state(stored: bytes | None) -> WatchState | None:
 
 
 class WatchRegistry:
+    """A copy in memory of both topics, by key."""
+
     def __init__(self, engine: Engine) -> None:
         self.definitions: dict[bytes, WatchDefinition] = {}
         self.states: dict[bytes, WatchState] = {}
@@ -62,30 +88,32 @@ class WatchRegistry:
 
     def catch_up(self) -> None:
         with self._lock:
-            for run in read_to_end(self._reader):
-                self._take(run)
+            for batch in read_to_end(self._reader):
+                self._take(batch)
 
     def changed(self) -> set[bytes]:
-        """The keys that have had a record since the last call."""
+        """Return the keys that have had a record since the last call."""
         with self._lock:
-            for run in self._reader.poll(0):
-                self._take(run)
+            for batch in self._reader.poll(0):
+                self._take(batch)
             changed, self._changed = self._changed, set()
         return changed
 
     def close(self) -> None:
         self._reader.close()
 
-    def _take(self, run: PartitionRecords) -> None:
-        for record in run.records:
-            self._changed.add(key := record.key or b"")
-            if run.topic is WATCH_STATES:
-                if state := read_state(record.value):
+    def _take(self, batch: PartitionRecords) -> None:
+        for record in batch.records:
+            key = record.key or b""
+            self._changed.add(key)
+            if batch.topic is WATCH_STATES:
+                state = read_state(record.value)
+                if state:
                     self.states[key] = state
                 else:
                     self.states.pop(key, None)
             elif record.value is None:
                 self.definitions.pop(key, None)
             else:
-                origin = Origin(topic=WATCHES.name, partition=run.partition, offset=record.offset)
+                origin = Origin(topic=WATCHES.name, partition=batch.partition, offset=record.offset)
                 self.definitions[key] = WatchDefinition(record.value, digest_of(record.value), origin)

@@ -1,10 +1,13 @@
 import json
 import random
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
 from factmill import Mill, UsageError
+from factmill.application.jobs import take_feedback
+from factmill.application.mill import services_of
 from factmill.processors.topics import FEEDBACK, JUDGMENTS
 from factmill.retrieval.learning.judgments import Choice, FeatureRow
 from factmill.retrieval.learning.training import try_model
@@ -172,9 +175,9 @@ def test_feedback_arrives_on_its_topic_and_a_bad_record_is_a_dead_letter(mill):
     delivery = Delivery()
     for signal in (click | {"query_id": "nonsense"}, click):
         delivery.add(FEEDBACK, (b"key", json.dumps(signal).encode()))
-    mill.mill._engine.send(delivery)
+    services_of(mill.mill).engine.send(delivery)
 
-    with running(mill.mill._run_feedback_agent):
+    with running(partial(take_feedback, services_of(mill.mill))):
         until(lambda: mill.mill.learning(scope=mill.scope).feedback == 1)
 
     assert [letter.reason for letter in mill.dead_letters()] == ["invalid_feedback"]

@@ -1,6 +1,7 @@
 """Answers from a manual, where many sentences share a word with any question."""
 
 from factmill import synthesize
+from factmill.application.mill import services_of
 from factmill.testing import Harness
 from tests.fakes.embeddings import EmbeddingApi
 
@@ -54,7 +55,9 @@ def test_a_passage_is_as_near_as_its_own_vector():
         harness.mill.embed()
         harness.mill.wait()
 
-        stopping, trivia = harness.mill._evidence(harness.scope).search("SIGTERM relay", {}, 5).passages
+        stopping, trivia = (
+            services_of(harness.mill).answers.evidence(harness.scope).search("SIGTERM relay", {}, 5).passages
+        )
 
     assert (stopping.section, trivia.section) == ("Stopping", "Trivia")
     assert stopping.similarity > 2 * trivia.similarity

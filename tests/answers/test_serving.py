@@ -1,8 +1,11 @@
 import json
 from contextlib import closing
+from functools import partial
 
 import pytest
 
+from factmill.application.jobs import answer_questions
+from factmill.application.mill import services_of
 from factmill.processors.topics import ANSWERS, QUESTIONS
 from factmill.streams.engine import Delivery
 from factmill.testing import Harness, issue
@@ -54,7 +57,7 @@ def test_streams_events_and_keeps_a_session(client):
 
 
 def test_the_agent_answers_each_question_once(mill):
-    engine, scope = mill.mill._engine, mill.scope
+    engine, scope = services_of(mill.mill).engine, mill.scope
     mill.send(issue("OPS-1", "The gateway uses mTLS"))
 
     def send(key, value):
@@ -67,10 +70,10 @@ def test_the_agent_answers_each_question_once(mill):
     send(b"a", {"id": 1, "query": "What does the gateway use?"})
     send(b"torn", b"{oops")
     send(b"b", {"id": "wrong", "query": "gateway", "format": "pdf"})
-    with running(mill.mill._run_answer_agent):
+    with running(partial(answer_questions, services_of(mill.mill))):
         until(lambda: len(answers()) >= 3)
     send(b"keyed", {"query": "Who painted the Mona Lisa?"})
-    with running(mill.mill._run_answer_agent):
+    with running(partial(answer_questions, services_of(mill.mill))):
         until(lambda: "keyed" in dict(answers()))
 
     assert sorted(key for key, _ in answers()) == ["1", "keyed", "torn", "wrong"]
@@ -82,7 +85,7 @@ def test_the_agent_answers_each_question_once(mill):
 
 def test_a_server_runs_the_agent():
     with Harness() as harness, client_of(harness.mill):
-        engine = harness.mill._engine
+        engine = services_of(harness.mill).engine
         engine.send(Delivery(records={QUESTIONS: [(b"q", b'{"query": "Thanks!"}')]}))
         with closing(engine.reader([ANSWERS])) as reader:
             [run] = until(lambda: reader.poll(0.05))

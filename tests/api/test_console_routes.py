@@ -7,7 +7,7 @@ import pytest
 from factmill import Mill, Settings
 from factmill.testing import Harness, issue
 from tests.serving import bearer, client_of, token
-from tests.support import sample
+from tests.support import index_of, sample
 
 ROOT = token("root", ["*"], "admin")
 READER = token("reader", ["shop"], "read")
@@ -21,7 +21,7 @@ def test_conflicts_are_listed_newest_first_until_they_are_settled(mill):
     http = client_of(mill.mill)
 
     def listed(**query):
-        mill.mill._index(mill.scope)
+        index_of(mill.mill, mill.scope)
         mill.mill.wait()
         return http.get("/v1/conflicts", params={"scope": mill.scope, **query}).json()
 

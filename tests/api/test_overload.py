@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from factmill.api import overload
+from factmill.application.mill import services_of
 from factmill.testing import Harness, issue
 from tests.serving import served
 from tests.support import until
@@ -29,16 +30,16 @@ def serving(**server):
 
 
 @contextmanager
-def stalled(mill, method, send, count):
-    """`count` requests, all stuck in a method of the Mill until the block ends. Yields their futures."""
-    gate, inside, real = threading.Event(), [], getattr(mill, method)
+def stalled(owner, method, send, count):
+    """`count` requests, all stuck in a method of `owner` until the block ends. Yields their futures."""
+    gate, inside, real = threading.Event(), [], getattr(owner, method)
 
     def held(*arguments, **options):
         inside.append(None)
         gate.wait()
         return real(*arguments, **options)
 
-    setattr(mill, method, held)
+    setattr(owner, method, held)
     with ThreadPoolExecutor(count) as pool:
         try:
             replies = [pool.submit(send) for _ in range(count)]
@@ -64,7 +65,9 @@ def test_queries_over_the_limit_are_refused_and_the_rest_are_answered():
 
 def test_stalled_writes_leave_queries_alone_and_a_refused_write_stores_nothing():
     with serving() as (mill, http):
-        with stalled(mill, "_ingest", lambda: http.post("/v1/artifacts", json=issue("A-1", "Let in")), 64):
+        with stalled(
+            services_of(mill).ingestion, "take", lambda: http.post("/v1/artifacts", json=issue("A-1", "Let in")), 64
+        ):
             assert http.post("/v1/artifacts", json=issue("A-2", "Refused")).status_code == 429
             assert http.post("/v1/search", json=SEARCH).json()["results"]
 
@@ -82,7 +85,7 @@ def test_32_clients_are_not_overload_and_failures_give_their_places_back():
 def test_the_bodies_held_at_once_are_bounded():
     big = issue("A-1", "x" * 3900)
     with serving(max_body=4096) as (mill, http):
-        with stalled(mill, "_ingest", lambda: http.post("/v1/artifacts", json=big), 8):
+        with stalled(services_of(mill).ingestion, "take", lambda: http.post("/v1/artifacts", json=big), 8):
             refused = http.post("/v1/artifacts", json=big)
 
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from factmill import Mill, Settings
+from factmill.application.mill import services_of
 from tests.cache.rig import Redis
 
 
@@ -22,7 +23,7 @@ def start(tmp_path):
             given = {"data": tmp_path / "data", "embedder": "none", "index": own, "watch": {"debounce": 0.05}}
             cache = {"l3_cost_ms": 0, "l3_confidence": 0, "redis_timeout": 5} | settings.pop("cache", {})
             mill = nodes.enter_context(Mill(Settings.alone(**given | settings, cache=cache)))
-            mill._tiers  # noqa: B018
+            services_of(mill).tiers  # noqa: B018
             return mill
 
         yield start

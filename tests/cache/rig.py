@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import pytest
 import redis
 
+from factmill.application.mill import services_of
 from factmill.testing import issue
 from tests.support import until
 
@@ -67,7 +68,7 @@ def send(mill, *artifacts, scope=None):
 def settle(*mills):
     for mill in mills:
         mill.wait(120)
-        mill._tiers.keeper.settle()
+        services_of(mill).tiers.sweeper.settle()
 
 
 def ids(results):
@@ -85,15 +86,15 @@ def filler(count):
 
 def stored(mill):
     """All that a node's own tiers hold, as bytes."""
-    disk = mill._tiers.disk.path
+    disk = services_of(mill).tiers.disk.path
     files = b"".join(file.read_bytes() for file in disk.parent.glob(f"{disk.name}*"))
-    return files + b"".join(held.entry.document for _, held in mill._tiers.memory.items())
+    return files + b"".join(held.entry.document for _, held in services_of(mill).tiers.memory.items())
 
 
 @contextmanager
 def paused(mill):
     """The node applies nothing meanwhile."""
-    node, is_held, release = mill._searcher.node, threading.Event(), threading.Event()
+    node, is_held, release = services_of(mill).follower, threading.Event(), threading.Event()
 
     def hold():
         is_held.set()
@@ -112,7 +113,7 @@ def paused(mill):
 @contextmanager
 def withheld(mill, topic):
     """The node gets every topic but this one meanwhile, as it may from a broker."""
-    reader = until(lambda: mill._searcher.node._writer).reader
+    reader = until(lambda: services_of(mill).follower._writer).reader
     with paused(mill):
         offset, reader._next[topic] = reader._next[topic], 2**62
         positions = type(reader).positions.fget
@@ -120,8 +121,8 @@ def withheld(mill, topic):
         kind, reader.__class__ = type(reader), type("Withholding", (type(reader),), held)
 
     def applied():
-        ends = {name: end for name, end in mill._searcher.node.ends().items() if name != topic.name}
-        until(lambda: all(mill._searcher.node.positions[name] == end for name, end in ends.items()))
+        ends = {name: end for name, end in services_of(mill).follower.ends().items() if name != topic.name}
+        until(lambda: all(services_of(mill).follower.positions[name] == end for name, end in ends.items()))
 
     try:
         yield applied
@@ -133,11 +134,11 @@ def withheld(mill, topic):
 @contextmanager
 def slow_search(mill):
     """The next search stops after it has read the index. Gives two events: that it has, and to let it go on."""
-    searcher, has_read, go_on = mill._searcher, threading.Event(), threading.Event()
+    searcher, has_read, go_on = services_of(mill).searcher, threading.Event(), threading.Event()
 
-    def find(request):
+    def find(*arguments):
         del searcher.find
-        found = searcher.find(request)
+        found = searcher.find(*arguments)
         has_read.set()
         go_on.wait()
         return found

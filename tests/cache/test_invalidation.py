@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from factmill.application.mill import services_of
 from factmill.cache import freshness
 from factmill.retrieval.learning.rankers import ModelVersion, Ranker
 from factmill.testing import comment, commit, deleted, issue
@@ -57,7 +58,7 @@ def test_a_deleted_word_is_in_no_answer_report_history_or_tier(start, redis):
     node.ask("What is the codename of the migration?", session="s")
     assert "bluefinch" in everything(node)
     settle(node)
-    assert b"bluefinch" in node._tiers.disk.path.with_suffix(".db-wal").read_bytes()
+    assert b"bluefinch" in services_of(node).tiers.disk.path.with_suffix(".db-wal").read_bytes()
     assert sum(b"bluefinch" in entry for entry in redis.entries()) == 4
     node.close()
 
@@ -327,7 +328,9 @@ def test_a_workflow_s_report_is_kept_and_dropped(node):
 def test_a_user_with_a_ranking_of_their_own_has_entries_of_their_own(node):
     send(node, issue("OPS-1", "Disk full"))
     node.search("disk")
-    node._rankers.publish("default", "ada", Ranker(versions=[ModelVersion(number=1, weights={"freshness": 1})]))
+    services_of(node).rankers.publish(
+        "default", "ada", Ranker(versions=[ModelVersion(number=1, weights={"freshness": 1})])
+    )
 
     assert [node.search("disk", user=user).cache for user in ("ada", "ada", "bob")] == ["miss", "l1", "l1"]
 
@@ -346,7 +349,7 @@ def test_a_new_fact_is_seen_wherever_it_stands_in_a_long_journal(node, monkeypat
 
 
 def test_only_what_an_llm_wrote_is_checked_against_very_many_changes(start, monkeypatch):
-    monkeypatch.setattr(freshness, "_MOST_CHANGES", 10)
+    monkeypatch.setattr(freshness, "_MAX_CHANGES", 10)
     with ScriptedLlm() as llm:
         llm.replies = ["The gateway uses port 8443 [1]."]
         node = start(llm={"url": llm.url, "model": "small"})

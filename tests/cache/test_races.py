@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from factmill.application.mill import services_of
 from factmill.processors.topics import FACTS, PROVENANCE
+from factmill.telemetry import metrics
 from factmill.testing import commit, deleted, issue
 from tests.cache.rig import ids, paused, send, settle, slow_search, stored, withheld
-from tests.support import until
+from tests.support import counting, until
 
 pytestmark = pytest.mark.slow
 OLD, GONE = issue("OPS-1", "Disk bluefinch is full"), deleted("youtrack", "OPS-1")
@@ -37,9 +39,9 @@ def test_a_caller_does_not_share_a_computation_that_began_before_its_update(node
         pool.submit(node.search, "disk")
         has_read.wait()
         send(node, GONE)
-        [flight] = node._tiers._flights.values()
-        wait = flight.landed.wait
-        flight.landed.wait = lambda: (go_on.set(), wait())
+        [flight] = services_of(node).tiers._flights.values()
+        wait = flight.done.wait
+        flight.done.wait = lambda: (go_on.set(), wait())
 
         assert ids(node.search("disk")) == []
 
@@ -71,7 +73,7 @@ def test_a_lagging_node_fills_the_shared_tier(start, redis, change, after):
         send(current, change)
         settle(current)
         assert ids(lagging.search("disk")) == ["OPS-1"]
-        lagging._tiers.keeper.settle()
+        services_of(lagging).tiers.sweeper.settle()
         assert len(redis.entries()) == 1
 
         assert sorted(ids(current.search("disk"))) == after
@@ -84,7 +86,7 @@ def test_a_node_that_never_saw_a_fact_refuses_an_entry_that_cites_it(start, redi
         first.search("disk")
         first.close()
         first.ingest([GONE])
-        second._tiers.keeper._sweep = lambda now: None
+        services_of(second).tiers.sweeper._sweep = lambda now: None
     second.wait()
 
     assert len(redis.entries()) == 1
@@ -112,10 +114,10 @@ def test_redis_was_away_and_comes_back_with_what_it_had(start, redis, change, af
     assert ids(node.search("disk")) == ["OPS-1"]
     send(node, change)
 
-    with node._tiers.keeper._working:
+    with services_of(node).tiers.sweeper._working:
         redis.start()
         assert len(redis.entries()) == 1
-        until(lambda: node._tiers.shared.revive() or node._tiers.shared.is_up)
+        until(lambda: services_of(node).tiers.redis.revive() or services_of(node).tiers.redis.is_up)
         assert sorted(ids(node.search("disk"))) == after
     until(lambda: node.search("disk").cache == "l2")
 
@@ -126,12 +128,13 @@ def test_redis_that_hangs_is_left_alone_and_swept_when_it_wakes(start, redis):
     send(node := start(redis=redis.url, cache={"redis_timeout": 0.5}), OLD)
     node.search("disk")
     settle(node)
+    errors = counting(metrics.CACHE_REDIS_ERRORS)
 
     with redis.frozen():
         assert [ids(node.search(query)) for query in ("full", "bluefinch", "disk full")] == [["OPS-1"]] * 3
         send(node, GONE)
         assert ids(node.search("disk")) == []
-        assert node._cache_counters.snapshot()["error"] == {"l2": 1}
+        assert errors() == {"": 1}
 
     until(lambda: not any(b"Disk bluefinch" in (entry or b"") for entry in redis.entries()))
 
@@ -140,8 +143,8 @@ def test_the_journal_no_longer_reaches_an_entry(start, monkeypatch):
     monkeypatch.setattr("factmill.retrieval.index.writer._JOURNAL_KEPT", 1)
     send(node := start(), OLD)
     node.search("disk")
-    node._tiers.keeper.settle()
-    node._tiers.keeper._sweep = lambda now: None
+    services_of(node).tiers.sweeper.settle()
+    services_of(node).tiers.sweeper._sweep = lambda now: None
 
     send(node, NEW)
     send(node, issue("WEB-1", "Banner overlaps menu"))

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from factmill import Settings
+from factmill.application.mill import services_of
 from factmill.errors import UsageError
+from factmill.telemetry import metrics
 from factmill.testing import deleted, issue
 from tests.cache.rig import filler, ids, send, settle, slow_search, stored
-from tests.support import until
+from tests.support import counting, until
 
 pytestmark = pytest.mark.slow
 DISK = issue("OPS-1", "Disk full")
@@ -88,7 +90,7 @@ def test_the_disk_stays_within_its_size_and_keeps_no_stray_tags(start):
 
     assert [tiers(node, 1, f"page item{number}") for number in (29, 0)] == [["l3"], ["miss"]]
     strays = "SELECT count(*) FROM tags WHERE id NOT IN (SELECT id FROM entries)"
-    assert (disk := node._tiers.disk)._with(lambda db: db.execute(strays).fetchone()) == (0,)
+    assert (disk := services_of(node).tiers.disk)._with(lambda db: db.execute(strays).fetchone()) == (0,)
     node.close()
     assert disk.path.stat().st_size <= 200_000
 
@@ -96,7 +98,7 @@ def test_the_disk_stays_within_its_size_and_keeps_no_stray_tags(start):
 def test_damaged_entries_are_misses(start, redis):
     send(node := start(redis=redis.url), DISK)
     node.search("disk")
-    disk = node._tiers.disk.path
+    disk = services_of(node).tiers.disk.path
     node.close()
     disk.write_bytes(b"not a database" * 1000)
     for key in redis.client.scan_iter("*:entry:*"):
@@ -110,19 +112,20 @@ def test_damaged_entries_are_misses(start, redis):
 
 def test_identical_misses_compute_once(node):
     send(node, DISK)
+    lookups = counting(metrics.CACHE_LOOKUPS)
     arrived = threading.Semaphore(0)
     with ThreadPoolExecutor(5) as pool, slow_search(node) as (has_read, go_on):
         searches = [pool.submit(node.search, "disk")]
         has_read.wait()
-        [flight] = node._tiers._flights.values()
-        wait = flight.landed.wait
-        flight.landed.wait = lambda: (arrived.release(), wait())
+        [flight] = services_of(node).tiers._flights.values()
+        wait = flight.done.wait
+        flight.done.wait = lambda: (arrived.release(), wait())
         searches += [pool.submit(node.search, "disk") for _ in range(4)]
         assert all(arrived.acquire(timeout=60) for _ in range(4))
         go_on.set()
 
     assert [ids(search.result()) for search in searches] == [["OPS-1"]] * 5
-    assert node._cache_counters.snapshot() == {"miss": {"search": 1}, "hit": {"l1": 4}}
+    assert lookups() == {"miss": 1, "l1": 4}
 
 
 def test_a_caller_cannot_alter_what_the_next_one_gets(node):
@@ -176,7 +179,7 @@ def test_turned_off_it_still_says_how_far_a_result_reaches(start):
     send(node := start(cache={"enabled": False}), DISK)
 
     assert tiers(node) == ["miss", "miss"]
-    assert node.search("disk").positions == node._searcher.node.positions
+    assert node.search("disk").positions == services_of(node).follower.positions
 
 
 def test_a_bad_redis_address_is_named_without_its_password():

@@ -2,18 +2,22 @@ import json
 import signal
 import subprocess
 from contextlib import ExitStack, closing
+from functools import partial
 
 import httpx
 import pytest
 
 from factmill import Mill, Settings
+from factmill.application.jobs import keep_watches
+from factmill.application.mill import services_of
 from factmill.errors import UsageError
 from factmill.processors.topics import ANSWERS, WATCH_STATES
+from factmill.telemetry import metrics
 from factmill.testing import deleted, issue
 from factmill.watches.registry import read_state
 from tests.cache.rig import send
 from tests.serving import served
-from tests.support import COMMAND, factmill, json_lines, published, running, until
+from tests.support import COMMAND, counting, factmill, json_lines, published, running, send_watch, until
 
 BLOCKERS = "What blocks release 4.2?"
 REL_9, REL_10 = issue("REL-9", "REL-9 blocks release 4.2"), issue("REL-10", "A slow migration blocks release 4.2")
@@ -21,7 +25,7 @@ slow = pytest.mark.slow
 
 
 def keeping(mill):
-    return running(mill._run_watches)
+    return running(partial(keep_watches, services_of(mill)))
 
 
 def sent(mill, scope="default"):
@@ -41,10 +45,13 @@ def computed_up_to_now(mill, scope="default"):
     """Wait for the scope's one watch to be computed from all the facts that there are."""
 
     def positions():
-        return [read_state(state).positions["facts"] for _, state in mill._engine.current(WATCH_STATES, scope.encode())]
+        return [
+            read_state(state).positions["facts"]
+            for _, state in services_of(mill).engine.current(WATCH_STATES, scope.encode())
+        ]
 
     mill.wait()
-    until(lambda: positions() == [mill._searcher.node.positions["facts"]])
+    until(lambda: positions() == [services_of(mill).follower.positions["facts"]])
 
 
 @slow
@@ -66,6 +73,7 @@ def test_a_watch_says_what_was_added_and_removed(mill):
 
 @slow
 def test_nothing_is_sent_when_nothing_changed(node):
+    runs = counting(metrics.WATCH_RUNS)
     send(node, REL_9)
     node.add_watch(BLOCKERS)
     with keeping(node):
@@ -74,7 +82,7 @@ def test_nothing_is_sent_when_nothing_changed(node):
         computed_up_to_now(node)
 
     assert sent(node) == [(1, ["REL-9"], [])]
-    assert node._cache_counters.snapshot()["watch"] == {"recomputed": 2, "fired": 1}
+    assert runs() == {"recomputed": 2, "fired": 1}
 
 
 @slow
@@ -123,7 +131,7 @@ def test_two_nodes_fire_once(mill, tmp_path):
             until(lambda: len(sent(first, scope)) >= 4)
             # The removal follows every check of this watch in its partition.
             first.remove_watch(watch.id, scope=scope)
-            until(lambda: not list(first._engine.current(WATCH_STATES, scope.encode())))
+            until(lambda: not list(services_of(first).engine.current(WATCH_STATES, scope.encode())))
 
     assert sent(first, scope) == [(1, [], []), (2, ["REL-9"], []), (3, ["REL-10"], []), (4, [], ["REL-9"])]
 
@@ -131,8 +139,8 @@ def test_two_nodes_fire_once(mill, tmp_path):
 @slow
 def test_a_bad_record_on_the_topic_is_a_dead_letter_and_holds_up_nothing(node):
     for key, value in ((b"default/a", b"{oops"), (b"default/b", b'{"query": ""}'), (b"default", b"{}")):
-        node._send_watch(key, value)
-    node._send_watch(b"default/good", b'{"query": "Is the disk full?", "format": "plain"}')
+        send_watch(node, key, value)
+    send_watch(node, b"default/good", b'{"query": "Is the disk full?", "format": "plain"}')
     with keeping(node):
         until(lambda: sent(node) and len(list(node.dead_letters())) == 3)
 

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
+from factmill.application.mill import services_of
 from factmill.streams.engine import read_to_end
 from factmill.streams.kafka.deployment import changelog
 from factmill.testing import Harness, commit, deleted
@@ -33,7 +34,7 @@ def stream(request):
 
 
 def handled(cluster):
-    [track] = [stage.counts for stage in cluster.mill._engine.stages() if stage.name == "track"]
+    [track] = [stage.counts for stage in services_of(cluster.mill).engine.stages() if stage.name == "track"]
     return sum(track.get(outcome, 0) for outcome in ("applied", "unchanged", "stale"))
 
 
@@ -59,7 +60,7 @@ def stop(worker):
 
 
 def test_a_worker_killed_at_each_step_of_a_commit(cluster, stream):
-    stages = [stage.name for stage in cluster.mill._topology.stages]
+    stages = [stage.name for stage in services_of(cluster.mill).topology.stages]
     plan = [(stages[n % len(stages)], step) for n, step in enumerate(saboteur.COMMIT_STEPS)]
     if IS_LONG:
         plan = [(stage, step) for stage in stages for step in saboteur.COMMIT_STEPS]
@@ -83,7 +84,7 @@ def test_workers_added_stopped_and_killed_at_random(cluster, stream):
             alive.pop(dice.randrange(len(alive))).kill()
         else:
             stop(alive.pop(dice.randrange(len(alive))))
-        feed_until(cluster, stream, lambda: cluster.mill._engine.workers() == len(alive))
+        feed_until(cluster, stream, lambda: services_of(cluster.mill).engine.workers() == len(alive))
 
     stream.check(cluster.mill)
     assert [worker.poll() for worker in alive] == [None] * len(alive)
@@ -98,7 +99,7 @@ def test_a_worker_paused_past_its_session_and_resumed(cluster, stream, step):
     keep_busy(cluster, stream, 400)
 
     zombie.send_signal(signal.SIGCONT)
-    feed_until(cluster, stream, lambda: cluster.mill._engine.workers() == 2)
+    feed_until(cluster, stream, lambda: services_of(cluster.mill).engine.workers() == 2)
     stop(heir)
     keep_busy(cluster, stream, 200)
 
@@ -130,8 +131,8 @@ def test_a_state_folder_wiped_damaged_or_put_back_from_an_old_copy(cluster, stre
 
 
 def test_an_old_copy_is_rebuilt_once_compaction_has_removed_deletions(cluster, stream, broker, tmp_path):
-    engine, state, old = cluster.mill._engine, tmp_path / "data" / "workers", tmp_path / "old"
-    logs = {stage.name: changelog(stage) for stage in cluster.mill._topology.stages}
+    engine, state, old = services_of(cluster.mill).engine, tmp_path / "data" / "workers", tmp_path / "old"
+    logs = {stage.name: changelog(stage) for stage in services_of(cluster.mill).topology.stages}
     eager = {"segment.ms": "300", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "2000"}
     entries = [ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET) for name, value in eager.items()]
     topics = [
@@ -231,5 +232,5 @@ def test_sigterm_finishes_the_batch_and_leaves_the_group(deployment, stream):
 
     assert deployment.start_worker(saboteur.command(signal_in_commit=fault)).wait(120) == 0
 
-    assert deployment.mill._engine.workers() == 0
+    assert services_of(deployment.mill).engine.workers() == 0
     assert handled(deployment) > 0

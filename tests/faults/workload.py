@@ -5,6 +5,7 @@ import os
 import random
 from collections import Counter, defaultdict
 
+from factmill.application.mill import services_of
 from factmill.processors.topics import ARTIFACTS, CONTENT_UPDATES, DEAD_LETTERS
 from factmill.streams.engine import Delivery
 from factmill.testing import Harness, comment, commit, issue, metric
@@ -51,7 +52,7 @@ class Workload:
     def feed(self, mill, count):
         """As a producer that does not share our keys would."""
         records = [(self._random.randbytes(4), record) for record in self.take(count)]
-        mill._engine.send(Delivery(records={ARTIFACTS: records}))
+        services_of(mill).engine.send(Delivery(records={ARTIFACTS: records}))
 
     def undisturbed(self):
         with Harness() as calm:

@@ -4,6 +4,7 @@ import struct
 
 import pytest
 
+from factmill.application.mill import services_of
 from factmill.processors.embed import vectors_record
 from factmill.processors.match.stage import BUCKET_PAGE
 from factmill.processors.topics import VECTORS
@@ -23,7 +24,7 @@ def give_vectors(mill, vector):
     for fact in mill.facts():
         key = f"{mill.scope}/{fact.id}".encode()
         delivery.add(VECTORS, (key, vector and vectors_record(key, {"model": struct.pack("<4f", *vector)}, 1)))
-    mill.mill._engine.send(delivery)
+    services_of(mill.mill).engine.send(delivery)
     mill.mill.wait()
 
 

@@ -7,7 +7,8 @@ import httpx
 import pytest
 
 import factmill
-from factmill.application import figures
+from factmill.application import metrics as store_metrics
+from factmill.application.mill import services_of
 from factmill.errors import FactmillError, StorageError
 from factmill.settings.telemetry import Metrics
 from factmill.telemetry import batches, metrics
@@ -75,6 +76,17 @@ def test_requests_are_counted_by_pattern_and_answers_by_outcome(node, since):
     assert "walrus" not in node.get("/metrics").text
 
 
+def test_a_streamed_search_is_counted_like_any_other(node, since):
+    node.mill.ingest([commit("a1", "The gateway uses mTLS")])
+    node.post("/v1/search", json={"query": "gateway", "stream": True})
+    node.post("/v1/search", json={"query": "giraffe", "stream": True})
+
+    gained = since()
+    assert (gained["factmill_searches_total", "found"], gained["factmill_searches_total", "empty"]) == (1, 1)
+    assert gained["factmill_query_step_seconds_count", "total"] == 2
+    assert gained["factmill_degraded_total", "vectors"] == 2
+
+
 def test_sources_beyond_the_cap_share_one_label(node, since, monkeypatch):
     monkeypatch.setattr(batches, "_source_label", BoundedLabel(2))
     node.mill.ingest([{"id": 1, "source": f"source{n}", "content": f"Text {n}"} for n in range(5)])
@@ -90,8 +102,8 @@ def test_a_store_that_is_down_leaves_the_scrape_up(node, monkeypatch, fault):
         release.wait(30 if fault == "hangs" else 0)
         raise StorageError("the disk failed")
 
-    monkeypatch.setattr(figures, "_PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(node.mill._engine, "stages", stages)
+    monkeypatch.setattr(store_metrics, "_TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(services_of(node.mill).engine, "stages", stages)
     scraped = samples(node.get("/metrics").text)
     release.set()
 

@@ -3,13 +3,14 @@
 import pytest
 
 from factmill import Mill, Settings, UsageError
+from factmill.application.mill import services_of
 from factmill.retrieval.index.keywords import KeywordWriter
 from factmill.retrieval.index.records import CatalogWriter
 from factmill.streams.embedded.engine import EmbeddedEngine
 from factmill.testing import deleted
 from tests.search.reading import note
 from tests.serving import serve_command
-from tests.support import factmill, json_lines, until
+from tests.support import factmill, index_of, json_lines, until
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_an_index_older_than_the_deletions_is_built_again(settings, monkeypatch)
     with Mill(settings) as mill:
         mill.ingest([deleted("notes", "a")])
         for topic in ("facts", "provenance"):
-            mill._engine._db.execute(f'DELETE FROM "topic:{topic}" WHERE value IS NULL')
+            services_of(mill).engine._db.execute(f'DELETE FROM "topic:{topic}" WHERE value IS NULL')
         monkeypatch.setattr(EmbeddedEngine, "tombstone_life", lambda *_: 0)
 
         assert found(mill, "disk") == ["b"]
@@ -90,14 +91,15 @@ def test_a_node_may_serve_only_some_scopes(settings):
         mill.ingest([note("1", "disk", scope="a"), note("2", "disk", scope="b")])
 
         assert found(mill, "disk", scope="a") == ["1"]
-        assert mill._index("a")._rows("SELECT DISTINCT scope FROM facts") == [("a",)]
+        assert index_of(mill, "a")._rows("SELECT DISTINCT scope FROM facts") == [("a",)]
         with pytest.raises(UsageError, match="does not index 'b'"):
             mill.search("disk", scope="b")
 
 
 def test_a_listener_hears_of_a_change_once_it_is_searchable(embedded):
     mill, heard = embedded.mill, []
-    mill._searcher.node.listen(
+    services_of(mill).wait_for_index()
+    services_of(mill).follower.listen(
         lambda changes, positions: heard.append(({c.kind for c in changes}, found(mill, "disk")))
     )
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from factmill.application.mill import services_of
 from factmill.processors.relationships import Link
 from factmill.processors.topics import RELATIONSHIPS
 from factmill.streams.engine import Delivery
@@ -20,7 +21,7 @@ def ago(**span):
 
 
 def publish(harness, record):
-    harness.mill._engine.send(Delivery(records={RELATIONSHIPS: [record]}))
+    services_of(harness.mill).engine.send(Delivery(records={RELATIONSHIPS: [record]}))
     harness.mill.wait()
 
 

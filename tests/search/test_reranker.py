@@ -1,6 +1,7 @@
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from factmill.testing import Harness, issue
+from tests.serving import client_of
 
 ISSUES = [issue("A-1", "Disk full"), issue("A-2", "Disk full again today, and here is the workaround for it")]
 
@@ -44,6 +45,16 @@ def test_a_cross_encoder_reorders_the_best_hits(tmp_path):
     write_model(tmp_path)
 
     assert found_with(reranker={"model": str(tmp_path), "weight": 0.8}) == (["A-2", "A-1"], False)
+
+
+def test_a_streamed_search_is_reranked_too(tmp_path):
+    write_model(tmp_path)
+
+    with Harness(reranker={"model": str(tmp_path), "weight": 0.8}) as harness:
+        harness.send(*ISSUES)
+        streamed = client_of(harness.mill).post("/v1/search", json={"query": "disk full", "stream": True})
+
+    assert [hit["provenance"]["artifact_id"] for hit in streamed.json()["results"]] == ["A-2", "A-1"]
 
 
 def test_search_goes_on_without_a_reranker_that_cannot_be_loaded(tmp_path):

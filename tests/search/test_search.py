@@ -7,6 +7,7 @@ import pytest
 from factmill import UsageError
 from factmill.testing import comment, commit, deleted, issue
 from tests.search.reading import ids, note, search
+from tests.support import index_of
 
 SHA_A, SHA_B = "a1b2c3d4" * 5, "9f8e7d6c" * 5
 
@@ -112,7 +113,7 @@ def test_filters_reach_lists_numbers_and_nested_metadata(embedded):
     for filters in ({"labels": "ui"}, {"points": "3"}, {"points": 3.0}, {"merge": False}, {"env.os": "ios"}):
         assert ids(embedded, filters=filters) == ["a"]
     assert ids(embedded, filters={"labels": []}) == []
-    assert embedded.mill._index().values("labels") == ["p1", "UI"]
+    assert index_of(embedded.mill).values("labels") == ["p1", "UI"]
 
 
 def test_a_time_phrase_is_a_filter(embedded):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from factmill import Mill, Settings
+from factmill.application.mill import services_of
 from factmill.processors.topics import VECTORS
 from factmill.retrieval.embedding.encoders import unit
 from factmill.retrieval.index.vectors import VectorIndex
@@ -153,7 +154,7 @@ def test_workers_publish_vectors_and_a_node_follows_them(broker, api, tmp_path):
         mill.send(note("a", "automobile"))
 
         assert until(lambda: ids(mill, "car")) == ["a"]
-        [(_, record)] = mill.mill._engine.current(VECTORS)
+        [(_, record)] = services_of(mill.mill).engine.current(VECTORS)
         assert json.loads(record)["embeddings"][0]["dimensions"] == 256
 
 

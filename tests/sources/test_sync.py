@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from factmill.application.sync import last_successes
+from factmill.application.sync_cursors import last_successes
 from factmill.errors import FactmillError, Unavailable, UsageError
 from factmill.sources.sync.client import TrackerClient
 from factmill.testing import Harness

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from factmill.application.mill import services_of
 from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.topics import ARTIFACTS
 from factmill.streams.engine import Delivery
@@ -25,7 +26,7 @@ def test_payloads_are_recognized_on_the_topic(shared_deployment):
         scoped = payload | {"scope": "vendors"} if isinstance(payload, dict) else payload
         delivery.add(ARTIFACTS, (None, json.dumps(scoped).encode()))
     mill = shared_deployment.mill
-    mill._engine.send(delivery)
+    services_of(mill).engine.send(delivery)
     mill.wait(120)
 
     assert [record.ref for record in mill.provenance(scope="vendors")] == ["gitlab:acme/pay#7"]

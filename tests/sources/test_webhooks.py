@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from factmill.application.mill import services_of
 from factmill.errors import StorageError
 from factmill.testing import Harness
 from tests.serving import client_of
@@ -78,7 +79,7 @@ def test_answers_say_what_became_of_the_payload(monkeypatch):
         def fail(delivery):
             raise StorageError("the disk is full")
 
-        monkeypatch.setattr(mill.mill._engine, "send", fail)
+        monkeypatch.setattr(services_of(mill.mill).engine, "send", fail)
         assert client.post("/v1/webhooks/gitlab", json=p.gitlab_issue_event()).status_code == 503
 
 

@@ -11,6 +11,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from factmill import FactmillError, Mill, Settings, UsageError
+from factmill.application.mill import services_of
 from factmill.streams import manifest
 from factmill.streams.kafka import aiokafka_hooks, faust_hooks
 from factmill.streams.kafka import deployment as kafka_deployment
@@ -140,7 +141,7 @@ def test_topics_are_only_checked_when_creating_is_off(broker, tmp_path):
 
 
 def test_a_later_release_migrates_once_and_this_one_then_refuses(deployment):
-    instance, migrated = deployment.mill._engine.instance, []
+    instance, migrated = services_of(deployment.mill).engine.instance, []
 
     async def migrate(found):
         migrated.append(found.instance)
@@ -151,7 +152,7 @@ def test_a_later_release_migrates_once_and_this_one_then_refuses(deployment):
             later.setattr(module, "FORMAT", module.FORMAT + 1)
         for _ in range(2):
             with reopened(deployment) as mill:
-                assert mill._engine.instance == instance
+                assert services_of(mill).engine.instance == instance
 
     assert migrated == [instance]
     with reopened(deployment) as mill, pytest.raises(FactmillError, match="from a newer release"):

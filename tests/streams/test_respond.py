@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from factmill import Mill, Settings
+from factmill.application.mill import services_of
 from factmill.processors.topics import ANSWERS, QUESTIONS
 from factmill.streams.engine import Delivery
 from tests.support import published, until
@@ -33,10 +34,10 @@ def test_responders_that_come_and_fail_answer_each_record_once(settings):
             return [(ANSWERS, (record.key, record.value))]
 
         with Mill(settings) as own:
-            own._engine.respond("echo", QUESTIONS, echo, stop)
+            services_of(own).engine.respond("echo", QUESTIONS, echo, stop)
 
     with Mill(settings) as mill, ThreadPoolExecutor() as threads:
-        mill._engine.send(Delivery(records={QUESTIONS: [(question, question) for question in questions]}))
+        services_of(mill).engine.send(Delivery(records={QUESTIONS: [(question, question) for question in questions]}))
         with pytest.raises(RuntimeError, match="crashed"):
             respond(limit=5)
         rivals = [threads.submit(respond, limit=1000) for _ in range(2)]

@@ -14,6 +14,7 @@ from confluent_kafka.admin import (
 from cryptography.hazmat.primitives import serialization
 
 from factmill import FactmillError
+from factmill.application.mill import services_of
 from factmill.streams.kafka.deployment import wanted_topics
 from factmill.testing import Harness, commit
 from ops.local_kafka import Broker, free_port
@@ -100,7 +101,7 @@ def test_a_user_who_may_not_create_topics_works_with_the_documented_rights(secur
             for kind, operations in RIGHTS.items()
             for operation in operations
         ]
-        wanted = wanted_topics(deployment.mill._topology, 2)
+        wanted = wanted_topics(services_of(deployment.mill).topology, 2)
         topics = [NewTopic(prefix + topic.name, count, config=config) for topic, (count, config) in wanted.items()]
         for create, things in ((admin.create_acls, grants), (admin.create_topics, topics)):
             for done in create(things).values():

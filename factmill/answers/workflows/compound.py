@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from factmill.answers.drafter import Drafter, OnEvent
+from factmill.answers.drafter import Drafter
+from factmill.answers.events import OnEvent
 from factmill.answers.evidence.protocol import Evidence
 from factmill.answers.question.splitting import points_back, split
 from factmill.answers.question.task import Task
@@ -120,7 +121,7 @@ class Coordination:
                 draft.warnings.append(f"“{self._parts[result.id].query}” was left out: {cause}")
         self.drafts = drafts if is_single else self._merged(drafts)
         total = self._task.options.max_tokens or sum(part.max_tokens for part in self._route.parts)
-        publisher = self._desk.publisher
+        publisher = self._desk.renderer
         if any(result.status == "timed_out" for result in self.results):
             # That nothing was found would be untrue.
             late = publisher.settings.model_copy(update={"refusal": "No answer was finished by the deadline."})

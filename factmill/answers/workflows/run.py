@@ -6,7 +6,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from factmill.answers.drafter import Drafter, OnEvent, announce, conclude
+from factmill.answers.drafter import Drafter
+from factmill.answers.events import OnEvent, announce, conclude
 from factmill.answers.evidence.labels import values_of
 from factmill.answers.evidence.protocol import Evidence
 from factmill.answers.question.task import Task
@@ -63,7 +64,7 @@ class WorkflowRun:
         opening.warnings = [f"the node {name} was left out: {error}" for name, error in failures.items()]
         self.drafts = [opening, *(draft for name in plan.outputs if (draft := outcomes[name].output.draft))]
         _drop_repeats(self.drafts)
-        answer = self._desk.publisher.publish(self._task, self.drafts)
+        answer = self._desk.renderer.publish(self._task, self.drafts)
         nodes = [results[name] for name in plan.order]
         totals = {"tokens_used": sum(node.tokens_used for node in nodes), "max_tokens": self._budget()}
         fields = dict(answer) | {"metadata": answer.metadata.model_copy(update=totals)}

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,7 @@ from factmill.models.fields import explain
 
 log = logging.getLogger(__name__)
 
+_POLL_SECONDS = 0.2
 _INSTRUCTIONS = (
     "factmill holds this project's issues, commits, comments, documents and code, always up to date. Call `ask` for "
     "a cited answer, `context` for material to work from, `search` to find things, and `show` for one of them in full. "
@@ -27,22 +28,27 @@ _INSTRUCTIONS = (
 )
 
 
-def build_server(access_of: Callable[[Any], Access], ready: threading.Event | None = None) -> Server[Any]:
-    """`access_of` gets the HTTP request, or None on standard input. Calls wait for `ready`."""
+def build_server(access_of: Callable[[Any], Access], wait_for: Collection[threading.Event] = ()) -> Server[Any]:
+    """Build the server. A call of a tool first waits for each event in `wait_for`.
+
+    `access_of` gets the HTTP request, or None on standard input.
+    """
 
     async def list_tools(
         context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
         access = access_of(context.request)
-        return types.ListToolsResult(tools=[_listed(name, tool) for name, tool in TOOLS.items() if _may(access, tool)])
+        allowed = [_listed(name, tool) for name, tool in TOOLS.items() if access.has_right(tool.right)]
+        return types.ListToolsResult(tools=allowed)
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         if params.name not in TOOLS:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}; there are {', '.join(TOOLS)}")
-        while ready and not ready.is_set():
-            await asyncio.to_thread(ready.wait, 0.2)
+        for event in wait_for:
+            while not event.is_set():
+                await asyncio.to_thread(event.wait, _POLL_SECONDS)
         return await asyncio.to_thread(_call, TOOLS[params.name], params.arguments or {}, access_of(context.request))
 
     return Server(
@@ -53,10 +59,6 @@ def build_server(access_of: Callable[[Any], Access], ready: threading.Event | No
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-
-
-def _may(access: Access, tool: Tool) -> bool:
-    return access.token is None or bool({tool.right, "admin"} & {*access.token.rights})
 
 
 def _listed(name: str, tool: Tool) -> types.Tool:
@@ -76,20 +78,22 @@ def _schema(tool: Tool) -> dict[str, Any]:
 
 
 def _plain(schema: Any, definitions: Mapping[str, Any]) -> Any:
-    """Without references, titles and nulls. Some models cannot follow the first, and all pay tokens for the rest."""
+    """Remove references, titles and nulls. Some models cannot follow the first, and all pay tokens for the rest."""
     if not isinstance(schema, dict):
         return schema
     schema = dict(schema)
-    if len(choices := [one for one in schema.get("anyOf", ()) if one != {"type": "null"}]) == 1:
+    choices = [one for one in schema.get("anyOf", ()) if one != {"type": "null"}]
+    if len(choices) == 1:
         schema = choices[0] | {name: value for name, value in schema.items() if name != "anyOf"}
-    if reference := schema.pop("$ref", None):
+    reference = schema.pop("$ref", None)
+    if reference:
         schema = definitions[reference.rpartition("/")[2]] | schema
     return {name: _plain(value, definitions) for name, value in schema.items() if name != "title" and value is not None}
 
 
 def _call(tool: Tool, arguments: Mapping[str, Any], access: Access) -> types.CallToolResult:
     """A mistake comes back as a result, so that the model reads it and can try again."""
-    if not _may(access, tool):
+    if not access.has_right(tool.right):
         return _failed(f"this token lacks the right `{tool.right}`")
     try:
         text, document = tool.call(tool.arguments.model_validate(arguments), access)

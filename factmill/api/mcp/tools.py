@@ -1,6 +1,6 @@
 """The tools. Each takes its route's body and gives its route's document, with a short text for the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from factmill.errors import UsageError
 from factmill.models.answers import Question
 from factmill.models.feedback import Feedback
 from factmill.models.fields import MAX_ID, Scope, Section
+from factmill.models.records import Relationship
 from factmill.models.search import Chunk, Hit
 from factmill.retrieval.request import MAX_LIMIT
 from factmill.settings.server import Right
@@ -37,6 +38,8 @@ class ShowArguments(Section):
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool as it is listed, the function that runs it, and the right that it needs."""
+
     title: str
     description: str
     arguments: type[BaseModel]
@@ -58,10 +61,9 @@ def _context(body: ContextBody, access: Access) -> ToolReply:
     options = {"profile": body.profile, "max_tokens": body.max_tokens, **body.options()}
     found = access.mill.context(body.query, scope=access.scope(body.scope), **options)
     chunks = [_passage(number, chunk, chunk.text) for number, chunk in enumerate(found.chunks, 1)]
-    links = "\n".join(f"{link.from_} {link.label or link.type} {link.to}" for link in found.relationships)
     used = f"{found.total_tokens} of {found.max_tokens}"
     notes = _notes(profile=found.profile, tokens=used, query_id=found.query_id, unavailable=", ".join(found.degraded))
-    return "\n\n".join(filter(None, [*(chunks or ["Nothing matches."]), links, notes])), found
+    return _paragraphs(*chunks or ["Nothing matches."], _link_lines(found.relationships), notes), found
 
 
 def _ask(body: Question, access: Access) -> ToolReply:
@@ -78,21 +80,37 @@ def _ask(body: Question, access: Access) -> ToolReply:
 
 
 def _show(body: ShowArguments, access: Access) -> ToolReply:
-    mill, scope = access.mill, access.scope(body.scope)
-    fact = mill._fact_view(body.ref, scope) if body.ref.startswith("fact-") and body.ref.isascii() else None
-    if not (view := mill.show(fact.provenance.ref if fact else body.ref, scope=scope)):
+    scope = access.scope(body.scope)
+    entities = access.services.entities
+    fact = None
+    if body.ref.startswith("fact-") and body.ref.isascii():
+        fact = entities.fact(body.ref, scope)
+    view = entities.show(fact.provenance.ref if fact else body.ref, scope)
+    if not view:
         raise UsageError(f"nothing is known about {body.ref!r}; `search` finds things by their words")
     if view.provenance and not fact:
-        fact = mill._fact_view(view.provenance.fact_id, scope)
-    text = f"{fact.content}\n\n{fact.body}".strip() if fact else ""
-    text = text if len(text) <= _SHOWN_TEXT else text[:_SHOWN_TEXT] + "\n… (cut; `context` finds the part you need)"
-    links = [f"{link.from_} {link.label or link.type} {link.to}" for link in view.links]
+        fact = entities.fact(view.provenance.fact_id, scope)
+    text = _cut(f"{fact.content}\n\n{fact.body}".strip()) if fact else ""
     merged = view.model_dump_json(exclude={"links"}, exclude_none=True, exclude_defaults=True)
-    return "\n\n".join(filter(None, [_indented(text), merged, "\n".join(links)])), view
+    return _paragraphs(_indented(text), merged, _link_lines(view.links)), view
 
 
 def _feedback(body: Feedback, access: Access) -> ToolReply:
     return "Recorded.", access.mill.feedback(body.model_copy(update={"scope": access.scope(body.scope)}))
+
+
+def _cut(text: str) -> str:
+    if len(text) <= _SHOWN_TEXT:
+        return text
+    return text[:_SHOWN_TEXT] + "\n… (cut; `context` finds the part you need)"
+
+
+def _link_lines(links: Sequence[Relationship]) -> str:
+    return "\n".join(f"{link.from_} {link.label or link.type} {link.to}" for link in links)
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(text for text in texts if text)
 
 
 def _with_title(hit: Hit) -> str:
@@ -102,21 +120,24 @@ def _with_title(hit: Hit) -> str:
 
 def _passage(number: int, found: Hit | Chunk, text: str) -> str:
     source = found.provenance
-    labels = [
-        source.ref,
-        f"{found.timestamp:%Y-%m-%d}",
-        found.parent and f"on {found.parent.ref}",
-        found.section and f"§ {found.section}",
-        found.page and f"page {found.page}",
-        isinstance(found, Hit) and found.metadata.get("status"),
-        source.url,
-        found.fact_id,
-    ]
-    return f"[{number}] {' '.join(' | '.join(map(str, filter(None, labels))).split())}\n{_indented(text)}"
+    labels = [source.ref, f"{found.timestamp:%Y-%m-%d}"]
+    if found.parent:
+        labels.append(f"on {found.parent.ref}")
+    if found.section:
+        labels.append(f"§ {found.section}")
+    if found.page:
+        labels.append(f"page {found.page}")
+    if isinstance(found, Hit) and found.metadata.get("status"):
+        labels.append(str(found.metadata["status"]))
+    if source.url:
+        labels.append(source.url)
+    labels.append(found.fact_id)
+    heading = " ".join(" | ".join(labels).split())
+    return f"[{number}] {heading}\n{_indented(text)}"
 
 
 def _indented(text: str) -> str:
-    """So that a source's text cannot pass for the start of another source, or for our own notes."""
+    """Indent a text, so that a source's text cannot pass for the start of another source, or for our own notes."""
     return "\n".join(f"  {line}" if line else "" for line in text.splitlines())
 
 

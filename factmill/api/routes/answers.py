@@ -1,28 +1,23 @@
 """Answers, reports and sessions."""
 
 import json
-import queue
-import threading
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from factmill.answers.events import OnEvent
 from factmill.api.access import ReadAccess, WriteAccess
-from factmill.application.answering import OnEvent
-from factmill.application.mill import Mill
-from factmill.application.observing import observed
+from factmill.api.streaming import EVENT_STREAM, event_frame, event_response, items_sent_by
+from factmill.application.metrics import measured_answer
 from factmill.errors import FactmillError
 from factmill.models.answers import Answer, Event, Question, Report, ReportRequest, SynthesisRequest, Turn
 from factmill.models.fields import MAX_QUERY, Scope, Section
 
 router = APIRouter(prefix="/v1", tags=["answers"])
 
-_EVENTS = "text/event-stream"
-_MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {_EVENTS: {}}}}
-_SWEEP_SECONDS = 60
+_MAY_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {EVENT_STREAM: {}}}}
 
 
 class _Streamable(Section):
@@ -58,10 +53,11 @@ def report(body: ReportBody, access: ReadAccess) -> Response | Answer:
 @router.post("/synthesize", response_model=Answer, responses=_MAY_STREAM)
 def synthesize(body: SynthesizeBody, access: ReadAccess) -> Response | Answer:
     """A cited answer from the caller's own contexts. Nothing is stored."""
-    return _reply(
-        lambda on_event: observed("answer", body.query, lambda: access.mill._desk.synthesize(body, on_event)),
-        body.stream,
-    )
+
+    def work(on_event: OnEvent | None) -> Answer:
+        return measured_answer("answer", body.query, lambda: access.services.answerer.synthesize(body, on_event))
+
+    return _reply(work, body.stream)
 
 
 @router.get("/sessions/{session}")
@@ -81,55 +77,18 @@ def forget(session: str, access: WriteAccess, scope: Scope | None = None) -> Non
     access.mill.forget(session, scope=access.scope(scope))
 
 
-class _Abandoned(Exception):
-    """The client has gone, so the LLM need not go on."""
-
-
 def _reply(work: Callable[[OnEvent | None], Answer], stream: bool) -> Response | Answer:
     if not stream:
         return work(None)
-    events, gone = queue.SimpleQueue[Event | Exception](), threading.Event()
-
-    def on_event(event: Event) -> None:
-        if gone.is_set():
-            raise _Abandoned
-        events.put(event)
-
-    def run() -> None:
-        try:
-            work(on_event)
-        except Exception as error:
-            events.put(error)
-
-    def frames(event: Event | Exception) -> Iterator[str]:
-        try:
-            while isinstance(event, Event):
-                yield f"event: {event.type}\ndata: {json.dumps(event.model_dump(mode='json'))}\n\n"
-                if event.type == "completed":
-                    return
-                event = events.get()
-        finally:
-            gone.set()
-        if not isinstance(event, FactmillError):
-            raise event
-        yield f"event: error\ndata: {json.dumps({'type': 'error', 'data': {'detail': str(event)}})}\n\n"
-
-    threading.Thread(target=run, name="factmill-answer", daemon=True).start()
-    # Waiting for the first event lets a bad request have its status.
-    if isinstance(first := events.get(), Exception):
-        raise first
-    return StreamingResponse(frames(first), media_type=_EVENTS, headers={"Cache-Control": "no-store"})
+    return event_response(_frames(items_sent_by(work)))
 
 
-def answer_questions(mill: Mill, stop: threading.Event) -> None:
-    mill._run_answer_agent(stop)
-
-
-def sweep_sessions(mill: Mill, stop: threading.Event) -> None:
-    """A withdrawn turn is never served. This also takes it off the disk when nobody asks for it."""
-    while not stop.wait(_SWEEP_SECONDS):
-        for scope in mill._sessions(None).scopes():
-            mill.history(scope=scope)
-
-
-JOBS = (answer_questions, sweep_sessions)
+def _frames(events: Iterator[Event]) -> Iterator[bytes]:
+    """The status has been sent by the time that a later step fails, so the failure becomes an `error` event."""
+    try:
+        for event in events:
+            yield event_frame(event.type, json.dumps(event.model_dump(mode="json")))
+            if event.type == "completed":
+                return
+    except FactmillError as error:
+        yield event_frame("error", json.dumps({"type": "error", "data": {"detail": str(error)}}))

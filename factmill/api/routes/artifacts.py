@@ -1,7 +1,6 @@
-"""Putting artifacts in, for good or for one request."""
+"""Routes that take artifacts in, for good or for one request."""
 
 import io
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,6 @@ from fastapi.concurrency import run_in_threadpool
 from factmill.api.access import Access, ReadAccess, WriteAccess
 from factmill.application import enrichment
 from factmill.application.intake import scopes_of
-from factmill.application.mill import Mill
 from factmill.models.artifact import Artifact
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
@@ -58,24 +56,18 @@ def _ingest(body: bytes, access: Access, scope: str, wait: bool) -> IngestReport
         raise HTTPException(422, "the body is empty: send an artifact, an array or JSON Lines")
 
     def payloads() -> Iterator[Payload]:
-        readings = read_json(io.BytesIO(body), _ORIGIN, mill.settings.limits.size)
-        return (reading for reading in readings if isinstance(reading, Payload))
+        items = read_json(io.BytesIO(body), _ORIGIN, mill.settings.limits.size)
+        return (item for item in items if isinstance(item, Payload))
 
     if body.startswith(b"\x1f\x8b"):
         raise HTTPException(415, "a compressed body is not accepted: the size limit could not be held")
     if access.scopes is not None:
-        admit = Normalize(mill.settings)
-        for named in {named for payload in payloads() for named in scopes_of(payload.data, admit, scope)}:
-            access.scope(named)
-    report = mill._ingest(payloads(), scope, False)
+        # An artifact may name a scope of its own, which the token must open too.
+        normalize = Normalize(mill.settings)
+        for payload in payloads():
+            for named in scopes_of(payload.data, normalize, scope):
+                access.scope(named)
+    report = access.services.ingestion.take(payloads(), scope)
     if wait:
         mill.wait(WAIT_SECONDS)
     return report
-
-
-def run_slow_stages(mill: Mill, stop: threading.Event) -> None:
-    if not mill.settings.broker:
-        mill._run_slow_stages(stop)
-
-
-JOBS = (run_slow_stages,)

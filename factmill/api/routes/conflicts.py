@@ -7,7 +7,6 @@ from fastapi import APIRouter, Query
 from factmill.api.access import ReadAccess
 from factmill.models.conflicts import Conflicts
 from factmill.models.fields import Scope
-from factmill.retrieval.entities.conflicts import list_conflicts
 
 router = APIRouter(prefix="/v1", tags=["links"])
 
@@ -20,4 +19,4 @@ def conflicts(
     scope: Scope | None = None,
 ) -> Conflicts:
     """The conflicts that stand, newest first, each with both sides and why one is preferred."""
-    return list_conflicts(access.mill._index(access.scope(scope)), limit, offset)
+    return access.services.entities.conflicts(access.scope(scope), limit, offset)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 router = APIRouter(include_in_schema=False)
 
+# The types are not left to `mimetypes`, which follows the Windows registry and may call a script text/plain.
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 # With Trusted Types and no policy, the browser itself refuses to turn any string into markup.
 _POLICY = (
@@ -24,7 +25,8 @@ async def page(request: Request) -> Response:
 
 @router.get("/console/{name}")
 async def file(name: str, request: Request) -> Response:
-    if not (found := _files().get(name)):
+    found = _files().get(name)
+    if not found:
         raise HTTPException(404, "the console has no such file")
     body, media_type, tag = found
     if request.headers.get("if-none-match") == tag:
@@ -34,8 +36,11 @@ async def file(name: str, request: Request) -> Response:
 
 @cache
 def _files() -> dict[str, tuple[bytes, str, str]]:
-    return {
-        each.name: (body := each.read_bytes(), media_type, f'"{hashlib.sha256(body).hexdigest()[:16]}"')
-        for each in resources.files("factmill.api").joinpath("console").iterdir()
-        if (media_type := _TYPES.get(each.name.rpartition(".")[2]))
-    }
+    """Read each file, with its media type and its ETag."""
+    files = {}
+    for each in resources.files("factmill.api").joinpath("console").iterdir():
+        media_type = _TYPES.get(each.name.rpartition(".")[2])
+        if media_type:
+            body = each.read_bytes()
+            files[each.name] = (body, media_type, f'"{hashlib.sha256(body).hexdigest()[:16]}"')
+    return files

@@ -44,10 +44,15 @@ def dead_letters(
     scope: Scope | None = None,
 ) -> DeadLetters:
     """The letters that have been neither replayed nor discarded."""
-    page, total, reasons = [], 0, Counter[str]()
+    page = []
+    total = 0
+    reasons = Counter[str]()
     for letter in access.mill.dead_letters(scope=access.scope(scope)):
         reasons[letter.reason] += 1
-        if reason in (None, letter.reason) and offset < (total := total + 1) <= offset + limit:
+        if reason not in (None, letter.reason):
+            continue
+        total += 1
+        if offset < total <= offset + limit:
             is_cut = letter.cut or len(letter.payload) > _PREVIEW
             page.append(letter.model_copy(update={"payload": letter.payload[:_PREVIEW], "cut": is_cut}))
     return DeadLetters(dead_letters=page, total=total, reasons=dict(reasons.most_common()))
@@ -56,14 +61,14 @@ def dead_letters(
 @router.post("/replay")
 def replay(body: ReplayBody, access: AdminAccess) -> IngestReport:
     """Send letters in again. Those that are refused again stay open."""
-    scope, ids = access.scope(body.scope), body.ids or []
+    scope = access.scope(body.scope)
+    ids = body.ids or []
     if access.scopes is not None and not body.discard:
         # A payload that could not be read when it arrived may turn out to name a scope of its own.
         normalize = Normalize(access.mill.settings)
-        for letter in access.mill.dead_letters(scope=scope):
-            if (not ids or letter.id in ids) and body.reason in (None, letter.reason):
-                for named in scopes_of(letter.original, normalize, letter.scope):
-                    access.scope(named)
+        for letter, _ in access.services.dead_letters.chosen(ids, body.reason, scope):
+            for named in scopes_of(letter.original, normalize, letter.scope):
+                access.scope(named)
     return access.mill.replay(*ids, reason=body.reason, discard=body.discard, scope=scope)
 
 

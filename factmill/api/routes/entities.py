@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 
 from factmill.api.access import ReadAccess
-from factmill.application.linking import MAX_SIMILAR
+from factmill.application.entities import MAX_SIMILAR
 from factmill.models.entities import EntityView, Similar
 from factmill.models.fields import Scope
 
@@ -15,7 +15,8 @@ router = APIRouter(prefix="/v1", tags=["links"])
 @router.get("/entities/{entity:path}")
 def entity(entity: str, access: ReadAccess, scope: Scope | None = None) -> EntityView:
     """The merged view of an entity, such as `issue:PAY-12`, or of a ref. Write a `#` as `%23`."""
-    if found := access.mill.show(entity, scope=access.scope(scope)):
+    found = access.mill.show(entity, scope=access.scope(scope))
+    if found:
         return found
     raise HTTPException(404, f"nothing is known about {entity!r} in this scope")
 
@@ -25,6 +26,7 @@ def similar(
     ref: str, access: ReadAccess, limit: Annotated[int, Query(ge=1, le=MAX_SIMILAR)] = 10, scope: Scope | None = None
 ) -> list[Similar]:
     """The likeliest duplicates of an artifact, among those of its type."""
-    if (found := access.mill.similar(ref, limit=limit, scope=access.scope(scope))) is not None:
+    found = access.mill.similar(ref, limit=limit, scope=access.scope(scope))
+    if found is not None:
         return found
     raise HTTPException(404, f"there is no artifact {ref!r} in this scope")

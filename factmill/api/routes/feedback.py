@@ -1,21 +1,19 @@
 """Feedback on results, and the models that are learned from it."""
 
-import threading
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
 from pydantic import Discriminator, Field, Tag
 
 from factmill.api.access import AdminAccess, ReadAccess, WriteAccess
-from factmill.application.mill import Mill
 from factmill.models.feedback import Feedback, FeedbackReceipt, LearningStatus
 from factmill.models.fields import Scope
 
 router = APIRouter(prefix="/v1", tags=["learning"])
 
-_MOST_AT_ONCE = 500
+_MAX_SIGNALS = 500
 Signals = Annotated[
-    Annotated[Feedback, Tag("feedback")] | Annotated[list[Feedback], Field(max_length=_MOST_AT_ONCE), Tag("array")],
+    Annotated[Feedback, Tag("feedback")] | Annotated[list[Feedback], Field(max_length=_MAX_SIGNALS), Tag("array")],
     Discriminator(lambda given: "array" if isinstance(given, list) else "feedback"),
     Body(),
 ]
@@ -39,14 +37,3 @@ def learning(access: ReadAccess, user: UserParameter = None, scope: Scope | None
 def roll_back(access: AdminAccess, user: UserParameter = None, scope: Scope | None = None) -> LearningStatus:
     """Return to the model before, or to none."""
     return access.mill.roll_back_ranking(user=user, scope=access.scope(scope))
-
-
-def take_feedback(mill: Mill, stop: threading.Event) -> None:
-    mill._run_feedback_agent(stop)
-
-
-def train(mill: Mill, stop: threading.Event) -> None:
-    mill._run_trainer(stop)
-
-
-JOBS = (take_feedback, train)

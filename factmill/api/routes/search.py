@@ -1,7 +1,7 @@
 """Search, context, and single records."""
 
 from collections.abc import Iterator
-from itertools import chain
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Response
@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from factmill.api.access import ReadAccess
+from factmill.api.streaming import items_sent_by
 from factmill.models.answers import Name
 from factmill.models.fields import MAX_QUERY, Scope, Section, split_ref
 from factmill.models.search import ArtifactView, Context, FactView, SearchResults
@@ -67,13 +68,9 @@ def search(body: SearchBody, access: ReadAccess) -> Response | SearchResults:
     options = {"limit": body.limit, "cursor": body.cursor, "scope": access.scope(body.scope), **body.options()}
     if not body.stream:
         return access.mill.search(body.query, **options)
-    stages = access.mill._search_in_stages(access.mill._request(body.query, **options))
-    # The first is made here, so that a bad request still gets its status.
-    return StreamingResponse(_lines(chain([next(stages)], stages)), media_type=_LINES)
-
-
-def _lines(stages: Iterator[SearchResults]) -> Iterator[str]:
-    return (results.model_dump_json() + "\n" for results in stages)
+    request = access.services.requests.build(body.query, **options)
+    sent: Iterator[SearchResults] = items_sent_by(partial(access.services.search.stream, request))
+    return StreamingResponse((results.model_dump_json() + "\n" for results in sent), media_type=_LINES)
 
 
 @router.post("/context")
@@ -86,7 +83,8 @@ def context(body: ContextBody, access: ReadAccess) -> Context:
 @router.get("/facts/{id}")
 def fact(id: str, access: ReadAccess, scope: Scope | None = None) -> FactView:
     """A fact with its provenance and links."""
-    if found := access.mill._fact_view(id, access.scope(scope)):
+    found = access.services.entities.fact(id, access.scope(scope))
+    if found:
         return found
     raise HTTPException(404, f"there is no fact {id!r} in this scope")
 
@@ -99,6 +97,7 @@ def artifact(ref: str, access: ReadAccess, scope: Scope | None = None) -> Artifa
         ref = ":".join(split_ref(ref))
     except ValueError as error:
         raise HTTPException(422, str(error)) from None
-    if found := access.mill._artifact_view(ref, scope):
+    found = access.services.entities.artifact(ref, scope)
+    if found:
         return found
     raise HTTPException(404, f"there is no artifact {ref!r} in this scope")

@@ -28,9 +28,11 @@ def status(access: ReadAccess) -> Status:
 @router.get("/access")
 async def permissions(access: ReadAccess) -> Permissions:
     """The scopes and rights of the caller's token."""
-    own, scopes, token = access.mill.settings.scope, access.scopes, access.token
-    return Permissions(
-        scope=own if scopes is None or own in scopes else scopes[0],
-        scopes=None if scopes is None else list(scopes),
-        rights=["read", "write", "admin"] if token is None or "admin" in token.rights else list(token.rights),
-    )
+    rights: list[Right] = ["read", "write", "admin"]
+    if access.token and not access.has_right("admin"):
+        rights = list(access.token.rights)
+    own_scope = access.mill.settings.scope
+    if access.scopes is None:
+        return Permissions(scope=own_scope, scopes=None, rights=rights)
+    first_scope = own_scope if own_scope in access.scopes else access.scopes[0]
+    return Permissions(scope=first_scope, scopes=list(access.scopes), rights=rights)

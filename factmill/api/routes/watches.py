@@ -1,12 +1,9 @@
 """Standing questions."""
 
-import threading
-
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
 from factmill.api.access import ReadAccess, WriteAccess
-from factmill.application.mill import Mill
 from factmill.models.answers import Question
 from factmill.models.fields import Scope
 from factmill.models.watches import Watch, WatchId
@@ -35,10 +32,3 @@ def remove_watch(id: str, access: WriteAccess, scope: Scope | None = None) -> No
     """End a watch."""
     if not access.mill.remove_watch(id, scope=access.scope(scope)):
         raise HTTPException(404, f"there is no watch {id!r} in this scope")
-
-
-def keep_watches(mill: Mill, stop: threading.Event) -> None:
-    mill._run_watches(stop)
-
-
-JOBS = (keep_watches,)

@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from factmill.api.access import OpenMill, authorize
 from factmill.api.routes.artifacts import WAIT_SECONDS
-from factmill.application.mill import Mill
+from factmill.application.mill import Mill, services_of
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
 from factmill.processors.dead_letters import InvalidInput
@@ -31,8 +31,10 @@ async def webhook(
     """
     if service not in PROOFS:
         raise HTTPException(404, f"no such service; choose from {', '.join(PROOFS)}")
-    body, (header, is_proven) = await request.body(), PROOFS[service]
-    if not (secret := getattr(mill.settings, service).webhook_secret):
+    body = await request.body()
+    header, is_proven = PROOFS[service]
+    secret = getattr(mill.settings, service).webhook_secret
+    if not secret:
         bearer = request.headers.get("authorization", "").partition(" ")[2]
         scope = authorize(mill, bearer or None, "write").scope(scope)
     elif not is_proven(secret.get_secret_value().encode(), request.headers, body):
@@ -42,7 +44,7 @@ async def webhook(
         body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
     if not body.strip():
         raise HTTPException(422, "the body is empty")
-    return await run_in_threadpool(_take, mill, service, body, mill._scope(scope), wait)
+    return await run_in_threadpool(_take, mill, service, body, services_of(mill).scope(scope), wait)
 
 
 def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> IngestReport:
@@ -55,7 +57,7 @@ def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> Inge
     else:
         if not all(key.startswith(f"{scope}/{service}:".encode()) for key, _ in admitted):
             raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")
-    report = mill._ingest([payload], scope, False)
+    report = services_of(mill).ingestion.take([payload], scope)
     if wait:
         mill.wait(WAIT_SECONDS)
     return report

@@ -13,12 +13,12 @@ from factmill.processors import topics
 from factmill.retrieval.filters import attributes
 from factmill.retrieval.index.catalog import Change
 from factmill.streams.engine import PartitionRecords
+from factmill.streams.topology import INDEX_INPUTS
 from factmill.text.passages import Cutting
 from factmill.text.terms import terms_of
 
 log = logging.getLogger(__name__)
 
-FOLLOWED = (topics.FACTS, topics.PROVENANCE, topics.RELATIONSHIPS, topics.VECTORS, topics.FLUSHES)
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -33,7 +33,7 @@ class CatalogWriter:
         self._scopes = scopes
         self._changes: list[Change] = []
         self._filers: dict[topics.Topic, Callable[[str, str, bytes | None], None]] = dict(
-            zip(FOLLOWED, (self._fact, self._supporter, self._link, self._vectors, self._flush), strict=True)
+            zip(INDEX_INPUTS, (self._fact, self._supporter, self._link, self._vectors, self._flush), strict=True)
         )
 
     def file(self, run: PartitionRecords, between: Callable[[], None]) -> None:

@@ -13,9 +13,10 @@ import msgspec
 
 from factmill.retrieval.index.catalog import TABLES, Catalog, Change, listed, total_of
 from factmill.retrieval.index.keywords import KeywordWriter, file_name
-from factmill.retrieval.index.records import FOLLOWED, CatalogWriter
+from factmill.retrieval.index.records import CatalogWriter
 from factmill.streams.embedded.database import connect, transaction
 from factmill.streams.engine import Engine, has_reached
+from factmill.streams.topology import INDEX_INPUTS
 from factmill.text.passages import Cutting
 from factmill.text.terms import terms_of
 
@@ -55,12 +56,12 @@ class IndexWriter:
         self._filing = CatalogWriter(self._db, cutting, scopes)
         self._progress = catalog.progress()
         away = time.time() - self._progress.current_at
-        if self._progress.read and away > min(map(engine.tombstone_life, FOLLOWED)):
+        if self._progress.read and away > min(map(engine.tombstone_life, INDEX_INPUTS)):
             log.warning("The index is older than the topics' deletions, so it is being built again.")
             self._empty()
         self._progress.current_at = self._progress.current_at or time.time()
         self._mark()
-        self.reader = engine.reader(FOLLOWED, self._progress.read)
+        self.reader = engine.reader(INDEX_INPUTS, self._progress.read)
 
     def step(self) -> bool:
         """Take in what is waiting, or a good part of it. Returns whether there was anything."""

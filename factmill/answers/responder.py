@@ -1,11 +1,11 @@
-"""The answer agent: one answer for each record of `questions`, carrying its id."""
+"""The answer responder: one record on `answers` for each record of `questions`, carrying its id."""
 
 import json
 import logging
 from collections.abc import Callable
 from typing import Any
 
-from factmill.answers.drafter import parse_request
+from factmill.answers.question.request import parse_request
 from factmill.errors import FactmillError, UsageError
 from factmill.models.answers import Answer, Question
 from factmill.models.fields import check_id, check_name
@@ -18,17 +18,16 @@ from factmill.settings import Settings
 
 log = logging.getLogger(__name__)
 
-NAME = "answer"
-
 
 def respond(
     record: Record, origin: Origin, settings: Settings, ask: Callable[[Question], Answer]
 ) -> list[tuple[Topic, Outgoing]]:
-    """A bad question is a dead letter, and also an answer that says why if it has an id.
+    """Answer one record. A bad question is a dead letter, and also an answer that says why if it has an id.
 
     What is not the question's fault, such as a failed disk, is raised, so that the question is tried again.
     """
-    question_id, scope = (record.key or b"").decode(errors="replace").strip() or None, settings.scope
+    question_id = (record.key or b"").decode(errors="replace").strip()
+    scope = settings.scope
     try:
         given = decode(record.value or b"null", settings.limits)
         if not isinstance(given, dict):
@@ -36,10 +35,12 @@ def respond(
         question_id = _checked("id", check_id, given.pop("id", None)) or question_id
         scope = _checked("scope", lambda name: check_name(str(name)), given.get("scope")) or scope
         answer = _answer(given | {"scope": scope}, ask)
-    except InvalidInput as refusal:
-        letter = dead_letter(refusal, origin, record.value or b"", scope, settings.limits.size)
-        error = {"error": {"reason": refusal.reason, "detail": letter.detail}}
-        return [(DEAD_LETTERS, letter_record(letter)), *([_reply(question_id, scope, error)] if question_id else [])]
+    except InvalidInput as error:
+        letter = dead_letter(error, origin, record.value or b"", scope, settings.limits.size)
+        outputs = [(DEAD_LETTERS, letter_record(letter))]
+        if question_id:
+            outputs.append(_reply(question_id, scope, {"error": {"reason": error.reason, "detail": letter.detail}}))
+        return outputs
     return [_reply(question_id or str(origin), scope, answer.model_dump(mode="json"))]
 
 

@@ -1,0 +1,126 @@
+"""Waits for the stages, reports their state, and runs the slow ones where no worker does."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Literal
+
+from factmill.application.dead_letters import open_letters
+from factmill.errors import FactmillError, Unavailable
+from factmill.models.reports import StageStatus, Status
+from factmill.settings import Settings
+from factmill.streams.engine import Engine
+from factmill.streams.topology import Topology
+
+if TYPE_CHECKING:
+    from factmill.retrieval.follower import IndexFollower
+
+log = logging.getLogger(__name__)
+
+OnEmbedded = Callable[[int, int], None]
+"""The callback gets how many facts are done, and how many there were to do."""
+
+_IDLE_SECONDS = 0.2
+
+
+class PipelineService:
+    """The stages as a client sees them. `open_follower` returns the index follower if one has been opened."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        engine: Engine,
+        topology: Topology,
+        open_follower: Callable[[], "IndexFollower | None"],
+    ) -> None:
+        self._settings = settings
+        self._engine = engine
+        self._topology = topology
+        self._open_follower = open_follower
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Wait until everything sent before the call is processed, and searchable if the index is open."""
+        began = time.monotonic()
+        self._engine.wait(timeout)
+        follower = self._open_follower()
+        if follower is None:
+            return
+        remaining = None if timeout is None else began + timeout - time.monotonic()
+        try:
+            follower.catch_up(remaining)
+        except TimeoutError:
+            raise FactmillError(f"the input is stored, but was not searchable within {timeout:g} s") from None
+
+    def status(self) -> Status:
+        """Report counts, lag and health, over all scopes."""
+        stages = self._engine.stages()
+        workers = self._engine.workers()
+        lag = sum(stage.lag for stage in stages)
+        return Status(
+            engine="kafka" if self._settings.broker else "embedded",
+            location=self._settings.broker or str(self._settings.data),
+            health=_health(workers, lag),
+            workers=workers,
+            artifacts=current_count(stages, "artifacts"),
+            facts=current_count(stages, "facts"),
+            dead_letters=sum(1 for _ in open_letters(self._engine, None)),
+            lag=lag,
+            stages=stages,
+        )
+
+    def embed(self, on_progress: OnEmbedded | None = None) -> int:
+        """Run the slow stages until nothing is due, and return how many facts the embed stage looked at."""
+        slow_stages = [stage for stage in self._topology.stages if stage.slow]
+        if self._settings.broker or not slow_stages:
+            return 0
+        due = embedding_backlog(self._engine.stages())
+        done = 0
+        try:
+            while True:
+                batch_sizes = {stage.name: self._engine.advance(stage) for stage in slow_stages}
+                if not any(batch_sizes.values()):
+                    break
+                done += batch_sizes.get("embed", 0)
+                if on_progress:
+                    on_progress(done, max(due, done))
+        except Unavailable as error:
+            log.warning("Search goes on by keyword, because %s", error)
+        if done:
+            self.wait()
+        return done
+
+    def run_stages(self, stop: threading.Event) -> None:
+        """Do in an embedded server what a worker does on Kafka: run each batch that is due, until `stop` is set."""
+        last_error = ""
+        while not stop.is_set():
+            done = 0
+            for stage in self._topology.stages:
+                try:
+                    done += self._engine.advance(stage)
+                except Unavailable as error:
+                    if str(error) != last_error:
+                        log.warning("Search goes on by keyword, because %s", error)
+                    last_error = str(error)
+            if not done:
+                stop.wait(_IDLE_SECONDS)
+
+
+def current_count(stages: Iterable[StageStatus], kind: str) -> int:
+    """Count the records of a kind, such as `facts`, that the stages have added and not removed."""
+    counts = Counter[str]()
+    for stage in stages:
+        counts.update(stage.counts)
+    return counts[f"{kind}_added"] - counts[f"{kind}_removed"]
+
+
+def embedding_backlog(stages: Iterable[StageStatus]) -> int:
+    """Count the changes to facts that wait for their vectors."""
+    return sum(stage.lag for stage in stages if stage.name == "embed")
+
+
+def _health(workers: int | None, lag: int) -> Literal["no workers", "catching up", "ok"]:
+    if workers == 0:
+        return "no workers"
+    return "catching up" if lag else "ok"

@@ -1,0 +1,187 @@
+"""Searches and contexts. Every search that is made for a caller, streamed or not, goes through `SearchService.find`."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from factmill.application.cached import ResultCache
+from factmill.application.metrics import count_degraded
+from factmill.cache.recording import record_search
+from factmill.errors import Unavailable, UsageError
+from factmill.models.search import Context, SearchResults
+from factmill.retrieval.context.assembly import Budget, assemble, estimate_tokens
+from factmill.retrieval.context.packing import pack
+from factmill.retrieval.context.profiles import Profiles, window
+from factmill.retrieval.embedding.reranker import CrossEncoder
+from factmill.retrieval.learning.features import adjustment, features_of
+from factmill.retrieval.learning.query_ids import query_id
+from factmill.retrieval.learning.rankers import Rankers
+from factmill.retrieval.request import Candidate, SearchRequest
+from factmill.retrieval.searcher import EarlyResults, Searcher, SearchRun
+from factmill.settings import Settings
+from factmill.telemetry import metrics, tracing
+
+OnResults = Callable[[SearchResults], None]
+
+_TOKENS_PER_HIT = 40
+_HITS_FOR_A_PROFILE = 60
+_MAX_HITS_FOR_A_CONTEXT = 200
+
+
+class SearchService:
+    """Applies the profile, the learned ranking and the reranker to a search. The last two may be None."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        searcher: Searcher,
+        profiles: Profiles,
+        rankers: Rankers | None,
+        reranker: CrossEncoder | None,
+        cache: ResultCache,
+    ) -> None:
+        self._settings = settings
+        self._searcher = searcher
+        self._profiles = profiles
+        self._rankers = rankers
+        self._reranker = reranker
+        self._cache = cache
+
+    def results(self, request: SearchRequest) -> SearchResults:
+        """Search through the cache."""
+        return self._cache.search(request, compute=lambda: _with_query_id(request, self.find(request).results))
+
+    def stream(self, request: SearchRequest, send: OnResults) -> None:
+        """Send the keyword hits if there are vectors to wait for, and then the whole result. It is not cached."""
+
+        def send_with_query_id(results: SearchResults) -> None:
+            send(_with_query_id(request, results))
+
+        run = self.find(request, on_keyword_hits=send_with_query_id)
+        send_with_query_id(run.results)
+
+    def context(
+        self, request: SearchRequest, max_tokens: int | None, count_tokens: Callable[[str], int] | None
+    ) -> Context:
+        """Pack a context through the cache."""
+        return self._cache.context(
+            request, max_tokens, count_tokens, compute=lambda: self._pack(request, max_tokens, count_tokens)
+        )
+
+    def find(self, request: SearchRequest, on_keyword_hits: OnResults | None = None) -> SearchRun:
+        """Search the index, add the search to the footprint that is being recorded, and count it."""
+        with tracing.span("search") as span:
+            began = time.perf_counter()
+            if request.profile:
+                request = self._profiles.applied(request, self._settings.ranking)
+            request = self._with_learned_ranking(request)
+            # The keyword hits do not wait for the reranker.
+            early = EarlyResults(request, on_keyword_hits) if on_keyword_hits else None
+            if self._reranker:
+                run = self._find_reranked(request, early, self._reranker)
+            else:
+                run = self._searcher.find(request, early)
+            record_search(run)
+            _count(run, time.perf_counter() - began)
+            if span:
+                steps = {f"{step}_ms": 1000 * seconds for step, seconds in run.timings.items()}
+                tracing.describe(span, {"results": len(run.results.results), **steps}, {"query": request.text})
+            return run
+
+    def candidates(self, request: SearchRequest) -> list[Candidate]:
+        """Return all that a search would rank, best first, with no learned ranking. Feedback is learned from these."""
+        ranked: list[Candidate] = []
+
+        def capture(candidates: Sequence[Candidate]) -> list[float]:
+            ranked[:] = sorted(candidates, key=lambda candidate: (-candidate.score, candidate.head.record["id"]))
+            return [candidate.score for candidate in candidates]
+
+        self._searcher.find(replace(request, rerank=capture))
+        return ranked
+
+    def _with_learned_ranking(self, request: SearchRequest) -> SearchRequest:
+        if request.rerank or not self._rankers:
+            return request
+        weights, _ = self._rankers.in_force(request.scope, request.user)
+        if not weights:
+            return request
+        return replace(request, rerank=lambda candidates: _learned_scores(candidates, weights, request))
+
+    def _find_reranked(self, request: SearchRequest, early: EarlyResults | None, reranker: CrossEncoder) -> SearchRun:
+        """If the reranker's model cannot be had, the order stands, and the result says that it is degraded."""
+        words = self._searcher.analyse(request).words
+        reorder = reranker.reordering(words, self._searcher.follower.scope(request.scope))
+        degraded = set[str]()
+
+        def rerank(candidates: Sequence[Candidate]) -> Sequence[float]:
+            scores: Sequence[float] = [candidate.score for candidate in candidates]
+            if request.rerank:
+                scores = request.rerank(candidates)
+            try:
+                return reorder(candidates, scores)
+            except Unavailable:
+                degraded.add("reranker")
+                return scores
+
+        run = self._searcher.find(replace(request, rerank=rerank), early)
+        run.degraded += degraded
+        run.results = run.results.model_copy(update={"degraded": run.degraded})
+        return run
+
+    def _pack(
+        self, request: SearchRequest, max_tokens: int | None, count_tokens: Callable[[str], int] | None
+    ) -> Context:
+        def find_more(words: str) -> SearchRun:
+            return self.find(replace(request, text=words, profile=None))
+
+        query = self._searcher.analyse(request)
+        profile_name = request.profile
+        if profile_name is None:
+            profile_name = self._profiles.choose(request.text)
+        profile = self._profiles.get(profile_name)
+        if profile and max_tokens is None:
+            max_tokens = window(profile, query.analysis.complexity)
+        budget = self._budget(max_tokens, count_tokens)
+
+        min_hits = _HITS_FOR_A_PROFILE if profile else request.limit
+        limit = min(_MAX_HITS_FOR_A_CONTEXT, max(min_hits, budget.max_tokens // _TOKENS_PER_HIT))
+        run = self.find(replace(request, limit=limit, profile=profile_name))
+        context = pack(run, profile, budget, find_more) if profile else assemble(run, budget)
+
+        identity = None
+        if not query.is_listing:
+            identity = query_id(request.scope, request.text, (chunk.fact_id for chunk in context.chunks))
+        return context.model_copy(update={"profile": profile_name, "query_id": identity})
+
+    def _budget(self, max_tokens: int | None, count_tokens: Callable[[str], int] | None) -> Budget:
+        if max_tokens is not None and max_tokens < 1:
+            raise UsageError("max_tokens: must be at least 1")
+        defaults = self._settings.search
+        return Budget(max_tokens or defaults.max_tokens, defaults.per_artifact, count=count_tokens or estimate_tokens)
+
+
+def _learned_scores(
+    candidates: Sequence[Candidate], weights: Mapping[str, float], request: SearchRequest
+) -> list[float]:
+    adjustments = [adjustment(weights, features) for features in features_of(candidates, request.now)]
+    # Only differences matter, and a score under zero would turn a context's proportions round.
+    lowest = min(adjustments)
+    for candidate, value in zip(candidates, adjustments, strict=True):
+        candidate.scores["learned"] = value - lowest
+    return [candidate.score + candidate.scores["learned"] for candidate in candidates]
+
+
+def _with_query_id(request: SearchRequest, results: SearchResults) -> SearchResults:
+    """A listing is not ranked, so it gets no id to give feedback on."""
+    is_listing = results.total is not None
+    if is_listing:
+        return results
+    shown = (hit.fact_id for hit in results.results)
+    return results.model_copy(update={"query_id": query_id(request.scope, request.text, shown)})
+
+
+def _count(run: SearchRun, seconds: float) -> None:
+    for step, step_seconds in {**run.timings, "total": seconds}.items():
+        metrics.QUERY_SECONDS.labels(step).observe(step_seconds)
+    metrics.SEARCHES.labels("found" if run.results.results else "empty").inc()
+    count_degraded(run.degraded)
