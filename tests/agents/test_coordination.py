@@ -104,6 +104,18 @@ def test_a_conflict_that_two_parts_meet_is_settled_once(shop):
     assert [conflict.preferred for conflict in answer.conflicts] == ["analytics:logins"]
 
 
+def test_a_sources_own_words_are_never_taken_for_a_conflict():
+    texts = {
+        "port": "Sources disagree, because the gateway port was changed twice.",
+        "owner": "Sources disagree, because the billing owner has left.",
+    }
+    with Harness() as harness:
+        harness.send(*({"id": name, "source": "wiki", "type": "page", "content": text} for name, text in texts.items()))
+        answer = harness.mill.ask("Why was the gateway port changed, and why has the billing owner left?")
+
+    assert "changed twice [1]" in answer.answer and "has left [2]" in answer.answer
+
+
 @pytest.mark.slow
 def test_a_deadline_returns_what_is_finished_and_names_the_rest(shop, monkeypatch):
     search, released = IndexEvidence.search, threading.Event()

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from factmill.answers.writing import markdown
+from factmill.answers.writing.block_parser import parse_blocks
 from factmill.answers.writing.citation_check import check
 from factmill.text.sentences import split_sentences
 from tests.answers.measures import corruptions, is_accepted, passages_of
@@ -88,6 +89,6 @@ def test_markers_stay_with_their_sentence():
 @settings(max_examples=100)
 @given(st.lists(st.sampled_from([*"[]()<>`\\*_!#-|&a2 ,", "[2]", "<b", "](x)", "```", "1. "])).map("".join))
 def test_escaped_text_is_one_paragraph_with_only_our_marker(text):
-    [block] = markdown.parse(markdown.cited(markdown.escape(f"{text}x"), [1]))
+    [block] = parse_blocks(markdown.cited(markdown.escape(f"{text}x"), [1]))
 
     assert (block.kind, markdown.markers(block.text)) == ("paragraph", [1])

@@ -1,3 +1,5 @@
+import json
+import threading
 import time
 
 import pytest
@@ -135,6 +137,46 @@ def test_reads_a_reply_that_is_not_streamed_and_drops_a_cut_sentence(llm):
     answer = ask(llm, lambda handler: handler.reply(200, {"choices": [choice]}))
 
     assert answer.answer.startswith(f"{GOOD}\n") and answer.metadata.prompt_tokens > 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "separator", "end"),
+    [
+        ("application/x-event-stream", "\n\n", "\n\n"),
+        ("text/event-stream; charset=latin-1", "\r\n\r\n", "\r\n\r\n"),
+        ("text/event-stream", "\n", "\n"),
+        ("text/event-stream", "\n\nevent: ping\n\n: comment\n\n", ""),
+    ],
+)
+def test_reads_a_sloppy_event_stream(llm, kind, separator, end):
+    chunks = [{"model": "größer\u2028", "choices": [{"delta": {"content": text}}]} for text in (GOOD[:9], GOOD[9:])]
+    lines = [f"data:{json.dumps(chunk, ensure_ascii=False)}" for chunk in chunks] + ["data: [DONE]"]
+
+    def reply(handler):
+        handler.start(kind=kind)
+        handler.wfile.write((separator.join(lines) + end).encode())
+
+    answer = ask(llm, reply, settings={"retries": 0})
+
+    assert answer.answer.startswith(GOOD) and answer.metadata.model == "größer\u2028"
+
+
+def test_a_checked_sentence_is_sent_before_the_reply_ends(llm):
+    sent = threading.Event()
+    sent_in_time = []
+
+    def reply(handler):
+        handler.start()
+        handler.pieces(f"{GOOD} Orders")
+        sent_in_time.append(sent.wait(20))
+        handler.event({"choices": [{"delta": {}, "finish_reason": "length"}]})
+
+    llm.replies = [reply]
+    with Harness(llm={"url": llm.url}) as harness:
+        harness.send(issue("OPS-1", "Pool size", "The payment pool has 64 connections."))
+        harness.mill.ask(QUESTION, on_event=lambda event: event.type == "output" and sent.set())
+
+    assert sent_in_time == [True]
 
 
 def test_contexts_are_cut_to_the_window_and_again_if_the_server_says_so(llm):

@@ -56,6 +56,25 @@ def test_incident_review_says_each_thing_once(shop):
     assert report.answer.count("Checkout times out") == report.answer.count("Raise the pool size") == 1
 
 
+def test_a_report_settles_a_conflict_once(shop):
+    report = shop.report("login success rate", workflow="incident_review")
+
+    assert sum("Sources disagree" in (node.output or "") for node in report.nodes) > 1
+    assert report.answer.count("Sources disagree") == 1
+
+
+def test_a_workflow_and_its_template_may_be_saved_as_utf_16(tmp_path, shop_artifacts):
+    workflow = SMALL.format(version=1).replace('title: "1"', "title: Größe, template: own")
+    (tmp_path / "pool.yaml").write_text(workflow, encoding="utf-16")
+    template = "{% block layout %}Voilà: {{ main.findings[0] }}{% endblock %}"
+    (tmp_path / "own.md.j2").write_text(template, encoding="utf-16")
+    with Harness(answers={"templates": tmp_path}) as harness:
+        harness.send(*shop_artifacts)
+        report = harness.mill.report("PAY-12", workflow="pool")
+
+    assert report.answer.startswith("## Größe\n\nVoilà: ")
+
+
 def test_weekly_digest(shop):
     report = shop.report("week of 2026-03-02", workflow="weekly_digest")
 

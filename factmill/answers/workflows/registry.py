@@ -1,79 +1,109 @@
-"""Workflows by `name@version`, from the package and from the user's folder."""
+"""Finds workflows by `name@version`, in the package and in the user's folder."""
 
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
-from factmill.answers.workflows.definition import VERSION, InvalidWorkflow, WorkflowFile, read_source
-from factmill.answers.workflows.plan import Plan, compile_plan
+from factmill.answers.workflows.compiler import compile_plan
+from factmill.answers.workflows.definition import VERSION, InvalidWorkflow
+from factmill.answers.workflows.files import WorkflowFile, read_workflow_file
+from factmill.answers.workflows.plan import Plan
 from factmill.answers.writing.templates import BUILT_IN
 from factmill.errors import UsageError
 
-WorkflowKey = tuple[str, tuple[int, ...]]
+
+class WorkflowKey(NamedTuple):
+    """A workflow's name and version. Keys of one name sort as their versions do."""
+
+    name: str
+    version: tuple[int, ...]
+
+    def has_version(self, prefix: str) -> bool:
+        """Return whether the version starts with these whole numbers. Every version starts with none."""
+        dotted = ".".join(map(str, self.version))
+        return not prefix or f"{dotted}.".startswith(f"{prefix}.")
 
 
 class WorkflowRegistry:
-    """Reads the files when it is made. A broken file spoils only itself and what extends it."""
+    """The workflows as their files were when it was made. A broken file spoils only itself and what extends it."""
 
     def __init__(self, folder: Path | None, templates: Collection[str]) -> None:
         self._templates = templates
-        self._sources: dict[WorkflowKey, WorkflowFile] = {}
+        self._files: dict[WorkflowKey, WorkflowFile] = {}
         self._unreadable: dict[str, InvalidWorkflow] = {}
-        for root in filter(None, (BUILT_IN, folder)):
-            for path in sorted(path for pattern in ("*.y*ml", "workflows/*.y*ml") for path in root.glob(pattern)):
-                try:
-                    source = read_source(path)
-                    self._sources[self._key(source)] = source
-                except InvalidWorkflow as error:
-                    self._unreadable[path.stem] = error
+        self._read_folder(BUILT_IN)
+        if folder:
+            self._read_folder(folder)
 
     def names(self) -> list[str]:
-        return [f"{name}@{self._sources[name, version].values['version']}" for name, version in sorted(self._sources)]
+        """Return each workflow as `name@version`."""
+        return [f"{key.name}@{self._files[key].values['version']}" for key in sorted(self._files)]
 
     def plan(self, wanted: str) -> Plan:
-        """The highest version of `name`, or the highest that starts with the one in `name@version`."""
-        return compile_plan(self._extended([self._find(wanted)]), self._templates)
+        """Compile the highest version of `name`, or the highest that starts with the one in `name@version`.
+
+        Raises UsageError if there is none, and InvalidWorkflow if it is wrong.
+        """
+        return self._compile(self._find(wanted))
 
     def problems(self) -> list[str]:
-        problems = [problem for error in self._unreadable.values() for problem in error.problems]
-        for key in self._sources:
+        """Return what is wrong with any of the files."""
+        problems = self._reading_problems()
+        for key in self._files:
             try:
-                compile_plan(self._extended([key]), self._templates)
+                self._compile(key)
             except InvalidWorkflow as error:
                 problems += error.problems
         return list(dict.fromkeys(problems))
 
-    def _key(self, source: WorkflowFile) -> WorkflowKey:
-        name, version = source.values.get("name"), str(source.values.get("version"))
-        if not isinstance(name, str) or not re.fullmatch(VERSION, version):
-            compile_plan(source, self._templates)
-        return str(name), tuple(map(int, version.split(".")))
+    def _read_folder(self, folder: Path) -> None:
+        for path in sorted([*folder.glob("*.y*ml"), *folder.glob("workflows/*.y*ml")]):
+            try:
+                file = read_workflow_file(path)
+                self._files[self._key(file)] = file
+            except InvalidWorkflow as error:
+                self._unreadable[path.stem] = error
 
-    def _find(self, wanted: str, but: Collection[WorkflowKey] = ()) -> WorkflowKey:
+    def _key(self, file: WorkflowFile) -> WorkflowKey:
+        name = file.values.get("name")
+        version = str(file.values.get("version"))
+        if not isinstance(name, str) or not re.fullmatch(VERSION, version):
+            # The compiler refuses such a file, and lists its other problems too.
+            compile_plan(file, self._templates)
+        return WorkflowKey(str(name), tuple(map(int, version.split("."))))
+
+    def _reading_problems(self) -> list[str]:
+        return [problem for error in self._unreadable.values() for problem in error.problems]
+
+    def _compile(self, key: WorkflowKey) -> Plan:
+        return compile_plan(self._with_parents(key, descendants=[]), self._templates)
+
+    def _find(self, wanted: str, excluded: Collection[WorkflowKey] = ()) -> WorkflowKey:
         name, _, version = wanted.partition("@")
         if name in self._unreadable and not version:
             raise self._unreadable[name]
-        parts = version.split(".") if version else []
-        found = [key for key in self._sources if key[0] == name and list(map(str, key[1]))[: len(parts)] == parts]
-        if not (found := [key for key in found if key not in but]):
-            unread = [problem for error in self._unreadable.values() for problem in error.problems]
-            raise UsageError(
-                "; ".join([f"unknown workflow {wanted!r}; choose from {', '.join(self.names())}", *unread])
-            )
-        return max(found)
+        matches = [key for key in self._files if key.name == name and key.has_version(version) and key not in excluded]
+        if not matches:
+            unknown = f"unknown workflow {wanted!r}; choose from {', '.join(self.names())}"
+            raise UsageError("; ".join([unknown, *self._reading_problems()]))
+        return max(matches)
 
-    def _extended(self, chain: list[WorkflowKey]) -> WorkflowFile:
-        """A workflow may extend an earlier version of itself."""
-        source = self._sources[chain[-1]]
-        if not isinstance(wanted := source.values.get("extends"), str):
-            return source
-        where = f"{source.where(('extends',))}: extends"
+    def _with_parents(self, key: WorkflowKey, descendants: list[WorkflowKey]) -> WorkflowFile:
+        """Return a file laid over all that it extends. `descendants` are those that have led here."""
+        file = self._files[key]
+        wanted = file.values.get("extends")
+        if not isinstance(wanted, str):
+            return file
+        location = f"{file.line_of(('extends',))}: extends"
+        # A workflow may extend its own name, which then means an earlier version.
+        same_or_later = [other for other in self._files if other.name == key.name and other.version >= key.version]
         try:
-            parent = self._find(
-                wanted, but=[key for key in self._sources if key[0] == chain[-1][0] and key >= chain[-1]]
-            )
+            parent = self._find(wanted, excluded=same_or_later)
         except UsageError as error:
-            raise InvalidWorkflow([f"{where}: {error}"]) from None
+            raise InvalidWorkflow([f"{location}: {error}"]) from None
+        chain = [*descendants, key]
         if parent in chain:
-            raise InvalidWorkflow([f"{where}: is in a cycle: " + " → ".join(key[0] for key in (*chain, parent))])
-        return source.over(self._extended([*chain, parent]))
+            cycle = " → ".join(member.name for member in [*chain, parent])
+            raise InvalidWorkflow([f"{location}: is in a cycle: {cycle}"])
+        return file.extending(self._with_parents(parent, chain))

@@ -1,4 +1,4 @@
-"""An LLM's text, sentence by sentence through the check. Nothing else of it is served."""
+"""Passes an LLM's text through the citation check, sentence by sentence. Nothing else of it is served."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,17 +6,23 @@ from collections.abc import Collection, Sequence
 from factmill.answers.evidence.protocol import SourcePassage
 from factmill.answers.research.selection import says_the_same
 from factmill.answers.writing import markdown
+from factmill.answers.writing.block_parser import parse_blocks
+from factmill.answers.writing.blocks import Block
 from factmill.answers.writing.citation_check import Verdict, check, check_code, check_translation
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.markdown import Block, escape, to_plain, without_markers
+from factmill.answers.writing.markdown import escape, to_plain, without_markers
 from factmill.models.answers import Dropped
 from factmill.text.sentences import Unit, split_sentences
 from factmill.text.words import terms, words
 
 MARK = "(unsupported)"
+_MAX_TOPIC_TERMS = 3
+_MAX_GUESSED_PASSAGES = 3
+_REASONS_OF_A_TRANSLATION = ("unsupported", "name")
+"""A true sentence in another language fails the ordinary check for one of these reasons."""
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
-_OWN_SOURCES = re.compile(r"^[#*_ ]*(sources?|references|citations|bibliography)[:*_ ]*(\[\d.*)?$", re.I | re.M)
-_PLAIN_HEADINGS = frozenset(
+_SOURCES_HEADING = re.compile(r"^[#*_ ]*(sources?|references|citations|bibliography)[:*_ ]*(\[\d.*)?$", re.I | re.M)
+_COMMON_HEADING_TERMS = frozenset(
     terms(
         """summary executive overview details detailed key findings background context cause root impact fix status
         timeline conclusion analysis answer evidence workaround resolution next steps problem solution changes"""
@@ -25,89 +31,148 @@ _PLAIN_HEADINGS = frozenset(
 
 
 class LlmFilter:
-    """`foreign` are the passages in another language than the text."""
+    """Keeps what the draft's passages bear out of one text, and cites it in that draft.
+
+    With `mark`, what fails is kept and marked. `asked` has the words of the request, which headings may use.
+    `foreign` are the passages in another language than the text.
+    """
 
     def __init__(self, draft: Draft, mark: bool, asked: str, foreign: Collection[SourcePassage] = ()) -> None:
-        self._draft, self._mark, self._foreign = draft, mark, foreign
+        self._draft = draft
+        self._mark = mark
+        self._foreign = foreign
         self._offered = list(draft.passages)
-        self._headings = _PLAIN_HEADINGS.union(terms(asked))
-        self._said: list[Unit] = []
+        self._heading_terms = _COMMON_HEADING_TERMS.union(terms(asked))
+        self._accepted: list[Unit] = []
         self._area = ""
 
     def blocks(self, text: str) -> list[Block]:
+        """Return the blocks that may be served. The model's reasoning and its own list of sources never are."""
         text = _THINKING.sub("", text.replace("\r\n", "\n"))
-        text = text[: own.start()] if (own := _OWN_SOURCES.search(text)) else text
-        return [vetted for block in markdown.parse(text) for vetted in self._block(block)]
+        sources_heading = _SOURCES_HEADING.search(text)
+        if sources_heading:
+            text = text[: sources_heading.start()]
+        kept = []
+        for block in parse_blocks(text):
+            kept += self._filter_block(block)
+        return kept
 
-    def _block(self, block: Block) -> list[Block]:
+    def _filter_block(self, block: Block) -> list[Block]:
         if block.kind == "heading":
-            return self._heading(block)
+            return self._filter_heading(block)
         if block.kind == "code":
-            verdict = check_code(block.text, self._offered)
-            if numbers := self._accept(block.text, verdict):
-                return [Block("paragraph", markdown.cited("From the source:", numbers)), block]
-            return [Block("paragraph", f"{MARK}:"), block] if self._mark else []
+            return self._filter_code(block)
         if block.kind == "table":
-            return self._table(block)
-        text = " ".join(filter(None, map(self._sentence, split_sentences(block.text))))
-        return [block._replace(text=text)] if text else []
+            return self._filter_table(block)
+        return self._filter_prose(block)
 
-    def _heading(self, block: Block) -> list[Block]:
-        """A heading cites nothing, so it may claim nothing: it has the words of the request, or is a source's topic."""
-        text = to_plain(without_markers(block.text))
-        own = frozenset(terms(text)) - self._headings
-        is_topic = len(own) <= 3 and not any(word.is_exact or word.is_negation for word in words(text))
-        if own and not (is_topic and any(own <= passage.terms for passage in self._offered)):
+    def _filter_heading(self, block: Block) -> list[Block]:
+        text = _bare(block.text)
+        if not self._claims_nothing(text):
             return []
-        self._area = text if any(text == brief.title for brief in self._draft.briefs) else ""
+        is_area = any(text == brief.title for brief in self._draft.briefs)
+        self._area = text if is_area else ""
         return [block._replace(text=escape(text))]
 
-    def _table(self, block: Block) -> list[Block]:
-        header, *rows = ([cell.strip() for cell in row.strip("|").split("|")] for row in block.text.splitlines())
-        kept = []
-        for cells in (cells for cells in rows if any(cell.strip(":-") for cell in cells)):
-            numbers = self._accept(*self._check(", ".join(cells)))
+    def _claims_nothing(self, heading: str) -> bool:
+        """A heading cites nothing, so it may only have the words of the request, or be the topic of a source."""
+        own_terms = frozenset(terms(heading)) - self._heading_terms
+        if not own_terms:
+            return True
+        if len(own_terms) > _MAX_TOPIC_TERMS:
+            return False
+        if any(word.is_exact or word.is_negation for word in words(heading)):
+            return False
+        return any(own_terms <= passage.terms for passage in self._offered)
+
+    def _filter_code(self, block: Block) -> list[Block]:
+        numbers = self._record(block.text, check_code(block.text, self._offered))
+        if numbers:
+            return [Block("paragraph", markdown.cited("From the source:", numbers)), block]
+        if self._mark:
+            return [Block("paragraph", f"{MARK}:"), block]
+        return []
+
+    def _filter_table(self, block: Block) -> list[Block]:
+        header, *rows = map(_cells, block.text.splitlines())
+        kept_rows = []
+        for cells in rows:
+            is_rule = not any(cell.strip(":-") for cell in cells)
+            if is_rule:
+                continue
+            as_sentence = ", ".join(cells)
+            numbers = self._record(_bare(as_sentence), self._check(as_sentence))
             if numbers or self._mark:
-                note = "".join(f"[{n}]" for n in numbers) or MARK
-                kept.append(_row(cells)[:-1] + f"{note} |")
-        heading = _row([cell if self._heading(Block("heading", cell)) else "" for cell in header])
-        return [Block("table", "\n".join([heading, "|" + " --- |" * len(header), *kept]))] if kept else []
+                note = markdown.as_markers(numbers) or MARK
+                kept_rows.append(f"| {_join_cells(cells)} {note} |")
+        titles = [cell if self._filter_heading(Block("heading", cell)) else "" for cell in header]
+        if not kept_rows:
+            return []
+        rule = "|" + " --- |" * len(header)
+        return [Block("table", "\n".join([f"| {_join_cells(titles)} |", rule, *kept_rows]))]
 
-    def _sentence(self, sentence: str) -> str:
-        text, verdict = self._check(sentence)
-        if not terms(text) or any(says_the_same(Unit(text), earlier) for earlier in self._said):
+    def _filter_prose(self, block: Block) -> list[Block]:
+        sentences = [self._filter_sentence(sentence) for sentence in split_sentences(block.text)]
+        text = " ".join(sentence for sentence in sentences if sentence)
+        if not text:
+            return []
+        return [block._replace(text=text)]
+
+    def _filter_sentence(self, sentence: str) -> str:
+        """Return a sentence with the markers that the check gives it, or "" if it fails or says nothing new."""
+        text = _bare(sentence)
+        unit = Unit(text)
+        if not unit.terms or any(says_the_same(unit, earlier) for earlier in self._accepted):
             return ""
-        written = escape(text) if "`" not in sentence else escape(without_markers(sentence).replace("**", ""))
-        if numbers := self._accept(text, verdict):
-            self._said.append(Unit(text))
+        written = escape(text)
+        if "`" in sentence:
+            # The plain text has lost its code spans, which are worth keeping.
+            written = escape(without_markers(sentence).replace("**", ""))
+        numbers = self._record(text, self._check(sentence))
+        if numbers:
+            self._accepted.append(unit)
             return markdown.cited(written, numbers)
-        return f"{written} {MARK}" if self._mark else ""
+        if self._mark:
+            return f"{written} {MARK}"
+        return ""
 
-    def _check(self, sentence: str) -> tuple[str, Verdict]:
-        text, numbers = to_plain(without_markers(sentence)), markdown.markers(sentence)
-        cited = [self._offered[n - 1] for n in numbers if 0 < n <= len(self._offered)]
+    def _check(self, sentence: str) -> Verdict:
+        """Check a sentence of Markdown against the passages that its markers name."""
+        text = _bare(sentence)
+        numbers = markdown.markers(sentence)
+        cited = [self._offered[number - 1] for number in numbers if 0 < number <= len(self._offered)]
         if numbers and not cited:
-            return text, Verdict(reason="unknown_marker", detail=f"there is no source {numbers[0]}")
-        verdict = check(text, cited) if cited else self._attribute(text)
+            return Verdict(reason="unknown_marker", detail=f"there is no source {numbers[0]}")
+        verdict = check(text, cited) if cited else self._check_unmarked(text)
         foreign = [passage for passage in cited or self._offered if passage in self._foreign]
-        return text, check_translation(text, foreign) if foreign and verdict.reason in (
-            "unsupported",
-            "name",
-        ) else verdict
+        if foreign and verdict.reason in _REASONS_OF_A_TRANSLATION:
+            return check_translation(text, foreign)
+        return verdict
 
-    def _attribute(self, text: str) -> Verdict:
-        """A sentence without markers gets those of the passage that bears it out."""
+    def _check_unmarked(self, text: str) -> Verdict:
+        """Look for a passage that bears out a sentence without markers, among those that have most of its words."""
         wanted = frozenset(terms(text))
-        likeliest = sorted(self._offered, key=lambda passage: -len(wanted & passage.terms))[:3]
-        verdicts = [check(text, [passage]) for passage in likeliest]
+        likeliest = sorted(self._offered, key=lambda passage: -len(wanted & passage.terms))
+        verdicts = [check(text, [passage]) for passage in likeliest[:_MAX_GUESSED_PASSAGES]]
         return next((verdict for verdict in verdicts if verdict.holds), verdicts[0])
 
-    def _accept(self, text: str, verdict: Verdict) -> list[int]:
-        numbers = self._draft.cite(text, verdict.quotes, self._area) if verdict.holds else []
+    def _record(self, text: str, verdict: Verdict) -> list[int]:
+        """Cite a text in the draft and return its numbers, or record it as unsupported and return none."""
+        numbers = []
+        if verdict.holds:
+            numbers = self._draft.cite(text, verdict.quotes, self._area)
         if not numbers:
             self._draft.unsupported.append(Dropped(reason=verdict.reason or "unquotable", detail=verdict.detail))
         return numbers
 
 
-def _row(cells: Sequence[str]) -> str:
-    return "| " + " | ".join(escape(to_plain(without_markers(cell))) for cell in cells) + " |"
+def _bare(text: str) -> str:
+    return to_plain(without_markers(text))
+
+
+def _cells(row: str) -> list[str]:
+    return [cell.strip() for cell in row.strip("|").split("|")]
+
+
+def _join_cells(cells: Sequence[str]) -> str:
+    return " | ".join(escape(_bare(cell)) for cell in cells)

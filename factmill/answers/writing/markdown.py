@@ -1,143 +1,118 @@
-"""Drafts are Markdown in which `[n]` is a marker. Text from anywhere else is escaped on its way in."""
+"""Markdown within a line: escaping, and the markers that cite.
+
+Drafts are Markdown in which `[n]` is a marker. Text from anywhere else is escaped on its way in.
+"""
 
 import re
-from collections.abc import Callable
-from typing import Literal, NamedTuple
-
-from factmill.text.sentences import BULLET, FENCE, HEADING
+from collections.abc import Callable, Iterable
 
 _CODE_SPAN = re.compile(r"((?<![\\`])`[^`\n]+`(?!`))")
-_MARKER = re.compile(r"( ?)(?<!\\)\[(\d{1,6}(?:, ?\d{1,6})*)\]")
-_LOOKS_LIKE_MARKER = re.compile(r"\[(\d+(?:, ?\d+)*)\]")
-_ACTIVE = re.compile(r"[\\`*]|(?<![^\W_])_|_(?![^\W_])|~(?=~)|\](?=[(:\[])|^[#>|+-]|^~")
+_MARKER = re.compile(r"(?P<space> ?)(?<!\\)\[(?P<numbers>\d{1,6}(?:, ?\d{1,6})*)\]")
+_NUMBERS = r"(\d+(?:, ?\d+)*)"
+_LOOKS_LIKE_MARKER = re.compile(rf"\[{_NUMBERS}\]")
+_HALF_ESCAPED_MARKER = re.compile(rf"\[{_NUMBERS}\\?\]")
+_ESCAPED_MARKER = re.compile(rf"\\\[{_NUMBERS}\\\]")
+_SYNTAX = re.compile(
+    r"""
+    [\\`*]
+    | (?<![^\W_])_ | _(?![^\W_])  # An underscore inside a word is no emphasis.
+    | ~(?=~)
+    | \](?=[(:\[])                # This bracket would close the text of a link.
+    | ^[#>|+~-]                   # These would start a block.
+    """,
+    re.VERBOSE,
+)
+_ENTITY_START = re.compile(r"&(?=#?\w+;)")
+_TAG_START = re.compile(r"<(?=[A-Za-z/!?])")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 _ESCAPED = re.compile(r"\\([\\`*_~\[\]#>|+.)-])")
 _EMPHASIS = re.compile(r"(?<!\\)(\*\*|\*|(?<!\w)_)(?=\S)(.{1,500}?)(?<=[^\s\\])\1(?!\w)")
-
-
-class Block(NamedTuple):
-    kind: Literal["heading", "paragraph", "item", "code", "table"]
-    text: str
-    mark: str = ""
-    """A heading's hashes, an item's indent and bullet, or a code block's language."""
-
-
-def outside_code(text: str, change: Callable[[str], str], in_code: Callable[[str], str] = str) -> str:
-    return "".join(in_code(part) if odd % 2 else change(part) for odd, part in enumerate(_CODE_SPAN.split(text)))
+_STOPS = tuple(".!?:。！？")
+_ENCLOSED_STOP = re.compile(r"[.!?][\"'”’)]$")
 
 
 def escape(text: str) -> str:
-    """One line that shows as it reads: never a marker, a link, an image or HTML. Code spans stay."""
-
-    def escaped(part: str) -> str:
-        part = _ACTIVE.sub(r"\\\g<0>", re.sub(r"&(?=#?\w+;)", "&amp;", part))
-        part = re.sub(r"\[(\d+(?:, ?\d+)*)\\?\]", r"\\[\1\\]", part)
-        return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", part)
-
-    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", outside_code(" ".join(text.split()), escaped))
+    """Return text as one line that shows as it reads: never as a marker, a link, an image or HTML. Code spans stay."""
+    one_line = " ".join(text.split())
+    escaped = _map_prose(one_line, _escape_prose)
+    return _LIST_NUMBER.sub(r"\1\\\2", escaped)
 
 
 def inert(text: str) -> str:
-    """For where no escape is understood: plain text, and prompts."""
+    """Space out whatever looks like a marker. This is for plain text and prompts, where no escape is understood."""
     return _LOOKS_LIKE_MARKER.sub(r"[ \1 ]", text)
 
 
 def to_plain(text: str) -> str:
-    def plain(part: str) -> str:
-        part = re.sub(r"\\\[(\d+(?:, ?\d+)*)\\\]", r"[ \1 ]", _EMPHASIS.sub(r"\2", part))
-        return _ESCAPED.sub(r"\1", part).replace("&lt;", "<").replace("&amp;", "&")
-
-    return outside_code(text, plain, lambda span: inert(span[1:-1]))
+    """Remove emphasis, escapes and the backticks of code spans. Markers stay."""
+    return _map_prose(text, _unescape_prose, change_code=lambda span: inert(span[1:-1]))
 
 
 def markers(text: str) -> list[int]:
+    """Return the numbers that a text cites, each once, in order."""
     prose = _CODE_SPAN.sub(" ", text)
-    return list(dict.fromkeys(int(n) for match in _MARKER.finditer(prose) for n in match[2].split(",")))
+    numbers = []
+    for marker in _MARKER.finditer(prose):
+        numbers += _numbers_of(marker)
+    return list(dict.fromkeys(numbers))
 
 
-def renumber(text: str, number: Callable[[int], int | None]) -> str:
-    """A marker that gets no number is removed."""
+def as_markers(numbers: Iterable[int]) -> str:
+    """Write numbers as markers, such as `[1][3]`."""
+    return "".join(f"[{number}]" for number in numbers)
 
-    def replace(match: re.Match[str]) -> str:
-        kept = "".join(f"[{new}]" for old in match[2].split(",") if (new := number(int(old))))
-        return match[1] + kept if kept else ""
 
-    return outside_code(text, lambda part: _MARKER.sub(replace, part))
+def renumber(text: str, new_number: Callable[[int], int | None]) -> str:
+    """Give each marker a new number. A marker that gets None is removed."""
+
+    def replace(marker: re.Match[str]) -> str:
+        renumbered = [new_number(old) for old in _numbers_of(marker)]
+        kept = [number for number in renumbered if number]
+        if not kept:
+            return ""
+        return marker["space"] + as_markers(kept)
+
+    return _map_prose(text, lambda prose: _MARKER.sub(replace, prose))
 
 
 def without_markers(text: str) -> str:
-    return renumber(text, lambda n: None).strip()
+    return renumber(text, lambda number: None).strip()
 
 
 def cited(sentence: str, numbers: list[int]) -> str:
-    """The markers go inside the sentence, so that whoever splits the text keeps them with it."""
-    stop = sentence[-1:] if sentence.endswith(tuple(".!?:。！？")) and not sentence.endswith("..") else ""
-    marks = "".join(f"[{n}]" for n in numbers)
-    is_closed = re.search(r"[.!?][\"'”’)]$", sentence)
-    return f"{sentence.removesuffix(stop).rstrip(' ,;')} {marks}{stop or ('' if is_closed else '.')}"
+    """Add markers to a sentence. They go before its full stop, so that whoever splits the text keeps them with it."""
+    if sentence.endswith(_STOPS) and not sentence.endswith(".."):
+        stop = sentence[-1]
+        sentence = sentence[:-1]
+    elif _ENCLOSED_STOP.search(sentence):
+        stop = ""
+    else:
+        stop = "."
+    return f"{sentence.rstrip(' ,;')} {as_markers(numbers)}{stop}"
 
 
-def fenced(code: str, language: str = "") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
-    return f"{fence}{language}\n{code}\n{fence}"
+def _map_prose(text: str, change: Callable[[str], str], change_code: Callable[[str], str] = str) -> str:
+    """Apply `change` to the text between code spans, and `change_code` to the spans."""
+    # Splitting at a pattern with a group gives prose and code by turns.
+    parts = _CODE_SPAN.split(text)
+    parts[0::2] = map(change, parts[0::2])
+    parts[1::2] = map(change_code, parts[1::2])
+    return "".join(parts)
 
 
-def parse(text: str) -> list[Block]:
-    blocks: list[Block] = []
-    lines, is_open = iter(text.split("\n")), False
-    for line in lines:
-        last = blocks[-1] if is_open else None
-        is_open = bool(line.strip())
-        if fence := FENCE.match(line):
-            code = []
-            while (inner := next(lines, fence[1])).strip() != fence[1]:
-                code.append(inner)
-            blocks.append(Block("code", "\n".join(code), fence[2]))
-        elif heading := HEADING.match(line):
-            blocks.append(Block("heading", heading[2], heading[1]))
-        elif bullet := BULLET.match(line):
-            mark = bullet[1] + (bullet[2] if bullet[2][0].isdigit() else "-")
-            blocks.append(Block("item", line[bullet.end() :].strip(), mark))
-        elif line.lstrip().startswith("|"):
-            rows = blocks.pop().text + "\n" if last and last.kind == "table" else ""
-            blocks.append(Block("table", rows + line.strip()))
-        elif is_open and last and last.kind in ("paragraph", "item"):
-            blocks[-1] = last._replace(text=f"{last.text} {line.strip()}")
-        elif is_open:
-            blocks.append(Block("paragraph", line.strip()))
-    return blocks
+def _escape_prose(prose: str) -> str:
+    prose = _ENTITY_START.sub("&amp;", prose)
+    prose = _SYNTAX.sub(r"\\\g<0>", prose)
+    prose = _HALF_ESCAPED_MARKER.sub(r"\\[\1\\]", prose)
+    return _TAG_START.sub("&lt;", prose)
 
 
-def without_empty_sections(blocks: list[Block]) -> list[Block]:
-    kept: list[Block] = []
-    for block in reversed(blocks):
-        is_closed = not kept or (kept[-1].kind == "heading" and len(kept[-1].mark) <= len(block.mark))
-        if block.kind != "heading" or not is_closed:
-            kept.append(block)
-    return kept[::-1]
+def _unescape_prose(prose: str) -> str:
+    prose = _EMPHASIS.sub(r"\2", prose)
+    prose = _ESCAPED_MARKER.sub(r"[ \1 ]", prose)
+    prose = _ESCAPED.sub(r"\1", prose)
+    return prose.replace("&lt;", "<").replace("&amp;", "&")
 
 
-def simplified(blocks: list[Block], headings: bool, lists: bool, code_blocks: bool) -> list[Block]:
-    """What is switched off becomes a paragraph, so that no text is lost."""
-    simple = []
-    for block in blocks:
-        if block.kind == "heading" and not headings:
-            block = Block("paragraph", block.text + ("" if block.text.endswith(("?", ":")) else ":"))
-        elif block.kind == "item" and not lists:
-            block = Block("paragraph", block.text)
-        elif block.kind == "code" and not code_blocks:
-            block = Block("paragraph", "`" + " ".join(block.text.replace("`", "'").split()) + "`")
-        simple.append(block)
-    return simple
-
-
-def write(blocks: list[Block], plain: bool = False) -> str:
-    text, previous = "", None
-    for block in blocks:
-        body = to_plain(block.text) if plain and block.kind != "code" else block.text
-        if block.kind == "code":
-            body = re.sub(r"(?m)^(?=.)", "    ", inert(body)) if plain else fenced(body, block.mark)
-        elif block.kind == "item" or (block.kind == "heading" and not plain):
-            body = f"{block.mark} {body}"
-        text += ("" if previous is None else "\n" if block.kind == previous == "item" else "\n\n") + body
-        previous = block.kind
-    return text
+def _numbers_of(marker: re.Match[str]) -> list[int]:
+    return [int(number) for number in marker["numbers"].split(",")]

@@ -1,38 +1,34 @@
-"""From briefs to a draft: by an LLM if there is one and it works, and else from the sources' own sentences."""
+"""Writes a draft from briefs: by an LLM if there is one and it works, and else from the sources' own sentences."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from functools import partial
 
-from factmill.answers.evidence.protocol import SourcePassage
 from factmill.answers.question.task import Task
 from factmill.answers.research.brief import Brief
-from factmill.answers.research.excerpts import clipped
-from factmill.answers.writing import markdown
+from factmill.answers.writing.blocks import Block, write_blocks
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import ChatMessage, Completion, LlmClient, LlmFailed, PromptTooLong
+from factmill.answers.writing.llm import Completion, LlmClient, LlmFailed, OnText, PromptTooLong, count_message_tokens
 from factmill.answers.writing.llm_filter import LlmFilter
-from factmill.answers.writing.template_variables import conflicts, layout_variables, prompt_variables, result
-from factmill.answers.writing.templates import PromptPassage, Templates
+from factmill.answers.writing.prompt import Prompt, build_prompt
+from factmill.answers.writing.quoting import write_conflicts
+from factmill.answers.writing.template_variables import layout_variables
+from factmill.answers.writing.templates import Templates, Variables
 from factmill.models.answers import Turn
-from factmill.retrieval.query import analyse
-from factmill.text.sentences import Unit, split_sentences
-from factmill.text.tokens import count_tokens
+from factmill.text.sentences import split_sentences
 
 log = logging.getLogger(__name__)
 
-_SAMPLING = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
-_QUOTE_FOREIGN = " After each sentence, copy the source's own words that it rests on, in quotation marks."
-_SMALLEST_CONTEXT = 40
-_TURNS_SHOWN = 3
+_SAMPLING_OPTIONS = {"temperature", "top_p", "frequency_penalty", "presence_penalty"}
 
 OnDraft = Callable[[Draft], None]
 
 
 @dataclass(frozen=True)
 class Writer:
+    """Writes drafts. It is safe to share between threads."""
+
     templates: Templates
     llm: LlmClient | None
 
@@ -44,7 +40,7 @@ class Writer:
         on_draft: OnDraft | None = None,
         deadline: float | None = None,
     ) -> Draft:
-        """The first brief is for the question, and each other for a research area.
+        """Write a checked draft. The first brief is for the question, and each other for a research area.
 
         `on_draft` gets what an LLM has written so far, once it is checked. A retry or a fallback starts over.
         """
@@ -56,23 +52,29 @@ class Writer:
                 draft = self._generate(self.llm, task, draft, history, on_draft, deadline)
             except LlmFailed as failure:
                 log.warning("the LLM failed, so the answer quotes its sources: %s", failure)
-                draft.degraded, draft.warnings = ["llm"], [*draft.warnings, f"the LLM failed: {failure}"]
+                draft.record_llm_failure(f"the LLM failed: {failure}")
         elif task.options.synthesis_template_override or task.language != task.query_language:
             draft.warnings.append("without an LLM, the answer is in its sources' own words")
+
         variables = layout_variables(task, draft, with_findings=not draft.model)
         if not draft.model:
-            draft.blocks = markdown.parse(
-                self.templates.render(draft.template or "", "layout", variables, draft.warnings)
-            )
+            draft.add_rendered(self.templates.render(draft.template or "", "layout", variables, draft.warnings))
         elif variables.main.intro:
-            draft.blocks.insert(0, markdown.Block("paragraph", variables.main.intro))
-        in_layout = all(conflict in markdown.write(draft.blocks) for conflict in variables.conflicts)
-        variables = replace(variables, conflicts=conflicts(draft))
-        closing = self.templates.render(draft.template or "", "closing", variables, draft.warnings)
-        # Both sides of a conflict are shown, whatever the template.
-        left_out = [conflict for conflict in variables.conflicts if conflict not in closing and not in_layout]
-        draft.blocks += markdown.parse("\n\n".join([closing, *left_out]))
+            draft.blocks.insert(0, Block("paragraph", variables.main.intro))
+        self._add_closing(draft, variables)
         return draft
+
+    def _add_closing(self, draft: Draft, variables: Variables) -> None:
+        """Add the template's closing. Both sides of a conflict are shown, even if the template leaves them out."""
+        body = write_blocks(draft.blocks)
+        body_has_conflicts = all(conflict in body for conflict in variables.conflicts)
+        # The conflicts are written again, so that they do not repeat what the body quotes.
+        variables = replace(variables, conflicts=write_conflicts(draft))
+        closing = self.templates.render(draft.template or "", "closing", variables, draft.warnings)
+        left_out = []
+        if not body_has_conflicts:
+            left_out = [conflict for conflict in variables.conflicts if conflict not in closing]
+        draft.add_rendered("\n\n".join([closing, *left_out]))
 
     def _generate(
         self,
@@ -83,114 +85,74 @@ class Writer:
         on_draft: OnDraft | None,
         deadline: float | None,
     ) -> Draft:
-        """A draft with no model's name if nothing that the model wrote could be kept."""
-        room = llm.settings.window
-        sampling = {name: value for name in _SAMPLING if (value := getattr(task.options, name)) is not None}
-        model, tokens = llm.model_for(task.options.tier, task.intent), min(task.max_tokens, room // 2)
+        """Have the LLM write. While it says that the prompt is too long, it is sent one of half the size."""
+        model = llm.model_for(task.options.tier, task.intent)
+        sampling = task.options.model_dump(include=_SAMPLING_OPTIONS, exclude_none=True)
+        window = llm.settings.window
+        reply_tokens = min(task.max_tokens, window // 2)
         while True:
-            passages, messages, foreign = self._prompt(task, empty, history, room - tokens)
-
-            def vetted(
-                text: str, passages: list[SourcePassage] = passages, foreign: list[SourcePassage] = foreign
-            ) -> Draft:
-                draft = replace(empty, passages=list(passages), statements=[], unsupported=[])
-                asked = " ".join([task.query, *(brief.title for brief in empty.briefs)])
-                draft.blocks = LlmFilter(draft, task.options.unsupported == "mark", asked, foreign).blocks(text)
-                return draft
-
+            prompt = build_prompt(self.templates, task, empty, history, window - reply_tokens)
+            checked = partial(_checked_draft, task, empty, prompt)
+            on_text = _by_sentence(checked, on_draft)
             try:
-                completion = llm.complete(messages, model, tokens, sampling, _by_sentence(vetted, on_draft), deadline)
+                completion = llm.complete(prompt.messages, model, reply_tokens, sampling, on_text, deadline)
             except PromptTooLong:
-                if room < llm.settings.window // 4:
+                if window < llm.settings.window // 4:
                     raise
-                room, tokens = (
-                    min(room, sum(count_tokens(m["content"]) for m in messages) + tokens) // 2,
-                    min(tokens, room // 4),
-                )
-            else:
-                return _kept(
-                    vetted(_whole_sentences(completion.text) if completion.cut else completion.text), completion
-                )
-
-    def _prompt(
-        self, task: Task, draft: Draft, history: Sequence[Turn], room: int
-    ) -> tuple[list[SourcePassage], list[ChatMessage], list[SourcePassage]]:
-        by_turns = zip_longest(*(brief.passages for brief in draft.briefs))
-        passages = list(dict.fromkeys(passage for turn in by_turns for passage in turn if passage))
-        foreign = [
-            p for p in passages if analyse(f"{p.title} {p.text}"[:400], task.now).analysis.language != task.language
-        ]
-        results = [result(n, p, f"{p.title}\n{p.text}".strip()) for n, p in enumerate(passages, 1)]
-        earlier = [
-            {"role": role, "content": clipped(Unit(markdown.without_markers(text)), room // 20).text}
-            for turn in history[-_TURNS_SHOWN:]
-            for role, text in (("user", turn.query), ("assistant", turn.answer))
-        ]
-        # A template may quote the results itself, so the fixed part is measured without their text.
-        bare = self._messages(task, draft, [replace(r, text="") for r in results[:1]], earlier, bool(foreign))
-        results = _fitted(results, int(0.85 * room) - sum(count_tokens(message["content"]) for message in bare))
-        if not results:
-            raise LlmFailed("no source fits beside the prompt (setting llm.window)")
-        return passages[: len(results)], self._messages(task, draft, results, earlier, bool(foreign)), foreign
-
-    def _messages(
-        self,
-        task: Task,
-        draft: Draft,
-        results: Sequence[PromptPassage],
-        earlier: Sequence[ChatMessage],
-        has_foreign: bool,
-    ) -> list[ChatMessage]:
-        variables, options = prompt_variables(task, draft.briefs, results), task.options
-        if has_foreign:
-            variables = replace(variables, language_instruction=variables.language_instruction + _QUOTE_FOREIGN)
-        unwanted = [
-            name.replace("_", " ") for name in ("headings", "lists", "code_blocks") if not getattr(variables, name)
-        ]
-        instructions = options.synthesis_template_override or "\n\n".join(
-            [
-                self.templates.contract(variables),
-                self.templates.render(draft.template or "", "prompt", variables, draft.warnings),
-            ]
-            + [f"Use no {' or '.join(unwanted)}."] * bool(unwanted)
-        )
-        # Indented, a source's text cannot pass for the start of another source or for the question.
-        sources = "\n\n".join(f"[{r.n}] {r.label}\n" + re.sub(r"(?m)^(?=.)", "  ", r.text) for r in results)
-        request = f"Sources:\n\n{sources}\n\nQuestion: {task.query}"
-        return [{"role": "system", "content": instructions}, *earlier, {"role": "user", "content": request}]
+                refused_tokens = min(window, count_message_tokens(prompt.messages) + reply_tokens)
+                reply_tokens = min(reply_tokens, window // 4)
+                window = refused_tokens // 2
+                continue
+            text = _without_last_sentence(completion.text) if completion.is_cut else completion.text
+            return _finished(checked(text), completion)
 
 
-def _fitted(results: Sequence[PromptPassage], room: int) -> list[PromptPassage]:
-    """The best first. None takes more than half of the room if others wait."""
-    fitted, most = [], room // 2 if len(results) > 1 else room
-    for found in results:
-        if (room := room - count_tokens(found.label) - 4) < _SMALLEST_CONTEXT:
-            break
-        fitted.append(replace(found, text=clipped(Unit(found.text), min(room, most)).text))
-        room -= count_tokens(fitted[-1].text)
-    return fitted
+def _checked_draft(task: Task, empty: Draft, prompt: Prompt, text: str) -> Draft:
+    """Return a new draft with as much of an LLM's text as passes the check."""
+    draft = Draft(empty.briefs, passages=list(prompt.passages), template=empty.template, warnings=list(empty.warnings))
+    asked = " ".join([task.query, *(brief.title for brief in empty.briefs)])
+    llm_filter = LlmFilter(draft, mark=task.options.unsupported == "mark", asked=asked, foreign=prompt.foreign)
+    draft.blocks = llm_filter.blocks(text)
+    return draft
 
 
-def _whole_sentences(text: str) -> str:
-    """Without the last, which may be unfinished."""
-    last = split_sentences(text.rpartition("\n")[2])[-1:]
-    return text[: text.rfind(last[0])] if last else text
+def _without_last_sentence(text: str) -> str:
+    """Drop the last sentence of the last line, which may be unfinished."""
+    last_line = text.rpartition("\n")[2]
+    sentences = split_sentences(last_line)
+    if not sentences:
+        return text
+    return text[: text.rfind(sentences[-1])]
 
 
-def _by_sentence(vetted: Callable[[str], Draft], on_draft: OnDraft | None) -> Callable[[str], None]:
-    done = ""
+def _by_sentence(checked: Callable[[str], Draft], on_draft: OnDraft | None) -> OnText:
+    """Return a callback for a growing text, which sends a checked draft each time that a sentence is complete."""
+    sent = ""
 
     def on_text(text: str) -> None:
-        nonlocal done
-        if on_draft and text.count("```") % 2 == 0 and (whole := _whole_sentences(text).rstrip()) != done:
-            on_draft(vetted(done := whole))
+        nonlocal sent
+        is_inside_fence = text.count("```") % 2 == 1
+        if on_draft is None or is_inside_fence:
+            return
+        complete = _without_last_sentence(text).rstrip()
+        if complete != sent:
+            sent = complete
+            on_draft(checked(complete))
 
     return on_text
 
 
-def _kept(draft: Draft, completion: Completion) -> Draft:
+def _finished(draft: Draft, completion: Completion) -> Draft:
+    """Return the LLM's draft. If none of it has passed, return an empty one, in which the sources will be quoted."""
     if draft.statements:
         return replace(draft, model=completion.model, usage=completion.usage)
-    warning = "nothing that the LLM wrote passed the citation check"
-    fresh = Draft(draft.briefs, template=draft.template, usage=completion.usage, degraded=["llm"], support=1)
-    return replace(fresh, unsupported=draft.unsupported, warnings=[*draft.warnings, warning])
+    empty = Draft(
+        draft.briefs,
+        unsupported=draft.unsupported,
+        support=1,
+        template=draft.template,
+        usage=completion.usage,
+        warnings=draft.warnings,
+    )
+    empty.record_llm_failure("nothing that the LLM wrote passed the citation check")
+    return empty
