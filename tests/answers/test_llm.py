@@ -179,6 +179,17 @@ def test_a_checked_sentence_is_sent_before_the_reply_ends(llm):
     assert sent_in_time == [True]
 
 
+def test_the_number_of_an_unfinished_item_is_not_streamed(llm):
+    events = []
+    llm.replies = [f"1. {GOOD}\n2. Orders wait when it is full [1].\n"]
+    with Harness(llm={"url": llm.url}) as harness:
+        harness.send(issue("OPS-1", "Pool size", "The payment pool has 64 connections. Orders wait when it is full."))
+        harness.mill.ask(QUESTION, on_event=events.append, unsupported="mark")
+
+    streamed = [event.data["text"] for event in events if event.type == "output"]
+    assert streamed == [f"1. {GOOD}", "\n2. Orders wait when it is full [1]."]
+
+
 def test_contexts_are_cut_to_the_window_and_again_if_the_server_says_so(llm):
     filler = "The payment pool is watched by the night shift. " * 400
     contexts = [f"The payment pool has 64 connections. {filler}{n}." for n in range(5)]

@@ -1,6 +1,7 @@
 """Writes a draft from briefs: by an LLM if there is one and it works, and else from the sources' own sentences."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ from factmill.text.sentences import split_sentences
 log = logging.getLogger(__name__)
 
 _SAMPLING_OPTIONS = {"temperature", "top_p", "frequency_penalty", "presence_penalty"}
+_TRAILING_ITEM_NUMBER = re.compile(r"(?m)^ *\d{1,3}\. *\Z")
 
 OnDraft = Callable[[Draft], None]
 
@@ -122,7 +124,9 @@ def _without_last_sentence(text: str) -> str:
     sentences = split_sentences(last_line)
     if not sentences:
         return text
-    return text[: text.rfind(sentences[-1])]
+    complete = text[: text.rfind(sentences[-1])]
+    # The number of a list item ends in a full stop too, but belongs to the sentence after it.
+    return _TRAILING_ITEM_NUMBER.sub("", complete)
 
 
 def _by_sentence(checked: Callable[[str], Draft], on_draft: OnDraft | None) -> OnText:
