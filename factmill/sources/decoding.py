@@ -1,10 +1,11 @@
-"""Turning bytes into text, for every file that a user gives us.
+"""Turns bytes into text, for every file that a user gives us.
 
 A stream comes out as UTF-8. Bytes that do not decode stay invalid in it, so that a reader can refuse the record
 that holds them and keep the others.
 """
 
 import codecs
+import json
 import logging
 import math
 import re
@@ -18,8 +19,8 @@ from factmill.sources.payload import Pause
 
 _UTF8 = "utf-8"
 _WESTERN = "cp1252"
-_BY_MARK = {"utf_8": _UTF8, "utf_16": "utf_16", "utf_32": "utf_32"}
-_WIDE = ["utf_16_le", "utf_16_be"]
+_BY_MARK = {"utf-8-sig": _UTF8, "utf-16": "utf_16", "utf-32": "utf_32"}
+_UNMARKED_UTF16 = ("utf-16-le", "utf-16-be")
 _CODE_PAGES = [_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "big5"]
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _HIGH_BYTES = bytes(range(0x80, 0x100))
@@ -78,7 +79,7 @@ def as_utf8(chunks: Chunks, name: str, encoding: str | None = None, *, guess: bo
             yield chunk
             continue
         first += chunk
-        if not encoding and first.isascii() and not _is_wide(first):
+        if not encoding and first.isascii() and json.detect_encoding(first) not in _UNMARKED_UTF16:
             # ASCII reads the same in UTF-8 and in every code page, so the choice waits for a chunk that has more.
             yield first
             first = b""
@@ -97,22 +98,21 @@ def as_utf8(chunks: Chunks, name: str, encoding: str | None = None, *, guess: bo
 
 
 def _choose_encoding(chunk: bytes, named: str | None, guess: bool) -> str:
-    # The library takes a while to load, and plain ASCII does not need it.
-    from charset_normalizer import from_bytes, utils
-
-    marked, _ = utils.identify_sig_or_bom(chunk)
-    if marked in _BY_MARK:
-        return _BY_MARK[marked]
+    unicode_form = json.detect_encoding(chunk)
+    if unicode_form in _BY_MARK:
+        return _BY_MARK[unicode_form]
     if named:
         return named
-    if _is_wide(chunk):
-        candidates = _WIDE
-    elif guess and not _is_mostly_utf8(chunk):
-        candidates = _CODE_PAGES
-    else:
+    if unicode_form in _UNMARKED_UTF16:
+        return unicode_form
+    if not guess or _is_mostly_utf8(chunk):
         return _UTF8
-    # With no threshold, the library returns every candidate that decodes, however odd the text looks.
-    matches = from_bytes(_sample(chunk), threshold=math.inf, cp_isolation=candidates, preemptive_behaviour=False)
+
+    # The library takes a while to load, and Unicode does not need it.
+    from charset_normalizer import from_bytes
+
+    # With no threshold, the library returns every code page that decodes, however odd the text looks.
+    matches = from_bytes(_sample(chunk), threshold=math.inf, cp_isolation=_CODE_PAGES, preemptive_behaviour=False)
     # A few accents fit many code pages equally well, and the Western one is by far the most used.
     best = min(matches, key=lambda match: (match.chaos, _WESTERN not in match.could_be_from_charset), default=None)
     return best.encoding if best else _UTF8
@@ -121,16 +121,11 @@ def _choose_encoding(chunk: bytes, named: str | None, guess: bool) -> str:
 def _sample(chunk: bytes) -> bytes:
     """Return the part of a chunk to judge by. The library always reads its start, and fails on half a character."""
     found = _NOT_ASCII.search(chunk)
-    if not found or b"\x00" in chunk:
+    if not found:
         return chunk
     if len(chunk) > CHUNK:
         chunk = chunk.rstrip(_HIGH_BYTES)
     return chunk[max(0, found.start() - _CONTEXT_BYTES) :]
-
-
-def _is_wide(chunk: bytes) -> bool:
-    """Tell whether a chunk starts as UTF-16 does, with a zero byte between two characters."""
-    return b"\x00" in chunk[:4].strip(b"\x00")
 
 
 def _is_mostly_utf8(chunk: bytes) -> bool:
