@@ -12,8 +12,11 @@ from factmill.cache.footprints import Footprint
 from factmill.settings import Settings
 from factmill.streams.engine import Positions
 
-FORMAT = 1
-"""The format is part of every key, of the disk tier's file name and of the prefix in Redis."""
+FORMAT = 2
+"""Raise this when the same question would get another result, or leave another footprint.
+
+It is part of every key, of the disk tier's file name, of the prefix in Redis and of each watch's state.
+"""
 
 _SHAPING_NOTHING = {"config", "data", "scope", "broker", "kafka", "server", "index", "redis", "cache", "watch"}
 """Any other setting is taken to shape results, so that a new one cannot be forgotten."""

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from factmill.cache import entries
 from factmill.cache.recording import FootprintRecorder
 from factmill.cache.tiers import would_last
 from factmill.errors import FactmillError, UsageError
@@ -110,6 +111,7 @@ class WatchEvaluator:
 
         state.positions = recorder.progress.searchable
         state.footprint = recorder.finish()
+        state.footprint_format = entries.FORMAT
         state.due = _due(question, answer, recorder)
         if is_same:
             return []

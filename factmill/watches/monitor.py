@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from factmill.cache import entries
 from factmill.cache.freshness import AHEAD, Freshness
 from factmill.processors.topics import WATCH_CHECKS
 from factmill.retrieval.follower import IndexFollower
@@ -133,6 +134,8 @@ class WatchMonitor:
             return True
         if not state.footprint:
             return False
+        if state.footprint_format < entries.FORMAT:
+            return True
         checked_state, checked = self._found_current.get(key, (None, now))
         if checked_state is state and checked.generation == now.generation:
             reason = self._freshness.since_progress(state.footprint, checked, now)

@@ -46,6 +46,8 @@ class WatchState(msgspec.Struct):
     footprint: Footprint | None = None
     due: float | None = None
     """When to compute it again though nothing has changed, because its period moves or something was unavailable."""
+    footprint_format: int = 1
+    """The cache's FORMAT when the footprint was taken. An older footprint cannot be checked, so it counts as stale."""
 
 
 def read_question(given: Any, scope: str) -> Question:
