@@ -9,7 +9,7 @@ from factmill.application.metrics import count_degraded
 from factmill.cache.recording import record_search
 from factmill.errors import Unavailable, UsageError
 from factmill.models.search import Context, SearchResults
-from factmill.retrieval.context.assembly import Budget, assemble, estimate_tokens
+from factmill.retrieval.context.assembly import Budget, assemble
 from factmill.retrieval.context.packing import pack
 from factmill.retrieval.context.profiles import Profiles, window
 from factmill.retrieval.embedding.reranker import CrossEncoder
@@ -20,6 +20,7 @@ from factmill.retrieval.request import Candidate, SearchRequest
 from factmill.retrieval.searcher import EarlyResults, Searcher, SearchRun
 from factmill.settings import Settings
 from factmill.telemetry import metrics, tracing
+from factmill.text import tokens
 
 OnResults = Callable[[SearchResults], None]
 
@@ -75,13 +76,11 @@ class SearchService:
             if request.profile:
                 request = self._profiles.applied(request, self._settings.ranking)
             request = self._with_learned_ranking(request)
-            # The keyword hits do not wait for the reranker.
-            early = EarlyResults(request, on_keyword_hits) if on_keyword_hits else None
-            if self._reranker:
-                run = self._find_reranked(request, early, self._reranker)
-            else:
-                run = self._searcher.find(request, early)
-            record_search(run)
+            run = self._find_once(request, on_keyword_hits)
+            if run.query.has_calendar_period and not run.results.results:
+                # Nothing was written at that date, so it is looked for as words, as an answer would do.
+                as_words = request.search.model_copy(update={"time_phrases": False})
+                run = self._find_once(replace(request, search=as_words), on_keyword_hits)
             _count(run, time.perf_counter() - began)
             if span:
                 steps = {f"{step}_ms": 1000 * seconds for step, seconds in run.timings.items()}
@@ -106,6 +105,16 @@ class SearchService:
         if not weights:
             return request
         return replace(request, rerank=lambda candidates: _learned_scores(candidates, weights, request))
+
+    def _find_once(self, request: SearchRequest, on_keyword_hits: OnResults | None) -> SearchRun:
+        # The keyword hits do not wait for the reranker.
+        early = EarlyResults(request, on_keyword_hits) if on_keyword_hits else None
+        if self._reranker:
+            run = self._find_reranked(request, early, self._reranker)
+        else:
+            run = self._searcher.find(request, early)
+        record_search(run)
+        return run
 
     def _find_reranked(self, request: SearchRequest, early: EarlyResults | None, reranker: CrossEncoder) -> SearchRun:
         """If the reranker's model cannot be had, the order stands, and the result says that it is degraded."""
@@ -134,13 +143,12 @@ class SearchService:
         def find_more(words: str) -> SearchRun:
             return self.find(replace(request, text=words, profile=None))
 
-        query = self._searcher.analyse(request)
         profile_name = request.profile
         if profile_name is None:
             profile_name = self._profiles.choose(request.text)
         profile = self._profiles.get(profile_name)
         if profile and max_tokens is None:
-            max_tokens = window(profile, query.analysis.complexity)
+            max_tokens = window(profile, self._searcher.analyse(request).analysis.complexity)
         budget = self._budget(max_tokens, count_tokens)
 
         min_hits = _HITS_FOR_A_PROFILE if profile else request.limit
@@ -149,7 +157,7 @@ class SearchService:
         context = pack(run, profile, budget, find_more) if profile else assemble(run, budget)
 
         identity = None
-        if not query.is_listing:
+        if not run.query.is_listing:
             identity = query_id(request.scope, request.text, (chunk.fact_id for chunk in context.chunks))
         return context.model_copy(update={"profile": profile_name, "query_id": identity})
 
@@ -157,7 +165,9 @@ class SearchService:
         if max_tokens is not None and max_tokens < 1:
             raise UsageError("max_tokens: must be at least 1")
         defaults = self._settings.search
-        return Budget(max_tokens or defaults.max_tokens, defaults.per_artifact, count=count_tokens or estimate_tokens)
+        return Budget(
+            max_tokens or defaults.max_tokens, defaults.per_artifact, count=count_tokens or tokens.count_tokens
+        )
 
 
 def _learned_scores(

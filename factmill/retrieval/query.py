@@ -73,6 +73,8 @@ class ParsedQuery:
     """The text without its time phrase. This is what is embedded."""
     weights: dict[str, float]
     """Its terms, a repeated one weighing more, and their synonyms."""
+    has_calendar_period: bool = False
+    """Its period is a date such as "in March 2026", which a text that was written later may be about."""
 
     @property
     def is_listing(self) -> bool:
@@ -101,7 +103,8 @@ def analyse(text: str, now: datetime, synonyms: Synonyms | None = None, time_phr
         since=period.since,
         until=period.until,
     )
-    return ParsedQuery(analysis, period.rest, _weights(period.rest, terms, synonyms))
+    weights = _weights(period.rest, terms, synonyms)
+    return ParsedQuery(analysis, period.rest, weights, has_calendar_period=period.certainty == "likely")
 
 
 def _weights(text: str, terms: list[str], synonyms: Synonyms | None) -> dict[str, float]:

@@ -87,6 +87,17 @@ def test_a_question_about_a_month_is_answered_from_a_later_text_that_names_it(em
     embedded.send({"id": "history", "source": "docs", "content": text, "timestamp": "2026-01-01"})
 
     assert cited(embedded, "Which office opened in March 2021?") == {"history"}
+    assert found(embedded, "office opened in March 2021") == {"history"}
+    assert [chunk.text for chunk in embedded.mill.context("office opened in March 2021").chunks] == [text]
+
+
+def test_a_search_that_fell_back_to_words_notices_a_fact_from_the_month(embedded):
+    embedded.send(issue("PAY-2", "Checkout fails", timestamp="2026-04-04T10:00:00Z"))
+    assert found(embedded, "checkout in March 2026") == {"PAY-2"}
+
+    embedded.send(issue("PAY-1", "Checkout is slow", timestamp="2026-03-04T10:00:00Z"))
+
+    assert found(embedded, "checkout in March 2026") == {"PAY-1"}
 
 
 @pytest.mark.parametrize(

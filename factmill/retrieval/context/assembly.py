@@ -23,9 +23,6 @@ _LATER_PASSAGE = 0.8
 """What each further passage of a fact is worth, beside the one before it."""
 
 
-estimate_tokens = count_tokens
-
-
 @dataclass(frozen=True)
 class Budget:
     """How much a context may hold, and how its tokens are counted."""
