@@ -20,7 +20,7 @@ from factmill.streams.engine import read_to_end
 
 __all__ = ["Harness", "comment", "commit", "deleted", "issue", "metric"]
 
-_PATIENCE = 120
+_WAIT_SECONDS = 120
 
 
 class Harness:
@@ -32,11 +32,15 @@ class Harness:
     """
 
     def __init__(self, mill: Mill | None = None, /, **settings: Any) -> None:
-        self._folder = None if mill else tempfile.TemporaryDirectory(prefix="factmill-")
-        self.mill = mill or Mill(
-            Settings.alone(**{"data": self._folder and self._folder.name, "embedder": "none"} | settings)
-        )
-        self.scope = f"test-{uuid.uuid4().hex[:12]}" if mill else self.mill.settings.scope
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        if mill:
+            self.mill = mill
+            self.scope = f"test-{uuid.uuid4().hex[:12]}"
+        else:
+            self._folder = tempfile.TemporaryDirectory(prefix="factmill-")
+            defaults = {"data": self._folder.name, "embedder": "none"}
+            self.mill = Mill(Settings.alone(**defaults | settings))
+            self.scope = self.mill.settings.scope
 
     def __enter__(self) -> Self:
         return self
@@ -51,31 +55,34 @@ class Harness:
             self._folder.cleanup()
 
     def send(self, *artifacts: ArtifactLike) -> IngestReport:
-        """Ingest them, and wait until they are processed."""
+        """Ingest artifacts, and wait until they are processed."""
         report = self.mill.ingest(artifacts, scope=self.scope)
-        self.mill.wait(_PATIENCE)
+        self.mill.wait(_WAIT_SECONDS)
         return report
 
     def facts(self) -> list[Fact]:
-        """In order of their content."""
+        """List the facts in order of their content."""
         return sorted(self.mill.facts(scope=self.scope), key=lambda fact: (fact.content, fact.body))
 
     def provenance(self) -> list[Provenance]:
+        """List each artifact's provenance."""
         return list(self.mill.provenance(scope=self.scope))
 
     def knowledge(self, kind: str | None = None) -> list[Knowledge]:
+        """List the knowledge records, or those of one kind."""
         return [found for found in self.mill.knowledge(scope=self.scope) if kind in (None, found.kind)]
 
     def relationships(self, type: str | None = None) -> list[Relationship]:
-        """In order of their type and ends."""
+        """List the links, or those of one type, in order of their type and ends."""
         found = (link for link in self.mill.relationships(scope=self.scope) if type in (None, link.type))
         return sorted(found, key=lambda link: (link.type, link.from_, link.to))
 
     def dead_letters(self) -> list[DeadLetter]:
+        """List the open dead letters."""
         return list(self.mill.dead_letters(scope=self.scope))
 
     def content_updates(self) -> list[ContentUpdate]:
-        """All so far, by fact id, and for each fact in the order in which they were written."""
+        """List all updates so far, by fact id, and for each fact in the order in which they were written."""
         with closing(services_of(self.mill).engine.reader([CONTENT_UPDATES])) as reader:
             records = [record for run in read_to_end(reader) for record in run.records]
         prefix = f"{self.scope}/".encode()
@@ -84,28 +91,28 @@ class Harness:
 
 
 def commit(sha: str, message: str, **fields: Any) -> dict[str, Any]:
-    """A GitLab commit. For every maker, keyword arguments are the artifact's fields, or else its metadata."""
+    """Make a GitLab commit. In all these functions, keywords are the artifact's fields, or else its metadata."""
     return {"id": sha, "source": "gitlab", "type": "commit", "content": {"message": message}} | fields
 
 
 def issue(key: str, title: str, description: str = "", **fields: Any) -> dict[str, Any]:
-    """A YouTrack issue."""
+    """Make a YouTrack issue."""
     content = {"title": title, "description": description}
     return {"id": key, "source": "youtrack", "type": "issue", "content": content} | fields
 
 
 def comment(parent: str, number: int | str, text: str, **fields: Any) -> dict[str, Any]:
-    """A comment on the artifact whose ref is `parent`."""
+    """Make a comment on the artifact whose ref is `parent`."""
     source, _, parent_id = parent.partition(":")
     identity = {"id": f"{parent_id}/comment-{number}", "source": source, "parent": parent}
     return identity | {"type": "comment", "content": text} | fields
 
 
 def metric(name: str, text: str, **fields: Any) -> dict[str, Any]:
-    """A reading from analytics."""
+    """Make a reading from analytics."""
     return {"id": name, "source": "analytics", "type": "metric", "content": text} | fields
 
 
 def deleted(source: str, artifact_id: str, **fields: Any) -> dict[str, Any]:
-    """The deletion of an artifact."""
+    """Make the deletion of an artifact."""
     return {"id": artifact_id, "source": source, "deleted": True} | fields

@@ -1,4 +1,4 @@
-"""Backing up an embedded folder as one zip file, and restoring that to a folder or onto Kafka.
+"""Backs up an embedded folder as one zip file, and restores that to a folder or onto Kafka.
 
 backup.json   the format version, and when and by which release it was made
 factmill.db   the store as of one commit
@@ -53,7 +53,10 @@ class Backup(Frozen):
 
 
 def back_up(settings: Settings, file: Path, overwrite: bool = False) -> Backup:
-    """Safe while other processes write. The file appears whole or not at all, and only its owner may read it."""
+    """Save the data folder, even while other processes write.
+
+    The file appears whole or not at all, and only its owner may read it.
+    """
     if settings.broker:
         raise UsageError("this backs up an embedded folder. On Kafka, use `factmill export artifacts --all-scopes`")
     if not (settings.data / FILE_NAME).is_file():
@@ -77,9 +80,11 @@ def back_up(settings: Settings, file: Path, overwrite: bool = False) -> Backup:
 
 
 def restore(mill: Mill, file: Path) -> tuple[Backup, IngestReport | None]:
-    """Into a folder that holds no store yet; or onto Kafka, where the report says what was sent."""
-    folder, is_embedded = mill.settings.data, not mill.settings.broker
-    if is_embedded and (in_use := next(folder.glob(f"{FILE_NAME}*"), None)):
+    """Restore into a folder that holds no store yet, or onto Kafka, where the report says what was sent."""
+    folder = mill.settings.data
+    is_embedded = not mill.settings.broker
+    in_use = next(folder.glob(f"{FILE_NAME}*"), None)
+    if is_embedded and in_use:
         raise UsageError(
             f"{in_use} exists, and a restore replaces nothing: move {folder} aside, or name another --data"
         )
@@ -87,7 +92,7 @@ def restore(mill: Mill, file: Path) -> tuple[Backup, IngestReport | None]:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with _scratch(folder) as scratch:
             backup = _unpack(file, scratch)
-            _renew(scratch / FILE_NAME, mill.settings, str(file))
+            _renew_instance(scratch / FILE_NAME, mill.settings, str(file))
             report = None if is_embedded else _send(scratch, mill)
             for name in _SIDE_FILES:
                 if (scratch / name).exists() and not (folder / name).exists():
@@ -99,7 +104,7 @@ def restore(mill: Mill, file: Path) -> tuple[Backup, IngestReport | None]:
 
 @contextmanager
 def _scratch(beside: Path) -> Iterator[Path]:
-    """On the destination's disk, so that a finished file is renamed into place."""
+    """Make a temporary folder on the destination's disk, so that a finished file is renamed into place."""
     with tempfile.TemporaryDirectory(prefix=".factmill-partial-", dir=beside) as scratch:
         yield Path(scratch)
 
@@ -108,7 +113,7 @@ def _snapshot(source: Path, copy: Path) -> None:
     if source.suffix != ".db":
         shutil.copyfile(source, copy)
         return
-    # One read transaction, which holds up no writer. Unlike a copy of the pages, it leaves deleted text behind.
+    # This is one read transaction, which holds up no writer. Unlike a copy of the pages, it omits deleted text.
     with storage_errors(source), closing(connect(source)) as db:
         db.execute("VACUUM INTO ?", (str(copy.absolute()),))
 
@@ -121,13 +126,13 @@ def _describe(database: Path) -> Backup:
     return Backup(format=FORMAT, release=__version__, created=datetime.now(UTC), artifacts=artifacts, facts=facts)
 
 
-def _put_in_place(finished: Path, place: Path) -> None:
+def _put_in_place(finished: Path, destination: Path) -> None:
     finished.chmod(0o600)
     with finished.open("r+b") as written:
         os.fsync(written.fileno())
-    finished.replace(place)
+    finished.replace(destination)
     if os.name == "posix":
-        folder = os.open(place.parent, os.O_RDONLY)
+        folder = os.open(destination.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
@@ -135,7 +140,7 @@ def _put_in_place(finished: Path, place: Path) -> None:
 
 
 def _unpack(file: Path, scratch: Path) -> Backup:
-    """Takes only the names that it knows, and reading each checks its CRC."""
+    """Extract only the names that a backup may hold. Reading each checks its CRC."""
     try:
         with zipfile.ZipFile(file) as archive:
             label = json.loads(archive.read(_LABEL))
@@ -146,21 +151,22 @@ def _unpack(file: Path, scratch: Path) -> Backup:
                     shutil.copyfileobj(packed, unpacked, 2**20)
             return Backup.model_validate(label)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        why = str(error.args[0] if isinstance(error, KeyError) else error).partition("\n")[0]
+        message = error.args[0] if isinstance(error, KeyError) else error
+        why = str(message).partition("\n")[0]
         raise FactmillError(f"{file} is damaged, or is not a factmill backup: {why}") from None
 
 
-def _renew(database: Path, settings: Settings, place: str) -> None:
-    """From here its history parts from the original's, whose indexes, caches and cursors must not pass for its own."""
+def _renew_instance(database: Path, settings: Settings, file: str) -> None:
+    """Give the restored store an identity of its own, so that no index, cache or cursor of the original fits it."""
     try:
         with closing(connect(database)) as db:
-            migrations_from(db.execute("PRAGMA user_version").fetchone()[0] or 1, MIGRATIONS, place)
+            migrations_from(db.execute("PRAGMA user_version").fetchone()[0] or 1, MIGRATIONS, file)
             old = msgspec.json.decode(db.execute("SELECT body FROM manifest").fetchone()[0], type=Manifest)
-            old.check_shape(settings.shape(), place, "another data folder")
+            old.check_shape(settings.shape(), file, "another data folder")
             new = msgspec.structs.replace(old, instance=Manifest.new(old.shape).instance)
             db.execute("UPDATE manifest SET body = ?", (msgspec.json.encode(new),))
     except sqlite3.Error as error:
-        raise FactmillError(f"the store in {place} cannot be restored: {error}") from None
+        raise FactmillError(f"the store in {file} cannot be restored: {error}") from None
 
 
 def _send(scratch: Path, mill: Mill) -> IngestReport:
@@ -177,6 +183,7 @@ def _send(scratch: Path, mill: Mill) -> IngestReport:
 
 
 def _copy(records: Iterable[Outgoing], topic: Topic, engine: Engine) -> None:
+    """Send the records that the topic does not have yet."""
     there = set(map(hash, _log_of(engine, topic)))
     missing = (record for record in records if hash(tuple(record)) not in there)
     while batch := list(islice(missing, _BATCH)):

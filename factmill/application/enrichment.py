@@ -4,7 +4,7 @@ import io
 import json
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -38,7 +38,7 @@ EnrichRequest = Mapping[str, Any] | Iterable[ArtifactLike] | str | bytes
 def enrich(request: EnrichRequest, settings: Rules | None = None, *, links: bool = False) -> JsonObject:
     """Turn artifacts into facts, knowledge and relationships in one shot, with no state, clock or LLM.
 
-    Takes `{"retrieval": {"artifacts": [...]}}`, a sequence of artifacts, or either as JSON or JSON Lines,
+    It takes `{"retrieval": {"artifacts": [...]}}`, a sequence of artifacts, or either as JSON or JSON Lines,
     and leaves it unchanged. Refused artifacts are listed in `audit.dead_letters`. Raises UsageError if
     there are none at all. Settings come only from the argument, never from the environment. With `links`, the
     result has every type of relationship, and the merged views as knowledge.
@@ -76,31 +76,46 @@ def enrich(request: EnrichRequest, settings: Rules | None = None, *, links: bool
 
 
 def _payloads(request: EnrichRequest, rules: Rules) -> list[Payload]:
-    if isinstance(request, str | bytes):
-        data = request.encode(errors="backslashreplace") if isinstance(request, str) else request
+    if isinstance(request, str):
+        request = request.encode(errors="backslashreplace")
+    if isinstance(request, bytes):
         # An envelope is one value that holds many artifacts, so the size limit is left to normalize.
-        found = read_json(io.BytesIO(data), _NAME, max(len(data), rules.limits.size) * 16)
-        payloads = [reading for reading in found if isinstance(reading, Payload)]
-        if len(payloads) != 1 or data.lstrip().startswith(b"["):
+        no_limit = max(len(request), rules.limits.size) * 16
+        payloads = [item for item in read_json(io.BytesIO(request), _NAME, no_limit) if isinstance(item, Payload)]
+        envelope = _envelope_in(request, payloads)
+        if envelope is None:
             return payloads
-        try:
-            request = json.loads(payloads[0].data, strict=False)
-        except (ValueError, RecursionError):
-            return payloads
-        if not isinstance(request, dict) or ("id" in request and "retrieval" not in request):
-            return payloads
-    artifacts: Any = request
-    if isinstance(request, Mapping):
-        retrieval = request.get("retrieval")
-        artifacts = (retrieval.get("artifacts") if isinstance(retrieval, Mapping) else None) or []
+        request = envelope
+    artifacts = _artifacts_in(request) if isinstance(request, Mapping) else request
     if isinstance(artifacts, Mapping | str | bytes) or not isinstance(artifacts, Iterable):
         raise UsageError(f"{_NAME} must be a list of artifacts")
     return list(read_objects(artifacts, _NAME))
 
 
+def _envelope_in(data: bytes, payloads: list[Payload]) -> JsonObject | None:
+    """Return the request's one object if that is an envelope, and not an artifact."""
+    if len(payloads) != 1 or data.lstrip().startswith(b"["):
+        return None
+    try:
+        value = json.loads(payloads[0].data, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(value, dict):
+        return None
+    is_artifact = "id" in value and "retrieval" not in value
+    return None if is_artifact else value
+
+
+def _artifacts_in(envelope: Mapping[str, Any]) -> Any:
+    retrieval = envelope.get("retrieval")
+    if not isinstance(retrieval, Mapping):
+        return []
+    return retrieval.get("artifacts") or []
+
+
 def _run(payloads: list[Payload], rules: Rules) -> MemoryFlow:
     arrivals, letters = admit_all(payloads, Normalize(rules), DEFAULT_SCOPE, 0, Counter())
-    order = {key: b"%012d" % place for place, key in enumerate(dict(arrivals))}
+    order = {key: b"%012d" % position for position, key in enumerate(dict(arrivals))}
     flow = MemoryFlow(build_topology(rules, rank=lambda version, confidence: order[version.key]))
     flow.push(topics.DEAD_LETTERS, [letter_record(letter) for letter in letters])
     flow.push(topics.ARRIVALS, [(thread_key(key), pack(arrival)) for key, arrival in arrivals])
@@ -109,22 +124,29 @@ def _run(payloads: list[Payload], rules: Rules) -> MemoryFlow:
 
 
 def _facts(flow: MemoryFlow) -> tuple[list[JsonObject], dict[str, str]]:
-    """The facts in order of first appearance under their request-shaped ids, and those ids by the stream's."""
-    order = {key: place for place, key in enumerate(dict(flow.written[topics.VERSIONS]))}
+    """Return the facts in order of first appearance under their request-shaped ids, and those ids by the stream's."""
+    order = {key: position for position, key in enumerate(dict(flow.written[topics.VERSIONS]))}
     facts = _decode(flow, topics.FACTS)
     facts.sort(key=lambda fact: order[f"{fact['scope']}/{fact['provenance']['ref']}".encode()])
     renamed: dict[str, str] = {}
     taken: set[str] = set()
     for fact in facts:
-        name = f"fact-{fact['provenance']['artifact_id']}"
-        if name in taken:
-            stem = f"fact-{fact['source']}-{fact['provenance']['artifact_id']}"
-            name = next(free for n in count(1) if (free := stem if n == 1 else f"{stem}-{n}") not in taken)
+        name = next(name for name in _names_for(fact) if name not in taken)
         taken.add(name)
-        renamed[fact["id"]], fact["id"] = name, name
+        renamed[fact["id"]] = name
+        fact["id"] = name
         if fact["timestamp"] == _NO_TIME:
             fact["timestamp"] = None
     return facts, renamed
+
+
+def _names_for(fact: JsonObject) -> Iterator[str]:
+    """Yield the ids that a fact may get, the best first."""
+    artifact_id = fact["provenance"]["artifact_id"]
+    yield f"fact-{artifact_id}"
+    yield f"fact-{fact['source']}-{artifact_id}"
+    for number in count(2):
+        yield f"fact-{fact['source']}-{artifact_id}-{number}"
 
 
 def _knowledge(
@@ -138,7 +160,7 @@ def _knowledge(
 
 
 def _rename(value: Any, renamed: dict[str, str]) -> Any:
-    """A view with its fact ids in the request's shape."""
+    """Return a view with its fact ids in the request's shape."""
     if isinstance(value, dict):
         return {name: _rename(item, renamed) for name, item in value.items()}
     if isinstance(value, list):
@@ -149,8 +171,9 @@ def _rename(value: Any, renamed: dict[str, str]) -> Any:
 def _relationships(
     flow: MemoryFlow, leaders: dict[tuple[str, str], list[str]], renamed: dict[str, str]
 ) -> list[JsonObject]:
-    order = {source: place for place, source in enumerate(leaders)}
-    related, others = [], []
+    order = {source: position for position, source in enumerate(leaders)}
+    related = []
+    others = []
     for record in _decode(flow, topics.RELATIONSHIPS):
         if record["type"] == "related_source":
             scope = record["scope"]

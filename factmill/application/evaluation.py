@@ -1,4 +1,4 @@
-"""`eval`: scoring search on a judged collection, comparing settings, and looking for better ones."""
+"""`eval`: scores search on a judged collection, compares settings, and looks for better ones."""
 
 import hashlib
 import logging
@@ -27,11 +27,13 @@ _TUNED: dict[str, tuple[object, ...]] = {
     "expansion": (0, 0.15, 0.3, 0.5),
     "fusion": ("linear", "rrf"),
 }
-_LEAST_GAIN = 0.001
+_MIN_GAIN = 0.001
 _RESAMPLES = 2000
 
 
 class EvaluationRun:
+    """Runs judged queries with some search settings changed, and scores each ranking."""
+
     def __init__(
         self, mill: Mill, queries: Sequence[JudgedQuery], search: Changes | None = None, depth: int = 100
     ) -> None:
@@ -53,6 +55,7 @@ class EvaluationRun:
         return Quality(queries=len(self.measures), degraded=sorted(self.degraded), **means)
 
     def against(self, other: "EvaluationRun", settings: Changes) -> Comparison:
+        """Compare with another run of the same queries. The 95% interval comes from a seeded bootstrap."""
         gains = [mine.ndcg_at_10 - its.ndcg_at_10 for mine, its in zip(self.measures, other.measures, strict=True)]
         draw = random.Random(0).choices
         means = sorted(round(fmean(draw(gains, k=len(gains))), 4) for _ in range(_RESAMPLES))
@@ -73,7 +76,10 @@ def evaluate(
     tune: bool = False,
     embed: Callable[[Mill], object] = Mill.embed,
 ) -> Evaluation:
-    """`compare` is what differs, and the settings with that applied. Your own facts are not touched."""
+    """Score search on a judged collection, in a store of its own.
+
+    `compare` holds what differs for a second run, and the settings with that applied.
+    """
     collection = read_collection(folder)
     compared = tuned = None
     with _indexed(collection, settings, embed) as mill:
@@ -87,22 +93,26 @@ def evaluate(
 
 
 def _tune(mill: Mill, queries: Sequence[JudgedQuery]) -> Comparison:
-    """One setting at a time, keeping what helps. It is scored on queries that had no say."""
-    chosen_on, held_out = queries[::2], queries[1::2] or queries
+    """Try one setting at a time on half of the queries, keep what helps, and score that on the other half."""
+    chosen_on = queries[::2]
+    held_out = queries[1::2] or queries
     best: dict[str, object] = {}
-    record = EvaluationRun(mill, chosen_on, depth=10).quality.ndcg_at_10
+    best_score = EvaluationRun(mill, chosen_on, depth=10).quality.ndcg_at_10
     for name, values in _TUNED.items():
-        for value in (value for value in values if value != getattr(mill.settings.search, name)):
+        for value in values:
+            if value == getattr(mill.settings.search, name):
+                continue
             score = EvaluationRun(mill, chosen_on, best | {name: value}, depth=10).quality.ndcg_at_10
-            if score > record + _LEAST_GAIN:
-                best[name], record = value, score
+            if score > best_score + _MIN_GAIN:
+                best[name] = value
+                best_score = score
     named = {f"search.{name}": value for name, value in best.items()}
     return EvaluationRun(mill, held_out, best).against(EvaluationRun(mill, held_out), named)
 
 
 @contextmanager
 def _indexed(collection: TestCollection, settings: Settings, embed: Callable[[Mill], object]) -> Iterator[Mill]:
-    """A folder of its own for each collection and way of processing it, kept so that nothing is embedded twice."""
+    """Ingest a collection into a folder named for it and its settings, which is kept so that it is embedded once."""
     digest = hashlib.sha256(repr((settings.shape(), settings.embedder, settings.passages, settings.scope)).encode())
     for path in collection.artifacts:
         for file in sorted(filter(Path.is_file, [path, *path.rglob("*")])):

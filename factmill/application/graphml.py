@@ -17,7 +17,7 @@ _ATTRIBUTES = {
 
 
 def graphml(engine: Engine, scope: str | None) -> Iterator[bytes]:
-    """Line by line. A node's id is its name, with its scope in front when all scopes are written."""
+    """Yield the document's lines. A node's id is its name, with its scope in front when all scopes are written."""
     return (_NOT_IN_XML.sub("\ufffd", line).encode() for line in _lines(engine, scope))
 
 
@@ -33,7 +33,8 @@ def _lines(engine: Engine, scope: str | None) -> Iterator[str]:
         link = msgspec.json.decode(record)
         ends = []
         for end, kind in zip(("from", "to"), _kinds(link), strict=True):
-            ends.append(node := quoteattr(link[end] if scope else f"{link['scope']}/{link[end]}"))
+            node = quoteattr(link[end] if scope else f"{link['scope']}/{link[end]}")
+            ends.append(node)
             if node not in written:
                 written.add(node)
                 yield f"<node id={node}>{_data({'name': link[end], 'kind': kind, 'scope': link['scope']})}</node>"
@@ -46,7 +47,9 @@ def _lines(engine: Engine, scope: str | None) -> Iterator[str]:
 def _kinds(link: dict[str, str]) -> tuple[str, str]:
     if link["type"] == "related_source":
         return "source", "source"
-    return "artifact", link["to"].partition(":")[0] if link["type"] == "entity_mentions" else "artifact"
+    if link["type"] == "entity_mentions":
+        return "artifact", link["to"].partition(":")[0]
+    return "artifact", "artifact"
 
 
 def _data(fields: dict[str, object]) -> str:

@@ -1,4 +1,4 @@
-"""Checking input and handing it to an engine in batches."""
+"""Checks input, and hands it to an engine in batches."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from factmill.application.dead_letters import problem_of
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.models.rules import Rules
@@ -29,45 +30,49 @@ _BATCH_SECONDS = 1.0
 def admit_all(
     payloads: Iterable[Payload], normalize: Normalize, scope: str, now: int, counts: Counter[str]
 ) -> tuple[list[tuple[bytes, Arrival]], list[DeadLetter]]:
-    """The artifacts under their keys, and what was refused. `counts` gains what was `ignored` and `masked`."""
+    """Return the artifacts under their keys, and what was refused. `counts` gains what was `ignored` and `masked`."""
     arrivals: list[tuple[bytes, Arrival]] = []
-    letters, admit = [], normalize.admit
-    for data, file, line, error in payloads:
+    letters = []
+    for data, file, line, source_error in payloads:
         try:
-            if error:
-                raise error
-            if not (admitted := admit(data, scope, counts)):
-                counts["ignored"] += 1
-            for key, version in admitted:
-                arrivals.append((key, Arrival(version, now, (file, None, line))))
-        except InvalidInput as why:
-            letters.append(normalize.letter(why, Origin(file=file, line=line), data, scope))
+            if source_error:
+                raise source_error
+            admitted = normalize.admit(data, scope, counts)
+        except InvalidInput as error:
+            letters.append(normalize.letter(error, Origin(file=file, line=line), data, scope))
+            continue
+        if not admitted:
+            counts["ignored"] += 1
+        for key, version in admitted:
+            arrivals.append((key, Arrival(version, now, (file, None, line))))
     return arrivals, letters
 
 
 def scopes_of(data: bytes, normalize: Normalize, scope: str) -> set[str]:
-    """Where an input, or its dead letter, would land. An artifact may name a scope of its own."""
+    """Return the scopes in which an input, or its dead letter, would land. An artifact may name a scope of its own."""
     try:
         return {key.partition(b"/")[0].decode() for key, _ in normalize.admit(data, scope)}
-    except InvalidInput as refusal:
-        return {refusal.scope or scope}
+    except InvalidInput as error:
+        return {error.scope or scope}
 
 
 class Intake:
-    """Runs normalize's checks in the client, so that a refusal names its file and line on either engine."""
+    """Runs normalize's checks in the client, so that an error names its file and line on either engine."""
 
     def __init__(self, engine: Engine, rules: Rules, scope: str) -> None:
+        self.keys: set[bytes] | None = None
+        """If this is set, it gains the key of each artifact that is admitted."""
         self._engine = engine
         self._normalize = Normalize(rules)
-        self._counts: Counter[str] = Counter()
-        self.keys: set[bytes] | None = None
-        """If set, it gains the key of each artifact that is admitted."""
         self._scope = scope
-        self._has_warned = False
-        self._read = self._rejected = 0
+        self._counts: Counter[str] = Counter()
+        self._read = 0
+        self._rejected = 0
         self._problems: list[Problem] = []
+        self._has_warned = False
 
     def report(self) -> IngestReport:
+        """Sum up all that has been taken so far."""
         ignored = self._counts["ignored"]
         return IngestReport(
             read=self._read,
@@ -78,46 +83,61 @@ class Intake:
             problems=self._problems,
         )
 
-    def take(
-        self, readings: Iterable[SourceItem], on_batch: Callable[[IngestReport], None] | None = None
-    ) -> IngestReport:
-        """Return once everything is durable. If the source raises, what it had yielded is still delivered."""
-        batch: list[Payload] = []
-        size, due = 0, 0.0
+    def take(self, items: Iterable[SourceItem], on_batch: Callable[[IngestReport], None] | None = None) -> IngestReport:
+        """Send everything, and return once it is durable. If the source raises, what it had yielded is still sent."""
+        batch = _PendingPayloads()
         try:
-            for reading in readings:
-                if not isinstance(reading, Pause):
-                    due = due if batch else time.monotonic() + _BATCH_SECONDS
-                    batch.append(reading)
-                    size += len(reading.data)
-                    if len(batch) < _BATCH_RECORDS and size < _BATCH_BYTES and time.monotonic() < due:
+            for item in items:
+                if not isinstance(item, Pause):
+                    batch.add(item)
+                    if not batch.is_full():
                         continue
-                full, batch, size = batch, [], 0
-                self._deliver(full)
+                full, batch = batch, _PendingPayloads()
+                self._deliver(full.payloads)
                 if on_batch:
                     on_batch(self.report())
         finally:
-            self._deliver(batch)
+            self._deliver(batch.payloads)
         return self.report()
 
-    def _deliver(self, batch: list[Payload]) -> None:
-        if not batch:
+    def _deliver(self, payloads: list[Payload]) -> None:
+        if not payloads:
             return
-        arrivals, letters = admit_all(batch, self._normalize, self._scope, time.time_ns() // 1_000_000, self._counts)
+        now = time.time_ns() // 1_000_000
+        arrivals, letters = admit_all(payloads, self._normalize, self._scope, now, self._counts)
         delivery = Delivery(arrivals)
         for letter in letters:
             delivery.add(DEAD_LETTERS, letter_record(letter))
-            self._note(letter)
-        if not self._has_warned and _has_stray_comments(b"\n".join([key for key, _ in delivery.arrivals])):
+            self._count_letter(letter)
+        keys = [key for key, _ in arrivals]
+        if not self._has_warned and _has_stray_comments(b"\n".join(keys)):
             self._has_warned = True
             log.warning("Comments that do not name their issue stand alone. --parent REF says whose they are.")
         if self.keys is not None:
-            self.keys.update(key for key, _ in delivery.arrivals)
-        for later in self._engine.send(delivery):
-            self._note(DeadLetter.model_validate_json(later))
-        self._read += len(batch)
+            self.keys.update(keys)
+        for refused_by_a_stage in self._engine.send(delivery):
+            self._count_letter(DeadLetter.model_validate_json(refused_by_a_stage))
+        self._read += len(payloads)
 
-    def _note(self, letter: DeadLetter) -> None:
+    def _count_letter(self, letter: DeadLetter) -> None:
         self._rejected += 1
         if len(self._problems) < MAX_PROBLEMS:
-            self._problems.append(Problem(reason=letter.reason, detail=letter.detail, origin=letter.origin))
+            self._problems.append(problem_of(letter))
+
+
+class _PendingPayloads:
+    """A batch is full by count, by size, or a second after its first payload."""
+
+    def __init__(self) -> None:
+        self.payloads: list[Payload] = []
+        self._size = 0
+        self._due = 0.0
+
+    def add(self, payload: Payload) -> None:
+        if not self.payloads:
+            self._due = time.monotonic() + _BATCH_SECONDS
+        self.payloads.append(payload)
+        self._size += len(payload.data)
+
+    def is_full(self) -> bool:
+        return len(self.payloads) >= _BATCH_RECORDS or self._size >= _BATCH_BYTES or time.monotonic() >= self._due

@@ -1,7 +1,7 @@
 """Commands that answer questions."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -58,13 +58,24 @@ def ask(
     as_json: JsonFlag = False,
 ) -> None:
     """Answer a question from the facts, with citations that are checked."""
-    named: dict[str, Any] = {"intent": intent, "synthesis_template": template, "max_tokens": max_tokens, "limit": limit}
-    named |= {"language": language, "session": session, "strategy": strategy, "profile": profile, "user": user}
-    named |= {"deadline": deadline, "explain": explain or None}
+    named = {
+        "intent": intent,
+        "synthesis_template": template,
+        "max_tokens": max_tokens,
+        "limit": limit,
+        "language": language,
+        "session": session,
+        "strategy": strategy,
+        "profile": profile,
+        "user": user,
+        "deadline": deadline,
+        "explain": explain or None,
+    }
     options = answer_options(named, output_format, no_llm, more, as_json)
-    live = _Live()
+    live = _LivePrinter()
+    is_for_a_reader = sys.stdout.isatty() and not as_json and options["format"] != "json"
+    on_event = live.show if is_for_a_reader else None
     with open_mill() as mill:
-        on_event = live.show if sys.stdout.isatty() and not as_json and options["format"] != "json" else None
         answer = mill.ask(" ".join(query), filters=read_filters(filters, since, until), on_event=on_event, **options)
     _show(answer, as_json, live.shown)
 
@@ -93,9 +104,17 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a cited report, from a template or a workflow."""
-    named: dict[str, Any] = {"synthesis_template": template, "synthesis_style": style, "research_areas": areas}
-    named |= {"workflow": workflow, "inputs": dict(pairs_of("--input", inputs)), "max_tokens": max_tokens}
-    named |= {"limit": limit, "language": language, "session": session}
+    named = {
+        "synthesis_template": template,
+        "synthesis_style": style,
+        "research_areas": areas,
+        "workflow": workflow,
+        "inputs": dict(pairs_of("--input", inputs)),
+        "max_tokens": max_tokens,
+        "limit": limit,
+        "language": language,
+        "session": session,
+    }
     options = answer_options(named, output_format, no_llm, more, as_json)
     with open_mill() as mill:
         _show(mill.report(" ".join(query), filters=read_filters(filters, since, until), **options), as_json)
@@ -117,7 +136,8 @@ def history(
         turns = mill.history(" ".join(query or []), session=session)
     if as_json:
         print_json([turn.model_dump(mode="json") for turn in turns])
-    for turn in () if as_json else turns:
+        return
+    for turn in turns:
         say(f"{turn.time:%Y-%m-%d %H:%M} {turn.session}: {turn.query}\n\n{turn.answer}\n")
         say("".join(f"  {ref}\n" for ref in turn.refs))
 
@@ -139,24 +159,30 @@ def templates(as_json: JsonFlag = False) -> None:
         raise typer.Exit(1)
 
 
-class _Live:
+class _LivePrinter:
     """Prints an LLM's sentences as they pass the check."""
 
     def __init__(self) -> None:
         self.shown = ""
 
     def show(self, event: "Event") -> None:
-        if event.type == "output":
-            text, restart = event.data["text"], event.data["restart"]
-            print("\n\n" * restart + printable(text), end="", flush=True)
-            self.shown = text if restart else self.shown + text
+        if event.type != "output":
+            return
+        if event.data["restart"]:
+            print("\n")
+            self.shown = ""
+        print(printable(event.data["text"]), end="", flush=True)
+        self.shown += event.data["text"]
 
 
 def _show(answer: "Answer", as_json: bool, shown: str = "") -> None:
     if as_json:
         print_json(answer)
         return
-    say(answer.answer.removeprefix(shown) if answer.answer.startswith(shown) else f"\n\n{answer.answer}")
+    if answer.answer.startswith(shown):
+        say(answer.answer.removeprefix(shown))
+    else:
+        say(f"\n\n{answer.answer}")
     for warning in answer.metadata.warnings:
         # The log has said so already.
         if not warning.startswith("the LLM failed"):
@@ -168,10 +194,9 @@ def _show(answer: "Answer", as_json: bool, shown: str = "") -> None:
 def _explain(plan: "AnswerPlan") -> None:
     cost = plan.estimate
     warn(f"\nPlan: {plan.strategy}, because {plan.reason}.")
-    warn(
-        f"Estimate: {counted(cost.retrievals, 'retrieval')}, {counted(cost.llm_calls, 'LLM call')}, "
-        f"at most {cost.tokens:,} tokens" + (f" costing {cost.cost:g}." if cost.cost else ".")
-    )
+    calls = f"{counted(cost.retrievals, 'retrieval')}, {counted(cost.llm_calls, 'LLM call')}"
+    price = f" costing {cost.cost:g}" if cost.cost else ""
+    warn(f"Estimate: {calls}, at most {cost.tokens:,} tokens{price}.")
     for part in plan.parts:
         after = f" after {', '.join(part.depends_on)}" if part.depends_on else ""
         timing = f"{part.started_ms:,.0f} ms + {part.duration_ms:,.0f} ms"

@@ -57,9 +57,9 @@ def _disagree(mill: "Mill") -> None:
 
     _heading("2. Conflicts surface, with the side to believe and why")
     for conflict in late.services_of(mill).entities.conflicts(None).conflicts:
-        for side, joint in ((conflict.preferred, ""), (conflict.other, "against ")):
+        for side, lead_in in ((conflict.preferred, ""), (conflict.other, "against ")):
             status = f", {side.status}" if side.status else ""
-            _line(f'{joint}"{side.title}" ({side.source}:{late.short_id(side.artifact_id)}{status})')
+            _line(f'{lead_in}"{side.title}" ({side.source}:{late.short_id(side.artifact_id)}{status})')
         _line(conflict.why, depth=2, dim=True)
 
 

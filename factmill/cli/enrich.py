@@ -26,7 +26,8 @@ def enrich(
         raise UsageError(f"{file}: {error.strerror}") from None
     result = late.enrich(request, settings, links=links)
     print_json(result)
-    if letters := result["audit"]["dead_letters"]:
+    letters = result["audit"]["dead_letters"]
+    if letters:
         warn(f"Refused {len(letters):,}, listed in audit.dead_letters. The first: {letters[0]['detail']}")
         raise typer.Exit(SOME_REFUSED)
 

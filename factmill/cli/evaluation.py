@@ -31,12 +31,10 @@ def eval(
         print_json(report)
         return
     say(f"Present settings: {_measures(report)}")
-    for title, comparison in (
-        ("With", report.compared),
-        ("Tuned on half the queries, and on the others:", report.tuned),
-    ):
-        if comparison:
-            _show_comparison(title, comparison)
+    if report.compared:
+        _show_comparison("With", report.compared)
+    if report.tuned:
+        _show_comparison("Tuned on half the queries, and on the others:", report.tuned)
     say_degraded(report.degraded)
 
 
@@ -51,10 +49,11 @@ def _show_comparison(title: str, comparison: "Comparison") -> None:
     low, high = comparison.interval
     changes = " ".join(f"{name}={value}" for name, value in comparison.settings.items())
     say(f"{title} {changes or 'no change'}: {_measures(comparison.quality)}")
-    say(
-        f"  nDCG@10 {comparison.difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}); "
-        f"{comparison.better:,} better, {comparison.worse:,} worse" + ("; could be chance" if low <= 0 <= high else "")
-    )
+    line = f"  nDCG@10 {comparison.difference:+.4f} (95% interval {low:+.4f} to {high:+.4f}); "
+    line += f"{comparison.better:,} better, {comparison.worse:,} worse"
+    if low <= 0 <= high:
+        line += "; could be chance"
+    say(line)
 
 
 COMMANDS = (eval,)

@@ -46,18 +46,28 @@ OptionFlag = Annotated[
 
 
 def read_filters(assignments: list[str] | None, since: str | None, until: str | None) -> dict[str, Any]:
+    """Turn `--filter`, `--since` and `--until` into filters. A name that is repeated allows any of its values."""
     filters: dict[str, Any] = {}
     for name, value in pairs_of("--filter", assignments):
-        filters[name] = value if name in ("since", "until") else [*filters.get(name, []), value]
-    return filters | {name: bound for name, bound in (("since", since), ("until", until)) if bound}
+        if name in ("since", "until"):
+            filters[name] = value
+        else:
+            filters.setdefault(name, []).append(value)
+    if since:
+        filters["since"] = since
+    if until:
+        filters["until"] = until
+    return filters
 
 
 def answer_options(
     named: dict[str, Any], output_format: str | None, no_llm: bool, more: list[str] | None, as_json: bool
 ) -> dict[str, Any]:
+    """Turn flags into an answer's options. A flag of its own beats `--option`, which beats the usual format."""
     usual = {"format": "plain" if sys.stdout.isatty() and not as_json else "markdown"}
     flags = named | {"format": output_format, "llm": False if no_llm else None}
     others = dict(pairs_of("--option", more))
-    if taken := others.keys() & {"query", "filters", "on_event"}:
-        raise UsageError(f"--option {taken.pop()}: is not an option")
+    for name in ("query", "filters", "on_event"):
+        if name in others:
+            raise UsageError(f"--option {name}: is not an option")
     return usual | others | {name: value for name, value in flags.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Having glibc give freed memory back, in a command that runs for long.
+"""Has glibc give freed memory back, in a command that runs for long.
 
 Left alone, it keeps a heap for each of many threads, and each heap stays as large as it ever was.
 """
@@ -16,8 +16,12 @@ _TRIM_SECONDS = 20
 
 
 def keep_heap_small() -> None:
-    """Call it before other threads start. With another allocator it does nothing."""
-    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+    """Limit glibc's heaps, and trim them now and then. Call it before other threads start."""
+    if sys.platform != "linux":
+        return
+    libc = ctypes.CDLL(None)
+    is_glibc = hasattr(libc, "malloc_trim")
+    if not is_glibc:
         return
     if "MALLOC_ARENA_MAX" not in os.environ:
         libc.mallopt(_M_ARENA_MAX, _ARENAS)

@@ -12,7 +12,7 @@ from factmill.cli.sync import sync
 from factmill.errors import UsageError
 
 
-def _hint(flag: str, metavar: str, help: str) -> Any:
+def _file_option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, show_default=False)
 
 
@@ -21,18 +21,24 @@ def ingest(
         list[str], typer.Argument(metavar="PATH...", help="Files, folders, git repositories, or - for standard input.")
     ],
     form: Annotated[
-        str | None, _hint("--format", "json|csv|text", "How to read the files named, if their names do not say.")
+        str | None, _file_option("--format", "json|csv|text", "How to read the files named, if their names do not say.")
     ] = None,
-    columns: Annotated[list[str] | None, _hint("--map", "FIELD=COLUMN", "The table's column for a field.")] = None,
+    columns: Annotated[
+        list[str] | None, _file_option("--map", "FIELD=COLUMN", "The table's column for a field.")
+    ] = None,
     date_order: Annotated[
-        str | None, _hint("--date-order", "dmy|mdy", "Whether 03/04/2026 is in April or March.")
+        str | None, _file_option("--date-order", "dmy|mdy", "Whether 03/04/2026 is in April or March.")
     ] = None,
-    decimal: Annotated[str | None, _hint("--decimal", "point|comma", "The decimal mark in tables.")] = None,
-    encoding: Annotated[str | None, _hint("--encoding", "NAME", "The files' encoding, such as windows-1251.")] = None,
-    source: Annotated[str | None, _hint("--source", "NAME", "The source of table rows that name none.")] = None,
-    project: Annotated[str | None, _hint("--project", "NAME", "The project of records that name none.")] = None,
-    parent: Annotated[str | None, _hint("--parent", "REF", "The issue of API comments that name none.")] = None,
-    name: Annotated[str | None, _hint("--name", "NAME", "What starts a folder's file ids, if not its name.")] = None,
+    decimal: Annotated[str | None, _file_option("--decimal", "point|comma", "The decimal mark in tables.")] = None,
+    encoding: Annotated[
+        str | None, _file_option("--encoding", "NAME", "The files' encoding, such as windows-1251.")
+    ] = None,
+    source: Annotated[str | None, _file_option("--source", "NAME", "The source of table rows that name none.")] = None,
+    project: Annotated[str | None, _file_option("--project", "NAME", "The project of records that name none.")] = None,
+    parent: Annotated[str | None, _file_option("--parent", "REF", "The issue of API comments that name none.")] = None,
+    name: Annotated[
+        str | None, _file_option("--name", "NAME", "What starts a folder's file ids, if not its name.")
+    ] = None,
     code: Annotated[bool, typer.Option("--code", help="Also take a git repository's source files.")] = False,
     no_embed: NoEmbedFlag = False,
     wait: WaitFlag = False,
@@ -42,12 +48,22 @@ def ingest(
     pairs = [column.partition("=") for column in columns or []]
     if not all(field and title for field, _, title in pairs):
         raise UsageError("--map: write FIELD=COLUMN, such as title=Problem")
-    hints: dict[str, Any] = {"format": form, "decimal": decimal, "encoding": encoding, "source": source, "name": name}
-    hints |= {"project": project, "parent": parent, "code": code, "map": {field: title for field, _, title in pairs}}
-    with open_mill(**{"intake": {"date_order": date_order}} if date_order else {}) as mill:
+    options: dict[str, Any] = {
+        "format": form,
+        "decimal": decimal,
+        "encoding": encoding,
+        "source": source,
+        "name": name,
+        "project": project,
+        "parent": parent,
+        "code": code,
+        "map": {field: title for field, _, title in pairs},
+    }
+    overrides = {"intake": {"date_order": date_order}} if date_order else {}
+    with open_mill(**overrides) as mill:
         with late.progress_bar("Ingesting") as show:
             report = mill.ingest_paths(
-                *paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share), **hints
+                *paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share), **options
             )
             if wait:
                 show("waiting for the workers", None)

@@ -31,11 +31,10 @@ def _show(status: "LearningStatus") -> None:
     say(f"Model: version {status.version}" if status.version else "Model: none")
     for name, weight in sorted(status.weights.items(), key=lambda entry: -abs(entry[1]))[:_SHOWN_WEIGHTS]:
         say(f"  {weight:+.3f}  {name}")
-    say(
-        f"Feedback: {counted(status.feedback, 'record')} on {status.queries:,} "
-        + ("query" if status.queries == 1 else "queries")
-    )
-    if trial := status.last_trial:
+    queries = "query" if status.queries == 1 else "queries"
+    say(f"Feedback: {counted(status.feedback, 'record')} on {status.queries:,} {queries}")
+    trial = status.last_trial
+    if trial:
         verdict = "promoted" if trial.promoted else "rejected"
         say(f"Last trial: {trial.time:%Y-%m-%d %H:%M} UTC, {verdict}: {trial.reason}")
         say(f"  DCG {trial.gain:+.1%} on {trial.held_out:,} held-out queries; certainty {trial.certainty:.1f}")

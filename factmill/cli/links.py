@@ -7,26 +7,26 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from factmill.cli.options import JsonFlag, open_mill
-from factmill.cli.output import print_json, say, warn
+from factmill.cli.output import joined, print_json, say, warn
 from factmill.errors import FactmillError
+from factmill.processors.link.rules import DIRECTIONS, VIEW_LISTS
 
 if TYPE_CHECKING:
     from factmill.models.entities import EntityView
     from factmill.models.views import Cause, Conflict, Event
 
-_CAUSES = {"fixes": "Fixed by", "blockers": "Blocked by", "blocks": "Blocks", "causes": "Caused by"}
-# The links that a view has no list for: by label or type, the heading when one starts here, and when it ends here.
-_LINKS = {
-    "fixes": ("Fixes", None),
-    "reverts": ("Reverts", "Reverted by"),
-    "causes": ("Causes", None),
-    "lexical": ("Near-duplicates", "Near-duplicates"),
-    "semantic": ("Near-duplicates", "Near-duplicates"),
-    "references": ("Refers to", None),
-    "entity_mentions": ("Mentions", None),
+# A view has no list for these links. Each is known by its label or type, and by whether it starts at the thing shown.
+_OTHER_HEADINGS = {
+    **{key: direction.heading for key, direction in DIRECTIONS.items() if not direction.view_field},
+    ("lexical", True): "Near-duplicates",
+    ("lexical", False): "Near-duplicates",
+    ("semantic", True): "Near-duplicates",
+    ("semantic", False): "Near-duplicates",
+    ("references", True): "Refers to",
+    ("entity_mentions", True): "Mentions",
 }
-_MOST_LINKS = 12
-_SHA = re.compile(r"(?<=:[0-9a-f]{10})[0-9a-f]{30}(?:[0-9a-f]{24})?$")
+_MAX_LINKS = 12
+_END_OF_SHA = re.compile(r"(?<=:[0-9a-f]{10})[0-9a-f]{30}(?:[0-9a-f]{24})?$")
 
 
 def show(
@@ -41,15 +41,16 @@ def show(
     if as_json:
         print_json(view)
         return
-    say("  ".join(filter(None, (view.ref or view.entity, view.title))))
-    if standing := [word for word in (view.status, view.resolution) if word]:
-        say("Status: " + ", ".join(dict.fromkeys(standing)))
+    say(joined("  ", view.ref or view.entity, view.title))
+    if view.status or view.resolution:
+        say("Status: " + joined(", ", *dict.fromkeys([view.status, view.resolution])))
     if view.provenance and view.provenance.url:
         say(view.provenance.url)
     _section(view, "Conflicts", "conflicts", [_conflict(conflict) for conflict in view.conflicts])
-    for field, heading in _CAUSES.items():
-        _section(view, heading, field, [_cause(cause) for cause in getattr(view, field)])
-    if len(view.timeline) > bool(view.ref):
+    for field, key in VIEW_LISTS.items():
+        _section(view, DIRECTIONS[key].heading, field, [_cause(cause) for cause in getattr(view, field)])
+    own_events = 1 if view.ref else 0
+    if len(view.timeline) > own_events:
         _section(view, "Timeline", "timeline", [_event(event) for event in view.timeline])
     _other_links(view)
 
@@ -68,40 +69,51 @@ def similar(
         print_json([one.model_dump(mode="json") for one in found])
         return
     for one in found:
-        notes = ", ".join(filter(None, (one.status, "near-duplicate" if one.near_duplicate else None)))
-        say(f"{one.score:.2f}  {_event(one)}" + (f"  ({notes})" if notes else ""))
+        line = f"{one.score:.2f}  {_event(one)}"
+        notes = joined(", ", one.status, "near-duplicate" if one.near_duplicate else None)
+        if notes:
+            line += f"  ({notes})"
+        say(line)
     if not found:
         warn("Nothing is like it.")
 
 
 def _section(view: "EntityView", heading: str, field: str, lines: Sequence[str]) -> None:
-    if lines:
-        count = view.counts.get(field, 0)
-        say(f"\n{heading}" + (f" (the newest {len(lines)} of {count:,})" if count > len(lines) else ""))
-        for line in lines:
-            say(f"  {line}")
+    if not lines:
+        return
+    count = view.counts.get(field, 0)
+    if count > len(lines):
+        heading += f" (the newest {len(lines)} of {count:,})"
+    say(f"\n{heading}")
+    for line in lines:
+        say(f"  {line}")
 
 
 def _other_links(view: "EntityView") -> None:
     groups: dict[str, list[str]] = {}
     for link in view.links:
-        is_incoming = link.from_ != view.ref
-        heading = _LINKS.get(link.label or link.type, (None, None))[is_incoming]
-        if heading and (other := link.from_ if is_incoming else link.to) != view.entity:
-            groups.setdefault(heading, []).append(_SHA.sub("", other))
+        starts_here = link.from_ == view.ref
+        heading = _OTHER_HEADINGS.get((link.label or link.type, starts_here))
+        other = link.to if starts_here else link.from_
+        if heading and other != view.entity:
+            groups.setdefault(heading, []).append(_END_OF_SHA.sub("", other))
     if groups:
         say()
     for heading, names in groups.items():
-        more = f" and {len(names) - _MOST_LINKS} more" if len(names) > _MOST_LINKS else ""
-        say(f"{heading}: {', '.join(sorted(names)[:_MOST_LINKS])}{more}")
+        line = f"{heading}: {', '.join(sorted(names)[:_MAX_LINKS])}"
+        if len(names) > _MAX_LINKS:
+            line += f" and {len(names) - _MAX_LINKS} more"
+        say(line)
 
 
 def _event(event: "Event") -> str:
-    return f"{event.timestamp:%Y-%m-%d}  {_SHA.sub('', event.ref)}  {event.title}"
+    return f"{event.timestamp:%Y-%m-%d}  {_END_OF_SHA.sub('', event.ref)}  {event.title}"
 
 
 def _cause(cause: "Cause") -> str:
-    return _event(cause) + (f"  (reverted by {_SHA.sub('', cause.reverted_by)})" if cause.reverted_by else "")
+    if cause.reverted_by:
+        return f"{_event(cause)}  (reverted by {_END_OF_SHA.sub('', cause.reverted_by)})"
+    return _event(cause)
 
 
 def _conflict(conflict: "Conflict") -> str:

@@ -44,7 +44,7 @@ def _remember(
 
 
 def pairs_of(flag: str, given: list[str] | None) -> list[tuple[str, str]]:
-    """The names and values of a flag that takes NAME=VALUE."""
+    """Return the names and values of a flag that takes NAME=VALUE."""
     pairs = []
     for assignment in given or []:
         name, equals, value = assignment.partition("=")
@@ -55,20 +55,26 @@ def pairs_of(flag: str, given: list[str] | None) -> list[tuple[str, str]]:
 
 
 def by_section(pairs: list[tuple[str, str]], under: dict[str, Any]) -> dict[str, Any]:
-    """Settings with dotted names, laid over others."""
+    """Lay settings with dotted names over others."""
     settings = dict(under)
     for name, value in pairs:
         section, dot, entry = name.strip().partition(".")
-        if dot and not isinstance(settings.setdefault(section, {}), dict):
+        if not dot:
+            settings[section] = _value(value)
+            continue
+        entries = settings.get(section, {})
+        if not isinstance(entries, dict):
             raise UsageError(f"{section} is set both as a whole and by its entry {entry}")
-        settings[section] = {**settings[section], entry: _value(value)} if dot else _value(value)
+        settings[section] = {**entries, entry: _value(value)}
     return settings
 
 
 def _value(text: str) -> object:
     """Lists and tables are written as in the settings file. Anything else is left for the setting to read."""
+    if not text.startswith(("[", "{")):
+        return text
     try:
-        return tomllib.loads(f"value = {text}")["value"] if text.startswith(("[", "{")) else text
+        return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text
 
@@ -91,7 +97,7 @@ def with_settings(command: Callable[..., None], *, first: bool = False) -> Calla
 
 
 def load_settings(**overrides: Any) -> "Settings":
-    """The command's flags over the variables and the file. `overrides` go over all three, section by section."""
+    """Lay the command's flags over the variables and the file, and `overrides` over all three, section by section."""
 
     flags = _flags.get()
     merged = {

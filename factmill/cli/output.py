@@ -20,7 +20,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: object) -> str:
-    """Users' text, unable to steer a terminal."""
+    """Replace control characters, so that users' text cannot steer a terminal."""
     return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
@@ -33,10 +33,15 @@ def warn(text: object) -> None:
 
 
 def print_json(document: object) -> None:
-    """A pydantic record, or plain JSON values."""
+    """Print a pydantic record, or plain JSON values."""
     dump = getattr(document, "model_dump", None)
     text = json.dumps(dump(mode="json") if dump else document, ensure_ascii=False, indent=2)
     sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def joined(separator: str, *parts: str | None) -> str:
+    """Join the parts that are not empty."""
+    return separator.join(part for part in parts if part)
 
 
 def counted(number: int, noun: str) -> str:
@@ -53,8 +58,9 @@ def finish(report: "IngestReport", as_json: bool, summary: str) -> None:
     for problem in report.problems:
         warn(f"{problem.origin}: {problem.detail} [{problem.reason}]")
     if report.rejected:
-        more = report.rejected - len(report.problems)
-        warn((f"... and {more:,} more. " if more > 0 else "") + "`factmill export dead-letters` has what was refused.")
+        advice = "`factmill export dead-letters` has what was refused."
+        unlisted = report.rejected - len(report.problems)
+        warn(f"... and {unlisted:,} more. {advice}" if unlisted > 0 else advice)
     if as_json:
         print_json(report)
     else:
@@ -64,8 +70,9 @@ def finish(report: "IngestReport", as_json: bool, summary: str) -> None:
 
 
 def log_to_stderr(long_running: bool = False) -> None:
-    """A long-running command follows the `log` settings."""
-    handler, level = logging.StreamHandler(sys.stderr), "INFO"
+    """Send the log to standard error. A long-running command follows the `log` settings."""
+    handler = logging.StreamHandler(sys.stderr)
+    level = "INFO"
     if long_running:
         settings = load_settings().log
         handler.setFormatter(late.LogLines(settings))

@@ -10,7 +10,8 @@ def profiles(as_json: JsonFlag = False) -> None:
 
     settings = load_settings()
     known = late.Profiles(settings.profiles)
-    listed = {name: profile for name in known.names() if (profile := known.get(name))}
+    named = {name: known.get(name) for name in known.names()}
+    listed = {name: profile for name, profile in named.items() if profile}
     if as_json:
         print_json({name: profile.model_dump(mode="json") for name, profile in listed.items()})
         return

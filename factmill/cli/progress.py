@@ -1,4 +1,4 @@
-"""How commands that put artifacts in show their work. The progress bar shows only on a terminal."""
+"""How the commands that put artifacts in show their work."""
 
 import sys
 import time
@@ -20,14 +20,18 @@ NoEmbedFlag = Annotated[bool, typer.Option("--no-embed", help="Leave the vectors
 
 def summary_of(report: "IngestReport") -> str:
     text = f"Read {counted(report.read, 'record')}: {report.accepted:,} accepted, {report.rejected:,} refused"
-    text += f", {report.ignored:,} with nothing to keep." if report.ignored else "."
+    if report.ignored:
+        text += f", {report.ignored:,} with nothing to keep"
+    text += "."
     if report.unchanged:
         text += f" Passed over {report.unchanged:,} unchanged."
-    return text + (f" Masked {counted(report.masked, 'secret')}." if report.masked else "")
+    if report.masked:
+        text += f" Masked {counted(report.masked, 'secret')}."
+    return text
 
 
 def embed_with_progress(mill: "Mill") -> None:
-    """What `ingest` does last."""
+    """Embed what is missing, as `ingest` does last. Ctrl-C ends only the embedding."""
     try:
         embed_or_stop(mill)
     except KeyboardInterrupt:
@@ -35,7 +39,7 @@ def embed_with_progress(mill: "Mill") -> None:
 
 
 def embed_or_stop(mill: "Mill") -> None:
-    """Off a terminal, a line now and then stands in for the bar."""
+    """Embed what is missing. Off a terminal, a line now and then stands in for the bar."""
     if mill.settings.broker or not late.services_of(mill).models:
         return
     began = noticed = time.monotonic()
@@ -43,8 +47,10 @@ def embed_or_stop(mill: "Mill") -> None:
     def on_progress(done: int, due: int) -> None:
         nonlocal noticed
         show(f"{done:,} of {due:,} facts", done / due if due else None)
-        if (now := time.monotonic()) - noticed > _NOTICE_SECONDS and 0 < done < due and not sys.stderr.isatty():
-            noticed, left = now, (now - began) / done * (due - done)
+        now = time.monotonic()
+        if now - noticed > _NOTICE_SECONDS and 0 < done < due and not sys.stderr.isatty():
+            noticed = now
+            left = (now - began) / done * (due - done)
             warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. Ctrl-C loses nothing.")
 
     with late.progress_bar("Embedding") as show:

@@ -20,9 +20,11 @@ from factmill.cli.options import JsonFlag, open_mill
 from factmill.cli.output import counted, print_json, say, say_degraded, warn
 
 if TYPE_CHECKING:
-    from factmill.models.search import Chunk, Hit
+    from factmill.models.search import Chunk, Hit, SearchResults
 
 _WIDTH = 110
+_MAX_TITLE = 2 * _WIDTH
+_MAX_EXCERPT = 2 * _WIDTH - 20
 
 
 def search(
@@ -31,7 +33,7 @@ def search(
     filters: FilterFlag = None,
     since: SinceFlag = None,
     until: UntilFlag = None,
-    working: ContextFlag = None,
+    working_on: ContextFlag = None,
     cursor: Annotated[str | None, typer.Option(metavar="TEXT", help="Continue a listing.")] = None,
     user: UserFlag = None,
     as_json: JsonFlag = False,
@@ -40,23 +42,14 @@ def search(
     with open_mill() as mill:
         chosen = read_filters(filters, since, until)
         found = mill.search(
-            " ".join(query or []), limit=limit, filters=chosen, cursor=cursor, context=working or (), user=user
+            " ".join(query or []), limit=limit, filters=chosen, cursor=cursor, context=working_on or (), user=user
         )
     if as_json:
         print_json(found)
         return
     for number, hit in enumerate(found.results, 1):
-        _show(number, hit, found.query.terms)
-    if found.query.since or found.query.until:
-        bounds = (("from", found.query.since), ("before", found.query.until))
-        warn("Only versions " + " and ".join(f"{word} {at:%Y-%m-%d %H:%M} UTC" for word, at in bounds if at) + ".")
-    if found.total is not None:
-        warn(
-            f"{counted(found.total, 'fact')} in all." + (f" Next page: --cursor {found.cursor}" if found.cursor else "")
-        )
-    elif not found.results:
-        warn("Nothing matches.")
-    say_degraded(found.degraded)
+        _show_hit(number, hit, found.query.terms)
+    _show_summary(found)
 
 
 def context(
@@ -66,7 +59,7 @@ def context(
     filters: FilterFlag = None,
     since: SinceFlag = None,
     until: UntilFlag = None,
-    working: ContextFlag = None,
+    working_on: ContextFlag = None,
     user: UserFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -78,7 +71,7 @@ def context(
             profile=profile,
             max_tokens=max_tokens,
             filters=chosen,
-            context=working or (),
+            context=working_on or (),
             user=user,
         )
     if as_json:
@@ -93,33 +86,62 @@ def context(
     say_degraded(package.degraded)
 
 
-def _show(number: int, hit: "Hit", terms: list[str]) -> None:
+def _show_summary(found: "SearchResults") -> None:
+    bounds = []
+    if found.query.since:
+        bounds.append(f"from {found.query.since:%Y-%m-%d %H:%M} UTC")
+    if found.query.until:
+        bounds.append(f"before {found.query.until:%Y-%m-%d %H:%M} UTC")
+    if bounds:
+        warn(f"Only versions {' and '.join(bounds)}.")
+    if found.total is not None:
+        total = f"{counted(found.total, 'fact')} in all."
+        warn(f"{total} Next page: --cursor {found.cursor}" if found.cursor else total)
+    elif not found.results:
+        warn("Nothing matches.")
+    say_degraded(found.degraded)
+
+
+def _show_hit(number: int, hit: "Hit", terms: list[str]) -> None:
+    heading = f"{number}. {_source(hit)}  score {hit.score:.2f}"
+    others = hit.supporter_count - 1 + len(hit.duplicates)
+    if others:
+        heading += f"  +{others:,} alike"
+    say(heading)
 
     title = hit.content.partition("\n")[0]
-    is_short = len(title) <= 2 * _WIDTH
-    rest = hit.passage.removeprefix(title) if is_short else hit.passage
-    excerpt = " ".join(rest.replace("```", "").split())
-    part = late.best_part(excerpt, 2 * _WIDTH - 20, frozenset(terms), len)
-    excerpt = ("" if excerpt.startswith(part) else "… ") + part + ("" if excerpt.endswith(part) else " …")
-    others = hit.supporter_count - 1 + len(hit.duplicates)
-    say(f"{number}. {_source(hit)}  score {hit.score:.2f}" + (f"  +{others:,} alike" if others else ""))
-    notes = [f"(linked: {hit.via.from_} {hit.via.label or hit.via.type} {hit.via.to})"] if hit.via else []
-    for text in filter(None, (title if is_short else "", excerpt, *notes)):
-        say(textwrap.fill(text, _WIDTH, initial_indent="   ", subsequent_indent="   "))
+    if len(title) > _MAX_TITLE:
+        title = ""
+    paragraphs = [title, _excerpt(hit.passage.removeprefix(title), terms)]
+    if hit.via:
+        paragraphs.append(f"(linked: {hit.via.from_} {hit.via.label or hit.via.type} {hit.via.to})")
+    for text in paragraphs:
+        if text:
+            say(textwrap.fill(text, _WIDTH, initial_indent="   ", subsequent_indent="   "))
     say()
 
 
+def _excerpt(passage: str, terms: list[str]) -> str:
+    """Return the two lines of a passage that have the most of the terms, marked where they were cut."""
+    text = " ".join(passage.replace("```", "").split())
+    part = late.best_part(text, _MAX_EXCERPT, frozenset(terms), len)
+    before = "" if text.startswith(part) else "… "
+    after = "" if text.endswith(part) else " …"
+    return before + part + after
+
+
 def _source(found: "Hit | Chunk") -> str:
-    parent = found.parent
-    parts = [
-        found.provenance.ref,
-        f"{found.timestamp:%Y-%m-%d}",
-        parent
-        and f"on {parent.key}" + (f" “{textwrap.shorten(parent.title, 70, placeholder='…')}”" if parent.title else ""),
-        found.section and f"§ {found.section}",
-        found.page and f"page {found.page}",
-    ]
-    return "  ".join(map(str, filter(None, parts)))
+    parts = [found.provenance.ref, f"{found.timestamp:%Y-%m-%d}"]
+    if found.parent:
+        on_parent = f"on {found.parent.key}"
+        if found.parent.title:
+            on_parent += f" “{textwrap.shorten(found.parent.title, 70, placeholder='…')}”"
+        parts.append(on_parent)
+    if found.section:
+        parts.append(f"§ {found.section}")
+    if found.page:
+        parts.append(f"page {found.page}")
+    return "  ".join(parts)
 
 
 COMMANDS = (search, context)

@@ -57,7 +57,8 @@ def sync(
             try:
                 with suppress(typer.Exit):
                     _round(mill, service, is_due, no_embed, wait, as_json)
-                reconciled = began if is_due else reconciled
+                if is_due:
+                    reconciled = began
             except Unavailable as error:
                 warn(f"factmill: {error}")
             time.sleep(max(0, began + seconds - time.monotonic()))

@@ -67,7 +67,7 @@ def list_watches(as_json: JsonFlag = False) -> None:
         print_json([one.model_dump(mode="json") for one in found])
         return
     for one in found:
-        say(f"{one.id}  {' '.join(one.query.split())}\n    {_standing(one)}")
+        say(f"{one.id}  {' '.join(one.query.split())}\n    {_state_text(one)}")
     if not found:
         warn('There are no watches. `factmill watch add "QUESTION"` adds one.')
 
@@ -81,9 +81,11 @@ def remove(ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As `w
     say(f"Removed {', '.join(dict.fromkeys(ids))}.")
 
 
-def _standing(one: "Watch") -> str:
-    if one.error or not one.updated:
-        return f"cannot be answered: {one.error}" if one.error else "not answered yet"
+def _state_text(one: "Watch") -> str:
+    if one.error:
+        return f"cannot be answered: {one.error}"
+    if not one.updated:
+        return "not answered yet"
     cited = ", ".join(dict.fromkeys(source.ref for source in one.cited)) or "nothing"
     return f"{counted(one.revision, 'answer')}, the last on {one.updated:%Y-%m-%d %H:%M} UTC, citing {cited}"
 
@@ -97,12 +99,14 @@ def _follow(mill: "Mill", added: "Watch", as_json: bool) -> None:
             sys.stdout.flush()
         for update in updates:
             if update.id == added.id:
-                say(update.model_dump_json() if as_json else _told(update))
+                say(update.model_dump_json() if as_json else _update_text(update))
                 sys.stdout.flush()
 
 
-def _told(update: "WatchUpdate") -> str:
-    added, removed = ({source.ref: None for source in side} for side in (update.added, update.removed))
+def _update_text(update: "WatchUpdate") -> str:
+    """Head the new answer with the sources that came (+), changed (~) and went (-)."""
+    added = dict.fromkeys(source.ref for source in update.added)
+    removed = dict.fromkeys(source.ref for source in update.removed)
     changes = [f"{'~' if ref in removed else '+'}{ref}" for ref in added]
     changes += [f"-{ref}" for ref in removed if ref not in added]
     return f"--- {update.updated:%H:%M:%S} UTC  {' '.join(changes)}".rstrip() + f"\n{update.answer}\n"

@@ -52,8 +52,8 @@ def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> Inge
     payload = Payload(body, f"POST /v1/webhooks/{service}")
     try:
         admitted = Normalize(mill.settings).admit(body, scope)
-    except InvalidInput as refusal:
-        payload = payload._replace(error=InvalidInput(refusal.reason, refusal.detail))
+    except InvalidInput as error:
+        payload = payload._replace(error=InvalidInput(error.reason, error.detail))
     else:
         if not all(key.startswith(f"{scope}/{service}:".encode()) for key, _ in admitted):
             raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")

@@ -1,6 +1,7 @@
 """The causal labels: how each is recognized in a text, stored, asked about and shown.
 
-To add a label, add a row to `CAUSAL_LABELS`. If a view is to list it, `View` in models/views.py needs that field too.
+To add a label, add a row to `CAUSAL_LABELS`. If a view is to list it, `View` in models/views.py needs that field too,
+and `CAUSES` in api/console/explore.js its heading.
 
 The stages' stored output is built on each row's name, cues, sections and view fields, on the heading of a list in a
 view, and on the order of the rows. In a row that has been released, those are frozen.
