@@ -1,6 +1,6 @@
 """Where a question is answered. The steps, in order, each with its folder:
 
-1. question/   Read the question and its options into a Task. A follow-up gets its subject from sessions.py.
+1. question/   Read the question and its options into a Task. A follow-up gets its subject from follow_ups.py.
 2. workflows/  Split a compound question into parts, or load the workflow that a report names.
 3. research/   For each part, choose the excerpts that answer it, reading facts only through evidence/.
 4. writing/    Write a draft from the excerpts, check its citations, and render it.
@@ -18,14 +18,16 @@ from typing import Any
 from factmill.answers.drafter import Drafter
 from factmill.answers.events import OnEvent, announce, conclude
 from factmill.answers.evidence.protocol import Evidence
+from factmill.answers.follow_ups import standalone
 from factmill.answers.question.request import parse_request
 from factmill.answers.question.task import Task
-from factmill.answers.sessions import Sessions, standalone
-from factmill.answers.workflows.compound import Coordination, route
+from factmill.answers.sessions import Sessions
+from factmill.answers.workflows.compound import Coordination
 from factmill.answers.workflows.registry import WorkflowRegistry
+from factmill.answers.workflows.routing import route
 from factmill.answers.workflows.run import WorkflowRun
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.render import NumberedText
+from factmill.answers.writing.numbering import NumberedText
 from factmill.errors import UsageError
 from factmill.models.answers import Answer, GivenContext, Question, Report, ReportRequest, SynthesisRequest, Turn
 from factmill.models.fields import MAX_QUERY

@@ -12,7 +12,8 @@ from factmill.answers.research.brief import Brief
 from factmill.answers.research.router import Research
 from factmill.answers.writing.draft import Draft
 from factmill.answers.writing.llm import LlmClient
-from factmill.answers.writing.render import NumberedText, Renderer
+from factmill.answers.writing.numbering import NumberedText
+from factmill.answers.writing.render import Renderer
 from factmill.answers.writing.templates import Templates
 from factmill.answers.writing.writer import Writer
 from factmill.models.answers import Answer, Event, SynthesisRequest, Turn
@@ -53,7 +54,7 @@ class Drafter:
         return Research(
             evidence,
             task.now,
-            task.appetite(sections),
+            task.budget(sections),
             self.settings.answers.min_relevance,
             limit or self._listing_length(task, sections),
             filters or {},

@@ -41,7 +41,7 @@ class RecordedEvidence:
                 if probe:
                     probe.stakes = msgspec.msgpack.encode(threshold)
 
-        return replace(result, on_stakes=on_threshold)
+        return replace(result, on_threshold=on_threshold)
 
     def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
         result = self._evidence.listing(filters, words)

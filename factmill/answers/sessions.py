@@ -10,14 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from factmill.answers.follow_ups import standalone
 from factmill.errors import StorageError
 from factmill.models.answers import Turn
 from factmill.streams.embedded.database import connect, storage_errors
 from factmill.text.bm25 import bm25
 from factmill.text.words import terms
-
-__all__ = ["Sessions", "standalone"]
 
 FORMAT = 1
 _DELETE_OLDEST = """

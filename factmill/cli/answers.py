@@ -1,5 +1,6 @@
 """Commands that answer questions."""
 
+import logging
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -72,6 +73,8 @@ def ask(
         "explain": explain or None,
     }
     options = answer_options(named, output_format, no_llm, more, as_json)
+    if not as_json:
+        _leave_warnings_to_the_answer()
     live = _LivePrinter()
     is_for_a_reader = sys.stdout.isatty() and not as_json and options["format"] != "json"
     on_event = live.show if is_for_a_reader else None
@@ -116,6 +119,8 @@ def report(
         "session": session,
     }
     options = answer_options(named, output_format, no_llm, more, as_json)
+    if not as_json:
+        _leave_warnings_to_the_answer()
     with open_mill() as mill:
         _show(mill.report(" ".join(query), filters=read_filters(filters, since, until), **options), as_json)
 
@@ -175,6 +180,11 @@ class _LivePrinter:
         self.shown += event.data["text"]
 
 
+def _leave_warnings_to_the_answer() -> None:
+    """The writer logs that an LLM failed, and the answer has the same warning, so it would be printed twice."""
+    logging.getLogger("factmill.answers.writing.writer").setLevel(logging.ERROR)
+
+
 def _show(answer: "Answer", as_json: bool, shown: str = "") -> None:
     if as_json:
         print_json(answer)
@@ -184,9 +194,7 @@ def _show(answer: "Answer", as_json: bool, shown: str = "") -> None:
     else:
         say(f"\n\n{answer.answer}")
     for warning in answer.metadata.warnings:
-        # The log has said so already.
-        if not warning.startswith("the LLM failed"):
-            warn(f"Note: {warning}.")
+        warn(f"Note: {warning}.")
     if answer.plan:
         _explain(answer.plan)
 

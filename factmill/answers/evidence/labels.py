@@ -36,6 +36,12 @@ def name_of(passage: SourcePassage) -> str:
     return f"commit {own}" if passage.type == "commit" else own
 
 
+def capitalized_name(name: str, passage: SourcePassage) -> str:
+    """Return a passage's name as it opens a sentence. A name that starts with an id keeps its spelling."""
+    starts_with_its_type = passage.parent or passage.type == "commit"
+    return name[0].upper() + name[1:] if starts_with_its_type else name
+
+
 def is_dated(passage: SourcePassage) -> bool:
     """Return whether it matters who said it and when. A manual's sentences read better bare."""
     return bool(passage.status or passage.parent) or passage.type not in _TIMELESS

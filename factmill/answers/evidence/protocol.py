@@ -82,7 +82,7 @@ class EvidenceResult:
     total: int | None = None
     """In a listing, how many match in all. It may be more than are given."""
     degraded: Sequence[str] = ()
-    on_stakes: Callable[[object], None] = lambda threshold: None
+    on_threshold: Callable[[object], None] = lambda threshold: None
     """Call it with an EntryThreshold once the passages have been weighed.
 
     Otherwise, any other passage is taken to alter the answer.

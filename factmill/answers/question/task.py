@@ -89,7 +89,7 @@ class Task:
     def language_name(self) -> str:
         return _LANGUAGES.get(self.language, self.language.title())
 
-    def appetite(self, shares: int = 1) -> SelectionBudget:
+    def budget(self, shares: int = 1) -> SelectionBudget:
         """For one of several parts. A tenth is kept back for headings and markers."""
         budget = replace(_BUDGETS[self.style], tokens=self.max_tokens * 9 // (10 * shares))
         return replace(budget, words=10**6) if self.options.max_tokens else budget

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from factmill.answers.evidence.labels import name_of, time_of
+from factmill.answers.evidence.labels import capitalized_name, name_of, time_of
 from factmill.answers.evidence.protocol import Evidence, SourcePassage
 from factmill.answers.research.brief import Excerpt, SourceConflict, headline
 from factmill.models.fields import EPOCH
@@ -40,7 +40,8 @@ def asked_relations(question: str) -> tuple[list[str], str]:
     asked = []
     for name, relation in RELATIONS.items():
         question, count = re.subn(relation.asked_by, " ", question, flags=re.IGNORECASE)
-        asked += [name] * bool(count)
+        if count:
+            asked.append(name)
     return asked, question
 
 
@@ -68,7 +69,7 @@ def follow(
         verb = RELATIONS[name].active if link.from_ == subject.ref else RELATIONS[name].passive
         if passage in undone:
             verb = "was reverted after it had fixed" if link.from_ == subject.ref else "had a fix, since reverted, in"
-        excerpt = headline(passage, f"{name_of(subject)} {verb}")
+        excerpt = headline(passage, f"{capitalized_name(name_of(subject), subject)} {verb}")
         excerpts.setdefault(excerpt.units[0].terms if passage.type == "commit" else passage, excerpt)
     return list(excerpts.values())[:limit], len(reached) if len(ends) <= 4 * limit else len(ends)
 

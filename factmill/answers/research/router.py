@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from factmill.answers.evidence.labels import is_dated, name_of
-from factmill.answers.evidence.protocol import Evidence, FilterValues, SourcePassage
+from factmill.answers.evidence.protocol import Evidence, EvidenceResult, FilterValues, SourcePassage
 from factmill.answers.question.budget import SelectionBudget
 from factmill.answers.question.conditions import Conditions, read_conditions
 from factmill.answers.research.brief import Brief, Excerpt, headline
@@ -59,7 +59,7 @@ _ABOUT_A_RECORD = frozenset(
 class Research:
     evidence: Evidence
     now: datetime
-    appetite: SelectionBudget
+    budget: SelectionBudget
     min_relevance: float
     listed: int
     filters: FilterValues = field(default_factory=dict)
@@ -137,11 +137,7 @@ class Research:
         if conditions.is_certain:
             filters = {name: v for name, v in conditions.filters().items() if name in ("since", "until")} | filters
             question = analyse(question, self.now).words
-        searches = [self.evidence.search(question, filters, _CANDIDATES, self.profile)]
-        if conditions.rest and (conditions.narrows or conditions.allowed) and conditions.filters() != filters:
-            implied = conditions.filters() | filters
-            if (narrow := self.evidence.search(conditions.rest, implied, _CANDIDATES, self.profile)).passages:
-                searches.insert(0, narrow)
+        searches = self._searches(question, filters, conditions)
         passages = {passage: passage for found in reversed(searches) for passage in found.passages}
         if len(searches) > 1:
             passages = {p: p if p in searches[0].passages else p.scored(p.score / 2) for p in passages.values()}
@@ -166,17 +162,19 @@ class Research:
         )
         if not ranked or (not question_terms.weights and self.reads_conditions) or _lacks_a_key(question, ranked):
             return brief
-        margin = self.appetite.margin - _AMONG_RECORDS * is_dated(ranked[0].passage)
+        margin = self.budget.margin - _AMONG_RECORDS * is_dated(ranked[0].passage)
         is_refused, min_score = brief.relevance < self.min_relevance, ranked[0].score - margin
         if self.for_llm and not is_refused:
             brief.more, min_score_read = _for_an_llm(ranked)
             min_score = min(min_score, min_score_read)
         # Comments and areas are weighed in a second round, which a passage may alter without being used itself.
-        for found in () if required or has_comments else searches:
-            found.on_stakes(EntryThreshold.of(question_terms, ranked, math.inf if is_refused else min_score))
+        if not required and not has_comments:
+            _report_threshold(
+                searches, EntryThreshold.of(question_terms, ranked, math.inf if is_refused else min_score)
+            )
         if is_refused:
             return brief
-        picked = pick(ranked, replace(self.appetite, margin=margin, in_full=in_full))
+        picked = pick(ranked, replace(self.budget, margin=margin, in_full=in_full))
         # However long an answer in prose is, it opens with what a short one would say.
         opening = [] if is_dated(ranked[0].passage) else opening_of(picked)
         labelled = [c.passage for c in opening if is_dated(c.passage)]
@@ -190,6 +188,15 @@ class Research:
             # What merely mentions a release would be read as what blocks it.
             return Brief(filters=filters, degraded=brief.degraded)
         return brief
+
+    def _searches(self, question: str, filters: FilterValues, conditions: Conditions) -> list[EvidenceResult]:
+        """Search for the whole question. A search under the filters that it implies comes first, if that finds any."""
+        searches = [self.evidence.search(question, filters, _CANDIDATES, self.profile)]
+        if conditions.rest and (conditions.narrows or conditions.allowed) and conditions.filters() != filters:
+            implied = {**conditions.filters(), **filters}
+            if (narrow := self.evidence.search(conditions.rest, implied, _CANDIDATES, self.profile)).passages:
+                searches.insert(0, narrow)
+        return searches
 
     def _with_comments(self, question_terms: QuestionTerms, ranked: Sequence[ScoredSentence]) -> list[ScoredSentence]:
         """A comment that gives the reason or the way round seldom repeats the words of the problem."""
@@ -219,7 +226,7 @@ class Research:
             in_order = sorted(
                 passages, key=lambda passage: (bool(passage.parent), str(passage.parent and passage.created))
             )
-            excerpts += [excerpt_of(passages[passage], self.appetite.tokens) for passage in in_order]
+            excerpts += [excerpt_of(passages[passage], self.budget.tokens) for passage in in_order]
         return excerpts
 
     def _about(self, subjects: Sequence[SourcePassage], question: str) -> Brief:
@@ -229,12 +236,12 @@ class Research:
             self._question_terms(question if _asks_for_a_reason(question) else text, names | _WHY | _ABOUT_A_RECORD),
             text=question,
         )
-        share = replace(self.appetite, tokens=self.appetite.tokens // (2 * len(subjects)), passages=3)
+        share = replace(self.budget, tokens=self.budget.tokens // (2 * len(subjects)), passages=3)
         is_in_label = not question_terms.weights and not asked and bool(_FOR_A_FIELD.search(question))
         kind = "commit" if re.search(r"(?i)\b(which|what) commits?\b", question) else None
         brief, missing = Brief(relevance=1), []
         for subject in subjects:
-            limit = max(2, self.appetite.tokens // (60 * len(subjects)))
+            limit = max(2, self.budget.tokens // (60 * len(subjects)))
             linked, total = follow(subject, asked, self.evidence, limit, kind)
             if total > len(linked) >= limit:
                 missing.append(f"{name_of(subject)} has {total:,} such links; here are {len(linked)}.")
@@ -276,6 +283,11 @@ class Research:
         if excerpts and excerpts[0].passage == subject:
             return [replace(excerpts[0], in_full=True), *excerpts[1:]], max(found, 0.5)
         return [title, *excerpts], max(found, 0.5)
+
+
+def _report_threshold(searches: Sequence[EvidenceResult], threshold: EntryThreshold) -> None:
+    for search in searches:
+        search.on_threshold(threshold)
 
 
 def _for_an_llm(ranked: Sequence[ScoredSentence]) -> tuple[list[SourcePassage], float]:

@@ -13,7 +13,7 @@ from factmill.answers.question.task import Task
 from factmill.answers.research.brief import Brief
 from factmill.answers.workflows.executor import Outcome, Output, execute, progress_event
 from factmill.answers.workflows.merging import merge_parts
-from factmill.answers.workflows.routing import Route, SubQuestion, route
+from factmill.answers.workflows.routing import Route, SubQuestion
 from factmill.answers.writing.draft import Draft
 from factmill.answers.writing.llm import Usage
 from factmill.answers.writing.render import COST_DIGITS, Renderer
@@ -24,8 +24,6 @@ from factmill.models.plans import AnswerPlan, PlanEstimate, PlanPart
 from factmill.retrieval.context.profiles import DEFAULT as DEFAULT_PROFILE
 from factmill.retrieval.query import analyse
 from factmill.text.words import words
-
-__all__ = ["Coordination", "route"]
 
 
 class Coordination:

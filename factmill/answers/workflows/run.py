@@ -120,7 +120,7 @@ class WorkflowRun:
             self._drafter.research(task, self._evidence, self._filters(node, item), limit),
             profile=node.profile,
             adds_links=node.links,
-            appetite=task.appetite(len(node.over) or 1),
+            budget=task.budget(len(node.over) or 1),
         )
         query = self._fill(node.query, item)
         title = self._fill(node.title, item) or item or ""

@@ -1,6 +1,6 @@
 """Writes excerpts and conflicts as Markdown in the sources' own words, and cites them in a draft."""
 
-from factmill.answers.evidence.labels import details_of, is_dated, name_of
+from factmill.answers.evidence.labels import capitalized_name, details_of, is_dated, name_of
 from factmill.answers.evidence.protocol import SourcePassage
 from factmill.answers.research.brief import Excerpt, SourceConflict
 from factmill.answers.writing.blocks import Attribution, fenced
@@ -158,11 +158,8 @@ def _attribution(excerpt: Excerpt, after: SourcePassage | None) -> Attribution:
     passage = excerpt.passage
     lead = excerpt.lead
     name = _source_name(passage, after)
-    # A label starts with a capital, unless it starts with an id, which keeps its spelling.
-    if lead.startswith(("commit ", "comment ")):
-        lead = _capitalized(lead)
-    elif not lead and (passage.parent or passage.type == "commit"):
-        name = _capitalized(name)
+    if not lead:
+        name = capitalized_name(name, passage)
     label = f"{escape(lead)} **{escape(name)}**".lstrip()
     details = ", ".join(details_of(passage, excerpt.in_full))
     if details:
@@ -183,7 +180,3 @@ def _shortened(title: str) -> str:
     if len(title) <= _MAX_TITLE_CHARS:
         return title
     return title[: _MAX_TITLE_CHARS - 1] + "…"
-
-
-def _capitalized(text: str) -> str:
-    return text[0].upper() + text[1:]

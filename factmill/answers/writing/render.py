@@ -20,8 +20,6 @@ from factmill.models.answers import Answer, AnswerMetadata, Citation, Confidence
 from factmill.settings.answers import Answers
 from factmill.text.tokens import count_tokens
 
-__all__ = ["COST_DIGITS", "NumberedText", "Renderer"]
-
 COST_DIGITS = 9
 
 
