@@ -15,11 +15,11 @@ async def copy():
     async with AIOKafkaProducer(bootstrap_servers=BROKER, max_batch_size=2**20) as producer, consumer:
         while True:
             fetched = await consumer.getmany(timeout_ms=500)
-            parcels = {
+            by_partition = {
                 TopicPartition(PREFIX + "facts", place.partition): [(record.key, record.value) for record in records]
                 for place, records in fetched.items()
             }
-            await send_all(producer, parcels)
+            await send_all(producer, by_partition)
 
 
 asyncio.run(copy())

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from factmill.application.mill import services_of
 from factmill.testing import comment, deleted, issue
 from tests.cache.rig import send
 
@@ -68,7 +69,7 @@ def test_no_result_is_stale(start, redis, api, seed, has_vectors):
             nodes[name] = start(name, redis=world.random.choice([redis.url, redis.url, None]), **shaping)
         elif step == "share":
             truth.embed()
-            nodes[name]._tiers.keeper.settle()
+            services_of(nodes[name]).tiers.sweeper.settle()
         elif step != "ask":
             send(truth, world.withdraw(key) if step == "delete" else world.write(key if step == "edit" else None))
         else:

@@ -22,7 +22,7 @@ _MAX_COMPARED = 4
 _CONFIDENCE = 0.8
 
 
-class _Statement(NamedTuple):
+class _ComparedSentence(NamedTuple):
     """A sentence, taken apart into its values and what it says of them."""
 
     text: str
@@ -45,9 +45,9 @@ def conflicts_among(passages: Sequence[SourcePassage]) -> list[Relationship]:
     return links
 
 
-def _by_frame(passages: Sequence[SourcePassage]) -> list[dict[SourcePassage, _Statement]]:
+def _by_frame(passages: Sequence[SourcePassage]) -> list[dict[SourcePassage, _ComparedSentence]]:
     """Group the sentences that are alike. A group has one sentence of each passage at most."""
-    groups: dict[tuple[str, ...], dict[SourcePassage, _Statement]] = {}
+    groups: dict[tuple[str, ...], dict[SourcePassage, _ComparedSentence]] = {}
     for passage in passages:
         statements = (_read(unit.text) for unit in passage.units if unit.kind == "sentence")
         for statement in statements:
@@ -56,7 +56,7 @@ def _by_frame(passages: Sequence[SourcePassage]) -> list[dict[SourcePassage, _St
     return list(groups.values())
 
 
-def _read(text: str) -> _Statement:
+def _read(text: str) -> _ComparedSentence:
     all_words = words(text)
     frame = []
     values = []
@@ -68,7 +68,7 @@ def _read(text: str) -> _Statement:
         elif word.is_content and not is_unit:
             frame.append(word.stem)
         follows_digits = word.text[-1].isdigit()
-    return _Statement(text, tuple(frame), values, any(word.is_negation for word in all_words))
+    return _ComparedSentence(text, tuple(frame), values, any(word.is_negation for word in all_words))
 
 
 def _value(word: Word, text: str) -> Amount | str:
@@ -77,7 +77,7 @@ def _value(word: Word, text: str) -> Amount | str:
     return amount_at(text, word.start) or word.stem
 
 
-def _conflict_label(first: _Statement, second: _Statement) -> str | None:
+def _conflict_label(first: _ComparedSentence, second: _ComparedSentence) -> str | None:
     if len(first.values) != len(second.values):
         return None
     if first.is_negated != second.is_negated:
