@@ -27,28 +27,38 @@ class Candidate:
     scores: dict[str, float]
     score: float = 0.0
     places: list[int] = field(default_factory=list)
-    """Its passages that match, best first."""
+    """The indexes of its passages that match, best first."""
     cosines: Sequence[float] = ()
-    """The query's with each of its passages that has a vector."""
+    """The query's cosine with each of its passages that has a vector."""
     duplicates: list["Candidate"] = field(default_factory=list)
+    """The near-duplicates that were folded into it."""
     via: dict[str, Any] | None = None
+    """The link from a better hit that raised it."""
 
     @property
     def ref(self) -> str:
+        """The cited supporter's ref."""
         return str(self.shown["ref"])
+
+    @property
+    def best_passage_key(self) -> tuple[int, int]:
+        """The fact's number and the index of its best passage, by which the catalog finds that passage."""
+        return self.head.number, self.places[0]
 
     @cached_property
     def refs(self) -> list[str]:
-        """The cited supporter's, and those of the others that the fact lists."""
+        """The cited supporter's ref, and then those of the others that the fact lists."""
         return list(dict.fromkeys([self.ref, *(supporter["ref"] for supporter in self.head.record["supporters"])]))
 
     @cached_property
     def terms(self) -> frozenset[str]:
+        """The terms of all its passages."""
         first, *rest = self.passage_terms
         return first.union(*rest) if rest else first
 
     @cached_property
     def time(self) -> datetime:
+        """When the cited supporter last changed."""
         return datetime.fromisoformat(self.shown["updated"] or self.shown["timestamp"])
 
 
@@ -58,6 +68,8 @@ Scorer = Callable[[Candidate, "SearchRequest"], float]
 
 @dataclass(frozen=True)
 class SearchRequest:
+    """Everything that one search is asked, with the settings that apply to it."""
+
     text: str
     scope: str
     limit: int
@@ -68,7 +80,7 @@ class SearchRequest:
     context: tuple[str, ...] = ()
     """What the caller is working on: open files, tickets, earlier queries."""
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
-    """Laid over the built-in ones."""
+    """The caller's own scorers, which are laid over the built-in ones."""
     rerank: Callable[[Sequence[Candidate]], Sequence[float]] | None = None
     """Gets the candidates with their `scores`, and gives the scores to use instead of the weighted sums."""
     profile: str | None = None
@@ -79,10 +91,11 @@ class SearchRequest:
 
 
 class Timings(dict[str, float]):
-    """Seconds by step."""
+    """The seconds that a search spent in each of its steps."""
 
     @contextmanager
     def of(self, step: str) -> Iterator[None]:
+        """Add the time that the block takes to a step."""
         began = time.perf_counter()
         try:
             yield
@@ -91,5 +104,7 @@ class Timings(dict[str, float]):
 
 
 def overlap(first: frozenset[str], second: frozenset[str]) -> float:
-    """The cosine of two sets of terms."""
-    return len(first & second) / math.sqrt(len(first) * len(second)) if first and second else 0.0
+    """Return the cosine of two sets of terms."""
+    if not first or not second:
+        return 0.0
+    return len(first & second) / math.sqrt(len(first) * len(second))

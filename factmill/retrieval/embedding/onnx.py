@@ -1,4 +1,8 @@
-"""A tokenizer with its ONNX model, from a folder or from Hugging Face."""
+"""A tokenizer with its ONNX model, from a folder or from Hugging Face.
+
+Every search imports this module, but only one with a local model needs ONNX Runtime, the tokenizers or the hub's
+client. So those are imported when a model is loaded.
+"""
 
 import logging
 from pathlib import Path
@@ -13,22 +17,25 @@ log = logging.getLogger(__name__)
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
+_LOG_ERRORS_ONLY = 3
 
 
 class OnnxModel:
-    """One input at a time: nothing is padded, and a quantized model's result depends on its batch.
+    """Runs a model on one input at a time: nothing is padded, and a quantized model's result depends on its batch.
 
-    `announced` is logged before a download, with `%s` for the name. Raises Unavailable.
+    `download_notice` is logged before a download, with `%s` for the name. Loading and running raise Unavailable.
     """
 
-    def __init__(self, name: str, threads: int, max_tokens: int, announced: str) -> None:
+    def __init__(self, name: str, threads: int, max_tokens: int, download_notice: str) -> None:
         import onnxruntime
         from tokenizers import Tokenizer
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.inter_op_num_threads, options.log_severity_level = threads, 1, 3
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.log_severity_level = _LOG_ERRORS_ONLY
         try:
-            tokenizer, weights = _files(name, announced)
+            tokenizer, weights = _files(name, download_notice)
             self._tokenizer = Tokenizer.from_file(tokenizer)
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # These libraries raise bare Exception, among much else.
@@ -38,7 +45,7 @@ class OnnxModel:
         self._inputs = [given.name for given in self._session.get_inputs()]
 
     def run(self, text: str, second: str | None = None) -> NDArray[Any]:
-        """The first output, for a text or a pair of them."""
+        """Return the model's first output for a text, or for a pair of texts."""
         try:
             tokens = self._tokenizer.encode(text, second)
             given = {
@@ -56,20 +63,31 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def _files(name: str, announced: str) -> tuple[str, str]:
-    """The tokenizer and the weights."""
+def _files(name: str, download_notice: str) -> tuple[str, str]:
+    """Return the paths of the tokenizer and the weights."""
     folder = Path(name).expanduser()
     if folder.is_dir() or name.startswith((".", "/", "~")):
-        weights = [folder / file for file in _WEIGHTS if (folder / file).is_file()]
-        if not weights or not (folder / _TOKENIZER).is_file():
-            raise FileNotFoundError(f"{folder} must hold {_TOKENIZER} and one of {', '.join(_WEIGHTS)}")
-        return str(folder / _TOKENIZER), str(weights[0])
+        return _files_in_folder(folder)
+    return _files_from_hub(name, download_notice)
+
+
+def _files_in_folder(folder: Path) -> tuple[str, str]:
+    weights = [folder / file for file in _WEIGHTS if (folder / file).is_file()]
+    if not weights or not (folder / _TOKENIZER).is_file():
+        raise FileNotFoundError(f"{folder} must hold {_TOKENIZER} and one of {', '.join(_WEIGHTS)}")
+    return str(folder / _TOKENIZER), str(weights[0])
+
+
+def _files_from_hub(name: str, download_notice: str) -> tuple[str, str]:
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
-    cached = [found for file in _WEIGHTS if isinstance(found := try_to_load_from_cache(name, file), str)]
-    if cached and isinstance(tokenizer := try_to_load_from_cache(name, _TOKENIZER), str):
-        return tokenizer, cached[0]
-    log.info("Downloading %s", announced % name)
+    cached_tokenizer = try_to_load_from_cache(name, _TOKENIZER)
+    for file in _WEIGHTS:
+        cached_weights = try_to_load_from_cache(name, file)
+        if isinstance(cached_tokenizer, str) and isinstance(cached_weights, str):
+            return cached_tokenizer, cached_weights
+
+    log.info("Downloading %s", download_notice % name)
     tokenizer = hf_hub_download(name, _TOKENIZER)
     for file in _WEIGHTS:
         try:
