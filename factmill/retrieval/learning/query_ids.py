@@ -9,47 +9,57 @@ import msgspec
 from factmill.errors import UsageError
 from factmill.models.fields import storable
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 _FORMAT = "q1"
-_MARK = 3
-_CHECK = 2
+_PREFIX_BYTES = 3
+_CHECKSUM_BYTES = 2
 
 
 class Impression(msgspec.Struct, frozen=True, array_like=True):
+    """A query, and the results that it showed."""
+
     query: str
     marks: bytes
     """The start of each fact's id, in the order of the ranking."""
 
-    def place(self, fact_id: str) -> int | None:
-        """From 0."""
-        wanted = mark_of(fact_id)
-        return next((n for n in range(len(self)) if self.marks[n * _MARK : (n + 1) * _MARK] == wanted), None)
+    def rank(self, fact_id: str) -> int | None:
+        """Return the fact's rank from 0, or None if it was not shown."""
+        wanted = _id_prefix(fact_id)
+        for rank in range(len(self)):
+            start = rank * _PREFIX_BYTES
+            if self.marks[start : start + _PREFIX_BYTES] == wanted:
+                return rank
+        return None
 
     def __len__(self) -> int:
-        return len(self.marks) // _MARK
+        return len(self.marks) // _PREFIX_BYTES
 
 
-def mark_of(fact_id: str) -> bytes:
-    return bytes.fromhex(fact_id.removeprefix("fact-")[: 2 * _MARK])
+def _id_prefix(fact_id: str) -> bytes:
+    return bytes.fromhex(fact_id.removeprefix("fact-")[: 2 * _PREFIX_BYTES])
 
 
 def query_id(scope: str, query: str, fact_ids: Iterable[str]) -> str:
-    marks = b"".join(map(mark_of, list(dict.fromkeys(fact_ids))[:MOST_SHOWN]))
+    """Make the id of a search that showed these facts, in this order."""
+    shown = list(dict.fromkeys(fact_ids))[:MAX_SHOWN]
+    marks = b"".join(map(_id_prefix, shown))
     packed = msgspec.msgpack.encode(Impression(storable(query), marks))
-    return _FORMAT + base64.urlsafe_b64encode(_check(scope, packed) + packed).decode().rstrip("=")
+    return _FORMAT + base64.urlsafe_b64encode(_checksum(scope, packed) + packed).decode().rstrip("=")
 
 
 def read_query_id(scope: str, text: str) -> Impression:
+    """Return the impression in a query id. Raises UsageError if the id is damaged or belongs to another scope."""
     try:
         raw = base64.urlsafe_b64decode(text.removeprefix(_FORMAT) + "==")
-        if text.startswith(_FORMAT) and raw[:_CHECK] == _check(scope, raw[_CHECK:]):
-            showing = msgspec.msgpack.decode(raw[_CHECK:], type=Impression)
-            if len(showing) <= MOST_SHOWN:
-                return showing
+        checksum, packed = raw[:_CHECKSUM_BYTES], raw[_CHECKSUM_BYTES:]
+        if text.startswith(_FORMAT) and checksum == _checksum(scope, packed):
+            impression = msgspec.msgpack.decode(packed, type=Impression)
+            if len(impression) <= MAX_SHOWN:
+                return impression
     except ValueError:
         pass
     raise UsageError(f"query_id: is not one that a result in the scope {scope!r} gave; send it whole and unchanged")
 
 
-def _check(scope: str, packed: bytes) -> bytes:
-    return zlib.crc32(f"{scope}/".encode() + packed).to_bytes(4)[:_CHECK]
+def _checksum(scope: str, packed: bytes) -> bytes:
+    return zlib.crc32(f"{scope}/".encode() + packed).to_bytes(4)[:_CHECKSUM_BYTES]

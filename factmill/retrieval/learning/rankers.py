@@ -4,6 +4,7 @@ import hashlib
 import logging
 import threading
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -21,6 +22,8 @@ _POLL_SECONDS = 0.2
 
 
 class ModelVersion(Frozen):
+    """The weights that one promotion brought in."""
+
     number: int
     weights: dict[str, float]
 
@@ -30,7 +33,7 @@ class Ranker(Frozen):
 
     format: int = FORMAT
     versions: list[ModelVersion] = []
-    """The one in force first."""
+    """The newest version comes first, and is the one in force."""
     last_trial: Trial | None = None
     learns_from: float = 0
     """When the model last changed. Earlier feedback is on another ranking, and would make the same change again."""
@@ -40,54 +43,81 @@ class Ranker(Frozen):
 
     @property
     def weights(self) -> Mapping[str, float]:
+        """The weights in force. They are empty if there is no model."""
         return self.versions[0].weights if self.versions else {}
 
     def after(self, trial: Trial, weights: dict[str, float]) -> "Ranker":
+        """Return this ranker with a trial recorded, and with the new weights in force if the trial promoted them."""
         if not trial.promoted:
             return self.model_copy(update={"last_trial": trial, "rejections": self.rejections + 1})
         versions = [ModelVersion(number=self.promotions + 1, weights=weights), *self.versions][:_KEPT_VERSIONS]
-        changes = {"last_trial": trial, "versions": versions, "learns_from": trial.time.timestamp()}
-        return self.model_copy(update=changes | {"promotions": self.promotions + 1})
+        return self.model_copy(
+            update={
+                "last_trial": trial,
+                "versions": versions,
+                "learns_from": trial.time.timestamp(),
+                "promotions": self.promotions + 1,
+            }
+        )
 
     def rolled_back(self, now: float) -> "Ranker":
+        """Return this ranker without its newest version."""
         changes = {"versions": self.versions[1:], "learns_from": now, "rollbacks": self.rollbacks + 1}
         return self.model_copy(update=changes)
 
 
+class _NamedRanker(NamedTuple):
+    ranker: Ranker
+    name: str
+
+
 class Rankers:
-    """Follows the topic on a thread, so that no search waits for the broker."""
+    """Holds every scope's and user's ranker. A thread follows their topic, so that no search waits for the broker."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._reader = engine, engine.reader([RANKERS])
-        self._held: dict[tuple[str, str], tuple[Ranker, str]] = {}
-        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._engine = engine
+        self._reader = engine.reader([RANKERS])
+        self._by_owner: dict[tuple[str, str], _NamedRanker] = {}
+        """The key is the scope and the user, who is empty for the scope's own ranker."""
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
         self.refresh()
         self._thread = threading.Thread(target=self._follow, name="factmill-rankers", daemon=True)
         self._thread.start()
 
     def get(self, scope: str, user: str | None) -> Ranker:
-        return self._held.get((scope, user or ""), (Ranker(), ""))[0]
+        """Return the user's own ranker, or the scope's if no user is given. It is empty if there is none yet."""
+        named = self._by_owner.get((scope, user or ""))
+        return named.ranker if named else Ranker()
 
     def in_force(self, scope: str, user: str | None) -> tuple[Mapping[str, float], str]:
-        """The user's weights or else the scope's, and a name for them. Both are empty if there is no model."""
+        """Return the user's weights or else the scope's, and a name for them. Both are empty if there is no model."""
         for owner in (user or "", ""):
-            if (held := self._held.get((scope, owner))) and held[0].versions:
-                return held[0].weights, held[1]
+            named = self._by_owner.get((scope, owner))
+            if named and named.ranker.versions:
+                return named.ranker.weights, named.name
         return {}, ""
 
     def users(self, scope: str) -> int:
-        return sum(bool(own == scope and user and r.versions) for (own, user), (r, _) in self._held.copy().items())
+        """Count the scope's users who have a model of their own."""
+        count = 0
+        for (owner_scope, user), named in self._by_owner.copy().items():
+            if owner_scope == scope and user and named.ranker.versions:
+                count += 1
+        return count
 
     def publish(self, scope: str, user: str | None, ranker: Ranker) -> None:
+        """Send a ranker to every node. This node has it by the time that the call returns."""
         delivery = Delivery()
         delivery.add(RANKERS, (f"{scope}/{user or ''}".encode(), ranker.model_dump_json().encode()))
         self._engine.send(delivery)
         self.refresh()
 
     def refresh(self) -> None:
+        """Read the topic to its end."""
         with self._lock:
             for run in read_to_end(self._reader):
-                self._take(run)
+                self._apply(run)
 
     def close(self) -> None:
         self._stop.set()
@@ -99,11 +129,11 @@ class Rankers:
             try:
                 with self._lock:
                     for run in self._reader.poll(0):
-                        self._take(run)
+                        self._apply(run)
             except FactmillError as error:
                 log.debug("the learned models stay as they are for now: %s", error)
 
-    def _take(self, run: PartitionRecords) -> None:
+    def _apply(self, run: PartitionRecords) -> None:
         for record in run.records:
             scope, _, user = (record.key or b"").decode(errors="replace").partition("/")
             try:
@@ -113,6 +143,10 @@ class Rankers:
             if ranker is None or ranker.format > FORMAT:
                 log.warning("A learned model of the scope %s is in a format that this version cannot read.", scope)
                 continue
-            # The rollbacks are in it so that a result computed across a change is never taken for the older model's.
-            named = repr((sorted(ranker.weights.items()), ranker.rollbacks))
-            self._held[scope, user] = ranker, hashlib.sha256(named.encode()).hexdigest()[:16]
+            self._by_owner[scope, user] = _NamedRanker(ranker, _name_of(ranker))
+
+
+def _name_of(ranker: Ranker) -> str:
+    # The rollbacks are in it so that a result computed across a change is never taken for the older model's.
+    identity = repr((sorted(ranker.weights.items()), ranker.rollbacks))
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -1,9 +1,9 @@
 """Fitting weights to choices, and trying them on the queries that were held out.
 
-The model is a conditional logit: among the results of one showing, each is chosen with odds
+The model is a conditional logit: among the results of one impression, each is chosen with odds
 exp(scale * score + weights . features + bias of its position). The biases are fitted with the rest, so a feature gets
 credit only for what position does not explain. That is why clicks that follow position alone, in any pattern, teach
-nothing. A new model is a correction of the one that made the showings, and the corrections end when results at one
+nothing. A new model is a correction of the one that made the impressions, and the corrections end when results at one
 position are chosen equally often, whatever their features.
 """
 
@@ -15,137 +15,213 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factmill.models.feedback import Trial
-from factmill.retrieval.learning.judgments import Choice
+from factmill.retrieval.learning.judgments import Choice, FeatureRow
 
 Array = NDArray[np.float64]
 
-_HELD_OUT = 3
-"""One query in this many."""
-_FEWEST_HELD_OUT = 8
-_WORTH_TRYING = 2.5
-_CERTAIN = 2.0
-_MOST_CHANGED = 5
-_MOST_FEATURES = 60
-_POSITIONS = np.array([1, 2, 3, 4, 5, 7, 10, 14, 20, 30])
-"""Where each band of positions with one bias begins, after the first."""
-_WEAKEST_SCALE = 6.0
+_HELD_OUT_ONE_IN = 3
+_MIN_HELD_OUT_QUERIES = 8
+_MIN_CERTAINTY_TO_ADD = 2.5
+"""The evidence that a feature needs on the training queries before its weight is changed, in standard errors."""
+_MIN_CERTAINTY_TO_PROMOTE = 2.0
+"""The evidence that the whole change needs on the held-out queries, in standard errors."""
+_MAX_CHANGED_FEATURES = 5
+_MAX_FEATURES = 60
+_BAND_STARTS = np.array([1, 2, 3, 4, 5, 7, 10, 14, 20, 30])
+"""Positions share one bias within a band. These are where the bands after the first begin."""
+_BIASES = len(_BAND_STARTS)
+_MIN_SCALE = 6.0
 """Position hides most of the score's effect, and a low estimate would let the features overrule relevance."""
-_FEATURE_PRIOR, _OTHER_PRIOR = 2.0, 0.05
-"""Precisions of the normal priors."""
-_FULL_QUERY = 5
+# These two are the precisions of normal priors: one for the features' weights, and one for the biases and the scale.
+_FEATURE_PRIOR = 2.0
+_OTHER_PRIOR = 0.05
+_MAX_CHOICES_PER_QUERY = 5
 """However many choose on one query, they weigh no more than this many."""
-_LEAST_PROPENSITY = 0.1
+_MIN_PROPENSITY = 0.1
+_MAX_NEWTON_STEPS = 50
+_MAX_STEP_SIZE = 2
+_CONVERGED_STEP_SIZE = 1e-5
 
 
 class _ChoiceArrays:
-    """Choices as arrays, a row for each result. A vote against a result is a choice with the scores reversed."""
+    """Choices as arrays, with a row for each result.
+
+    The rows of one choice form a group. A vote against a result is a group of its own, with the scores reversed.
+    """
 
     def __init__(self, choices: Sequence[Choice], names: Sequence[str]) -> None:
-        signed = [(one, sign) for one in choices for sign in (1, -1) if any(sign * gain > 0 for gain in one.gains)]
-        rows = [row for one, _ in signed for row in one.rows]
-        sizes = np.array([len(one.rows) for one, _ in signed])
-        _, self.query, repeats = np.unique([one.query for one, _ in signed], return_inverse=True, return_counts=True)
-        self.starts, self.group = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
-        self.sign = np.array([sign for _, sign in signed], dtype=float)[self.group]
-        gains = np.maximum(0, self.sign * np.array([gain for one, _ in signed for gain in one.gains]))
-        self.gains = gains * np.minimum(1, _FULL_QUERY / repeats)[self.query][self.group]
+        groups, signs = _signed_groups(choices)
+        rows = [row for choice in groups for row in choice.rows]
+        sizes = np.array([len(choice.rows) for choice in groups])
+        self.group_starts = np.cumsum(sizes) - sizes
+        self.group_of_row = np.repeat(np.arange(len(sizes)), sizes)
+        self.sign = np.array(signs, dtype=float)[self.group_of_row]
+
+        queries = [choice.query for choice in groups]
+        _, query_of_group, groups_per_query = np.unique(queries, return_inverse=True, return_counts=True)
+        self.query_of_row = query_of_group[self.group_of_row]
+        query_weights = np.minimum(1, _MAX_CHOICES_PER_QUERY / groups_per_query)
+        gains = np.array([gain for choice in groups for gain in choice.gains])
+        self.gains = np.maximum(0, self.sign * gains) * query_weights[self.query_of_row]
+
         self.score = np.array([row.score for row in rows])
         self.features = np.array([[row.features.get(name, 0.0) for name in names] for row in rows])
-        bands = np.searchsorted(_POSITIONS, [row.place or 0 for row in rows], side="right")
-        self.positions = np.eye(len(_POSITIONS) + 1)[bands][:, 1:]
+        self.bands = _band_columns(rows)
 
     def design(self, weights: Array, picked: Sequence[int] = ()) -> Array:
-        ranked = [(self.score + self.features @ weights)[:, None], self.features[:, list(picked)]]
-        return np.hstack([self.positions, *(columns * self.sign[:, None] for columns in ranked)])
-
-    def log_chances(self, odds: Array) -> Array:
-        odds = odds - np.maximum.reduceat(odds, self.starts)[self.group]
-        chances: Array = odds - np.log(np.add.reduceat(np.exp(odds), self.starts))[self.group]
-        return chances
+        """Return the design matrix. Its columns are the bands, the score under `weights`, and the picked features."""
+        sign = self.sign[:, None]
+        score = self._scores_under(weights)[:, None]
+        features = self.features[:, list(picked)]
+        return np.hstack([self.bands, score * sign, features * sign])
 
     def fit(self, design: Array) -> Array:
-        """Newton's method. Gives the positions' biases, the scale, and the features' weights if they are in."""
-        prior = np.where(np.arange(design.shape[1]) > len(_POSITIONS), _FEATURE_PRIOR, _OTHER_PRIOR)
-        totals, found = np.add.reduceat(self.gains, self.starts), np.zeros(design.shape[1])
-        for _ in range(50):
-            chances = np.exp(self.log_chances(design @ found))
-            expected = chances * totals[self.group]
-            centred = design - np.add.reduceat(design * chances[:, None], self.starts)[self.group]
+        """Find a coefficient for each column by Newton's method: the biases, the scale, and any features' weights."""
+        columns = design.shape[1]
+        prior = np.where(np.arange(columns) > _BIASES, _FEATURE_PRIOR, _OTHER_PRIOR)
+        total_gains = self._group_sums(self.gains)
+        coefficients = np.zeros(columns)
+        for _ in range(_MAX_NEWTON_STEPS):
+            chances = self._chances(design @ coefficients)
+            expected = chances * total_gains
+            centred = design - self._group_sums(design * chances[:, None])
             curvature = (centred * expected[:, None]).T @ centred + np.diag(prior)
-            step = np.linalg.solve(curvature, design.T @ (self.gains - expected) - prior * found)
-            found += step / max(1.0, np.abs(step).max() / 2)
-            if np.abs(step).max() < 1e-5:
+            gradient = design.T @ (self.gains - expected) - prior * coefficients
+            step = np.linalg.solve(curvature, gradient)
+            step_size = np.abs(step).max()
+            coefficients += step / max(1.0, step_size / _MAX_STEP_SIZE)
+            if step_size < _CONVERGED_STEP_SIZE:
                 break
-        return found
+        return coefficients
 
-    def surprises(self, design: Array, fitted: Array) -> Array:
-        """How much more each result was liked than the fit expects."""
-        expected = np.exp(self.log_chances(design @ fitted)) * np.add.reduceat(self.gains, self.starts)[self.group]
-        surprises: Array = self.sign * (self.gains - expected)
-        return surprises
+    def residuals(self, design: Array, coefficients: Array) -> Array:
+        """Return how much more each result was liked than the fit expects."""
+        expected = self._chances(design @ coefficients) * self._group_sums(self.gains)
+        residuals: Array = self.sign * (self.gains - expected)
+        return residuals
 
     def certainty(self, values: Array) -> float:
-        """Their sum in standard errors. A query is one observation, since its users all see the same results."""
-        sums = np.bincount(self.query[self.group], values)
+        """Return the values' sum in standard errors. A query is one observation, since its users see the same list."""
+        sums = np.bincount(self.query_of_row, values)
         return float(sums.sum() / (np.sqrt((sums**2).sum()) + 1e-6))
 
     def dcg(self, weights: Array, biases: Array) -> float:
-        """Had the results been ordered by these weights. A choice far down counts for more, as it was less likely."""
-        order = np.lexsort((-(self.score + self.features @ weights), self.group))
+        """Return the discounted gain, had the results been ordered by these weights.
+
+        A choice far down counts for more, as it was less likely.
+        """
+        order = np.lexsort((-self._scores_under(weights), self.group_of_row))
         ranks = np.empty(len(order))
-        ranks[order] = np.arange(len(order)) - self.starts[self.group]
-        propensities = np.clip(np.exp(self.positions @ biases), _LEAST_PROPENSITY, 1)
+        ranks[order] = np.arange(len(order)) - self.group_starts[self.group_of_row]
+        propensities = np.clip(np.exp(self.bands @ biases), _MIN_PROPENSITY, 1)
         return float((self.sign * self.gains / propensities / np.log2(ranks + 2)).sum())
 
+    def _scores_under(self, weights: Array) -> Array:
+        scores: Array = self.score + self.features @ weights
+        return scores
 
-def _select(table: _ChoiceArrays, current: Array) -> tuple[list[int], Array]:
-    """Add features one by one, while the training queries agree on another. The rest would only add noise."""
-    picked: list[int] = []
-    while True:
-        fitted = table.fit(design := table.design(current, picked))
-        surprises = table.surprises(design, fitted)
-        evidence = np.array([abs(table.certainty(surprises * column)) for column in table.features.T])
-        evidence[picked] = 0
-        if len(picked) == _MOST_CHANGED or evidence.max() < _WORTH_TRYING:
-            return picked, fitted
-        picked.append(int(evidence.argmax()))
+    def _chances(self, log_odds: Array) -> Array:
+        """Return each row's chance of being the one chosen in its group."""
+        # Taking off each group's maximum keeps `exp` from overflowing.
+        log_odds = log_odds - np.maximum.reduceat(log_odds, self.group_starts)[self.group_of_row]
+        chances: Array = np.exp(log_odds - np.log(self._group_sums(np.exp(log_odds))))
+        return chances
+
+    def _group_sums(self, values: Array) -> Array:
+        """Return, for each row, the sum of the values over its group."""
+        sums: Array = np.add.reduceat(values, self.group_starts)[self.group_of_row]
+        return sums
+
+
+def _signed_groups(choices: Sequence[Choice]) -> tuple[list[Choice], list[int]]:
+    """List each choice with the sign 1 if it is for some result, and with the sign -1 if it is against one."""
+    groups = []
+    signs = []
+    for choice in choices:
+        for sign in (1, -1):
+            if any(sign * gain > 0 for gain in choice.gains):
+                groups.append(choice)
+                signs.append(sign)
+    return groups, signs
+
+
+def _band_columns(rows: Sequence[FeatureRow]) -> Array:
+    """Mark each row's band of positions with a 1. The first band has no column, since its bias is fixed at 0."""
+    bands = np.searchsorted(_BAND_STARTS, [row.place or 0 for row in rows], side="right")
+    return np.eye(_BIASES + 1)[bands][:, 1:]
 
 
 def try_model(choices: Sequence[Choice], current: Mapping[str, float], now: datetime) -> tuple[dict[str, float], Trial]:
-    """New weights, which start from the current ones, and whether they beat those."""
-    training = [one for one in choices if int(one.query, 16) % _HELD_OUT]
-    held_out = [one for one in choices if not int(one.query, 16) % _HELD_OUT]
-    queries = len({one.query for one in held_out})
-    if queries < _FEWEST_HELD_OUT or not training:
+    """Fit new weights, starting from the current ones. Returns them, and the trial that says if they are better."""
+    training_choices = [choice for choice in choices if not _is_held_out(choice)]
+    held_out_choices = [choice for choice in choices if _is_held_out(choice)]
+    held_out_queries = len({choice.query for choice in held_out_choices})
+    if held_out_queries < _MIN_HELD_OUT_QUERIES or not training_choices:
         reason = "there are too few different queries"
-        return {}, Trial(time=now, promoted=False, reason=reason, held_out=queries, certainty=0, gain=0)
-    common = Counter(name for one in training for row in one.rows for name in row.features).most_common(_MOST_FEATURES)
-    names = sorted({*dict(common), *current})
-    learned, tested = _ChoiceArrays(training, names), _ChoiceArrays(held_out, names)
+        return {}, Trial(time=now, promoted=False, reason=reason, held_out=held_out_queries, certainty=0, gain=0)
+
+    names = _feature_names(training_choices, current)
+    training = _ChoiceArrays(training_choices, names)
+    held_out = _ChoiceArrays(held_out_choices, names)
     old = np.array([current.get(name, 0.0) for name in names])
-    picked, fitted = _select(learned, old)
-    biases, (scale, *changes) = np.split(fitted, [len(_POSITIONS)])
+    picked, coefficients = _select_features(training, old)
+    biases = coefficients[:_BIASES]
+    scale = coefficients[_BIASES]
     change = np.zeros(len(names))
-    change[picked] = np.array(changes) / max(scale, _WEAKEST_SCALE)
+    change[picked] = coefficients[_BIASES + 1 :] / max(scale, _MIN_SCALE)
     new = np.round(old + change, 4)
 
-    # Whether the held-out choices that the current model gets wrong lean the way of the change.
-    surprises = tested.surprises(tested.design(old), learned.fit(learned.design(old)))
-    certainty = tested.certainty(surprises * (tested.features @ change))
-    was = tested.dcg(old, biases)
-    gain = (tested.dcg(new, biases) - was) / (abs(was) or 1)
-    objections = {
-        "no feature explains more of the feedback": not picked,
-        "it did not predict held-out feedback clearly better": certainty < _CERTAIN,
-        "it did not rank held-out choices higher": gain <= 0,
-    }
-    objection = next((text for text, holds in objections.items() if holds), None)
+    # The certainty says whether the held-out choices that the current model gets wrong lean the way of the change.
+    residuals = held_out.residuals(held_out.design(old), training.fit(training.design(old)))
+    certainty = held_out.certainty(residuals * (held_out.features @ change))
+    old_dcg = held_out.dcg(old, biases)
+    gain = (held_out.dcg(new, biases) - old_dcg) / (abs(old_dcg) or 1)
+    objection = _objection(picked, certainty, gain)
     trial = Trial(
         time=now,
         promoted=objection is None,
         reason=objection or "it beat the model in force on held-out feedback",
-        held_out=queries,
+        held_out=held_out_queries,
         certainty=round(certainty, 2),
         gain=round(gain, 4),
     )
     return {name: float(weight) for name, weight in zip(names, new, strict=True) if weight}, trial
+
+
+def _is_held_out(choice: Choice) -> bool:
+    return int(choice.query, 16) % _HELD_OUT_ONE_IN == 0
+
+
+def _feature_names(choices: Sequence[Choice], current: Mapping[str, float]) -> list[str]:
+    """Return the commonest features of the choices, and those that have a weight already."""
+    counts = Counter(name for choice in choices for row in choice.rows for name in row.features)
+    commonest = [name for name, _ in counts.most_common(_MAX_FEATURES)]
+    return sorted({*commonest, *current})
+
+
+def _select_features(training: _ChoiceArrays, current: Array) -> tuple[list[int], Array]:
+    """Add features one by one, while the training queries agree on another. The rest would only add noise.
+
+    Returns the picked features' indexes, and the coefficients of the fit with them.
+    """
+    picked: list[int] = []
+    while True:
+        design = training.design(current, picked)
+        coefficients = training.fit(design)
+        residuals = training.residuals(design, coefficients)
+        evidence = np.array([abs(training.certainty(residuals * column)) for column in training.features.T])
+        evidence[picked] = 0
+        if len(picked) == _MAX_CHANGED_FEATURES or evidence.max() < _MIN_CERTAINTY_TO_ADD:
+            return picked, coefficients
+        picked.append(int(evidence.argmax()))
+
+
+def _objection(picked: Sequence[int], certainty: float, gain: float) -> str | None:
+    """Return why the new weights should not be promoted, or None if they should."""
+    if not picked:
+        return "no feature explains more of the feedback"
+    if certainty < _MIN_CERTAINTY_TO_PROMOTE:
+        return "it did not predict held-out feedback clearly better"
+    if gain <= 0:
+        return "it did not rank held-out choices higher"
+    return None
