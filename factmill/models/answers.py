@@ -15,7 +15,12 @@ MAX_CONTEXTS = 500
 MAX_CONTEXT = 1_000_000
 MAX_AREAS = 20
 
-_lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+_lowered = BeforeValidator(_lower)
 Query = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_QUERY)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Format = Annotated[Literal["markdown", "plain", "json"], _lowered]
@@ -60,7 +65,7 @@ class _Request(AnswerOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _flattened(cls, given: Any) -> Any:
+    def _flatten_options(cls, given: Any) -> Any:
         """Options may stand beside the query or in a map of their own."""
         if isinstance(given, dict) and isinstance(given.get("options"), dict):
             return given["options"] | {name: value for name, value in given.items() if name != "options"}
@@ -86,8 +91,8 @@ class Question(_Request):
 
     @field_validator("filters")
     @classmethod
-    def _is_text(cls, filters: dict[str, Any]) -> dict[str, Any]:
-        """They are quoted back in the answer."""
+    def _check_text(cls, filters: dict[str, Any]) -> dict[str, Any]:
+        """Refuse what cannot be encoded, since the filters are quoted back in the answer."""
         if re.search("[\ud800-\udfff]", json.dumps(filters, ensure_ascii=False, default=str)):
             raise ValueError("has a lone surrogate, which is not text")
         return filters

@@ -46,18 +46,15 @@ class Artifact(Frozen):
 
     @model_validator(mode="before")
     @classmethod
-    def _tidy(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or (given.keys() <= FIELDS and None not in given.values()):
+    def _move_unknown_fields(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if given.keys() <= FIELDS and None not in given.values():
             return given
         known = {name: value for name, value in given.items() if name in FIELDS and value is not None}
         metadata = known.get("metadata", {})
         if isinstance(metadata, dict):
-            known["metadata"] = metadata = dict(metadata)
-            for name in sorted(given.keys() - FIELDS):
-                free = name
-                while metadata.get(free, given[name]) != given[name]:
-                    free = "_" + free
-                metadata[free] = given[name]
+            known["metadata"] = _with_unknown_fields(metadata, given)
         return known
 
     @model_validator(mode="after")
@@ -71,8 +68,20 @@ class Artifact(Frozen):
 FIELDS = frozenset(Artifact.model_fields)
 
 
+def _with_unknown_fields(metadata: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Copy metadata, and add the unknown fields. A name that holds another value already gets `_` in front."""
+    merged = dict(metadata)
+    for name in sorted(given.keys() - FIELDS):
+        value = given[name]
+        free_name = name
+        while merged.get(free_name, value) != value:
+            free_name = "_" + free_name
+        merged[free_name] = value
+    return merged
+
+
 def is_blank(value: object) -> bool:
-    """Whether a JSON value says nothing. Zero and false say something."""
+    """Return whether a JSON value says nothing. Zero and false say something."""
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or (isinstance(value, dict | list) and not value)

@@ -28,11 +28,13 @@ class Feedback(Section):
     scope: Scope | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_fields_of_kind(self) -> Self:
         if self.fact_id is None and self.kind != "rating":
             raise ValueError(f"a {self.kind} needs a fact_id")
         for kind, name in (("dwell", "seconds"), ("rating", "rating")):
-            if (self.kind == kind) != (getattr(self, name) is not None):
+            is_needed = self.kind == kind
+            is_given = getattr(self, name) is not None
+            if is_needed != is_given:
                 raise ValueError(f"`{name}` goes with the kind {kind}, which needs it")
         return self
 

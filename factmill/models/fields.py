@@ -27,6 +27,8 @@ MAX_QUERY = 2000
 _FIRST_MILLISECONDS = 10**11
 # A shorter run of digits is a compact date, such as 20260301.
 _SHORTEST_EPOCH = 9
+_MAX_QUOTED = 60
+_REWORDINGS = {"missing": "is required", "extra_forbidden": "is not known"}
 _MICROSECOND = timedelta(microseconds=1)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -53,22 +55,23 @@ def parse_time(value: object) -> datetime:
         if isinstance(value, datetime):
             return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
         if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
-            in_seconds = abs(value) < _FIRST_MILLISECONDS
-            return EPOCH + (timedelta(seconds=value) if in_seconds else timedelta(milliseconds=value))
+            if abs(value) < _FIRST_MILLISECONDS:
+                return EPOCH + timedelta(seconds=value)
+            return EPOCH + timedelta(milliseconds=value)
     except (ValueError, OverflowError):
         pass
     raise ValueError(
-        f"{_shown(value)} is not a time; use ISO 8601 (2026-03-01T10:00:00Z), or epoch seconds or milliseconds"
+        f"{_short_repr(value)} is not a time; use ISO 8601 (2026-03-01T10:00:00Z), or epoch seconds or milliseconds"
     )
 
 
 def micros(time: datetime) -> int:
-    """Since the epoch."""
+    """Return a time as microseconds since the epoch."""
     return (time - EPOCH) // _MICROSECOND
 
 
 def storable(text: str) -> str:
-    """NUL and lone surrogates become U+FFFD."""
+    """Replace NUL and lone surrogates, which cannot be stored, with U+FFFD."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
@@ -78,55 +81,62 @@ def check_name(name: str) -> str:
     if not name:
         raise ValueError("must not be blank")
     if "/" in name or ":" in name or not name.isprintable():
-        raise ValueError(f"{_shown(name)} must not contain '/', ':' or control characters")
+        raise ValueError(f"{_short_repr(name)} must not contain '/', ':' or control characters")
     if len(name) > MAX_NAME:
         raise ValueError(f"is longer than {MAX_NAME} characters")
     return name
 
 
 def check_source(name: str) -> str:
+    """Check a source's name, and return it in lower case."""
     return check_name(name.lower())
 
 
 def check_id(value: object) -> str:
+    """Check an artifact's id, and return it as text. A whole number is written without a decimal point."""
     if isinstance(value, str):
         if not value.strip():
             raise ValueError("must not be blank")
     elif isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError("must be text or a number")
+    elif isinstance(value, float) and value.is_integer():
+        value = str(int(value))
     else:
-        value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        value = str(value)
     if len(value) > MAX_ID:
         raise ValueError(f"is longer than {MAX_ID} characters")
     return value
 
 
 def split_ref(ref: str) -> tuple[str, str]:
-    """The source and the id that a ref names."""
+    """Return the source and the id that a ref names. Raises ValueError if it is not a ref."""
     source, colon, artifact_id = ref.partition(":")
     if not colon or not source.strip() or not artifact_id.strip():
-        raise ValueError(f"{_shown(ref)} is not a ref; write <source>:<id>, such as youtrack:PAY-12")
+        raise ValueError(f"{_short_repr(ref)} is not a ref; write <source>:<id>, such as youtrack:PAY-12")
     return check_source(source), check_id(artifact_id)
 
 
 def explain(error: ValidationError) -> str:
-    """One line that names each field at fault."""
+    """Describe a validation error in one line that names each field at fault."""
     problems = []
     for problem in error.errors(include_url=False, include_input=False):
-        place = ".".join(map(str, problem["loc"]))
-        problems.append(f"{place}: {reworded(problem)}" if place else reworded(problem))
+        field = ".".join(map(str, problem["loc"]))
+        message = reworded(problem)
+        problems.append(f"{field}: {message}" if field else message)
     return "; ".join(problems)
 
 
 def reworded(problem: Mapping[str, Any]) -> str:
-    """One of pydantic's errors, to follow its field's name."""
-    message: str = {"missing": "is required", "extra_forbidden": "is not known"}.get(problem["type"], problem["msg"])
+    """Reword one of pydantic's errors, so that it can follow its field's name."""
+    message: str = _REWORDINGS.get(problem["type"], problem["msg"])
     return message.removeprefix("Value error, ").replace("Input should", "should")
 
 
-def _shown(value: object) -> str:
+def _short_repr(value: object) -> str:
     text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    if len(text) <= _MAX_QUOTED:
+        return text
+    return text[: _MAX_QUOTED - len("...")] + "..."
 
 
 Time = Annotated[

@@ -26,7 +26,7 @@ class Links(Section):
 
     @field_validator("patterns")
     @classmethod
-    def _compile(cls, patterns: dict[str, str]) -> dict[str, str]:
+    def _check_patterns(cls, patterns: dict[str, str]) -> dict[str, str]:
         for kind, pattern in patterns.items():
             _check_kind(kind)
             try:
@@ -37,7 +37,7 @@ class Links(Section):
 
     @field_validator("names")
     @classmethod
-    def _entities(cls, names: dict[str, list[str]]) -> dict[str, list[str]]:
+    def _check_names(cls, names: dict[str, list[str]]) -> dict[str, list[str]]:
         for entity in names:
             kind, _, name = entity.partition(":")
             if not name.strip():
@@ -57,5 +57,5 @@ class LinkRules(Section):
     links: Links = Links()
 
     def link_shape(self) -> dict[str, object]:
-        """Those of these settings that stored state is built on, by name."""
+        """Return those of these settings that stored state is built on, by name."""
         return {f"links.{name}": value for name, value in self.links.model_dump(exclude={"enabled"}).items()}

@@ -135,4 +135,5 @@ class DeadLetter(Frozen):
 
     @property
     def original(self) -> bytes:
+        """The input as it arrived, in bytes."""
         return base64.b64decode(self.payload) if self.encoding == "base64" else self.payload.encode()

@@ -38,10 +38,11 @@ class Rules(LinkRules, IntakeRules):
         return _CONFIDENCE | given
 
     def confidence_of(self, source: str) -> float:
+        """Return the confidence that the settings give to a source."""
         return self.confidence.get(source, self.confidence[_OTHER])
 
     def shape(self) -> dict[str, object]:
-        """The settings that stored state was built on, by name. Changing one takes a rebuild."""
+        """Return the settings that stored state was built on, by name. Changing one takes a rebuild."""
         return {
             "dedup.compare": self.dedup.compare,
             "dedup.keep_case": self.dedup.keep_case,

@@ -24,6 +24,7 @@ from factmill.settings.sources import SourceSettings
 from factmill.settings.telemetry import TelemetrySettings
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
+_MAX_PORT = 65_535
 
 
 class Settings(
@@ -71,22 +72,23 @@ class Settings(
 
     @classmethod
     def alone(cls, **given: Any) -> "Settings":
-        """The defaults and these settings, whatever the environment and the settings file say."""
+        """Return the defaults and these settings, whatever the environment and the settings file say."""
         return _Alone(**given)
 
     @field_validator("data")
     @classmethod
-    def _in_home(cls, path: Path) -> Path:
+    def _expand_home(cls, path: Path) -> Path:
         return path.expanduser()
 
     @field_validator("broker")
     @classmethod
-    def _addresses(cls, broker: str | None) -> str | None:
+    def _check_addresses(cls, broker: str | None) -> str | None:
         if not broker:
             return None
         addresses = [address.strip() for address in broker.split(",")]
         for address in addresses:
-            if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match[2]) < 2**16:
+            match = _ADDRESS.fullmatch(address)
+            if not match or not 0 < int(match[2]) <= _MAX_PORT:
                 raise ValueError(f"{address!r} is not host:port")
         return ",".join(addresses)
 
@@ -105,11 +107,13 @@ class Settings(
         return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file(named))
 
 
+# `settings_customise_sources` gives this class its arguments and no other source.
 class _Alone(Settings):
     pass
 
 
 def _read_file(named: str | Path | None) -> dict[str, Any]:
+    """Read the settings file. The default one may be missing, but one that is named may not."""
     path = Path(named or "factmill.toml")
     if not named and not path.exists():
         return {}

@@ -33,10 +33,12 @@ class Llm(Section):
 
     @field_validator("url")
     @classmethod
-    def _web_address(cls, url: str | None) -> str | None:
-        if url and not url.startswith(("http://", "https://")):
+    def _check_url(cls, url: str | None) -> str | None:
+        if not url:
+            return None
+        if not url.startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
-        return url.rstrip("/").removesuffix("/chat/completions") if url else None
+        return url.rstrip("/").removesuffix("/chat/completions")
 
     @model_validator(mode="after")
     def _needs_url(self) -> Self:

@@ -32,10 +32,13 @@ class CacheSettings(Section):
 
     @field_validator("redis")
     @classmethod
-    def _is_a_url(cls, given: SecretStr | None) -> SecretStr | None:
-        if not given or not (url := given.get_secret_value().strip()):
+    def _as_redis_url(cls, given: SecretStr | None) -> SecretStr | None:
+        url = given.get_secret_value().strip() if given else ""
+        if not url:
             return None
         scheme, has_scheme, _ = url.partition("://")
-        if has_scheme and scheme not in ("redis", "rediss", "unix"):
+        if not has_scheme:
+            return SecretStr(f"redis://{url}")
+        if scheme not in ("redis", "rediss", "unix"):
             raise ValueError("must be host:port, or start with redis://, rediss:// or unix://")
-        return SecretStr(url if has_scheme else f"redis://{url}")
+        return SecretStr(url)

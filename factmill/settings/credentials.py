@@ -6,11 +6,13 @@ from typing import Annotated
 from pydantic import AfterValidator, SecretStr
 
 
-def _fitting_a_header(secret: SecretStr | None) -> SecretStr | None:
-    text = secret.get_secret_value().strip() if secret else ""
+def _check_credential(secret: SecretStr | None) -> SecretStr | None:
+    if not secret:
+        return None
+    text = secret.get_secret_value().strip()
     if not re.fullmatch("[!-~]*", text):
         raise ValueError("has a space or a character that no token has")
     return SecretStr(text) if text else None
 
 
-Credential = Annotated[SecretStr | None, AfterValidator(_fitting_a_header)]
+Credential = Annotated[SecretStr | None, AfterValidator(_check_credential)]

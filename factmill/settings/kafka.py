@@ -29,7 +29,7 @@ class Kafka(Section):
     sasl_password: SecretStr | None = Field(None, description="That user's password.")
 
     @model_validator(mode="after")
-    def _in_pairs(self) -> Self:
+    def _check_pairs(self) -> Self:
         if (self.sasl_username is None) != (self.sasl_password is None):
             raise ValueError("set both sasl_username and sasl_password, or neither")
         if self.tls_key and not self.tls_certificate:

@@ -39,7 +39,7 @@ class Profile(Section):
     freshness_hours: float = Field(2160, gt=0)
 
     @model_validator(mode="after")
-    def _is_in_order(self) -> Self:
+    def _check_token_order(self) -> Self:
         if list(self.tokens) != sorted(self.tokens):
             raise ValueError("tokens are the least, the optimal and the most, in that order")
         return self

@@ -35,7 +35,7 @@ class Passages(Section):
     embedded: int = Field(32, ge=1, le=256, description="Passages per fact that get a vector. All get keywords.")
 
     @model_validator(mode="after")
-    def _advances(self) -> Self:
+    def _check_overlap(self) -> Self:
         if self.overlap * 3 > self.size:
             raise ValueError("overlap must be at most a third of size")
         return self

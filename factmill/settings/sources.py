@@ -13,6 +13,7 @@ from factmill.processors.normalize.schemas import compile_schema
 from factmill.settings.credentials import Credential
 
 _SITE = re.compile(r"https?://[^\s/@?#]+(?:/[^\s?#]*)?")
+_API_PATH = re.compile(r"(?:/api(?:/v4)?)?/*$")
 
 
 class Sender(Section):
@@ -28,17 +29,21 @@ class Tracker(Sender):
 
     @field_validator("url")
     @classmethod
-    def _site(cls, url: str | None) -> str | None:
-        if url is not None and not _SITE.fullmatch(url):
+    def _check_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        if not _SITE.fullmatch(url):
             raise ValueError("write it as https://host or https://host/path, with no user name, password or query")
-        return url and re.sub(r"(?:/api(?:/v4)?)?/*$", "", url, count=1)
+        return _API_PATH.sub("", url, count=1)
 
     @field_validator("projects", mode="before")
     @classmethod
-    def _listed(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            return json.loads(given) if given.startswith("[") else given.replace(",", " ").split()
-        return given
+    def _split_projects(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if given.startswith("["):
+            return json.loads(given)
+        return given.replace(",", " ").split()
 
 
 class SourceSettings(Section):
@@ -52,10 +57,13 @@ class SourceSettings(Section):
     @field_validator("schemas", mode="before", check_fields=False)
     @classmethod
     def _read_schemas(cls, given: Any) -> Any:
-        return {kind: _schema(kind, each) for kind, each in given.items()} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        return {kind: _read_schema(kind, schema) for kind, schema in given.items()}
 
 
-def _schema(kind: str, given: Any) -> Any:
+def _read_schema(kind: str, given: Any) -> Any:
+    """Return a JSON Schema that is given as a table or as a file's path. Raises ValueError if it is not valid."""
     try:
         schema = json.loads(Path(given).read_bytes()) if isinstance(given, str | Path) else given
         if isinstance(schema, dict):
