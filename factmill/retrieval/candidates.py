@@ -1,9 +1,9 @@
-"""Finding candidates: by keyword, by vector and by name, with filters applied before any list is cut."""
+"""Finds candidates by keyword and by vector, with filters applied before any list is cut."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from factmill.retrieval.embedding.encoders import Matrix, unit
 from factmill.retrieval.filters import Filters
@@ -13,101 +13,157 @@ from factmill.retrieval.index.vectors import VectorIndex
 from factmill.settings.search import Search
 
 _FEW = 3000
-"""A filter that this many facts meet is handed to the indexes. A broader one is checked on what they return."""
+"""A filter that at most this many facts meet is handed to the indexes. A broader one is checked on what they return."""
 _FEEDBACK_FACTS = 5
+_FEEDBACK_PASSAGES = 4
 _FEEDBACK_TERMS = 10
+_FEEDBACK_TERMS_CONSIDERED = 4 * _FEEDBACK_TERMS
 
-Finder = Callable[[int, Collection[int] | None], dict[int, float]]
+_IndexSearch = Callable[[int, Collection[int] | None], dict[int, float]]
+"""Takes a limit and perhaps the facts to choose among, and returns the best facts with their scores."""
 
 
 @dataclass
 class CandidateFinder:
-    """One search's lists. A fact that reaches neither floor, and is not named or linked, cannot change them."""
+    """Finds and holds one search's lists of facts: one by keyword, and one for each model.
+
+    A fact that reaches neither floor, and is not named or linked, cannot change them.
+    """
 
     index: ScopeIndex
     filters: Filters
     settings: Search
     terms: dict[str, float] = field(default_factory=dict)
+    """The terms that were searched for, with their weights."""
     vectors: dict[str, Matrix] = field(default_factory=dict)
+    """The query's vector, by model."""
     keyword: dict[int, float] = field(default_factory=dict)
+    """The best facts by keyword, with their BM25 scores."""
     nearest: dict[str, dict[int, float]] = field(default_factory=dict)
+    """The nearest facts with their cosines, by model."""
 
     def __post_init__(self) -> None:
         self.wanted = self.settings.candidates
-        self._among = self.index.few_passing(self.filters, _FEW) if self.filters else None
+        self._passing: list[int] | None = None
+        """Every fact that meets the filters, if that is known."""
+        if self.filters:
+            self._passing = self.index.few_passing(self.filters, _FEW)
 
     @property
     def fields(self) -> dict[str, float]:
+        """The weight of each field of the keyword index."""
         return {"text": 1.0, "title": self.settings.title_weight, "parent": self.settings.parent_weight}
 
     @property
     def keyword_floor(self) -> float:
-        """The BM25 score to beat. Zero while there is room for any fact that has one of `terms`."""
+        """The BM25 score to beat. It is zero while there is room for any fact that has one of `terms`."""
         return min(self.keyword.values()) if len(self.keyword) >= self.wanted else 0.0
 
     def cosine_floor(self, model: str) -> float:
-        """The cosine with `vectors[model]` to beat."""
+        """Return the cosine with `vectors[model]` that a fact must beat."""
         found = self.nearest.get(model, {})
         return min(found.values()) if len(found) >= self.wanted else self.settings.min_cosine
 
     def by_keyword(self, terms: Mapping[str, float]) -> None:
-        self.terms, fields = dict(terms), self.fields
+        """Fill the keyword list."""
+        self.terms = dict(terms)
+        fields = self.fields
         self.keyword = self._filtered(lambda limit, among: self.index.keywords.search(terms, fields, limit, among))
 
-    def by_vector(self, model: str, dense: VectorIndex, vector: Matrix) -> None:
-        def find(limit: int, among: Collection[int] | None) -> dict[int, float]:
-            found = dense.search(vector, limit, among)
+    def by_vector(self, model: str, vector_index: VectorIndex, vector: Matrix) -> None:
+        """Fill a model's list."""
+
+        def search(limit: int, among: Collection[int] | None) -> dict[int, float]:
+            found = vector_index.search(vector, limit, among)
             return {fact: cosine for fact, cosine in found.items() if cosine >= self.settings.min_cosine}
 
         self.vectors[model] = vector
-        self.nearest[model] = self._filtered(find)
+        self.nearest[model] = self._filtered(search)
 
     def fused(self) -> dict[int, float]:
-        facts = {*self.keyword, *(fact for found in self.nearest.values() for fact in found)}
-        paths = [
-            Nearest(found, dense.cosines(self.vectors[model], facts - found.keys()) | found)
-            for model, found in self.nearest.items()
-            if (dense := self.index.dense(model))
-        ]
-        return fuse(self.keyword, paths, self.settings)
+        """Return the similarity of each fact in any of the lists, best first."""
+        facts = {*self.keyword, *chain.from_iterable(self.nearest.values())}
+        by_model = []
+        for model, found in self.nearest.items():
+            vector_index = self.index.dense(model)
+            if vector_index:
+                others = vector_index.cosines(self.vectors[model], facts - found.keys())
+                by_model.append(Nearest(found, others | found))
+        return fuse(self.keyword, by_model, self.settings)
 
     def expand(self) -> None:
         """Search again, with part of the query taken from the best hits: their telling terms, and their vectors."""
         share = self.settings.expansion
-        if not (best := dict(islice(self.fused().items(), _FEEDBACK_FACTS))):
+        best = dict(islice(self.fused().items(), _FEEDBACK_FACTS))
+        if not best:
             return
         self.by_keyword(self._expanded_terms(best, share))
         for model, vector in list(self.vectors.items()):
-            if dense := self.index.dense(model):
-                held = [(dense.vectors(fact), weight) for fact, weight in best.items()]
-                if near := [rows[(rows @ vector).argmax()] * weight for rows, weight in held if rows is not None]:
-                    self.by_vector(model, dense, unit((1 - share) * vector + share * unit(sum(near[1:], near[0]))))
+            vector_index = self.index.dense(model)
+            if not vector_index:
+                continue
+            centroid = _centroid(vector_index, vector, best)
+            if centroid is not None:
+                self.by_vector(model, vector_index, unit((1 - share) * vector + share * centroid))
 
     def _expanded_terms(self, best: Mapping[int, float], share: float) -> dict[str, float]:
-        shares: dict[str, float] = {}
-        for fact, passages in self.index.terms(best).items():
-            terms = " ".join(passages[:4]).split()
-            for term, count in Counter(terms).items():
-                shares[term] = shares.get(term, 0.0) + best[fact] * count / len(terms)
-        idf = self.index.keywords.idf(sorted(shares, key=lambda term: -shares[term])[: 4 * _FEEDBACK_TERMS])
-        telling = sorted(idf, key=lambda term: -shares[term] * idf[term])[:_FEEDBACK_TERMS]
-        scale = share * sum(self.terms.values()) / (sum(shares[term] for term in telling) or 1)
+        """Return the query's terms, with `share` of their weight moved to the most telling terms of the best hits."""
+        frequencies = self._term_frequencies(best)
+        commonest = sorted(frequencies, key=lambda term: -frequencies[term])[:_FEEDBACK_TERMS_CONSIDERED]
+        idf = self.index.keywords.idf(commonest)
+        telling = sorted(idf, key=lambda term: -frequencies[term] * idf[term])[:_FEEDBACK_TERMS]
+        scale = share * sum(self.terms.values()) / (sum(frequencies[term] for term in telling) or 1)
         expanded = {term: (1 - share) * weight for term, weight in self.terms.items()}
-        return expanded | {term: expanded.get(term, 0.0) + scale * shares[term] for term in telling if scale}
+        if scale:
+            for term in telling:
+                expanded[term] = expanded.get(term, 0.0) + scale * frequencies[term]
+        return expanded
 
-    def _filtered(self, find: Finder) -> dict[int, float]:
-        if not self.filters or self._among is not None:
-            return find(self.wanted, self._among) if self._among != [] else {}
-        limit, checked = self.wanted * 2, set[int]()
+    def _term_frequencies(self, best: Mapping[int, float]) -> dict[str, float]:
+        """Sum each term's share of each hit's first passages, weighted by the hit's similarity."""
+        frequencies: dict[str, float] = {}
+        for fact, passages in self.index.terms(best).items():
+            terms = " ".join(passages[:_FEEDBACK_PASSAGES]).split()
+            for term, count in Counter(terms).items():
+                frequencies[term] = frequencies.get(term, 0.0) + best[fact] * count / len(terms)
+        return frequencies
+
+    def _filtered(self, search: _IndexSearch) -> dict[int, float]:
+        """Return an index's best facts among those that meet the filters."""
+        if self.filters and self._passing is None:
+            found = self._search_then_filter(search)
+            if found is not None:
+                return found
+            # Few of the best pass, so it is quicker to learn which facts do.
+            self._passing = self.index.all_passing(self.filters)
+        if self._passing == []:
+            return {}
+        return search(self.wanted, self._passing)
+
+    def _search_then_filter(self, search: _IndexSearch) -> dict[int, float] | None:
+        """Ask for ever more facts until enough of them meet the filters. Returns None if that would take too many."""
+        checked: set[int] = set()
         passed: set[int] = set()
+        limit = self.wanted * 2
         while limit <= 2 * _FEW:
-            found = find(limit, None)
+            found = search(limit, None)
             passed.update(self.index.all_passing(self.filters, found.keys() - checked))
             checked.update(found)
             kept = [(fact, score) for fact, score in found.items() if fact in passed]
             if len(kept) >= self.wanted or len(found) < limit:
                 return dict(kept[: self.wanted])
             limit *= 4
-        # Few of the best pass, so it is quicker to learn which facts do.
-        self._among = self.index.all_passing(self.filters)
-        return self._filtered(find)
+        return None
+
+
+def _centroid(vector_index: VectorIndex, vector: Matrix, best: Mapping[int, float]) -> Matrix | None:
+    """Return the direction of the hits' nearest passages, weighted by similarity, or None if no hit has a vector."""
+    weighted = []
+    for fact, similarity in best.items():
+        passages = vector_index.vectors(fact)
+        if passages is not None:
+            nearest_passage = passages[(passages @ vector).argmax()]
+            weighted.append(nearest_passage * similarity)
+    if not weighted:
+        return None
+    return unit(sum(weighted[1:], start=weighted[0]))

@@ -13,9 +13,10 @@ from filelock import FileLock, Timeout
 
 from factmill.errors import FactmillError, StorageError, UsageError
 from factmill.retrieval.embedding.embedders import cutting_of
-from factmill.retrieval.index.catalog import Catalog, Change
+from factmill.retrieval.index.catalog import Catalog, Change, IndexProgress
 from factmill.retrieval.index.folder import WRITE_LOCK, open_folder
 from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.index.vectors import VectorIndex
 from factmill.retrieval.index.writer import IndexWriter
 from factmill.retrieval.scheduler import QueryScheduler
 from factmill.settings import Settings
@@ -33,9 +34,16 @@ It runs on the node's thread, before `positions` moves and `catch_up` returns, s
 _IDLE_SECONDS = 0.02
 _RETRY_SECONDS = 1.0
 _STALLED_SECONDS = 120
+_GRAPH_IDLE_SECONDS = 0.25
+_GRAPH_RETRY_SECONDS = 120
 
 
 class IndexFollower:
+    """Keeps this node's index current with the topics, on a thread of its own.
+
+    It writes the index if it can get the folder's lock. Otherwise it follows what the process that has the lock writes.
+    """
+
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self.positions: Positions = {}
         """Everything before these is searchable, and the listeners have been told of it."""
@@ -43,26 +51,31 @@ class IndexFollower:
         """Why the node is not following the topics now."""
         self.has_caught_up = False
         """Whether a call of `catch_up` has returned yet."""
-        self._settings, self._engine = settings, engine
+        self._settings = settings
+        self._engine = engine
         self.folder = open_folder(settings, engine.instance)
         self.catalog = Catalog(self.folder)
         self._write_lock = FileLock(self.folder / WRITE_LOCK, thread_local=False)
         self._writer: IndexWriter | None = None
         self._ends_reader: TopicReader | None = None
+        """Finds where the topics end, while another process is the writer."""
         self.progress = self.catalog.progress()
         """What is searchable. It is replaced as a whole, just before the listeners are told."""
         self.positions = self.progress.searchable
         self._scopes: dict[str, ScopeIndex] = {}
+        """The scopes that have facts, which stay open."""
         self._in_use = WeakValueDictionary[str, ScopeIndex]()
+        """Every scope that someone holds, including empty ones. All of them are kept current."""
         self._scopes_lock = threading.Lock()
         self._listeners: list[IndexListener] = []
-        self._asked: list[Future[Positions]] = []
-        self._moved = threading.Condition()
+        self._ends_requests: list[Future[Positions]] = []
+        self._positions_moved = threading.Condition()
         self.scheduler = QueryScheduler()
-        self._wake, self._closing = threading.Event(), threading.Event()
+        self._wake = threading.Event()
+        self._closing = threading.Event()
         self._threads = [
             threading.Thread(target=self._follow, name="factmill-index", daemon=True),
-            threading.Thread(target=self._tend, name="factmill-graphs", daemon=True),
+            threading.Thread(target=self._maintain_graphs, name="factmill-graphs", daemon=True),
         ]
         for thread in self._threads:
             thread.start()
@@ -70,9 +83,12 @@ class IndexFollower:
         atexit.register(self.close)
 
     def scope(self, name: str) -> ScopeIndex:
-        if index := self._scopes.get(name):
+        """Return a scope's index. Raises UsageError if this node does not serve that scope."""
+        index = self._scopes.get(name)
+        if index:
             return index
-        if (served := self._settings.index.scopes) and name not in served:
+        served = self._settings.index.scopes
+        if served and name not in served:
             raise UsageError(f"scope: this node does not index {name!r}; see the setting index.scopes")
         with self._scopes_lock:
             index = self._in_use.get(name) or ScopeIndex(self.catalog, name, self._settings.index.exact_below)
@@ -83,36 +99,30 @@ class IndexFollower:
             return index
 
     def listen(self, listener: IndexListener) -> Callable[[], None]:
-        """Returns the function that ends it."""
+        """Add a listener. Returns the function that removes it."""
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
     def ends(self, timeout: float | None = None) -> Positions:
-        """Where the topics end now. Raises TimeoutError, or what keeps the node from following them."""
-        asked: Future[Positions] = Future()
-        self._asked.append(asked)
+        """Return where the topics end now. Raises TimeoutError, or what keeps the node from following them."""
+        request: Future[Positions] = Future()
+        self._ends_requests.append(request)
         self._wake.set()
         if self._closing.is_set():
             raise FactmillError("the index is closed")
-        return asked.result(timeout)
+        return request.result(timeout)
 
     def catch_up(self, timeout: float | None = None) -> None:
         """Return once all that the stages had written before the call is searchable. Raises TimeoutError."""
         deadline = None if timeout is None else time.monotonic() + timeout
         ends = self.ends(timeout)
-        with self._moved:
+        with self._positions_moved:
             while not has_reached(self.positions, ends):
-                patience = _STALLED_SECONDS if deadline is None else deadline - time.monotonic()
-                if self.failure or self._closing.is_set():
-                    raise self.failure or FactmillError("the index is closed")
-                if not self._moved.wait(patience):
-                    if deadline is not None:
-                        raise TimeoutError
-                    if not self._writer:
-                        raise StorageError(f"{self.folder}: another process holds the index, and has stopped writing")
+                self._wait_for_progress(deadline)
         self.has_caught_up = True
 
     def close(self) -> None:
+        """Stop both threads, and close the index."""
         atexit.unregister(self.close)
         self._closing.set()
         self._wake.set()
@@ -121,6 +131,17 @@ class IndexFollower:
         self._scopes.clear()
         self.catalog.close()
 
+    def _wait_for_progress(self, deadline: float | None) -> None:
+        """Wait for the positions to move. The caller holds `_positions_moved`."""
+        if self.failure or self._closing.is_set():
+            raise self.failure or FactmillError("the index is closed")
+        if deadline is None:
+            has_moved = self._positions_moved.wait(_STALLED_SECONDS)
+            if not has_moved and not self._writer:
+                raise StorageError(f"{self.folder}: another process holds the index, and has stopped writing")
+        elif not self._positions_moved.wait(deadline - time.monotonic()):
+            raise TimeoutError
+
     def _follow(self) -> None:
         while not self._closing.is_set():
             self._wake.clear()
@@ -128,62 +149,86 @@ class IndexFollower:
                 is_busy = self._step()
                 self.failure = None
             except Exception as error:
-                self._fail(error)
+                self._release(error)
                 self._closing.wait(_RETRY_SECONDS)
             else:
                 if not is_busy:
-                    self.scheduler.rest()
+                    self.scheduler.release_queries()
                     self._wake.wait(_IDLE_SECONDS)
-        self._fail(None)
+        self._release(None)
 
     def _step(self) -> bool:
+        """Do one round of the thread's work. Returns whether this process wrote anything."""
         if not self._writer:
-            with suppress(Timeout):
-                self._write_lock.acquire(blocking=False)
-                cutting, scopes = cutting_of(self._settings), self._settings.index.scopes
-                self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.scheduler.share)
-        if count := len(self._asked):
-            if not self._writer and not self._ends_reader:
-                self._ends_reader = self._engine.reader(INDEX_INPUTS, self.positions)
-            reader = self._writer.reader if self._writer else self._ends_reader
-            ends = reader.ends() if reader else {}
+            self._try_to_become_writer()
+        self._answer_ends_requests()
+        if not self._writer:
             self._refresh()
-            for _ in range(count):
-                self._asked.pop(0).set_result(ends)
-        is_busy = self._writer.step() if self._writer else False
-        if is_busy or not self._writer:
+            return False
+        is_busy = self._writer.step()
+        if is_busy:
             self._refresh()
         return is_busy
 
+    def _try_to_become_writer(self) -> None:
+        with suppress(Timeout):
+            self._write_lock.acquire(blocking=False)
+            cutting = cutting_of(self._settings)
+            scopes = self._settings.index.scopes
+            self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.scheduler.pause_indexer)
+
+    def _answer_ends_requests(self) -> None:
+        # A request that comes after this count waits for the next round, since these ends may be older than it is.
+        count = len(self._ends_requests)
+        if not count:
+            return
+        ends = self._reader().ends()
+        self._refresh()
+        for _ in range(count):
+            self._ends_requests.pop(0).set_result(ends)
+
+    def _reader(self) -> TopicReader:
+        if self._writer:
+            return self._writer.reader
+        if not self._ends_reader:
+            self._ends_reader = self._engine.reader(INDEX_INPUTS, self.positions)
+        return self._ends_reader
+
     def _refresh(self) -> None:
-        seen, now = self.progress, self.catalog.progress()
-        if (now.generation, now.searchable) == (seen.generation, seen.searchable):
+        """Pass on what has become searchable: first to the scopes, then to the listeners, and last to `catch_up`."""
+        old = self.progress
+        new = self.catalog.progress()
+        if new.generation == old.generation and new.searchable == old.searchable:
             return
         with self._scopes_lock:
             scopes = dict(self._in_use)
-        changes: list[Change] | None = []
-        if now.generation != seen.generation:
-            changes = None
-        elif scopes or self._listeners:
-            changes = self.catalog.changes(seen.indexed, now.indexed)
-        by_scope: dict[str, list[Change]] = {}
-        for change in changes or []:
-            by_scope.setdefault(change.scope, []).append(change)
-        for name, index in scopes.items():
-            if changes is None or name in by_scope:
-                index.follow(by_scope.get(name))
-        self.progress = now
+        changes = self._changes_between(old, new, are_needed=bool(scopes or self._listeners))
+        _update_scopes(scopes, changes)
+        self.progress = new
+        self._tell_listeners(changes, new.searchable)
+        with self._positions_moved:
+            self.positions = new.searchable
+            self._positions_moved.notify_all()
+
+    def _changes_between(self, old: IndexProgress, new: IndexProgress, are_needed: bool) -> list[Change] | None:
+        """Read the journal, if anybody needs it. Returns None if it is not known what changed."""
+        if new.generation != old.generation:
+            return None
+        if not are_needed:
+            return []
+        return self.catalog.changes(old.indexed, new.indexed)
+
+    def _tell_listeners(self, changes: list[Change] | None, positions: Positions) -> None:
+        if changes is None:
+            changes = [Change("", "reset", "")]
         for listener in list(self._listeners):
             try:
-                listener([Change("", "reset", "")] if changes is None else changes, now.searchable)
+                listener(changes, positions)
             except Exception:
                 log.exception("a listener of the index failed")
-        with self._moved:
-            self.positions = now.searchable
-            self._moved.notify_all()
 
-    def _fail(self, error: Exception | None) -> None:
-        """Let go of everything, so that the next step starts from what is saved. None: the node is closing."""
+    def _release(self, error: Exception | None) -> None:
+        """Let go of everything, so that the next step starts from what is saved. On closing there is no error."""
         failure = error if isinstance(error, FactmillError) else StorageError(f"{self.folder}: {error or 'closed'}")
         if error and str(failure) != str(self.failure):
             log.warning("the index is not following the topics: %s", failure)
@@ -191,27 +236,54 @@ class IndexFollower:
             with suppress(Exception):
                 if held:
                     held.close()
-        self._writer = self._ends_reader = None
+        self._writer = None
+        self._ends_reader = None
         self._write_lock.release(force=True)
-        with self._moved:
+        with self._positions_moved:
             self.failure = failure
-            self._moved.notify_all()
-        while self._asked:
-            self._asked.pop(0).set_exception(failure)
+            self._positions_moved.notify_all()
+        while self._ends_requests:
+            self._ends_requests.pop(0).set_exception(failure)
 
-    def _tend(self) -> None:
-        """A command that searches once is better off scanning, so a graph is started only after the second search."""
+    def _maintain_graphs(self) -> None:
+        """Build the HNSW graphs and keep them current. They are saved when the follower closes."""
         is_busy = False
         while True:
-            is_closing = self._closing.wait(0 if is_busy else 0.25)
-            loaded = [dense for index in list(self._scopes.values()) for dense in index.loaded.values() if dense]
+            is_closing = self._closing.wait(0 if is_busy else _GRAPH_IDLE_SECONDS)
+            vector_indexes = self._loaded_vector_indexes()
             try:
                 if is_closing:
-                    for dense in loaded:
-                        dense.save()
+                    for vector_index in vector_indexes:
+                        vector_index.save()
                     return
-                is_busy = any([dense.tend(self.scheduler.give_way) for dense in loaded if dense.searches > 1])  # noqa: C419
+                is_busy = self._work_on_graphs(vector_indexes)
             except (OSError, RuntimeError, MemoryError) as error:
                 log.warning("a vector graph could not be kept up: %s", error)
-                if self._closing.wait(_STALLED_SECONDS):
+                if self._closing.wait(_GRAPH_RETRY_SECONDS):
                     return
+
+    def _loaded_vector_indexes(self) -> list[VectorIndex]:
+        scopes = list(self._scopes.values())
+        return [vector_index for scope in scopes for vector_index in scope.loaded.values() if vector_index]
+
+    def _work_on_graphs(self, vector_indexes: Sequence[VectorIndex]) -> bool:
+        """Do a little work on each graph. Returns whether any has more to do."""
+        is_busy = False
+        for vector_index in vector_indexes:
+            # A command that searches once is better off scanning, so a graph is started only after the second search.
+            if vector_index.searches > 1 and vector_index.tend(self.scheduler.pause_upkeep):
+                is_busy = True
+        return is_busy
+
+
+def _update_scopes(scopes: dict[str, ScopeIndex], changes: list[Change] | None) -> None:
+    if changes is None:
+        for index in scopes.values():
+            index.follow(None)
+        return
+    by_scope: dict[str, list[Change]] = {}
+    for change in changes:
+        by_scope.setdefault(change.scope, []).append(change)
+    for name, index in scopes.items():
+        if name in by_scope:
+            index.follow(by_scope[name])

@@ -1,4 +1,4 @@
-"""From fact numbers to candidates with their absolute signals, and from candidates to results."""
+"""Turns fact numbers into candidates with their absolute signals, and candidates into results."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,66 +11,87 @@ from factmill.text.passages import Passage
 from factmill.text.terms import terms_of
 
 _GOOD_PASSAGE = 0.6
-"""The share of its fact's best match that another passage needs, to be worth a place in a context."""
+"""The share of its fact's best match that another passage needs, to be worth including in a context."""
+_SCORE_DIGITS = 6
 
 
 def load(index: ScopeIndex, shown: Mapping[int, str | None]) -> list[Candidate]:
-    """Takes each fact's number, and the ref to cite if not its leader's.
+    """Load facts as candidates. `shown` has each fact's number, and the ref to cite if that is not its leader's.
 
     A fact that has been withdrawn is left out. While its leader's provenance is on the way, the fact stands in.
     """
-    heads, terms = index.heads(shown), index.terms(shown)
-    others = index.records([ref for number, ref in shown.items() if ref and number in heads])
+    heads = index.heads(shown)
+    terms = index.terms(shown)
+    cited = index.records([ref for number, ref in shown.items() if ref and number in heads])
     candidates = []
     for number, ref in shown.items():
-        if (
-            (head := heads.get(number))
-            and number in terms
-            and (record := others.get(ref) if ref else _leader(head.record))
-        ):
-            candidates.append(Candidate(head, record, [frozenset(text.split()) for text in terms[number]], {}))
+        head = heads.get(number)
+        if head is None or number not in terms:
+            continue
+        record = cited.get(ref) if ref else _leader(head.record)
+        if record:
+            passage_terms = [frozenset(text.split()) for text in terms[number]]
+            candidates.append(Candidate(head, record, passage_terms, scores={}))
     return candidates
 
 
 def _leader(fact: dict[str, Any]) -> dict[str, Any]:
-    return {**fact["provenance"], **{name: fact[name] for name in ("timestamp", "updated", "parent", "metadata")}}
+    """Build the leader's provenance record from what the fact has of it."""
+    return {
+        **fact["provenance"],
+        "timestamp": fact["timestamp"],
+        "updated": fact["updated"],
+        "parent": fact["parent"],
+        "metadata": fact["metadata"],
+    }
 
 
 def match(candidate: Candidate, idf: Mapping[str, float], cosines: Sequence[float]) -> None:
     """Set the signals that do not depend on the other candidates, and order the passages. `cosines` is by passage."""
-    whole = sum(idf.values()) or 1.0
+    total_idf = sum(idf.values()) or 1.0
     missing = idf.keys() - candidate.terms
     if missing:
-        parent = (candidate.shown["parent"] or "").partition(":")[2]
-        missing -= set(terms_of(f"{candidate.shown['artifact_id']} {parent} {candidate.head.parent_title or ''}"))
-    candidate.scores["coverage"] = sum(idf[term] for term in idf if term not in missing) / whole
+        # A term also counts as covered if it is in the artifact's id, or in its parent's key or title.
+        parent_key = (candidate.shown["parent"] or "").partition(":")[2]
+        names = f"{candidate.shown['artifact_id']} {parent_key} {candidate.head.parent_title or ''}"
+        missing -= set(terms_of(names))
+    candidate.scores["coverage"] = sum(idf[term] for term in idf if term not in missing) / total_idf
     if cosines:
         candidate.cosines = cosines
         candidate.scores["cosine"] = min(1.0, max(cosines))
     if len(candidate.passage_terms) == 1:
         candidate.places = [0]
-        return
+    else:
+        candidate.places = _good_passages(candidate.passage_terms, idf, total_idf, cosines)
+
+
+def _good_passages(
+    passage_terms: Sequence[frozenset[str]], idf: Mapping[str, float], total_idf: float, cosines: Sequence[float]
+) -> list[int]:
+    """Return the indexes of the passages that fit the query nearly as well as the best one, best first."""
+    query_terms = frozenset(idf)
     # A passage beyond those that were embedded is taken to be no nearer than the farthest that was.
-    floor, asked = min(cosines, default=0.0), frozenset(idf)
-    fits = [
-        sum(idf[term] for term in asked & terms) / whole + max(0.0, cosines[place] if place < len(cosines) else floor)
-        for place, terms in enumerate(candidate.passage_terms)
-    ]
-    order = sorted(range(len(fits)), key=lambda place: -fits[place])
-    candidate.places = [place for place in order if fits[place] >= _GOOD_PASSAGE * fits[order[0]]]
+    lowest_cosine = min(cosines, default=0.0)
+    fits = []
+    for passage, terms in enumerate(passage_terms):
+        coverage = sum(idf[term] for term in query_terms & terms) / total_idf
+        cosine = cosines[passage] if passage < len(cosines) else lowest_cosine
+        fits.append(coverage + max(0.0, cosine))
+    best_first = sorted(range(len(fits)), key=lambda passage: -fits[passage])
+    min_fit = _GOOD_PASSAGE * fits[best_first[0]]
+    return [passage for passage in best_first if fits[passage] >= min_fit]
 
 
 def as_hits(index: ScopeIndex, candidates: Sequence[Candidate]) -> list[Hit]:
-    passages = index.passages([(candidate.head.number, candidate.places[0]) for candidate in candidates])
-    return [
-        _hit(candidate, passage)
-        for candidate in candidates
-        if (passage := passages.get((candidate.head.number, candidate.places[0])))
-    ]
+    """Turn candidates into results, each with its best passage. One that has been withdrawn meanwhile is left out."""
+    keys = [candidate.best_passage_key for candidate in candidates]
+    passages = index.passages(keys)
+    return [_hit(candidate, passages[key]) for candidate, key in zip(candidates, keys, strict=True) if key in passages]
 
 
 def _hit(candidate: Candidate, passage: Passage) -> Hit:
-    fact, shown = candidate.head.record, candidate.shown
+    fact = candidate.head.record
+    shown = candidate.shown
     section, page = place_of(candidate, passage)
     return Hit.model_validate(
         {
@@ -79,8 +100,8 @@ def _hit(candidate: Candidate, passage: Passage) -> Hit:
             "passage": passage.text,
             "section": section,
             "page": page,
-            "score": round(candidate.score, 6),
-            "scores": {name: round(value, 6) for name, value in candidate.scores.items()},
+            "score": round(candidate.score, _SCORE_DIGITS),
+            "scores": {name: round(value, _SCORE_DIGITS) for name, value in candidate.scores.items()},
             "provenance": shown,
             "supporters": fact["supporters"],
             "supporter_count": fact["supporter_count"],
@@ -96,15 +117,21 @@ def _hit(candidate: Candidate, passage: Passage) -> Hit:
 
 
 def place_of(candidate: Candidate, passage: Passage) -> tuple[str | None, int | None]:
-    """The passage's section and page; or the artifact's, if it is itself a part of something and says so."""
+    """Return the passage's section and page, or the artifact's if it is itself a part of something and says so."""
     metadata = candidate.shown["metadata"]
-    section, page = metadata.get("section"), metadata.get("page")
-    return (
-        passage.section or (section if isinstance(section, str) else None),
-        passage.page or (page if type(page) is int else None),
-    )
+    section = metadata.get("section")
+    if not isinstance(section, str):
+        section = None
+    page = metadata.get("page")
+    # This is not `isinstance`, since true and false are not pages.
+    if type(page) is not int:
+        page = None
+    return passage.section or section, passage.page or page
 
 
 def parent_of(candidate: Candidate) -> Parent | None:
+    """Return what the cited artifact is a comment on, or None."""
     ref = candidate.shown["parent"]
-    return Parent(ref=ref, key=ref.partition(":")[2], title=candidate.head.parent_title) if ref else None
+    if not ref:
+        return None
+    return Parent(ref=ref, key=ref.partition(":")[2], title=candidate.head.parent_title)

@@ -1,4 +1,4 @@
-"""Ordering candidates. Relevance decides who is one; the other scorers only reorder them."""
+"""Orders candidates. Relevance decides who is one; the other scorers only reorder them."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from factmill.text.terms import terms_of
 
 
 class Formula(NamedTuple):
+    """How scores are weighed, and which candidates are kept."""
+
     weights: dict[str, float]
     freshness_hours: float
     threshold: float
@@ -19,20 +21,32 @@ class Formula(NamedTuple):
     """The share of the best similarity that a candidate needs."""
 
 
-_ALWAYS = {"named": 1.0, "context": 0.15}
+_COMMON_WEIGHTS = {"named": 1.0, "context": 0.15}
 PRESETS = {
-    "relevance": Formula({"similarity": 0.96, "freshness": 0.02, "authority": 0.02, "diversity": 0.0}, 2160, 0, 0),
-    "balanced": Formula({"similarity": 0.35, "freshness": 0.15, "authority": 0.20, "diversity": 0.30}, 24, 0.5, 0.5),
+    "relevance": Formula(
+        weights={"similarity": 0.96, "freshness": 0.02, "authority": 0.02, "diversity": 0.0},
+        freshness_hours=2160,
+        threshold=0,
+        relevant=0,
+    ),
+    "balanced": Formula(
+        weights={"similarity": 0.35, "freshness": 0.15, "authority": 0.20, "diversity": 0.30},
+        freshness_hours=24,
+        threshold=0.5,
+        relevant=0.5,
+    ),
 }
 _NEAR_TIES = 0.1
+"""Scorers that together weigh less than this share of similarity's weight only break near-ties."""
 _SIGNALS = ("similarity", "diversity", "named", "coverage", "cosine")
-"""Scores that the steps before ranking, or the ranking itself, provide."""
+"""These scores need no scorer: the steps before ranking, or the ranking itself, provide them."""
 
 
 def formula(ranking: Ranking) -> Formula:
+    """Lay the ranking's own settings over its preset."""
     preset = PRESETS[ranking.preset]
     return Formula(
-        _ALWAYS | preset.weights | ranking.weights,
+        _COMMON_WEIGHTS | preset.weights | ranking.weights,
         ranking.freshness_hours or preset.freshness_hours,
         preset.threshold if ranking.threshold is None else ranking.threshold,
         preset.relevant,
@@ -40,7 +54,7 @@ def formula(ranking: Ranking) -> Formula:
 
 
 def reordering(request: SearchRequest) -> float | None:
-    """How much similarity the other scorers can make up for. None if they can do more than break near-ties."""
+    """Return how much similarity the other scorers can make up for, or None if they do more than break near-ties."""
     weights = formula(request.ranking).weights
     others = sum(weight for name, weight in weights.items() if name not in ("similarity", "named", "context"))
     if request.context or request.rerank or others >= _NEAR_TIES * weights["similarity"]:
@@ -49,33 +63,44 @@ def reordering(request: SearchRequest) -> float | None:
 
 
 def freshness(candidate: Candidate, request: SearchRequest) -> float:
+    """Score 1 for an artifact that has just changed, and exponentially less with its age."""
     hours = max(0.0, (request.now - candidate.time).total_seconds() / 3600)
-    return math.exp(-hours / (request.ranking.freshness_hours or PRESETS[request.ranking.preset].freshness_hours))
+    decay_hours = request.ranking.freshness_hours or PRESETS[request.ranking.preset].freshness_hours
+    return math.exp(-hours / decay_hours)
 
 
 def authority(candidate: Candidate, request: SearchRequest) -> float:
-    """By the URL's host or a domain above it, else by source."""
+    """Look the artifact up in the table of authority: by its URL's host or a domain above it, or else by its source."""
     table = request.ranking.authority
-    labels = (candidate.shown["url"] or "").partition("://")[2].partition("/")[0].partition(":")[0].lower().split(".")
-    names = [*(".".join(labels[at:]) for at in range(len(labels) - 1)), candidate.shown["source"], "other"]
-    return next(table[name] for name in names if name in table)
+    after_scheme = (candidate.shown["url"] or "").partition("://")[2]
+    domain = after_scheme.partition("/")[0].partition(":")[0].lower()
+    while "." in domain:
+        if domain in table:
+            return table[domain]
+        domain = domain.partition(".")[2]
+    source = candidate.shown["source"]
+    return table.get(source, table["other"])
 
 
 def context(candidate: Candidate, request: SearchRequest) -> float:
-    """1 for an artifact that the caller has open, or a comment on it; else the most that it has of an item's terms."""
+    """Score 1 for an artifact that the caller has open, or a comment on it.
+
+    Any other scores the square of the greatest share that it has of one item's terms.
+    """
     if not request.context:
         return 0.0
     names = [name.casefold() for name in (*candidate.refs, candidate.shown["parent"]) if name]
     best = 0.0
-    for item, terms in _items(request.context):
+    for item, terms in _read_context(request.context):
         if any(name == item or name.endswith((f":{item}", f"/{item}")) for name in names):
             return 1.0
-        best = max(best, len(terms & candidate.terms) / len(terms) if terms else 0.0)
+        if terms:
+            best = max(best, len(terms & candidate.terms) / len(terms))
     return best**2
 
 
 @lru_cache(maxsize=64)
-def _items(items: tuple[str, ...]) -> list[tuple[str, frozenset[str]]]:
+def _read_context(items: tuple[str, ...]) -> list[tuple[str, frozenset[str]]]:
     return [(item.casefold(), frozenset(terms_of(item, as_query=True))) for item in items]
 
 
@@ -83,45 +108,69 @@ SCORERS: dict[str, Scorer] = {"freshness": freshness, "authority": authority, "c
 
 
 def check_weights(request: SearchRequest) -> None:
+    """Raise UsageError if the ranking has a weight for a scorer that does not exist."""
     known = sorted({*_SIGNALS, *SCORERS, *request.scorers})
-    if unknown := sorted(request.ranking.weights.keys() - set(known)):
+    unknown = sorted(request.ranking.weights.keys() - set(known))
+    if unknown:
         raise UsageError(f"ranking.weights: there is no scorer {unknown[0]!r}; there are {', '.join(known)}")
 
 
 def score(candidates: Sequence[Candidate], request: SearchRequest) -> list[Candidate]:
-    """The relevant candidates, best first, with every score but diversity."""
-    rule, scorers = formula(request.ranking), {**SCORERS, **request.scorers}
-    share = rule.relevant if request.relevant is None else request.relevant
-    needed = share * max((candidate.scores["similarity"] for candidate in candidates), default=0.0)
-    covering = math.inf if request.relevant is None else request.relevant
-    relevant = [
-        found
-        for found in candidates
-        if found.scores["similarity"] >= needed or found.scores["named"] or found.scores["coverage"] >= covering
-    ]
+    """Return the relevant candidates, best first, with every score but diversity."""
+    rule = formula(request.ranking)
+    scorers = {**SCORERS, **request.scorers}
+    relevant = _relevant(candidates, request, rule)
     for candidate in relevant:
         candidate.scores |= {name: float(scorer(candidate, request)) for name, scorer in scorers.items()}
         candidate.score = sum(weight * candidate.scores.get(name, 0.0) for name, weight in rule.weights.items())
     if request.rerank and relevant:
-        for candidate, learned in zip(relevant, request.rerank(relevant), strict=True):
-            candidate.score = float(learned)
-    return sorted(relevant, key=lambda found: (-found.score, found.head.record["id"]))
+        for candidate, new_score in zip(relevant, request.rerank(relevant), strict=True):
+            candidate.score = float(new_score)
+    return sorted(relevant, key=lambda candidate: (-candidate.score, candidate.head.record["id"]))
+
+
+def _relevant(candidates: Sequence[Candidate], request: SearchRequest, rule: Formula) -> list[Candidate]:
+    """Keep the candidates that are named or similar enough. If the request sets the share, coverage counts too."""
+    if request.relevant is None:
+        share = rule.relevant
+        min_coverage = math.inf
+    else:
+        share = request.relevant
+        min_coverage = request.relevant
+    min_similarity = share * max((candidate.scores["similarity"] for candidate in candidates), default=0.0)
+    return [
+        candidate
+        for candidate in candidates
+        if candidate.scores["similarity"] >= min_similarity
+        or candidate.scores["named"]
+        or candidate.scores["coverage"] >= min_coverage
+    ]
 
 
 def choose(ranked: Sequence[Candidate], request: SearchRequest) -> list[Candidate]:
-    """Take the best in turn. Diversity is how little a candidate shares with the most like it of those taken."""
+    """Take the best candidates one by one, up to the limit, and add each one's diversity to its score.
+
+    Diversity is how little a candidate shares with the most like it of those already taken.
+    """
     rule = formula(request.ranking)
     weight = rule.weights["diversity"]
-    likeness = dict.fromkeys(ranked if weight else ranked[: request.limit], 0.0)
+    if not weight:
+        # The order cannot change, so those beyond the limit need not be compared.
+        ranked = ranked[: request.limit]
+    # This holds each candidate that is left, with its greatest overlap with a chosen one.
+    overlaps = dict.fromkeys(ranked, 0.0)
     chosen: list[Candidate] = []
-    while likeness and len(chosen) < request.limit:
-        best = max(likeness, key=lambda one: one.score - weight * likeness[one]) if weight else next(iter(likeness))
-        best.scores["diversity"] = 1 - likeness.pop(best)
+    while overlaps and len(chosen) < request.limit:
+        if weight:
+            best = max(overlaps, key=lambda candidate: candidate.score - weight * overlaps[candidate])
+        else:
+            best = next(iter(overlaps))
+        best.scores["diversity"] = 1 - overlaps.pop(best)
         best.score += weight * best.scores["diversity"]
         if rule.threshold and best.score < rule.threshold:
             break
         chosen.append(best)
         terms = best.passage_terms[best.places[0]]
-        for other, nearest in likeness.items():
-            likeness[other] = max(nearest, overlap(terms, other.passage_terms[other.places[0]]))
+        for other, so_far in overlaps.items():
+            overlaps[other] = max(so_far, overlap(terms, other.passage_terms[other.places[0]]))
     return chosen

@@ -1,4 +1,4 @@
-"""Sharing one interpreter between queries and the index's upkeep.
+"""Shares one interpreter between queries and the index's upkeep.
 
 A thread that gives up the GIL for SQLite waits behind every busy thread to get it back. So a search beside the indexer
 takes many times longer, and an indexer beside thirty searches falls half a minute behind.
@@ -11,69 +11,85 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_AT_ONCE = max(2, min(4, os.cpu_count() or 1))
-_WORK_SLICE = 0.003
-_LONGEST_PAUSE = 0.05
-_OWN_SLICE = 0.05
+_MAX_RUNNING = max(2, min(4, os.cpu_count() or 1))
+_WORK_SECONDS = 0.003
+"""How long upkeep works between two pauses."""
+_MAX_PAUSE_SECONDS = 0.05
+_HOLD_SECONDS = 0.05
+"""How long the indexer holds new queries back, when they never let up."""
 
 
 class QueryScheduler:
+    """Admits a few queries at a time, and makes the threads that keep up the index pause for them."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running = 0
         self._waiting = deque[threading.Event]()
-        self._quiet, self._upkeep_done = threading.Event(), threading.Event()
+        self._no_queries = threading.Event()
+        self._upkeep_done = threading.Event()
         self._held_until = 0.0
-        self._own = threading.local()
+        self._this_thread = threading.local()
 
     @contextmanager
     def querying(self) -> Iterator[None]:
-        """A few at a time, in order of arrival. Do not wait for another thread or a server meanwhile."""
-        if getattr(self._own, "is_querying", False):
+        """Run the block as a query, once it is admitted. Queries are admitted in order of arrival, and may nest.
+
+        Do not wait for another thread or a server inside the block.
+        """
+        if getattr(self._this_thread, "is_querying", False):
             yield
             return
         self._enter()
-        self._own.is_querying = True
+        self._this_thread.is_querying = True
         try:
-            if (held := self._held_until - time.monotonic()) > 0:
-                self._upkeep_done.wait(held)
+            held_for = self._held_until - time.monotonic()
+            if held_for > 0:
+                self._upkeep_done.wait(held_for)
             yield
         finally:
-            self._own.is_querying = False
+            self._this_thread.is_querying = False
             self._leave()
 
-    def give_way(self) -> None:
-        """Between small pieces of upkeep: pause for the queries in flight."""
-        if self._running and time.monotonic() > getattr(self._own, "works_until", 0.0):
-            self._quiet.wait(_LONGEST_PAUSE)
-            self._own.works_until = time.monotonic() + _WORK_SLICE
+    def pause_upkeep(self) -> None:
+        """Wait briefly for the queries in flight. Call it between small pieces of upkeep."""
+        if self._running and self._has_worked_its_time():
+            self._no_queries.wait(_MAX_PAUSE_SECONDS)
+            self._this_thread.works_until = time.monotonic() + _WORK_SECONDS
 
-    def share(self) -> None:
-        """As `give_way`, for the indexer. If the queries never let up, it takes half of the time from them."""
-        if self._running and time.monotonic() > getattr(self._own, "works_until", 0.0):
-            if self._quiet.wait(_LONGEST_PAUSE):
-                self._own.works_until = time.monotonic() + _WORK_SLICE
+    def pause_indexer(self) -> None:
+        """Pause as `pause_upkeep` does. If the queries never let up, the indexer takes half of the time from them."""
+        if self._running and self._has_worked_its_time():
+            if self._no_queries.wait(_MAX_PAUSE_SECONDS):
+                self._this_thread.works_until = time.monotonic() + _WORK_SECONDS
             else:
                 self._upkeep_done.clear()
-                self._held_until = self._own.works_until = time.monotonic() + _OWN_SLICE
+                self._held_until = time.monotonic() + _HOLD_SECONDS
+                self._this_thread.works_until = self._held_until
 
-    def rest(self) -> None:
-        """The indexer has nothing to do."""
+    def release_queries(self) -> None:
+        """Let the queries that the indexer holds back go on, since it has nothing to do."""
         self._upkeep_done.set()
+
+    def _has_worked_its_time(self) -> bool:
+        works_until: float = getattr(self._this_thread, "works_until", 0.0)
+        return time.monotonic() > works_until
 
     def _enter(self) -> None:
         with self._lock:
-            if self._running < _AT_ONCE:
+            if self._running < _MAX_RUNNING:
                 self._running += 1
-                self._quiet.clear()
+                self._no_queries.clear()
                 return
-            self._waiting.append(turn := threading.Event())
+            admitted = threading.Event()
+            self._waiting.append(admitted)
         try:
-            turn.wait()
+            admitted.wait()
         except BaseException:
+            # An interrupted query leaves the queue. If it has been admitted meanwhile, it passes its slot on.
             with self._lock:
-                if not turn.is_set():
-                    self._waiting.remove(turn)
+                if not admitted.is_set():
+                    self._waiting.remove(admitted)
                     raise
             self._leave()
             raise
@@ -85,4 +101,4 @@ class QueryScheduler:
             else:
                 self._running -= 1
                 if not self._running:
-                    self._quiet.set()
+                    self._no_queries.set()

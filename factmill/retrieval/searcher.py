@@ -18,6 +18,7 @@ from factmill.retrieval.embedding.embedders import EmbeddingModel
 from factmill.retrieval.embedding.encoders import Matrix
 from factmill.retrieval.filters import Filters
 from factmill.retrieval.follower import IndexFollower
+from factmill.retrieval.index.queries import END_OF_TIME, Listed
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.link_expansion import fold_duplicates, neighbours
 from factmill.retrieval.query import ParsedQuery, analyse
@@ -28,8 +29,8 @@ from factmill.streams.engine import Positions
 log = logging.getLogger(__name__)
 
 HITS_FOLLOWED = 3
-_SPARE = 10
-"""Candidates ranked beyond the limit, when the other scorers can only break near-ties."""
+_SPARE_CANDIDATES = 10
+"""How many candidates are ranked beyond the limit, when the other scorers can only break near-ties."""
 
 
 @dataclass
@@ -39,16 +40,16 @@ class SearchRun:
     request: SearchRequest
     query: ParsedQuery
     filters: Filters
-    """The caller's, with the query's period."""
+    """The caller's filters, with the query's period."""
     index: ScopeIndex
     positions: Positions
-    """The node's before anything was read: the results reflect at least these."""
+    """The node's positions before anything was read. The results reflect at least these."""
     timings: Timings
     degraded: list[str]
     finder: CandidateFinder | None = None
     """The terms, the vectors and the scores to beat. None for a listing."""
     candidates: list[Candidate] = field(default_factory=list)
-    """Those behind the results, in order."""
+    """The candidates behind the results, in order."""
     considered: set[str] = field(default_factory=set)
     """The ids of all the facts that were ranked, chosen or not."""
     followed: set[str] = field(default_factory=set)
@@ -77,11 +78,13 @@ class Searcher:
         self._synonyms = synonyms
         self._pool = ThreadPoolExecutor(8, "factmill-embed-query")
         self._reported: dict[str, str] = {}
+        """The last failure that was logged for each model, so that it is not logged at every search."""
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
     def analyse(self, request: SearchRequest) -> ParsedQuery:
+        """Read the request's query."""
         return analyse(request.text, request.now, self._synonyms, request.search.time_phrases)
 
     def find(self, request: SearchRequest, early: EarlyResults | None = None) -> SearchRun:
@@ -122,10 +125,12 @@ class Searcher:
                 query_vectors[name] = self._query_vector(name, pending, run)
         with self.follower.scheduler.querying():
             for name, query_vector in query_vectors.items():
-                vectors = None if query_vector is None else run.index.dense(name)
-                if vectors and query_vector is not None:
+                if query_vector is None:
+                    continue
+                vector_index = run.index.dense(name)
+                if vector_index:
                     with run.timings.of("dense"):
-                        finder.by_vector(name, vectors, query_vector)
+                        finder.by_vector(name, vector_index, query_vector)
             run.degraded += self._missing_vectors(run, finder, embedding)
             if run.request.search.expansion:
                 with run.timings.of("expand"):
@@ -166,35 +171,59 @@ def _keyword_hits(run: SearchRun, finder: CandidateFinder, request: SearchReques
 
 
 def _rank(run: SearchRun, finder: CandidateFinder) -> None:
-    request, fused = run.request, finder.fused()
+    """Fuse the finder's lists, rank them, and fill in the run's candidates and results."""
+    request = run.request
+    fused = finder.fused()
     named = run.index.named(run.possible_ids, run.filters)
-    is_plain = ranking.reordering(request) is not None
-    for depth in (request.limit + _SPARE, len(fused))[0 if is_plain else 1 :]:
-        similarities = dict(islice(fused.items(), depth)) | dict.fromkeys(named, 1.0)
-        ranked = fold_duplicates(run.index, _with_neighbours(run, finder, similarities, named))
-        if len(ranked) >= request.limit or depth >= len(fused):
-            break
+    depth = len(fused)
+    if ranking.reordering(request) is not None:
+        # The other scorers only break near-ties, so the best few are usually enough.
+        depth = request.limit + _SPARE_CANDIDATES
+    ranked = _rank_best(run, finder, fused, named, depth)
+    if len(ranked) < request.limit and depth < len(fused):
+        ranked = _rank_best(run, finder, fused, named, len(fused))
     run.candidates = ranking.choose(ranked, request)
     results = hits.as_hits(run.index, run.candidates)
     run.results = SearchResults(results=results, query=run.query.analysis, degraded=run.degraded)
 
 
-def _with_neighbours(
-    run: SearchRun, finder: CandidateFinder, similarities: Mapping[int, float], named: Mapping[int, str]
+def _rank_best(
+    run: SearchRun, finder: CandidateFinder, fused: Mapping[int, float], named: Mapping[int, str], depth: int
 ) -> list[Candidate]:
-    ranked = ranking.score(_candidates(run, finder, similarities, named), run.request)
-    best = ranked[: HITS_FOLLOWED if (share := run.request.search.link_weight) else 0]
+    """Rank the first `depth` fused facts and the named ones, follow links, and fold near-duplicates."""
+    similarities = dict(islice(fused.items(), depth)) | dict.fromkeys(named, 1.0)
+    ranked = ranking.score(_candidates(run, finder, similarities, named, cited={}), run.request)
+    if run.request.search.link_weight:
+        ranked = _with_neighbours(run, finder, ranked, similarities)
+    return fold_duplicates(run.index, ranked)
+
+
+def _with_neighbours(
+    run: SearchRun, finder: CandidateFinder, ranked: list[Candidate], similarities: Mapping[int, float]
+) -> list[Candidate]:
+    """Rank again with the facts that the best hits link to, where such a fact inherits more similarity than it had."""
+    best = ranked[:HITS_FOLLOWED]
     run.followed.update(ref for hit in best for ref in hit.refs)
-    if not (reached := neighbours(run.index, best, share)):
+    reached = neighbours(run.index, best, run.request.search.link_weight)
+    if not reached:
         return ranked
-    numbers = run.index.numbers(reached)
-    raised = {number: ref for ref, number in numbers.items() if reached[ref][0] > similarities.get(number, 0.0)}
-    inherited = {number: reached[ref][0] for number, ref in raised.items()}
-    linked = _candidates(run, finder, inherited, {}, raised)
-    for candidate in linked:
-        candidate.via = reached[raised[candidate.head.number]][1]
-    stay = [candidate for candidate in ranked if candidate.head.number not in raised]
-    return ranking.score([*stay, *linked], run.request) if linked else ranked
+
+    inherited = {}
+    cited = {}
+    links = {}
+    for ref, number in run.index.numbers(reached).items():
+        similarity, link = reached[ref]
+        if similarity > similarities.get(number, 0.0):
+            inherited[number] = similarity
+            cited[number] = ref
+            links[number] = link
+    raised = _candidates(run, finder, inherited, named={}, cited=cited)
+    if not raised:
+        return ranked
+    for candidate in raised:
+        candidate.via = links[candidate.head.number]
+    others = [candidate for candidate in ranked if candidate.head.number not in inherited]
+    return ranking.score([*others, *raised], run.request)
 
 
 def _candidates(
@@ -202,51 +231,73 @@ def _candidates(
     finder: CandidateFinder,
     similarities: Mapping[int, float],
     named: Mapping[int, str],
-    cited: Mapping[int, str] | None = None,
+    cited: Mapping[int, str],
 ) -> list[Candidate]:
+    """Load the facts in `similarities` that meet the filters, and set their signals.
+
+    A fact cites the supporter that the query names, or else one that meets the filters. Without filters it cites the
+    one in `cited`, or else its leader.
+    """
     index = run.index
-    shown: dict[int, str | None] = {**dict.fromkeys(similarities), **(cited or {})}
+    shown: Mapping[int, str | None]
     if run.filters:
-        shown = {**index.passing(similarities, run.filters)}
+        shown = index.passing(similarities, run.filters)
+    else:
+        shown = {number: cited.get(number) for number in similarities}
     candidates = hits.load(index, {**shown, **named})
     idf = index.keywords.idf(run.query.analysis.terms)
-    model, vector = next(iter(finder.vectors.items()), ("", None))
-    dense = index.dense(model) if model else None
+    # Cosines of different models cannot be compared, so the signal is the first model's.
+    model, query_vector = next(iter(finder.vectors.items()), ("", None))
+    vector_index = index.dense(model) if model else None
     for candidate in candidates:
         number = candidate.head.number
-        candidate.scores |= {"similarity": similarities[number], "named": float(number in named)}
+        candidate.scores["similarity"] = similarities[number]
+        candidate.scores["named"] = float(number in named)
         candidate.scores["bm25"] = finder.keyword.get(number, 0.0)
-        rows = dense.vectors(number) if dense else None
-        hits.match(candidate, idf, [] if rows is None or vector is None else (rows @ vector).tolist())
+        cosines = []
+        passage_vectors = vector_index.vectors(number) if vector_index else None
+        if passage_vectors is not None and query_vector is not None:
+            cosines = (passage_vectors @ query_vector).tolist()
+        hits.match(candidate, idf, cosines)
         run.considered.add(candidate.head.record["id"])
     return candidates
 
 
 def _list(run: SearchRun) -> None:
+    """Fill in the run with a page of the facts that meet its filters, newest first."""
     request = run.request
     if not run.filters:
         raise UsageError("give a query, or at least one filter")
-    page, total = run.index.listing(run.filters, request.limit + 1, _read_cursor(request.cursor))
-    page, more = page[: request.limit], page[request.limit :]
+    # One more is read than is shown, to learn whether there is another page.
+    entries, total = run.index.listing(run.filters, request.limit + 1, _read_cursor(request.cursor))
+    page = entries[: request.limit]
+    has_more = len(entries) > request.limit
     run.candidates = hits.load(run.index, {entry.number: entry.ref for entry in page})
     for candidate in run.candidates:
-        candidate.places, candidate.score = [0], 1.0
+        candidate.places = [0]
+        candidate.score = 1.0
         candidate.scores["freshness"] = ranking.freshness(candidate, request)
     run.considered = {entry.fact_id for entry in page}
     run.results = SearchResults(
         results=hits.as_hits(run.index, run.candidates),
         query=run.query.analysis,
         total=total,
-        cursor=base64.urlsafe_b64encode(msgspec.json.encode(page[-1][:2])).decode() if more else None,
+        cursor=_cursor_after(page[-1]) if has_more else None,
         degraded=run.degraded,
     )
 
 
+def _cursor_after(entry: Listed) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode((entry.time, entry.fact_id))).decode()
+
+
 def _read_cursor(cursor: str | None) -> tuple[int, str] | None:
+    if not cursor:
+        return None
     try:
-        after = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[int, str]) if cursor else None
-        if after is None or abs(after[0]) < 2**62:
-            return after
+        time, fact_id = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[int, str])
+        if abs(time) < END_OF_TIME:
+            return time, fact_id
     except ValueError:
         pass
     raise UsageError("cursor: is not one that a listing gave")

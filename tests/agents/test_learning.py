@@ -22,7 +22,7 @@ CLICKED, UNSEEN = SUBJECTS[:-6], SUBJECTS[-6:]
 _PADDING = "alpha beta gamma delta epsilon zeta eta theta iota kappa".split()  # noqa: SIM905
 
 
-def library():
+def corpus():
     """Six equally relevant notes on each subject, of different lengths, so that the ranking has an order."""
     chance = random.Random(3)
     return users.spread(
@@ -39,10 +39,10 @@ def library():
 
 def gains(taste):
     grades = {subject: {f"{subject}-{n}": 1 for n in range(6)} for subject in SUBJECTS}
-    return users.gains_by_taste(library(), grades, taste)
+    return users.gains_by_taste(corpus(), grades, taste)
 
 
-def teach(mill, taste, visitors=6, **where):
+def send_clicks(mill, taste, visitors=6, **where):
     liked = gains(taste)
     users.visit(
         mill, CLICKED, lambda q, found, chance, user: users.clicks(found, liked[q], chance, user), 1, visitors, **where
@@ -59,7 +59,7 @@ def order(mill, **where):
 
 @pytest.mark.slow
 def test_a_taste_is_learned_reaches_every_node_and_can_be_rolled_back(mill, tmp_path):
-    mill.send(*library())
+    mill.send(*corpus())
     here, where = mill.mill, {"scope": mill.scope}
     settings = here.settings.model_copy(update={"data": tmp_path / "other"}) if here.settings.broker else here.settings
     with Mill(settings) as there:
@@ -67,7 +67,7 @@ def test_a_taste_is_learned_reaches_every_node_and_can_be_rolled_back(mill, tmp_
 
         assert there.search(UNSEEN[0], **where).cache != "miss"
 
-        teach(here, "a source", **where)
+        send_clicks(here, "a source", **where)
 
         status = here.learning(**where)
         assert status.version == 1 and max(status.weights, key=status.weights.get) == "source:forum"
@@ -85,23 +85,23 @@ def test_a_taste_is_learned_reaches_every_node_and_can_be_rolled_back(mill, tmp_
 
 @pytest.mark.slow
 def test_recency_is_learned_and_a_change_of_taste_shows_as_drift(embedded):
-    embedded.send(*library())
+    embedded.send(*corpus())
     mill, before = embedded.mill, score(embedded.mill, "recent facts")
 
-    teach(mill, "recent facts", visitors=10)
+    send_clicks(mill, "recent facts", visitors=10)
     assert score(mill, "recent facts") > 1.05 * before
     assert mill.learning().drift < 0.3
 
-    teach(mill, "a source", seed=1)
+    send_clicks(mill, "a source", seed=1)
     assert mill.learning().drift > 0.4
     assert "Model: version" in factmill("learning", "--data", mill.settings.data).stdout
 
 
 @pytest.mark.slow
 def test_a_user_with_a_taste_of_their_own_gets_their_own_ranking(embedded):
-    embedded.send(*library())
+    embedded.send(*corpus())
     mill = embedded.mill
-    teach(mill, "a source", visitors=12)
+    send_clicks(mill, "a source", visitors=12)
     for query in CLICKED:
         for found in (mill.search(query), mill.search(query, limit=5)):
             liked = [hit for hit in found.results if hit.provenance.source == "archive"]
@@ -124,9 +124,9 @@ def test_choices_that_follow_only_position_promote_nothing(bias):
         for query in range(120):
             scores = sorted((chance.random() for _ in range(8)), reverse=True)
             features = [{"keyword": s, "age:week": chance.random(), chance.choice(users.SOURCES): 1} for s in scores]
-            rows = [FeatureRow(place, scores[place], features[place]) for place in range(8)]
-            for chosen in chance.choices(range(8), [(place + 1) ** -bias for place in range(8)], k=3):
-                choices.append(Choice(f"{query:x}", None, rows, [float(place == chosen) for place in range(8)]))
+            rows = [FeatureRow(rank, scores[rank], features[rank]) for rank in range(8)]
+            for chosen in chance.choices(range(8), [(rank + 1) ** -bias for rank in range(8)], k=3):
+                choices.append(Choice(f"{query:x}", None, rows, [float(rank == chosen) for rank in range(8)]))
 
         _, trial = try_model(choices, {}, datetime.now(UTC))
         assert trial.held_out == 40 and not trial.promoted
@@ -134,7 +134,7 @@ def test_choices_that_follow_only_position_promote_nothing(bias):
 
 @pytest.mark.slow
 def test_random_feedback_of_every_kind_promotes_no_model(embedded):
-    embedded.send(*library())
+    embedded.send(*corpus())
     users.visit(embedded.mill, CLICKED, lambda q, found, c, user: users.random_signals(found, c, user, 0.5), 4, 4)
 
     status = embedded.mill.learning()
@@ -185,7 +185,7 @@ def test_feedback_arrives_on_its_topic_and_a_bad_record_is_a_dead_letter(mill):
 
 @pytest.mark.slow
 def test_feedback_over_http_trains_in_the_background(embedded):
-    embedded.send(*library())
+    embedded.send(*corpus())
     liked, chance = gains("a source"), random.Random(0)
     with client_of(embedded.mill) as http:
         for query in CLICKED:

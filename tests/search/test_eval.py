@@ -58,7 +58,7 @@ def test_judgments_may_be_in_trecs_form_and_any_usual_encoding(collection):
         ("queries.jsonl", '{"id": 1, "text": "x"}\n[]\n', "queries.jsonl:2"),
     ],
 )
-def test_a_bad_collection_names_the_place(collection, file, text, named):
+def test_a_bad_collection_names_the_file_and_line(collection, file, text, named):
     (collection / file).write_text(text)
 
     with pytest.raises(UsageError, match=named):

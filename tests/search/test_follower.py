@@ -37,14 +37,20 @@ def test_a_node_resumes_from_its_saved_index(settings, monkeypatch):
     with Mill(settings) as mill:
         mill.ingest([note("a", "disk a")])
         mill.search("disk")
-    filed, file_fact = [], CatalogWriter._fact
-    monkeypatch.setattr(CatalogWriter, "_fact", lambda *given: (filed.append(given[3]), file_fact(*given)))
+    written = []
+    write_fact = CatalogWriter._write_fact
+
+    def noted_write(writer, scope, fact_id, value):
+        written.append(value)
+        write_fact(writer, scope, fact_id, value)
+
+    monkeypatch.setattr(CatalogWriter, "_write_fact", noted_write)
 
     with Mill(settings) as mill:
         mill.ingest([note("b", "disk b")])
         assert found(mill, "disk") == ["a", "b"]
 
-    assert [b"disk b" in value for value in filed] == [True]
+    assert [b"disk b" in value for value in written] == [True]
 
 
 def test_an_index_older_than_the_deletions_is_built_again(settings, monkeypatch):
@@ -97,7 +103,8 @@ def test_a_node_may_serve_only_some_scopes(settings):
 
 
 def test_a_listener_hears_of_a_change_once_it_is_searchable(embedded):
-    mill, heard = embedded.mill, []
+    mill = embedded.mill
+    heard = []
     services_of(mill).wait_for_index()
     services_of(mill).follower.listen(
         lambda changes, positions: heard.append(({c.kind for c in changes}, found(mill, "disk")))

@@ -10,7 +10,9 @@ def field(number, value):
     """Protocol buffers, as far as a model of one node needs them."""
 
     def varint(n):
-        return bytes([n]) if n < 128 else bytes([n & 127 | 128]) + varint(n >> 7)
+        if n < 128:
+            return bytes([n])
+        return bytes([n & 127 | 128]) + varint(n >> 7)
 
     if isinstance(value, int):
         return varint(number << 3) + varint(value)

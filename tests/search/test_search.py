@@ -96,7 +96,7 @@ def test_scopes_do_not_see_each_other(embedded):
     assert ids(embedded, "bluefinch") == []
 
 
-@pytest.mark.parametrize("few", [3000, 1], ids=["patient", "impatient"])
+@pytest.mark.parametrize("few", [3000, 1], ids=["searches further", "lists what passes"])
 @pytest.mark.parametrize("probe", [5000, 1], ids=["narrow", "broad"])
 def test_filters_apply_before_the_cut(embedded, monkeypatch, few, probe):
     monkeypatch.setattr("factmill.retrieval.index.queries._PROBE", probe)

@@ -160,23 +160,23 @@ def test_workers_publish_vectors_and_a_node_follows_them(broker, api, tmp_path):
 
 @pytest.mark.slow
 def test_the_graph_agrees_with_a_scan_through_churn_and_a_restart(tmp_path):
-    draw = np.random.default_rng(0)
-    vectors = unit(draw.normal(size=(3000, 16)).astype("<f4"))
-    dense = VectorIndex(16, tmp_path / "graph", exact_below=100)
+    chance = np.random.default_rng(0)
+    vectors = unit(chance.normal(size=(3000, 16)).astype("<f4"))
+    index = VectorIndex(16, tmp_path / "graph", exact_below=100)
 
-    def check(dense):
+    def check(index):
         for query in vectors[::100]:
-            assert list(dense.search(query, 10)) == list(dense.scan(query, 10))
+            assert list(index.search(query, 10)) == list(index.scan(query, 10))
 
     for fact in range(1, 3000):
-        dense.put(fact, vectors[fact].tobytes())
-        dense.remove(fact - 800)
+        index.put(fact, vectors[fact].tobytes())
+        index.remove(fact - 800)
         if fact % 500 == 0:
-            check(dense)
-            while dense.tend(lambda: None):
+            check(index)
+            while index.tend(lambda: None):
                 pass
-            assert dense._proposed(vectors[0], 10)
-    dense.save()
+            assert index._proposed(vectors[0], 10)
+    index.save()
 
     again = VectorIndex(16, tmp_path / "graph", exact_below=100)
     for fact in range(2000, 2600):

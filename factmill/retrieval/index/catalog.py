@@ -13,7 +13,7 @@ from factmill.streams.embedded.database import connect, storage_errors
 from factmill.streams.engine import Positions, has_reached
 
 FORMAT = 2
-"""Part of the index folder's name. Raise it when the schema, the passages or the terms change."""
+"""This is part of the index folder's name. Raise it when the schema, the passages or the terms change."""
 
 TABLES = {
     # Numbers are never used again, so a stale one in the keyword index or a graph can only miss.
@@ -28,7 +28,7 @@ TABLES = {
     "links": "(scope TEXT, id TEXT, type TEXT, start TEXT, finish TEXT, record TEXT, UNIQUE (scope, id))",
     "vectors": "(scope TEXT, fact_id TEXT, model TEXT, dimensions INTEGER, data BLOB, UNIQUE (scope, fact_id, model))",
     "journal": "(seq INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT, kind TEXT, key TEXT, fact INTEGER, other TEXT)",
-    # Where the topics stood at some of the journal's entries. `total` is the sum of the offsets.
+    # A mark says where the topics stood at one of the journal's entries. `total` is the sum of the offsets.
     "marks": "(seq INTEGER PRIMARY KEY, total INTEGER UNIQUE, positions BLOB)",
 }
 _INDEXES = {
@@ -40,6 +40,7 @@ _INDEXES = {
     "conflicts": "links (scope) WHERE type = 'conflicting_facts'",
 }
 _MARKS_TRIED = 200
+_MMAP_BYTES = 2**31 - 2**16
 
 
 class Change(NamedTuple):
@@ -64,6 +65,7 @@ class Change(NamedTuple):
     link_type: str = ""
 
     def row(self) -> tuple[object, ...]:
+        """Return the journal's columns. A link's type is stored after the kind, with a space between."""
         return self.scope, f"{self.kind} {self.link_type}".rstrip(), self.key, self.fact, self.other
 
     @classmethod
@@ -73,14 +75,16 @@ class Change(NamedTuple):
 
 
 class IndexProgress(msgspec.Struct):
+    """How far the index has followed the topics. It is the catalog's one progress row."""
+
     read: Positions = {}
-    """What the catalog holds."""
+    """The catalog holds every record before these positions."""
     searchable: Positions = {}
-    """What the keyword index holds too."""
+    """The keyword index holds every record before these too."""
     indexed: int = 0
     """The last journal entry that the keyword index holds."""
     generation: int = 0
-    """Rises when the index is emptied to be built again."""
+    """It rises when the index is emptied to be built again."""
     current_at: float = 0.0
     """When the writer was last known to have read everything."""
     written_at: float = 0.0
@@ -88,11 +92,12 @@ class IndexProgress(msgspec.Struct):
 
 
 def total_of(positions: Positions) -> int:
+    """Return the sum of all the offsets, which rises with every record that is read."""
     return sum(sum(partitions.values()) for partitions in positions.values())
 
 
 class Catalog:
-    """Reads from any thread, each on a connection that it borrows."""
+    """Reads the catalog from any thread. Each read borrows a connection."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "catalog.db"
@@ -100,26 +105,30 @@ class Catalog:
         self._lock = threading.Lock()
 
     def create(self) -> None:
+        """Create the file and its tables, unless they exist."""
         with storage_errors(self.path), closing(connect(self.path)) as db:
-            if not db.execute("PRAGMA user_version").fetchone()[0]:
-                db.execute("PRAGMA journal_mode = WAL")
-                db.execute("BEGIN IMMEDIATE")
-                for name, columns in TABLES.items():
-                    db.execute(f"CREATE TABLE {name} {columns}")
-                for name, columns in _INDEXES.items():
-                    db.execute(f"CREATE INDEX {name} ON {columns}")
-                db.execute("CREATE TABLE progress AS SELECT ? AS body", (msgspec.json.encode(IndexProgress()),))
-                db.execute(f"PRAGMA user_version = {FORMAT}")
-                db.execute("COMMIT")
+            [version] = db.execute("PRAGMA user_version").fetchone()
+            if version:
+                return
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("BEGIN IMMEDIATE")
+            for name, columns in TABLES.items():
+                db.execute(f"CREATE TABLE {name} {columns}")
+            for name, columns in _INDEXES.items():
+                db.execute(f"CREATE INDEX {name} ON {columns}")
+            db.execute("CREATE TABLE progress AS SELECT ? AS body", (msgspec.json.encode(IndexProgress()),))
+            db.execute(f"PRAGMA user_version = {FORMAT}")
+            db.execute("COMMIT")
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
+        """Borrow a connection for the block. SQLite's errors become StorageError."""
         with storage_errors(self.path):
             with self._lock:
                 db = self._idle.pop() if self._idle else None
             if db is None:
                 db = connect(self.path)
-                db.execute(f"PRAGMA mmap_size = {2**31 - 2**16}")
+                db.execute(f"PRAGMA mmap_size = {_MMAP_BYTES}")
             try:
                 yield db
             finally:
@@ -130,29 +139,37 @@ class Catalog:
             return db.execute(query, arguments).fetchall()
 
     def gathered(self, row: str, rest: str, *arguments: object) -> list[Any]:
-        """Many rows in one step. sqlite3 gives up the GIL for each row, and a busy process is slow to hand it back."""
-        found: list[Any] = msgspec.json.decode(self.rows(f"SELECT json_group_array({row}) {rest}", *arguments)[0][0])
+        """Run `SELECT row rest`, and return all its rows in one step, through JSON.
+
+        sqlite3 gives up the GIL for each row, and a busy process is slow to hand it back.
+        """
+        [(encoded,)] = self.rows(f"SELECT json_group_array({row}) {rest}", *arguments)
+        found: list[Any] = msgspec.json.decode(encoded)
         return found
 
     def progress(self) -> IndexProgress:
         return msgspec.json.decode(self.rows("SELECT body FROM progress")[0][0], type=IndexProgress)
 
     def changes(self, after: int, through: int) -> list[Change] | None:
-        """None if the journal no longer reaches back so far."""
+        """Return the changes between two journal entries, or None if the journal no longer reaches back so far."""
         rows = self.journal(after, through)
-        return [Change.from_row(*row[1:]) for row in sorted(rows)] if self.reaches_back(after, through) else None
+        if not self.reaches_back(after, through):
+            return None
+        return [Change.from_row(*row[1:]) for row in sorted(rows)]
 
     def journal(self, after: int, through: int, condition: str = "1", *arguments: object) -> list[Any]:
-        """Rows that begin with their `seq`, in no order. Ask `reaches_back` afterwards."""
+        """Return the journal's rows, each with its `seq` first, in no order. Ask `reaches_back` afterwards."""
         rest = f"FROM journal WHERE seq > ? AND seq <= ? AND {condition}"
         return self.gathered("json_array(seq, scope, kind, key, fact, other)", rest, after, through, *arguments)
 
     def reaches_back(self, after: int, through: int) -> bool:
+        """Return whether the journal still has every entry after `after`. The writer drops the oldest."""
         return after == through or bool(self.rows("SELECT 1 FROM journal WHERE seq = ?", after + 1))
 
     def seq_before(self, positions: Positions) -> int | None:
-        """A journal entry that comes before every change beyond these positions, which may be another node's."""
+        """Find a journal entry that comes before every change beyond these positions, which may be another node's."""
         query = "SELECT seq, positions FROM marks WHERE total <= ? ORDER BY total DESC LIMIT ?"
+        # The latest mark is nearly always the one, so it is tried alone first.
         for limit in (1, _MARKS_TRIED):
             for seq, marked in self.rows(query, total_of(positions), limit):
                 if has_reached(positions, msgspec.json.decode(marked, type=Positions)):
@@ -165,5 +182,5 @@ class Catalog:
 
 
 def listed(values: object) -> str:
-    """A list as one argument, for `IN (SELECT value FROM json_each(?))`."""
+    """Encode a list as one argument, for `IN (SELECT value FROM json_each(?))`."""
     return msgspec.json.encode(values).decode()

@@ -18,13 +18,17 @@ from factmill.streams.embedded.database import storage_errors
 log = logging.getLogger(__name__)
 
 WRITE_LOCK = "write.lock"
-_UNUSED_DAYS = 30
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_MAX_UNUSED_SECONDS = 30 * 86_400
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def open_folder(settings: Settings, instance: str) -> Path:
-    """It is named for all that its contents depend on, so that a change in any of that starts a new index."""
-    passages, scopes = settings.passages, sorted(settings.index.scopes)
+    """Return the index's folder, with a catalog in it.
+
+    The folder is named for all that its contents depend on, so that a change in any of that starts a new index.
+    """
+    passages = settings.passages
+    scopes = sorted(settings.index.scopes)
     name = file_name(instance, str(passages.size), str(passages.overlap), *scopes)
     folder = settings.data / "index" / f"v{FORMAT}-{name[:16]}"
     with storage_errors(folder):
@@ -41,27 +45,40 @@ def open_folder(settings: Settings, instance: str) -> Path:
 
 def _clear_if_damaged(folder: Path) -> None:
     try:
-        with closing(Catalog(folder)) as catalog:
-            catalog.create()
-            progress, sample = catalog.progress(), catalog.rows("SELECT scope FROM facts LIMIT 1")
-        for scope in (folder / "keywords").glob("*"):
-            Keywords(scope).reload()
-        for (name,) in sample if progress.read == progress.searchable else []:
-            if not (folder / "keywords" / file_name(name) / "meta.json").exists():
-                raise ValueError("its keyword files are missing")
-    except (StorageError, ValueError) as error:
-        if isinstance(error, StorageError) and getattr(error.__cause__, "sqlite_errorcode", 0) not in _DAMAGE:
+        _check(folder)
+    except StorageError as error:
+        if getattr(error.__cause__, "sqlite_errorcode", 0) not in _DAMAGE_CODES:
             raise
-        log.warning("The index is damaged, so it is being built again: %s", str(error)[:200])
-        for file in folder.glob("catalog.db*"):
-            file.unlink()
-        for name in ("keywords", "graphs"):
-            shutil.rmtree(folder / name, ignore_errors=True)
+        _clear(folder, error)
+    except ValueError as error:
+        _clear(folder, error)
+
+
+def _check(folder: Path) -> None:
+    """Open the catalog and each keyword index. Raises StorageError or ValueError if one cannot be read."""
+    with closing(Catalog(folder)) as catalog:
+        catalog.create()
+        progress = catalog.progress()
+        sample = catalog.rows("SELECT scope FROM facts LIMIT 1")
+    for keyword_folder in (folder / "keywords").glob("*"):
+        Keywords(keyword_folder).reload()
+    if sample and progress.read == progress.searchable:
+        [(scope,)] = sample
+        if not (folder / "keywords" / file_name(scope) / "meta.json").exists():
+            raise ValueError("its keyword files are missing")
+
+
+def _clear(folder: Path, damage: Exception) -> None:
+    log.warning("The index is damaged, so it is being built again: %s", str(damage)[:200])
+    for file in folder.glob("catalog.db*"):
+        file.unlink()
+    for name in ("keywords", "graphs"):
+        shutil.rmtree(folder / name, ignore_errors=True)
 
 
 def _remove_unused(indexes: Path) -> None:
     for used in indexes.glob("v*-*/used"):
         with suppress(OSError, Timeout):
-            if time.time() - used.stat().st_mtime > _UNUSED_DAYS * 86_400:
+            if time.time() - used.stat().st_mtime > _MAX_UNUSED_SECONDS:
                 with FileLock(used.parent / WRITE_LOCK, blocking=False):
                     shutil.rmtree(used.parent)

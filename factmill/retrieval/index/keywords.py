@@ -11,6 +11,7 @@ from tantivy import Occur, Query
 _PASSAGES_PER_BLOCK = 4
 """A fact is scored whole, which ranks best, unless it is so long that its words would be far apart."""
 _WRITER_HEAP = 64 * 2**20
+_MAX_CACHED_IDFS = 100_000
 
 
 def _schema() -> tantivy.Schema:
@@ -25,6 +26,7 @@ _SCHEMA = _schema()
 
 
 def file_name(*names: str) -> str:
+    """Turn names, which may hold any character, into one name that is safe in a path."""
     return hashlib.md5("\0".join(names).encode(), usedforsecurity=False).hexdigest()
 
 
@@ -33,6 +35,8 @@ def _fact_query(facts: Collection[int]) -> Query:
 
 
 class KeywordWriter:
+    """Changes one scope's keyword index. Nothing is searchable before `commit`."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._writer = tantivy.Index(_SCHEMA, str(folder)).writer(_WRITER_HEAP, 1)
@@ -44,12 +48,14 @@ class KeywordWriter:
         self._writer.delete_all_documents()
 
     def add(self, fact: int, passages: Sequence[str], title: str, parent: str) -> None:
-        """Each argument but the first is terms with spaces between them."""
+        """Index a fact. Each passage, the title and the parent are terms with spaces between them."""
         for start in range(0, len(passages), _PASSAGES_PER_BLOCK):
             first, *rest = passages[start : start + _PASSAGES_PER_BLOCK]
+            # A line break ends the terms that a passage shares with the one before it, and those count only once.
+            own_terms = [terms.rpartition("\n")[2] for terms in rest]
             document = tantivy.Document()
             document.add_unsigned("fact", fact)
-            document.add_text("text", " ".join([first, *(terms.rpartition("\n")[2] for terms in rest)]))
+            document.add_text("text", " ".join([first, *own_terms]))
             document.add_text("title", title)
             document.add_text("parent", parent)
             self._writer.add_document(document)
@@ -62,7 +68,7 @@ class KeywordWriter:
 
 
 class Keywords:
-    """Finds nothing until the scope's first commit."""
+    """Searches one scope's keyword index. It finds nothing until the scope's first commit."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -71,17 +77,19 @@ class Keywords:
         self._idfs: dict[str, float] = {}
 
     def reload(self) -> None:
+        """Make the latest commit searchable."""
         if self._index is None:
             if not (self._folder / "meta.json").exists():
                 return
             self._index = tantivy.Index.open(str(self._folder))
             self._index.config_reader("manual")
         self._index.reload()
-        self._searcher, self._idfs = self._index.searcher(), {}
+        self._searcher = self._index.searcher()
+        self._idfs = {}
 
     @property
     def size(self) -> int:
-        """In blocks, of which most facts have one."""
+        """The number of blocks. Most facts have one."""
         return self._searcher.num_docs if self._searcher else 0
 
     @property
@@ -89,41 +97,42 @@ class Keywords:
         return not self.size
 
     def idf(self, terms: Iterable[str]) -> dict[str, float]:
-        """BM25's, which is always above zero, and highest for a term that no fact has."""
-        searcher, known = self._searcher, self._idfs if len(self._idfs) < 100_000 else {}
-        count, idfs = searcher.num_docs if searcher else 0, {}
+        """Return each term's BM25 weight, which is always above zero, and highest for a term that no fact has."""
+        searcher = self._searcher
+        cached = self._idfs
+        if len(cached) >= _MAX_CACHED_IDFS:
+            cached = {}
+        idfs = {}
         for term in terms:
-            if term not in known:
-                having = min(count, searcher.doc_freq("text", term)) if searcher else 0
-                known[term] = math.log(1 + (count - having + 0.5) / (having + 0.5))
-            idfs[term] = known[term]
+            if term not in cached:
+                cached[term] = _idf(searcher, term)
+            idfs[term] = cached[term]
         return idfs
 
     def having(self, terms: Collection[str], among: Collection[int] | None = None) -> set[int]:
-        """The facts whose text has every term. It goes term by term, since a long fact is several blocks."""
-        idf, found = self.idf(terms), among
-        for term in sorted(idf, key=idf.__getitem__, reverse=True):
-            most = len(found) if found is not None else self._searcher and self._searcher.doc_freq("text", term)
-            found = self.search({term: 1}, {"text": 1}, most, found) if most else ()
+        """Return the facts whose text has every term. It goes term by term, since a long fact is several blocks."""
+        idf = self.idf(terms)
+        rarest_first = sorted(idf, key=idf.__getitem__, reverse=True)
+        found = among
+        for term in rarest_first:
+            limit = self._blocks_with(term) if found is None else len(found)
+            if not limit:
+                return set()
+            found = self.search({term: 1}, {"text": 1}, limit, found)
         return set(found or ())
 
     def search(
         self, terms: Mapping[str, float], fields: Mapping[str, float], limit: int, among: Collection[int] | None = None
     ) -> dict[int, float]:
-        """The best facts and their BM25 scores, best first. Fewer than `limit` only if no others match."""
+        """Return the best facts and their BM25 scores, best first.
+
+        `terms` and `fields` each come with their weights. There are fewer than `limit` only if no others match.
+        """
         searcher = self._searcher
-        clauses = [
-            (Occur.Should, Query.boost_query(Query.term_query(_SCHEMA, field, term, "freq"), weight * boost))
-            for term, weight in terms.items()
-            for field, boost in fields.items()
-            if boost
-        ]
-        if not searcher or not clauses:
+        query = _weighted_query(terms, fields, among)
+        if not searcher or query is None:
             return {}
-        query = Query.boolean_query(clauses)
-        if among is not None:
-            only = Query.const_score_query(_fact_query(among), 0.0)
-            query = Query.boolean_query([(Occur.Must, query), (Occur.Must, only)])
+        # A fact may be several blocks, so more of them are asked for until there are enough facts.
         blocks = limit + limit // 4
         while True:
             hits = searcher.search(query, blocks, count=False).hits
@@ -136,3 +145,35 @@ class Keywords:
             if len(hits) < blocks:
                 return best
             blocks *= 4
+
+    def _blocks_with(self, term: str) -> int:
+        return self._searcher.doc_freq("text", term) if self._searcher else 0
+
+
+def _idf(searcher: tantivy.Searcher | None, term: str) -> float:
+    blocks = 0
+    with_term = 0
+    if searcher:
+        blocks = searcher.num_docs
+        # The frequency counts deleted blocks too, until they are merged away.
+        with_term = min(blocks, searcher.doc_freq("text", term))
+    return math.log(1 + (blocks - with_term + 0.5) / (with_term + 0.5))
+
+
+def _weighted_query(
+    terms: Mapping[str, float], fields: Mapping[str, float], among: Collection[int] | None
+) -> Query | None:
+    """Build the query for any of the terms in any of the fields. Returns None if there is nothing to look for."""
+    clauses = [
+        (Occur.Should, Query.boost_query(Query.term_query(_SCHEMA, field, term, "freq"), weight * boost))
+        for term, weight in terms.items()
+        for field, boost in fields.items()
+        if boost
+    ]
+    if not clauses:
+        return None
+    query = Query.boolean_query(clauses)
+    if among is None:
+        return query
+    only = Query.const_score_query(_fact_query(among), 0.0)
+    return Query.boolean_query([(Occur.Must, query), (Occur.Must, only)])

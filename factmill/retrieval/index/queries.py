@@ -1,4 +1,8 @@
-"""Reading one scope of the catalog."""
+"""The queries on the catalog.
+
+In the SQL, `f` is a fact, `s` a supporter and `k` the attribute that a query starts from. CROSS JOIN and INDEXED BY fix
+SQLite's plan.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -13,14 +17,17 @@ from factmill.retrieval.index.catalog import Catalog, listed
 from factmill.text.passages import Passage
 
 _EACH = "(SELECT value FROM json_each(?))"
-_SHA = re.compile("[0-9a-f]{7,63}")
+_SHA_PREFIX = re.compile("[0-9a-f]{7,63}")
 _WHOLE_SHA = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
-_MOST_NAMED = 20
-_MOST_VALUES = 100_000
+_MAX_NAMED = 20
+_MAX_VALUES = 100_000
 _PROBE = 5000
+"""A filter's supporters are counted up to this many. One that reaches it is broad."""
+END_OF_TIME = 2**62
+"""This is later than any supporter, in microseconds, and still fits SQLite's integers."""
 _FACT_OF = "CROSS JOIN facts f ON f.scope = s.scope AND f.id = s.fact_id"
-_LEADER = "json_extract(head, '$.provenance.ref')"
-_HEADS = f"""FROM facts f WHERE number IN {_EACH}"""
+_LEADER_REF = "json_extract(head, '$.provenance.ref')"
+_FACTS_BY_NUMBER = f"FROM facts f WHERE number IN {_EACH}"
 _HEAD = """json_array(number, headline, title, passages, json(head),
     (SELECT above.title FROM supporters s JOIN facts above ON above.scope = s.scope AND above.id = s.fact_id
      WHERE s.scope = f.scope AND s.ref = f.parent))"""
@@ -35,10 +42,11 @@ _NAMING = """FROM supporters WHERE scope = ?1 AND ref IN (
     SELECT start FROM links INDEXED BY incoming WHERE scope = ?1 AND finish IN (SELECT value FROM json_each(?2))
     AND type IN ('entity_mentions', 'references') UNION SELECT value FROM json_each(?2))"""
 _OF_FIELD = "FROM attributes WHERE scope = ?1 AND name = ?2"
+# Each step seeks the next greater value, so the cost follows the number of values and not that of supporters.
 _VALUES = f"""FROM (
     WITH RECURSIVE folded(found) AS (
         SELECT '' UNION ALL SELECT (SELECT min(value) {_OF_FIELD} AND value > found) FROM folded WHERE found NOT NULL
-        LIMIT {_MOST_VALUES})
+        LIMIT {_MAX_VALUES})
     SELECT (SELECT spelt {_OF_FIELD} AND value = found) AS spelt FROM folded WHERE found > '') WHERE spelt NOT NULL"""
 
 JsonRecord = dict[str, Any]
@@ -51,11 +59,15 @@ class FactHead(NamedTuple):
     headline: str
     title: str
     passages: int
+    """How many passages it has."""
     record: JsonRecord
+    """The published record, without `content` and `body`."""
     parent_title: str | None
 
 
 class Listed(NamedTuple):
+    """A fact in a listing, with the time and the ref of its newest supporter that meets the filters."""
+
     time: int
     fact_id: str
     number: int
@@ -63,23 +75,30 @@ class Listed(NamedTuple):
 
 
 class CatalogQueries:
+    """Reads one scope of the catalog. A fact has a number here, which the keyword and vector indexes use too."""
+
     def __init__(self, catalog: Catalog, scope: str) -> None:
         self.scope = scope
-        self._rows, self._gathered = catalog.rows, catalog.gathered
+        self._rows = catalog.rows
+        self._gathered = catalog.gathered
         self._catalog = catalog
 
     def fact(self, fact_id: str) -> Fact | None:
-        for head, text in self._rows("SELECT head, text FROM facts WHERE scope = ? AND id = ?", *self._key(fact_id)):
-            content, body = msgspec.json.decode(text)
-            return Fact.model_validate(msgspec.json.decode(head) | {"content": content, "body": body})
-        return None
+        """Return the whole fact with this id, or None."""
+        rows = self._rows("SELECT head, text FROM facts WHERE scope = ? AND id = ?", *self._key(fact_id))
+        if not rows:
+            return None
+        head, text = rows[0]
+        content, body = msgspec.json.decode(text)
+        return Fact.model_validate(msgspec.json.decode(head) | {"content": content, "body": body})
 
     def provenance(self, ref: str) -> Provenance | None:
+        """Return an artifact's provenance record, or None."""
         rows = self._rows("SELECT record FROM supporters WHERE scope = ? AND ref = ?", *self._key(ref))
         return Provenance.model_validate(msgspec.json.decode(rows[0][0])) if rows else None
 
     def supporters(self, fact_id: str, limit: int = 100) -> list[Provenance]:
-        """The earliest."""
+        """Return a fact's earliest supporters."""
         query = "SELECT record FROM supporters WHERE scope = ? AND fact_id = ? ORDER BY time LIMIT ?"
         return [
             Provenance.model_validate(msgspec.json.decode(row[0]))
@@ -87,187 +106,214 @@ class CatalogQueries:
         ]
 
     def links(self, *refs: str, types: Collection[str] | None = None, limit: int = 200) -> list[Relationship]:
-        """Those with one of the refs or entities at either end, up to `limit` in each direction."""
+        """Return the links with one of the refs or entities at either end, up to `limit` in each direction."""
         return [Relationship.model_validate(link) for link in self.raw_links(refs, types, limit)]
 
     def raw_links(self, refs: Sequence[str], types: Collection[str] | None, limit: int) -> list[JsonRecord]:
-        typed = ("", ()) if types is None else (f"AND type IN {_EACH}", (listed(list(types)),))
+        """Return what `links` does, as plain JSON records, which is quicker."""
+        arguments: list[object] = [self.scope, listed([storable(ref) for ref in refs])]
+        of_types = ""
+        if types is not None:
+            of_types = f"AND type IN {_EACH}"
+            arguments.append(listed(list(types)))
+        arguments.append(limit)
         sides = [
             f"SELECT * FROM (SELECT record FROM links INDEXED BY {index}"
-            f" WHERE scope = ? AND {end} IN {_EACH} {typed[0]} LIMIT ?)"
+            f" WHERE scope = ? AND {end} IN {_EACH} {of_types} LIMIT ?)"
             for index, end in (("outgoing", "start"), ("incoming", "finish"))
         ]
-        arguments = (self.scope, listed([storable(ref) for ref in refs]), *typed[1], limit)
         return self._gathered("json(record)", f"FROM ({' UNION '.join(sides)})", *arguments, *arguments)
 
     def links_between(self, refs: Sequence[str]) -> list[Relationship]:
+        """Return the links that have one of the refs at each end."""
         rest = f"FROM links INDEXED BY outgoing WHERE scope = ? AND start IN {_EACH} AND finish IN {_EACH}"
         found = self._gathered("json(record)", rest, self.scope, listed(refs), listed(refs))
         return [Relationship.model_validate(link) for link in found]
 
     def conflicts(self, limit: int, offset: int) -> tuple[list[Relationship], int]:
-        """A page of those that stand, newest first, and how many there are."""
+        """Return a page of the conflicts that stand, newest first, and how many there are."""
         [(total,)] = self._rows(f"SELECT count(*) {_CONFLICTS}", self.scope)
         page = f"SELECT links.record {_CONFLICTS} ORDER BY max(a.time, b.time) DESC, links.id LIMIT ? OFFSET ?"
-        return [Relationship.model_validate_json(row[0]) for row in self._rows(page, self.scope, limit, offset)], total
+        rows = self._rows(page, self.scope, limit, offset)
+        return [Relationship.model_validate_json(record) for (record,) in rows], total
 
     def newest_mentions(self, names: Sequence[str], limit: int) -> tuple[list[str], int]:
-        """The refs of the newest artifacts that have or name one of these names, and how many there are in all."""
+        """Return the refs of the newest artifacts that have or mention one of these names, and how many there are."""
         query = f"SELECT ref, count(*) OVER () {_NAMING} ORDER BY time DESC, ref LIMIT ?3"
         rows = self._rows(query, self.scope, listed(list(names)), limit)
-        return [ref for ref, _ in rows], rows[0][1] if rows else 0
+        total = rows[0][1] if rows else 0
+        return [ref for ref, _ in rows], total
 
     def values(self, name: str) -> list[str]:
-        """The values that `source`, `type` or a metadata field has here, as spelt. Costs two seeks for each."""
+        """Return the values that `source`, `type` or a metadata field has here, as spelt. Each costs two seeks."""
         return self._gathered("spelt", _VALUES, *self._key(name.casefold()))
 
     def numbers(self, refs: Collection[str]) -> dict[str, int]:
-        """The facts that these artifacts support."""
+        """Return the number of the fact that each of these artifacts supports."""
         rest = f"FROM supporters s {_FACT_OF} WHERE s.scope = ? AND s.ref IN {_EACH}"
         return dict(self._gathered("json_array(s.ref, f.number)", rest, self.scope, listed(list(refs))))
 
     def number(self, fact_id: str) -> int | None:
+        """Return the number of the fact with this id, or None."""
         rows = self._rows("SELECT number FROM facts WHERE scope = ? AND id = ?", *self._key(fact_id))
         return rows[0][0] if rows else None
 
     def numbers_by_id(self, fact_ids: Collection[str]) -> dict[str, int]:
-        """The numbers of those of these facts that exist."""
+        """Return the numbers of those of these facts that exist."""
         rest = f"FROM facts WHERE scope = ? AND id IN {_EACH}"
         return dict(self._gathered("json_array(id, number)", rest, self.scope, listed(list(fact_ids))))
 
     def refs(self, fact_ids: Collection[str]) -> list[str]:
-        """Those of all the facts' supporters."""
+        """Return the refs of all these facts' supporters."""
         rest = f"FROM supporters INDEXED BY support WHERE scope = ? AND fact_id IN {_EACH}"
         return self._gathered("ref", rest, self.scope, listed(list(fact_ids)))
 
     def children(self, refs: Collection[str]) -> list[int]:
-        """The facts of the comments on these artifacts."""
+        """Return the facts of the comments on these artifacts."""
         rest = "FROM json_each(?) CROSS JOIN facts f ON f.scope = ? AND f.parent = value"
         return self._gathered("number", rest, listed(list(refs)), self.scope)
 
     def count(self, filters: Filters, among: Collection[int] | None = None) -> int:
-        """How many supporters meet the filters: of all facts, or of these."""
-        source, arguments = self._matching(filters, among)
+        """Count the supporters that meet the filters: those of all facts, or of the facts in `among`."""
+        source, arguments = self._matching_sql(filters, among)
         return int(self._rows(f"SELECT count(DISTINCT s.number) {source}", *arguments)[0][0])
 
     def heads(self, numbers: Collection[int]) -> dict[int, FactHead]:
-        return {row[0]: FactHead(*row) for row in self._gathered(_HEAD, _HEADS, listed(list(numbers)))}
+        """Return these facts without their text. One that has been withdrawn is left out."""
+        return {row[0]: FactHead(*row) for row in self._gathered(_HEAD, _FACTS_BY_NUMBER, listed(list(numbers)))}
 
     def records(self, refs: Collection[str]) -> dict[str, JsonRecord]:
+        """Return these artifacts' provenance, as plain JSON records."""
         rest = f"FROM supporters WHERE scope = ? AND ref IN {_EACH}"
         return {found["ref"]: found for found in self._gathered("json(record)", rest, self.scope, listed(list(refs)))}
 
     def terms(self, numbers: Collection[int]) -> dict[int, list[str]]:
-        """For each fact, each passage's terms with white space between them."""
+        """Return, for each fact, each passage's terms with white space between them."""
         rest = f"FROM passages WHERE fact IN {_EACH}"
         terms: dict[int, list[str]] = {}
         for fact, _, text in sorted(self._gathered("json_array(fact, place, terms)", rest, listed(list(numbers)))):
             terms.setdefault(fact, []).append(text)
         return terms
 
-    def passages(self, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], Passage]:
-        """By fact number and place."""
+    def passages(self, keys: Collection[tuple[int, int]]) -> dict[tuple[int, int], Passage]:
+        """Return passages. A key is a fact's number and the passage's index in that fact."""
         rest = (
             "FROM json_each(?) CROSS JOIN passages"
             " ON fact = json_extract(value, '$[0]') AND place = json_extract(value, '$[1]')"
         )
-        rows = self._gathered("json_array(fact, place, text, section, page, overlap)", rest, listed(list(places)))
+        rows = self._gathered("json_array(fact, place, text, section, page, overlap)", rest, listed(list(keys)))
         return {(row[0], row[1]): Passage(*row[2:]) for row in rows}
 
     def vectors(self, model: str, numbers: Collection[int] | None = None) -> Iterator[tuple[int, int, bytes]]:
-        """Each fact's number, dimensions and data."""
+        """Yield each fact's number, dimensions and vector data, for these facts or else for the whole scope."""
         joined = "v.scope = f.scope AND v.fact_id = f.id AND model = ?"
         if numbers is None:
-            rest, chosen = f"vectors v CROSS JOIN facts f ON {joined} WHERE v.scope = ?", self.scope
+            rest = f"vectors v CROSS JOIN facts f ON {joined} WHERE v.scope = ?"
+            chosen = self.scope
         else:
-            rest, chosen = f"facts f CROSS JOIN vectors v ON {joined} WHERE f.number IN {_EACH}", listed(list(numbers))
+            rest = f"facts f CROSS JOIN vectors v ON {joined} WHERE f.number IN {_EACH}"
+            chosen = listed(list(numbers))
         with self._catalog.connection() as db:
             yield from db.execute(f"SELECT f.number, dimensions, data FROM {rest}", (model, chosen))
 
     def named(self, keys: Sequence[str], filters: Filters) -> dict[int, str]:
-        """The facts of the artifacts that have these ids, refs or starts of SHAs, with each one's ref."""
-        conditions, arguments = _conditions(filters)
+        """Return the facts of the artifacts that have these ids, refs or starts of SHAs, with each artifact's ref."""
+        conditions, arguments = _filter_sql(filters)
         rest = (
             f"FROM (SELECT f.number, s.ref, k.value FROM attributes k CROSS JOIN supporters s ON s.number = k.supporter"
             f" {_FACT_OF} WHERE k.scope = ? AND k.name = ? AND k.value BETWEEN ? AND ? {conditions}"
-            f" LIMIT {_MOST_NAMED})"
+            f" LIMIT {_MAX_NAMED})"
         )
         named: dict[int, str] = {}
         for key in map(folded, keys):
-            last = key + "g" if _SHA.fullmatch(key) else key
+            # `g` sorts after every hexadecimal digit, so the range covers each SHA that starts with the key.
+            last = key + "g" if _SHA_PREFIX.fullmatch(key) else key
             rows = self._gathered("json_array(number, ref, value)", rest, self.scope, KEY, key, last, *arguments)
-            named |= {number: ref for number, ref, value in rows if value == key or _WHOLE_SHA.fullmatch(value)}
+            for number, ref, value in rows:
+                if value == key or _WHOLE_SHA.fullmatch(value):
+                    named[number] = ref
         return named
 
     def passing(self, numbers: Collection[int], filters: Filters) -> dict[int, str]:
-        """Those of the facts that have a supporter that meets the filters: the leader if it does, or the earliest."""
-        conditions, arguments = _conditions(filters)
-        leader = f"SELECT ref FROM supporters s WHERE s.scope = f.scope AND ref = {_LEADER} {conditions}"
+        """Return those of the facts that have a supporter that meets the filters, each with the ref of one.
+
+        That is the leader if it meets them, and otherwise the earliest supporter that does.
+        """
+        conditions, arguments = _filter_sql(filters)
+        leader = f"SELECT ref FROM supporters s WHERE s.scope = f.scope AND ref = {_LEADER_REF} {conditions}"
         other = (
             f"SELECT ref FROM supporters s INDEXED BY support WHERE s.scope = f.scope AND fact_id = f.id {conditions}"
         )
         row = f"json_array(number, coalesce(({leader} AND fact_id = f.id), ({other} ORDER BY time LIMIT 1)))"
-        rows = self._gathered(row, _HEADS, *arguments, *arguments, listed(list(numbers)))
+        rows = self._gathered(row, _FACTS_BY_NUMBER, *arguments, *arguments, listed(list(numbers)))
         return {number: ref for number, ref in rows if ref}
 
-    def few_passing(self, filters: Filters, most: int) -> list[int] | None:
-        """Every fact that meets the filters. None if there are more than `most`, or no one filter is narrow."""
-        if not (filters.since or filters.until) and min(self._counts(filters).values()) == _PROBE:
+    def few_passing(self, filters: Filters, limit: int) -> list[int] | None:
+        """Return every fact that meets the filters, or None if there are more than `limit` or no filter is narrow."""
+        if not filters.has_period and min(self._probe_filters(filters).values()) == _PROBE:
             return None
-        source, arguments = self._matching(filters)
-        found = self._gathered("number", f"FROM (SELECT DISTINCT f.number {source} LIMIT {most + 1})", *arguments)
-        return found if len(found) <= most else None
+        source, arguments = self._matching_sql(filters)
+        found = self._gathered("number", f"FROM (SELECT DISTINCT f.number {source} LIMIT {limit + 1})", *arguments)
+        return found if len(found) <= limit else None
 
     def all_passing(self, filters: Filters, among: Collection[int] | None = None) -> list[int]:
-        source, arguments = self._matching(filters, among)
+        """Return the facts that have a supporter that meets the filters."""
+        source, arguments = self._matching_sql(filters, among)
         return self._gathered("DISTINCT f.number", source, *arguments)
 
     def listing(self, filters: Filters, limit: int, after: tuple[int, str] | None) -> tuple[list[Listed], int]:
-        """A page of the facts that meet the filters, by their newest supporter that does; and how many there are."""
-        source, arguments = self._matching(filters)
+        """Return a page of the facts that meet the filters, and how many there are.
+
+        They are ordered by their newest supporter that does. `after` is the time and id of the last page's last fact.
+        """
+        source, arguments = self._matching_sql(filters)
         query = (
             f"WITH found AS MATERIALIZED (SELECT max(s.time) AS time, s.fact_id, f.number, s.ref {source} GROUP BY 3)"
             " SELECT (SELECT count(*) FROM found), (SELECT json_group_array(json_array(time, fact_id, number, ref))"
             " FROM (SELECT * FROM found WHERE (time, fact_id) < (?, ?) ORDER BY time DESC, fact_id DESC LIMIT ?))"
         )
-        [(total, page)] = self._rows(query, *arguments, *(after or (2**62, "")), limit)
+        after_time, after_id = after or (END_OF_TIME, "")
+        [(total, page)] = self._rows(query, *arguments, after_time, after_id, limit)
         return sorted((Listed(*row) for row in msgspec.json.decode(page)), reverse=True), total
 
     def matching(
         self, filters: Filters, limit: int, among: Collection[int] | None = None
     ) -> tuple[list[tuple[int, JsonRecord]], int]:
-        """The newest supporters that meet the filters, each with its fact's number; and how many there are."""
-        source, arguments = self._matching(filters, among)
+        """Return the newest supporters that meet the filters, each with its fact's number, and how many there are."""
+        source, arguments = self._matching_sql(filters, among)
         rest = f"FROM (SELECT f.number, s.record {source} GROUP BY s.number ORDER BY s.time DESC LIMIT ?)"
         found = self._gathered("json_array(number, json(record))", rest, *arguments, limit)
-        return found, len(found) if len(found) < limit else self.count(filters, among)
+        if len(found) < limit:
+            return found, len(found)
+        return found, self.count(filters, among)
 
-    def _matching(self, filters: Filters, among: Collection[int] | None = None) -> tuple[str, list[object]]:
-        """The supporters that meet the filters, and their facts, starting from `among` or the rarest attribute."""
+    def _matching_sql(self, filters: Filters, among: Collection[int] | None = None) -> tuple[str, list[object]]:
+        """Return FROM and WHERE, with their arguments, for the supporters that meet the filters and their facts.
+
+        The query starts from `among`, or else from the rarest attribute, or from the period if no attribute is rare.
+        """
         if among is not None:
-            conditions, arguments = _conditions(filters)
+            conditions, arguments = _filter_sql(filters)
             return (
                 "FROM facts f CROSS JOIN supporters s INDEXED BY support ON s.scope = f.scope AND s.fact_id = f.id"
                 f" WHERE f.number IN {_EACH} {conditions}",
                 [listed(list(among)), *arguments],
             )
-        counts = self._counts(filters)
+        counts = self._probe_filters(filters)
         rarest = min(counts, key=counts.__getitem__, default=None)
-        if rarest is None or (counts[rarest] == _PROBE and (filters.since or filters.until)):
-            conditions, arguments = _conditions(filters)
-            return f"FROM supporters s INDEXED BY newest {_FACT_OF} WHERE s.scope = ? {conditions}", [
-                self.scope,
-                *arguments,
-            ]
-        conditions, arguments = _conditions(filters, but=rarest)
+        if rarest is None or (counts[rarest] == _PROBE and filters.has_period):
+            conditions, arguments = _filter_sql(filters)
+            source = f"FROM supporters s INDEXED BY newest {_FACT_OF} WHERE s.scope = ? {conditions}"
+            return source, [self.scope, *arguments]
+        conditions, arguments = _filter_sql(filters, except_for=rarest)
         return (
             f"FROM attributes k CROSS JOIN supporters s ON s.number = k.supporter {_FACT_OF}"
             f" WHERE k.scope = ? AND k.name = ? AND k.value IN {_EACH} {conditions}",
             [self.scope, rarest, listed(filters.allowed[rarest]), *arguments],
         )
 
-    def _counts(self, filters: Filters) -> dict[str, int]:
-        """How many supporters each filter admits by itself, up to a bound."""
+    def _probe_filters(self, filters: Filters) -> dict[str, int]:
+        """Count the supporters that each filter admits by itself, up to `_PROBE`."""
         probe = (
             f"SELECT count(*) FROM (SELECT 1 FROM attributes WHERE scope = ? AND name = ? AND value IN {_EACH} LIMIT ?)"
         )
@@ -280,8 +326,8 @@ class CatalogQueries:
         return self.scope, storable(name)
 
 
-def _conditions(filters: Filters, but: str | None = None) -> tuple[str, list[object]]:
-    """What the supporter `s` must meet."""
+def _filter_sql(filters: Filters, except_for: str | None = None) -> tuple[str, list[object]]:
+    """Return the conditions that the supporter `s` must meet, each starting with AND, and their arguments."""
     conditions = ""
     arguments: list[object] = []
     for comparison, bound in ((">=", filters.since), ("<", filters.until)):
@@ -289,7 +335,7 @@ def _conditions(filters: Filters, but: str | None = None) -> tuple[str, list[obj
             conditions += f" AND s.time {comparison} ?"
             arguments.append(micros(bound))
     for name, values in filters.allowed.items():
-        if name != but:
+        if name != except_for:
             conditions += (
                 " AND EXISTS (SELECT 1 FROM attributes a"
                 f" WHERE a.scope = s.scope AND a.name = ? AND a.value IN {_EACH} AND a.supporter = s.number)"

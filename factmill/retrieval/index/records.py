@@ -1,10 +1,11 @@
-"""Filing the topics' records in the catalog. They may come in any order between topics, and more than once."""
+"""Writes the topics' records into the catalog. They may come in any order between topics, and more than once."""
 
 import base64
 import hashlib
 import logging
 import sqlite3
 from collections.abc import Callable, Collection
+from typing import Any
 
 import msgspec
 
@@ -13,128 +14,160 @@ from factmill.processors import topics
 from factmill.retrieval.filters import attributes
 from factmill.retrieval.index.catalog import Change
 from factmill.streams.engine import PartitionRecords
-from factmill.streams.topology import INDEX_INPUTS
 from factmill.text.passages import Cutting
 from factmill.text.terms import terms_of
 
 log = logging.getLogger(__name__)
 
 
+_BYTES_PER_FLOAT = 4
+
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 
 
 class CatalogWriter:
-    """Works inside its caller's transaction, and notes each change in the journal."""
+    """Writes records inside its caller's transaction, and notes each change in the journal."""
 
     def __init__(self, db: sqlite3.Connection, cutting: Cutting, scopes: Collection[str]) -> None:
         self._db = db
         self._cutting = cutting
         self._scopes = scopes
         self._changes: list[Change] = []
-        self._filers: dict[topics.Topic, Callable[[str, str, bytes | None], None]] = dict(
-            zip(INDEX_INPUTS, (self._fact, self._supporter, self._link, self._vectors, self._flush), strict=True)
-        )
+        self._write_by_topic: dict[topics.Topic, Callable[[str, str, bytes | None], None]] = {
+            topics.FACTS: self._write_fact,
+            topics.PROVENANCE: self._write_supporter,
+            topics.RELATIONSHIPS: self._write_link,
+            topics.VECTORS: self._write_vectors,
+            topics.FLUSHES: self._write_flush,
+        }
 
-    def file(self, run: PartitionRecords, between: Callable[[], None]) -> None:
-        for key, value in {record.key or b"": record.value for record in run.records}.items():
+    def write(self, run: PartitionRecords, pause: Callable[[], None]) -> None:
+        """Write the last record of each key, skipping any that is malformed. `pause` is called before each."""
+        write_record = self._write_by_topic[run.topic]
+        latest = {record.key or b"": record.value for record in run.records}
+        for key, value in latest.items():
             scope, _, name = key.decode(errors="replace").partition("/")
-            if not self._scopes or scope in self._scopes or not scope:
-                between()
-                try:
-                    self._filers[run.topic](scope, name, value)
-                except (ValueError, KeyError, TypeError, AttributeError) as error:
-                    log.warning(
-                        "the index skipped %s/%s in %s: it is malformed (%r)", scope, name, run.topic.name, error
-                    )
-        changes, self._changes = self._changes, []
+            # A record with no scope, such as a flush of every cache, concerns every node.
+            if scope and self._scopes and scope not in self._scopes:
+                continue
+            pause()
+            try:
+                write_record(scope, name, value)
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                log.warning("the index skipped %s/%s in %s: it is malformed (%r)", scope, name, run.topic.name, error)
+        changes = self._changes
+        self._changes = []
         self._db.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", map(Change.row, changes))
 
-    def _fact(self, scope: str, fact_id: str, value: bytes | None) -> None:
+    def _write_fact(self, scope: str, fact_id: str, value: bytes | None) -> None:
         execute = self._db.execute
         query = "SELECT number, digest, parent FROM facts WHERE scope = ? AND id = ?"
-        number, old_digest, parent = execute(query, (scope, fact_id)).fetchone() or (None, None, None)
+        number, old_digest, old_parent = execute(query, (scope, fact_id)).fetchone() or (None, None, None)
         if number or value is None:
             self._changes.append(Change(scope, "withdrawn", fact_id))
         if value is None:
             if number:
                 execute("DELETE FROM facts WHERE number = ?", (number,))
                 execute("DELETE FROM passages WHERE fact = ?", (number,))
-                self._changes.append(Change(scope, "fact", fact_id, number, parent))
+                self._changes.append(Change(scope, "fact", fact_id, number, old_parent))
             return
+
         fact = _decode(value)
-        content, body, parent = fact.pop("content"), fact.pop("body"), fact["parent"]
-        text, head = _encode((content, body)), _encode(fact).decode()
+        content = fact.pop("content")
+        body = fact.pop("body")
+        parent = fact["parent"]
+        text = _encode((content, body))
+        head = _encode(fact).decode()
         digest = hashlib.md5(text, usedforsecurity=False).digest()
         if digest == old_digest:
+            # The text is the same, so its passages and their terms stand.
             execute("UPDATE facts SET head = ? WHERE number = ?", (head, number))
         else:
             headline, title, passages = self._cutting.cut(content, body)
-            headline = headline if len(headline) <= self._cutting.size else passages[0].text
+            if len(headline) > self._cutting.size:
+                headline = passages[0].text
             if number:
                 execute("DELETE FROM passages WHERE fact = ?", (number,))
             row = (number, scope, fact_id, parent, title, headline, len(passages), digest, head, text)
             number = execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
             self._db.executemany(
                 "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(number, place, *cut, _terms(cut.text, cut.overlap)) for place, cut in enumerate(passages)],
+                [(number, n, *passage, _terms(passage.text, passage.overlap)) for n, passage in enumerate(passages)],
             )
         self._changes.append(Change(scope, "fact", fact_id, number, parent))
 
-    def _supporter(self, scope: str, ref: str, value: bytes | None) -> None:
+    def _write_supporter(self, scope: str, ref: str, value: bytes | None) -> None:
         new = _decode(value) if value else None
         query = "SELECT number, fact_id, record FROM supporters WHERE scope = ? AND ref = ?"
-        if old := self._db.execute(query, (scope, ref)).fetchone():
-            self._db.execute("DELETE FROM supporters WHERE number = ?", old[:1])
-            self._db.executemany(
-                "DELETE FROM attributes WHERE scope = ? AND name = ? AND value = ? AND supporter = ?",
-                [(scope, *attribute, old[0]) for attribute in attributes(_decode(old[2]))],
-            )
-            if not new or new["fact_id"] != old[1]:
-                self._changes.append(Change(scope, "provenance", ref, None, old[1]))
+        old = self._db.execute(query, (scope, ref)).fetchone()
+        if old:
+            old_number, old_fact_id, old_record = old
+            self._delete_supporter(scope, old_number, old_record)
+            if not new or new["fact_id"] != old_fact_id:
+                self._changes.append(Change(scope, "provenance", ref, other=old_fact_id))
         if old or not new:
             self._changes.append(Change(scope, "withdrawn", ref))
         if new and value:
-            found = attributes(new)
-            row = (scope, ref, new["fact_id"], micros(parse_time(new["updated"] or new["timestamp"])), value.decode())
-            number = self._db.execute("INSERT INTO supporters VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-            self._db.executemany(
-                "INSERT INTO attributes VALUES (?, ?, ?, ?, ?)",
-                [(scope, *attribute, number, spelt) for attribute, spelt in found.items()],
-            )
-            self._changes.append(Change(scope, "provenance", ref, None, new["fact_id"]))
+            self._insert_supporter(scope, ref, new, value)
+            self._changes.append(Change(scope, "provenance", ref, other=new["fact_id"]))
 
-    def _link(self, scope: str, link_id: str, value: bytes | None) -> None:
+    def _delete_supporter(self, scope: str, number: int, record: str) -> None:
+        self._db.execute("DELETE FROM supporters WHERE number = ?", (number,))
+        self._db.executemany(
+            "DELETE FROM attributes WHERE scope = ? AND name = ? AND value = ? AND supporter = ?",
+            [(scope, name, value, number) for name, value in attributes(_decode(record))],
+        )
+
+    def _insert_supporter(self, scope: str, ref: str, provenance: dict[str, Any], record: bytes) -> None:
+        spellings = attributes(provenance)
+        time = micros(parse_time(provenance["updated"] or provenance["timestamp"]))
+        row = (scope, ref, provenance["fact_id"], time, record.decode())
+        number = self._db.execute("INSERT INTO supporters VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+        self._db.executemany(
+            "INSERT INTO attributes VALUES (?, ?, ?, ?, ?)",
+            [(scope, name, value, number, spelt) for (name, value), spelt in spellings.items()],
+        )
+
+    def _write_link(self, scope: str, link_id: str, value: bytes | None) -> None:
         if value:
             link = _decode(value)
-            found = link["type"], link["from"], link["to"]
-            row = (scope, link_id, *found, value.decode())
+            link_type, start, finish = link["type"], link["from"], link["to"]
+            row = (scope, link_id, link_type, start, finish, value.decode())
             self._db.execute("INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?, ?)", row)
         else:
             self._changes.append(Change(scope, "withdrawn", link_id))
-            where = "FROM links WHERE scope = ? AND id = ?"
-            if not (found := self._db.execute(f"SELECT type, start, finish {where}", (scope, link_id)).fetchone()):
+            this_link = "FROM links WHERE scope = ? AND id = ?"
+            old = self._db.execute(f"SELECT type, start, finish {this_link}", (scope, link_id)).fetchone()
+            if not old:
                 return
-            self._db.execute(f"DELETE {where}", (scope, link_id))
-        self._changes.append(Change(scope, "link", found[1], None, found[2], found[0]))
+            link_type, start, finish = old
+            self._db.execute(f"DELETE {this_link}", (scope, link_id))
+        self._changes.append(Change(scope, "link", start, other=finish, link_type=link_type))
 
-    def _flush(self, scope: str, name: str, value: bytes | None) -> None:
+    def _write_flush(self, scope: str, name: str, value: bytes | None) -> None:
         self._changes.append(Change(scope, "flush", ""))
 
-    def _vectors(self, scope: str, fact_id: str, value: bytes | None) -> None:
-        rows = [
-            (scope, fact_id, embedding["model"], int(embedding["dimensions"]), base64.b64decode(embedding["data"]))
-            for embedding in (_decode(value)["embeddings"] if value else [])
-        ]
-        if any(dimensions < 1 or not data or len(data) % (4 * dimensions) for *_, dimensions, data in rows):
-            raise ValueError("its data is not whole vectors")
+    def _write_vectors(self, scope: str, fact_id: str, value: bytes | None) -> None:
+        embeddings = _decode(value)["embeddings"] if value else []
+        rows = []
+        for embedding in embeddings:
+            dimensions = int(embedding["dimensions"])
+            data = base64.b64decode(embedding["data"])
+            if dimensions < 1 or not data or len(data) % (_BYTES_PER_FLOAT * dimensions):
+                raise ValueError("its data is not whole vectors")
+            rows.append((scope, fact_id, embedding["model"], dimensions, data))
         self._db.execute("DELETE FROM vectors WHERE scope = ? AND fact_id = ?", (scope, fact_id))
         self._db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", rows)
-        found = self._db.execute("SELECT number FROM facts WHERE scope = ? AND id = ?", (scope, fact_id)).fetchone()
-        self._changes.append(Change(scope, "vector", fact_id, found and found[0]))
+        fact = self._db.execute("SELECT number FROM facts WHERE scope = ? AND id = ?", (scope, fact_id)).fetchone()
+        number = fact[0] if fact else None
+        self._changes.append(Change(scope, "vector", fact_id, number))
 
 
 def _terms(text: str, overlap: int) -> str:
-    """Those of the overlap, a line break, and the passage's own, so that a fact's words are counted once."""
+    """Return the overlap's terms, a line break and the passage's own terms, so that a fact's words count once."""
     own = " ".join(terms_of(text[overlap:]))
-    return f"{' '.join(terms_of(text[:overlap]))}\n{own}" if overlap else own
+    if not overlap:
+        return own
+    shared = " ".join(terms_of(text[:overlap]))
+    return f"{shared}\n{own}"

@@ -11,55 +11,66 @@ from factmill.retrieval.index.vectors import VectorIndex
 
 
 class ScopeIndex(CatalogQueries):
+    """One scope's catalog queries, keyword index and vectors."""
+
     def __init__(self, catalog: Catalog, scope: str, exact_below: int) -> None:
         super().__init__(catalog, scope)
         self._folder = catalog.path.parent
         self._exact_below = exact_below
         self._lock = threading.Lock()
         self.loaded: dict[str, VectorIndex | None] = {}
+        """The vectors of each model that has been asked for. It is replaced as a whole, so reading needs no lock."""
         self.keywords = Keywords(self._folder / "keywords" / file_name(scope))
         self.keywords.reload()
-        self._vocabularies: dict[str, FieldValues] = {}
-        self._earlier_vocabularies: dict[str, FieldValues] = {}
+        self._field_values: dict[str, FieldValues] = {}
+        self._last_field_values: dict[str, FieldValues] = {}
 
     def vocabulary(self, name: str) -> FieldValues:
-        """Read again after any change, but most changes leave it as it was."""
-        known = self._vocabularies
-        if name not in known:
-            values, earlier = self.values(name), self._earlier_vocabularies.get(name)
-            known[name] = earlier if earlier and earlier.values == values else FieldValues(values)
-            self._earlier_vocabularies[name] = known[name]
-        return known[name]
+        """Return the values that a field has in the scope."""
+        current = self._field_values
+        if name not in current:
+            # The values are read again after any change. Most changes leave them as they were, and so their index too.
+            values = self.values(name)
+            field_values = self._last_field_values.get(name)
+            if field_values is None or field_values.values != values:
+                field_values = FieldValues(values)
+            current[name] = field_values
+            self._last_field_values[name] = field_values
+        return current[name]
 
     def dense(self, model: str) -> VectorIndex | None:
-        """Read into memory on first use. None while the model has no vector here."""
+        """Return a model's vectors, which are read into memory on first use. Returns None while it has none here."""
         if model not in self.loaded:
             with self._lock:
                 if model not in self.loaded:
-                    self.loaded = self.loaded | {model: self._fill(None, model, None)}
+                    self.loaded = self.loaded | {model: self._read_vectors(None, model, None)}
+        # An index whose vectors have all been removed is false.
         return self.loaded.get(model) or None
 
     def follow(self, changes: Sequence[Change] | None) -> None:
-        """Take in changes that the catalog and the keyword index hold. None: it is not known what changed."""
+        """Take in changes that the catalog and the keyword index hold. None means that anything may have changed."""
         with self._lock:
             if changes is None or any(change.kind in ("fact", "provenance") for change in changes):
                 self.keywords.reload()
-                self._vocabularies = {}
+                self._field_values = {}
             if changes is None:
                 self.loaded = {}
-            elif numbers := {change.fact for change in changes if change.fact}:
-                self.loaded = {model: self._fill(dense, model, numbers) for model, dense in self.loaded.items()}
+                return
+            numbers = {change.fact for change in changes if change.fact}
+            if numbers:
+                self.loaded = {model: self._read_vectors(index, model, numbers) for model, index in self.loaded.items()}
 
-    def _fill(self, dense: VectorIndex | None, model: str, numbers: set[int] | None) -> VectorIndex | None:
+    def _read_vectors(self, index: VectorIndex | None, model: str, numbers: set[int] | None) -> VectorIndex | None:
+        """Bring these facts, or else all, up to date in a model's index. The first vector creates that index."""
         gone = set(numbers or ())
         for number, dimensions, data in self.vectors(model, numbers):
-            if dense is None:
+            if index is None:
                 graph_file = self._folder / "graphs" / file_name(self.scope, model, str(dimensions))
-                dense = VectorIndex(dimensions, graph_file, self._exact_below)
-            if dimensions == dense.dimensions:
-                dense.put(number, data)
+                index = VectorIndex(dimensions, graph_file, self._exact_below)
+            if dimensions == index.dimensions:
+                index.put(number, data)
                 gone.discard(number)
-        if dense is not None:
+        if index is not None:
             for number in gone:
-                dense.remove(number)
-        return dense
+                index.remove(number)
+        return index

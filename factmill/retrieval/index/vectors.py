@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from factmill.retrieval.embedding.encoders import Matrix
 
@@ -15,42 +16,57 @@ if TYPE_CHECKING:
     from factmill.retrieval.index.hnsw import HnswGraph
 
 _MAX_PASSAGES = 256
-_SCANNED_BESIDE_GRAPH = 2000
+_MAX_SCANNED_BESIDE_GRAPH = 2000
 _SAVE_EVERY = 5000
+_FACTS_PER_STEP = 64
+_SPARE_ROWS = 64
 
 
 class VectorIndex:
-    """Exact, until `tend` has built a graph. Facts that the graph does not have yet are scanned beside it."""
+    """Finds the facts nearest to a vector.
+
+    It scans every vector until `tend` has built a graph. Facts that the graph does not have yet are scanned beside it.
+    """
 
     def __init__(self, dimensions: int, graph_file: Path, exact_below: int) -> None:
         self.dimensions = dimensions
         self.searches = 0
         self._graph_file = graph_file
+        # hnswlib is an optional extra. Without it, every search is a scan.
         self._exact_below = exact_below if find_spec("hnswlib") else None
         self._lock = threading.Lock()
         self._matrix: Matrix = np.empty((0, dimensions), np.float32)
         self._owners = np.zeros(len(self._matrix), np.int64)
-        self._used = self._dead = 0
+        """The fact that each row of the matrix belongs to, or 0 if the row is dead."""
+        self._used_rows = 0
+        self._dead_rows = 0
         self._rows: dict[int, range] = {}
+        """Each fact's rows, in the order of the matrix."""
         self._graph: HnswGraph | None = None
         self._waiting: dict[int, None] = {}
-        self._next: HnswGraph | None = None
+        """The facts that the graph does not have yet, as an ordered set."""
+        self._next_graph: HnswGraph | None = None
+        """The graph that is being built. It replaces the other once no fact waits for it."""
         self._next_waiting: dict[int, None] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def put(self, fact: int, data: bytes) -> None:
+        """Set a fact's vectors, which `data` holds as little-endian float32."""
         vectors = np.frombuffer(data, "<f4").reshape(-1, self.dimensions)[:_MAX_PASSAGES]
         with self._lock:
-            if (old := self._rows.get(fact)) and np.array_equal(self._matrix[old.start : old.stop], vectors):
+            old = self._rows.get(fact)
+            if old and np.array_equal(self._matrix[old.start : old.stop], vectors):
                 return
             self._remove(fact)
-            if self._used + len(vectors) > len(self._matrix):
+            if self._used_rows + len(vectors) > len(self._matrix):
                 self._repack(len(vectors))
-            rows = self._rows[fact] = range(self._used, self._used + len(vectors))
-            self._matrix[rows.start : rows.stop], self._owners[rows.start : rows.stop] = vectors, fact
-            self._used = rows.stop
+            rows = range(self._used_rows, self._used_rows + len(vectors))
+            self._rows[fact] = rows
+            self._matrix[rows.start : rows.stop] = vectors
+            self._owners[rows.start : rows.stop] = fact
+            self._used_rows = rows.stop
             for _, waiting in self._graphs():
                 waiting[fact] = None
 
@@ -59,36 +75,43 @@ class VectorIndex:
             self._remove(fact)
 
     def vectors(self, fact: int) -> Matrix | None:
+        """Return a fact's vectors, a row for each passage, or None if it has none."""
         with self._lock:
             rows = self._rows.get(fact)
             return self._matrix[rows.start : rows.stop] if rows else None
 
     def cosines(self, vector: Matrix, facts: Collection[int]) -> dict[int, float]:
-        """For those of the facts that have a vector."""
+        """Return the cosine of each fact's nearest passage, for those of the facts that have a vector."""
         with self._lock:
-            matrix, held = self._matrix, {fact: rows for fact in facts if (rows := self._rows.get(fact))}
-        if not held:
+            matrix = self._matrix
+            rows_by_fact = {fact: rows for fact in facts if (rows := self._rows.get(fact))}
+        if not rows_by_fact:
             return {}
-        cosines = matrix[[row for rows in held.values() for row in rows]] @ vector
-        starts = np.cumsum([0, *map(len, held.values())])[:-1]
-        return dict(zip(held, np.maximum.reduceat(cosines, starts).tolist(), strict=True))
+        cosines = matrix[[row for rows in rows_by_fact.values() for row in rows]] @ vector
+        starts = np.cumsum([0, *map(len, rows_by_fact.values())])[:-1]
+        return dict(zip(rows_by_fact, np.maximum.reduceat(cosines, starts).tolist(), strict=True))
 
     def search(self, vector: Matrix, limit: int, among: Collection[int] | None = None) -> dict[int, float]:
-        """The nearest facts and their cosines, best first. Fewer than `limit` only if there are no others."""
+        """Return the nearest facts and their cosines, best first. There are `limit` unless there are no others."""
         self.searches += 1
-        if among is None and (among := self._proposed(vector, limit)) is None:
+        if among is None:
+            among = self._proposed(vector, limit)
+        if among is None:
             return self.scan(vector, limit)
-        return dict(sorted(self.cosines(vector, among).items(), key=lambda hit: -hit[1])[:limit])
+        nearest_first = sorted(self.cosines(vector, among).items(), key=lambda hit: -hit[1])
+        return dict(nearest_first[:limit])
 
     def scan(self, vector: Matrix, limit: int) -> dict[int, float]:
+        """Search exactly, by comparing the vector with every row."""
         # Rows are written once and a repack makes new arrays, so the product needs no lock.
         with self._lock:
-            matrix, owners = self._matrix[: self._used], self._owners[: self._used].copy()
+            matrix = self._matrix[: self._used_rows]
+            owners = self._owners[: self._used_rows].copy()
         cosines = np.where(owners > 0, matrix @ vector, -np.inf)
+        # A fact may have several rows, so more of them are taken until there are enough facts.
         rows = limit * 2
         while True:
-            top = np.argpartition(-cosines, rows)[:rows] if rows < len(cosines) else np.arange(len(cosines))
-            top = top[np.argsort(-cosines[top], kind="stable")]
+            top = _highest(cosines, rows)
             best: dict[int, float] = {}
             for fact, cosine in zip(owners[top].tolist(), cosines[top].tolist(), strict=True):
                 if fact and len(best) < limit:
@@ -97,80 +120,130 @@ class VectorIndex:
                 return best
             rows *= 4
 
-    def tend(self, between: Callable[[], None]) -> bool:
-        """Do a little work on the graph, from one thread only. Returns whether there is more to do."""
-        if self._exact_below is None or (not self._graphs() and self._used - self._dead < max(1, self._exact_below)):
+    def tend(self, pause: Callable[[], None]) -> bool:
+        """Do a little work on the graph, and return whether there is more to do.
+
+        Call it from one thread only. `pause` is called before each fact, and may block.
+        """
+        if not self._needs_graph():
             return False
-        if not self._next and (not self._graph or self._graph.is_worn):
+        if not self._next_graph and (not self._graph or self._graph.is_worn):
             self._begin_graph()
         for graph, waiting in self._graphs():
             with self._lock:
-                facts = list(islice(waiting, 64))
+                facts = list(islice(waiting, _FACTS_PER_STEP))
             for fact in facts:
-                between()
-                self._enter(graph, waiting, fact)
+                pause()
+                self._add_to_graph(graph, waiting, fact)
         with self._lock:
-            if self._next and not self._next_waiting:
-                self._graph, self._waiting, self._next, self._next_waiting = self._next, {}, None, {}
-            is_busy = bool(self._waiting or self._next)
-        if not is_busy and self._graph and self._graph.unsaved > max(_SAVE_EVERY, len(self) // 10):
+            self._switch_to_finished_graph()
+            is_busy = bool(self._waiting or self._next_graph)
+        if not is_busy and self._is_save_due():
             self.save()
         return is_busy
 
     def save(self) -> None:
-        """A graph that is half built is worth keeping too."""
-        if (graph := self._graph or self._next) and graph.unsaved:
+        """Write the graph to its file, if it has changed. One that is half built is worth keeping too."""
+        graph = self._graph or self._next_graph
+        if graph and graph.unsaved:
             graph.save(self._graph_file)
 
+    def _needs_graph(self) -> bool:
+        if self._exact_below is None:
+            return False
+        if self._graph or self._next_graph:
+            return True
+        return self._used_rows - self._dead_rows >= max(1, self._exact_below)
+
+    def _is_save_due(self) -> bool:
+        return self._graph is not None and self._graph.unsaved > max(_SAVE_EVERY, len(self) // 10)
+
     def _graphs(self) -> list[tuple["HnswGraph", dict[int, None]]]:
-        pairs = ((self._graph, self._waiting), (self._next, self._next_waiting))
+        """Return each graph that exists, with the facts that wait for it."""
+        pairs = ((self._graph, self._waiting), (self._next_graph, self._next_waiting))
         return [(graph, waiting) for graph, waiting in pairs if graph]
 
     def _begin_graph(self) -> None:
+        """Start the first graph from the saved file, or an empty one to replace a graph that is worn."""
+        # The import is late because hnswlib is an optional extra.
         from factmill.retrieval.index.hnsw import HnswGraph
 
-        graph = HnswGraph(self.dimensions, None if self._graph else self._graph_file)
+        saved = None if self._graph else self._graph_file
+        graph = HnswGraph(self.dimensions, saved)
         with self._lock:
-            graph.remove([fact for fact, count in graph.counts.items() if count != len(self._rows.get(fact, ()))])
-            self._next, self._next_waiting = graph, dict.fromkeys(sorted(self._rows.keys() - graph.counts.keys()))
+            outdated = [fact for fact, count in graph.counts.items() if count != len(self._rows.get(fact, ()))]
+            graph.remove(outdated)
+            missing = sorted(self._rows.keys() - graph.counts.keys())
+            self._next_graph = graph
+            self._next_waiting = dict.fromkeys(missing)
 
-    def _enter(self, graph: "HnswGraph", waiting: dict[int, None], fact: int) -> None:
+    def _switch_to_finished_graph(self) -> None:
+        if self._next_graph and not self._next_waiting:
+            self._graph = self._next_graph
+            self._waiting = {}
+            self._next_graph = None
+            self._next_waiting = {}
+
+    def _add_to_graph(self, graph: "HnswGraph", waiting: dict[int, None], fact: int) -> None:
         with self._lock:
-            matrix, rows = self._matrix, self._rows.get(fact)
+            matrix = self._matrix
+            rows = self._rows.get(fact)
         if rows:
             graph.add(fact, matrix[rows.start : rows.stop])
         with self._lock:
             if self._rows.get(fact) is rows:
                 waiting.pop(fact, None)
             else:
+                # The fact's rows changed while the lock was not held, so what was just added may be stale.
                 graph.remove([fact])
 
     def _proposed(self, vector: Matrix, limit: int) -> list[int] | None:
+        """Return the facts that the graph finds near, and those that it lacks. Returns None if a scan is needed."""
         with self._lock:
-            if not (graph := self._graph) or len(self._waiting) > _SCANNED_BESIDE_GRAPH:
+            graph = self._graph
+            if not graph or len(self._waiting) > _MAX_SCANNED_BESIDE_GRAPH:
                 return None
             waiting = list(self._waiting)
         for wanted in (limit * 2, limit * 8):
-            if wanted <= len(graph.counts) and len(near := graph.near(vector, wanted) or []) >= limit:
+            if wanted > len(graph.counts):
+                continue
+            near = graph.near(vector, wanted) or []
+            if len(near) >= limit:
                 return near + waiting
         return None
 
     def _remove(self, fact: int) -> None:
-        if rows := self._rows.pop(fact, None):
-            self._owners[rows.start : rows.stop] = 0
-            self._dead += len(rows)
-            for graph, waiting in self._graphs():
-                graph.remove([fact])
-                waiting.pop(fact, None)
+        rows = self._rows.pop(fact, None)
+        if not rows:
+            return
+        self._owners[rows.start : rows.stop] = 0
+        self._dead_rows += len(rows)
+        for graph, waiting in self._graphs():
+            graph.remove([fact])
+            waiting.pop(fact, None)
 
     def _repack(self, more: int) -> None:
-        alive = np.flatnonzero(self._owners[: self._used])
-        matrix = np.empty(((len(alive) + more) * 3 // 2 + 64, self.dimensions), np.float32)
-        owners = np.zeros(len(matrix), np.int64)
+        """Copy the live rows into new arrays, with room for `more` and half as many again as there then are."""
+        alive = np.flatnonzero(self._owners[: self._used_rows])
+        capacity = (len(alive) + more) * 3 // 2 + _SPARE_ROWS
+        matrix = np.empty((capacity, self.dimensions), np.float32)
+        owners = np.zeros(capacity, np.int64)
+        # In its default mode, `take` would go through a buffer as large as its output.
         np.take(self._matrix, alive, axis=0, out=matrix[: len(alive)], mode="clip")
         owners[: len(alive)] = self._owners[alive]
-        if self._dead:
+        if self._dead_rows:
             start = 0
             for fact, rows in self._rows.items():
-                self._rows[fact] = range(start, start := start + len(rows))
-        self._matrix, self._owners, self._used, self._dead = matrix, owners, len(alive), 0
+                stop = start + len(rows)
+                self._rows[fact] = range(start, stop)
+                start = stop
+        self._matrix = matrix
+        self._owners = owners
+        self._used_rows = len(alive)
+        self._dead_rows = 0
+
+
+def _highest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
+    """Return the indexes of the highest values, highest first."""
+    top = np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
+    return top[np.argsort(-values[top], kind="stable")]

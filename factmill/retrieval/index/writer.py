@@ -1,4 +1,4 @@
-"""Writing the index, in the one process that holds its lock.
+"""Writes the index, in the one process that holds its lock.
 
 Records and their positions go into the catalog in one transaction, with a journal entry for each change. The keyword
 index then catches up with the journal. Doing that twice is harmless, so a crash at any point costs only a repeat.
@@ -6,7 +6,7 @@ index then catches up with the journal. Doing that twice is harmless, so a crash
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,7 +15,7 @@ from factmill.retrieval.index.catalog import TABLES, Catalog, Change, listed, to
 from factmill.retrieval.index.keywords import KeywordWriter, file_name
 from factmill.retrieval.index.records import CatalogWriter
 from factmill.streams.embedded.database import connect, transaction
-from factmill.streams.engine import Engine, has_reached
+from factmill.streams.engine import Engine, PartitionRecords, has_reached
 from factmill.streams.topology import INDEX_INPUTS
 from factmill.text.passages import Cutting
 from factmill.text.terms import terms_of
@@ -23,8 +23,8 @@ from factmill.text.terms import terms_of
 log = logging.getLogger(__name__)
 
 _JOURNAL_KEPT = 200_000
-_OPEN_WRITERS = 8
-_FILING_SECONDS = 0.5
+_MAX_OPEN_WRITERS = 8
+_TRANSACTION_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 60
 _DOCUMENTS = """
 SELECT fact.number, fact.title, fact.parent,
@@ -32,6 +32,7 @@ SELECT fact.number, fact.title, fact.parent,
     (SELECT above.title FROM supporters JOIN facts above ON above.scope = supporters.scope AND above.id = fact_id
      WHERE supporters.scope = fact.scope AND ref = fact.parent)
 FROM facts fact WHERE number IN (SELECT value FROM json_each(?))"""
+# This finds the comments on some artifacts (?2), and on the supporters of some facts (?3).
 _CHILDREN = """
 SELECT number FROM facts WHERE scope = ?1 AND parent IN (SELECT value FROM json_each(?2))
 UNION SELECT child.number FROM json_each(?3) CROSS JOIN supporters INDEXED BY support CROSS JOIN facts child
@@ -39,123 +40,151 @@ WHERE supporters.scope = ?1 AND fact_id = value AND child.scope = ?1 AND child.p
 
 
 class IndexWriter:
+    """Reads the topics into the catalog and the keyword indexes.
+
+    `pause` is called between small pieces of work, and may block.
+    """
+
     def __init__(
-        self, catalog: Catalog, engine: Engine, cutting: Cutting, scopes: Collection[str], between: Callable[[], None]
+        self, catalog: Catalog, engine: Engine, cutting: Cutting, scopes: Collection[str], pause: Callable[[], None]
     ) -> None:
-        """`between` is called between small pieces of work, and may pause the writer."""
         self._catalog = catalog
-        self._folder = catalog.path.parent / "keywords"
-        self._between = between
-        self._writers: dict[Path, KeywordWriter] = {}
+        self._keywords_folder = catalog.path.parent / "keywords"
+        self._pause = pause
+        self._keyword_writers: dict[Path, KeywordWriter] = {}
+        """The open writers by folder. The one that was used longest ago comes first."""
         self._db = connect(catalog.path)
         # A power cut must not leave the keyword index ahead of the catalog.
         self._db.execute("PRAGMA synchronous = FULL")
         self._db.execute("PRAGMA cache_size = -131072")
         self._db.execute("PRAGMA wal_autocheckpoint = 20000")
         self._db.execute("PRAGMA secure_delete = FAST")
-        self._filing = CatalogWriter(self._db, cutting, scopes)
+        self._catalog_writer = CatalogWriter(self._db, cutting, scopes)
         self._progress = catalog.progress()
-        away = time.time() - self._progress.current_at
-        if self._progress.read and away > min(map(engine.tombstone_life, INDEX_INPUTS)):
+        behind_seconds = time.time() - self._progress.current_at
+        if self._progress.read and behind_seconds > min(map(engine.tombstone_life, INDEX_INPUTS)):
             log.warning("The index is older than the topics' deletions, so it is being built again.")
             self._empty()
         self._progress.current_at = self._progress.current_at or time.time()
-        self._mark()
+        self._save_mark()
         self.reader = engine.reader(INDEX_INPUTS, self._progress.read)
 
     def step(self) -> bool:
         """Take in what is waiting, or a good part of it. Returns whether there was anything."""
-        progress, deadline = self._progress, time.monotonic() + _FILING_SECONDS
+        deadline = time.monotonic() + _TRANSACTION_SECONDS
         runs = self.reader.poll(0)
-        if runs or self.reader.positions != progress.read:
-            progress.written_at = min((run.records[0].timestamp for run in runs if run.records), default=0) / 1000
-            with transaction(self._db):
-                while runs:
-                    for run in runs:
-                        self._filing.file(run, self._between)
-                    runs = self.reader.poll(0) if time.monotonic() < deadline else []
-                progress.read = self.reader.positions
-                self._save()
-            if time.monotonic() < deadline:
-                # The large page cache pays only in a bulk load. A trickle would fill it too, and keep it for good.
-                self._db.execute("PRAGMA shrink_memory")
-        if progress.searchable != progress.read:
+        if runs or self.reader.positions != self._progress.read:
+            self._write_catalog(runs, deadline)
+        if self._progress.searchable != self._progress.read:
             self._index_journal()
             return True
-        if (now := time.time()) - progress.current_at > _HEARTBEAT_SECONDS and has_reached(
-            progress.read, self.reader.ends()
-        ):
-            progress.current_at = now
-            self._save()
+        self._save_heartbeat()
         return False
 
     def close(self) -> None:
         try:
-            while self._writers:
-                self._writers.popitem()[1].close()
+            while self._keyword_writers:
+                _, writer = self._keyword_writers.popitem()
+                writer.close()
         finally:
             self.reader.close()
             self._db.close()
 
+    def _write_catalog(self, runs: Sequence[PartitionRecords], deadline: float) -> None:
+        """Write these records, and those that follow until the deadline, in one transaction with their positions."""
+        oldest_ms = min((run.records[0].timestamp for run in runs if run.records), default=0)
+        self._progress.written_at = oldest_ms / 1000
+        with transaction(self._db):
+            while runs:
+                for run in runs:
+                    self._catalog_writer.write(run, self._pause)
+                if time.monotonic() >= deadline:
+                    break
+                runs = self.reader.poll(0)
+            self._progress.read = self.reader.positions
+            self._save_progress()
+        if time.monotonic() < deadline:
+            # The large page cache pays only in a bulk load. A trickle would fill it too, and keep it for good.
+            self._db.execute("PRAGMA shrink_memory")
+
+    def _save_heartbeat(self) -> None:
+        """Note now and then that everything has been read. An index that was last current too long ago is rebuilt."""
+        now = time.time()
+        is_due = now - self._progress.current_at > _HEARTBEAT_SECONDS
+        if is_due and has_reached(self._progress.read, self.reader.ends()):
+            self._progress.current_at = now
+            self._save_progress()
+
     def _index_journal(self) -> None:
+        """Bring the keyword indexes up to the end of the journal, and drop the journal's oldest entries."""
         progress = self._progress
-        last = max(progress.indexed, self._db.execute("SELECT coalesce(max(seq), 0) FROM journal").fetchone()[0])
+        [newest] = self._db.execute("SELECT coalesce(max(seq), 0) FROM journal").fetchone()
+        last = max(progress.indexed, newest)
         by_scope: dict[str, list[Change]] = {}
         for change in self._catalog.changes(progress.indexed, last) or []:
             if change.kind in ("fact", "provenance"):
                 by_scope.setdefault(change.scope, []).append(change)
         for scope, changes in by_scope.items():
-            self._index(scope, changes)
-        progress.indexed, progress.searchable = last, progress.read
+            self._index_scope(scope, changes)
+        progress.indexed = last
+        progress.searchable = progress.read
         with transaction(self._db):
             for table in ("journal", "marks"):
                 self._db.execute(f"DELETE FROM {table} WHERE seq < ?", (last - _JOURNAL_KEPT,))
-            self._mark()
-            self._save()
+            self._save_mark()
+            self._save_progress()
 
-    def _index(self, scope: str, changes: list[Change]) -> None:
-        """A comment is indexed with its parent's title, so it is done again when that may have changed."""
+    def _index_scope(self, scope: str, changes: list[Change]) -> None:
+        """Index the changed facts, and the comments on them, since a comment is indexed with its parent's title."""
         refs = [change.key for change in changes if change.kind == "provenance"]
         facts = {change.fact: change.key for change in changes if change.fact}
         children = self._db.execute(_CHILDREN, (scope, listed(refs), listed(list(facts.values()))))
-        if not (numbers := sorted({*facts, *(number for (number,) in children)})):
+        numbers = sorted({*facts, *(number for (number,) in children)})
+        if not numbers:
             return
-        writer = self._writer(self._folder / file_name(scope))
+        writer = self._keyword_writer(self._keywords_folder / file_name(scope))
         writer.remove(numbers)
         for number, title, parent, passages, parent_title in self._db.execute(_DOCUMENTS, (listed(numbers),)):
-            self._between()
-            about = terms_of(f"{parent.partition(':')[2]} {parent_title or ''}" if parent else title)
-            fields = ("", " ".join(about)) if parent else (" ".join(about), "")
-            writer.add(number, msgspec.json.decode(passages), *fields)
+            self._pause()
+            passage_terms = msgspec.json.decode(passages)
+            if parent:
+                parent_key = parent.partition(":")[2]
+                parent_terms = terms_of(f"{parent_key} {parent_title or ''}")
+                writer.add(number, passage_terms, title="", parent=" ".join(parent_terms))
+            else:
+                writer.add(number, passage_terms, title=" ".join(terms_of(title)), parent="")
         writer.commit()
 
-    def _writer(self, folder: Path) -> KeywordWriter:
-        writer = self._writers.pop(folder) if folder in self._writers else KeywordWriter(folder)
-        self._writers[folder] = writer
-        if len(self._writers) > _OPEN_WRITERS:
-            self._writers.pop(next(iter(self._writers))).close()
+    def _keyword_writer(self, folder: Path) -> KeywordWriter:
+        writer = self._keyword_writers.pop(folder, None) or KeywordWriter(folder)
+        self._keyword_writers[folder] = writer
+        if len(self._keyword_writers) > _MAX_OPEN_WRITERS:
+            least_recent = next(iter(self._keyword_writers))
+            self._keyword_writers.pop(least_recent).close()
         return writer
 
     def _empty(self) -> None:
-        for folder in self._folder.glob("*"):
-            writer = self._writer(folder)
+        """Remove everything, so that the topics are read again from their start."""
+        for folder in self._keywords_folder.glob("*"):
+            writer = self._keyword_writer(folder)
             writer.clear()
             writer.commit()
         progress = self._progress
         with transaction(self._db):
-            progress.indexed = self._db.execute(
-                "SELECT coalesce(max(seq), ?) FROM journal", (progress.indexed,)
-            ).fetchone()[0]
+            query = "SELECT coalesce(max(seq), ?) FROM journal"
+            [progress.indexed] = self._db.execute(query, (progress.indexed,)).fetchone()
             for table in TABLES:
                 self._db.execute(f"DELETE FROM {table}")
-            progress.read, progress.searchable, progress.current_at = {}, {}, time.time()
+            progress.read = {}
+            progress.searchable = {}
+            progress.current_at = time.time()
             progress.generation += 1
-            self._save()
+            self._save_progress()
 
-    def _mark(self) -> None:
+    def _save_mark(self) -> None:
         positions = self._progress.searchable
         row = (self._progress.indexed, total_of(positions), msgspec.json.encode(positions))
         self._db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", row)
 
-    def _save(self) -> None:
+    def _save_progress(self) -> None:
         self._db.execute("UPDATE progress SET body = ?", (msgspec.json.encode(self._progress),))
