@@ -153,8 +153,7 @@ def _band_columns(rows: Sequence[FeatureRow]) -> Array:
 
 def try_model(choices: Sequence[Choice], current: Mapping[str, float], now: datetime) -> tuple[dict[str, float], Trial]:
     """Fit new weights, starting from the current ones. Returns them, and the trial that says if they are better."""
-    training_choices = [choice for choice in choices if not _is_held_out(choice)]
-    held_out_choices = [choice for choice in choices if _is_held_out(choice)]
+    training_choices, held_out_choices = _split(choices)
     held_out_queries = len({choice.query for choice in held_out_choices})
     if held_out_queries < _MIN_HELD_OUT_QUERIES or not training_choices:
         reason = "there are too few different queries"
@@ -188,8 +187,16 @@ def try_model(choices: Sequence[Choice], current: Mapping[str, float], now: date
     return {name: float(weight) for name, weight in zip(names, new, strict=True) if weight}, trial
 
 
-def _is_held_out(choice: Choice) -> bool:
-    return int(choice.query, 16) % _HELD_OUT_ONE_IN == 0
+def _split(choices: Sequence[Choice]) -> tuple[list[Choice], list[Choice]]:
+    """Return the choices to train on, and those to hold out. A query's digest decides, so it never changes sides."""
+    training = []
+    held_out = []
+    for choice in choices:
+        if int(choice.query, 16) % _HELD_OUT_ONE_IN == 0:
+            held_out.append(choice)
+        else:
+            training.append(choice)
+    return training, held_out
 
 
 def _feature_names(choices: Sequence[Choice], current: Mapping[str, float]) -> list[str]:
