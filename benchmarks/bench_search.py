@@ -82,7 +82,7 @@ def prepared():
 def warmed(mill):
     mill.search("warm")
     mill.search("up")
-    dense = index_of(mill).dense(services_of(mill).models[0].name)
+    dense = index_of(mill).vector_index(services_of(mill).models[0].name)
     until(lambda: dense._graph, 3600)
     return dense
 
@@ -130,7 +130,7 @@ def recall_after_churn(live, vectors, folder):
         dense.put(fact, data)
         held.append(fact)
         if len(held) == CHURNED:
-            while dense.tend(lambda: None):
+            while dense.maintain_graph(lambda: None):
                 pass
             recalls.append(recall(dense, vectors))
             for _ in range(CHURNED // 5):
@@ -162,7 +162,8 @@ def main(parts):
         with Mill(Settings.alone(data=folder / "data", cache={"enabled": False})) as mill:
             dense = warmed(mill)
             print(
-                f"{len(dense):,} facts with {dense._used:,} vectors, real for {REAL:,} facts and synthetic for the rest"
+                f"{len(dense):,} facts with {dense._used_rows:,} vectors,"
+                f" real for {REAL:,} facts and synthetic for the rest"
             )
             vectors = np.stack([services_of(mill).models[0].embed_query(query) for query in queries[:200]])
             if "latency" in parts:

@@ -96,11 +96,11 @@ class EntryCheck:
         threshold = msgspec.msgpack.decode(probe.stakes or b"", type=EntryThreshold)
         idf = index.keywords.idf(probe.terms)
         for candidate in hits.load(index, {number: fact.ref for number, fact in facts.items()}):
-            head = candidate.head
+            head = candidate.fact
             hits.match(candidate, idf, _passage_cosines(index, probe, head.number))
             standing = facts[head.number].standing
             passages = passages_of(
-                index, self.rules, head, candidate.shown, candidate.places, standing, candidate.cosines
+                index, self.rules, head, candidate.shown, candidate.matching_passages, standing, candidate.cosines
             )
             if any(map(threshold.are_met_by, passages)):
                 return True
@@ -112,7 +112,7 @@ def _passage_cosines(index: ScopeIndex, probe: Probe, number: int) -> list[float
     if not probe.vectors:
         return []
     model, (query_vector, _) = next(iter(probe.vectors.items()))
-    vectors = index.dense(model)
+    vectors = index.vector_index(model)
     rows = vectors.vectors(number) if vectors else None
     if rows is None:
         return []

@@ -92,7 +92,7 @@ class SearchService:
         ranked: list[Candidate] = []
 
         def capture(candidates: Sequence[Candidate]) -> list[float]:
-            ranked[:] = sorted(candidates, key=lambda candidate: (-candidate.score, candidate.head.record["id"]))
+            ranked[:] = sorted(candidates, key=lambda candidate: (-candidate.score, candidate.fact.record["id"]))
             return [candidate.score for candidate in candidates]
 
         self._searcher.find(replace(request, rerank=capture))

@@ -146,5 +146,5 @@ def _field_values_differ(footprint: Footprint, changes: ScopeChanges, index: Sco
     if not changes.alters_records:
         return False
     return any(
-        digest_of(index.vocabulary(name).named_in(text)) != digest for name, text, digest in footprint.vocabularies
+        digest_of(index.field_values(name).named_in(text)) != digest for name, text, digest in footprint.vocabularies
     )

@@ -28,7 +28,7 @@ _CosinesByModel = Mapping[str, Mapping[int, float]]
 
 def stale_by_score(probe: Probe, changes: ScopeChanges, index: ScopeIndex, would_use: WouldUse) -> str | None:
     """Return the reason why the changes could alter a search's results, or None if they cannot."""
-    if any(map(index.dense, probe.awaited)):
+    if any(map(index.vector_index, probe.awaited)):
         return "vector"
     # A fact that an answer weighed and passed over may since have gained a link.
     only_linked = changes.linked if probe.stakes else set()
@@ -77,7 +77,7 @@ def _similarities(
 def _cosines(probe: Probe, numbers: Sequence[int], index: ScopeIndex) -> _CosinesByModel:
     cosines = {}
     for model, (query_vector, _) in probe.vectors.items():
-        vectors = index.dense(model)
+        vectors = index.vector_index(model)
         if vectors:
             cosines[model] = vectors.cosines(np.frombuffer(query_vector, "<f4"), numbers)
     return cosines

@@ -101,7 +101,7 @@ class FootprintRecorder:
         """Note a search and what it showed. Returns its probe, or None for a listing."""
         shown = [one for candidate in run.candidates for one in (candidate, *candidate.duplicates)]
         for candidate in shown:
-            self.add_names([candidate.head.record["id"], candidate.ref, candidate.shown["parent"]])
+            self.add_names([candidate.fact.record["id"], candidate.ref, candidate.shown["parent"]])
             if candidate.via:
                 self.add_names([candidate.via["id"]])
         if not run.finder:
@@ -138,7 +138,7 @@ class FootprintRecorder:
         numbers = set[int]()
         for scores in (finder.keyword, *finder.nearest.values()):
             numbers.update(islice(scores, depth))
-        numbers -= {candidate.head.number for candidate in run.candidates}
+        numbers -= {candidate.fact.number for candidate in run.candidates}
         if numbers:
             self.add_names(head.record["id"] for head in run.index.heads(numbers).values())
         if not bar:
@@ -173,7 +173,7 @@ def _probe(run: SearchRun, finder: CandidateFinder) -> Probe:
             model: (vector.astype("<f4").tobytes(), scale(finder.nearest[model], finder.cosine_floor(model)))
             for model, vector in finder.vectors.items()
         },
-        awaited=[model for model in run.index.loaded if model not in finder.vectors],
+        awaited=[model for model in run.index.loaded_vectors if model not in finder.vectors],
         dense_weight=search.dense_weight,
         bar=_bar(run, finder, similarities, slack),
         lead=max(similarities, default=0.0),

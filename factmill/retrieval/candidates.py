@@ -85,7 +85,7 @@ class CandidateFinder:
         facts = {*self.keyword, *chain.from_iterable(self.nearest.values())}
         by_model = []
         for model, found in self.nearest.items():
-            vector_index = self.index.dense(model)
+            vector_index = self.index.vector_index(model)
             if vector_index:
                 others = vector_index.cosines(self.vectors[model], facts - found.keys())
                 by_model.append(Nearest(found, others | found))
@@ -99,7 +99,7 @@ class CandidateFinder:
             return
         self.by_keyword(self._expanded_terms(best, share))
         for model, vector in list(self.vectors.items()):
-            vector_index = self.index.dense(model)
+            vector_index = self.index.vector_index(model)
             if not vector_index:
                 continue
             centroid = _centroid(vector_index, vector, best)

@@ -264,14 +264,14 @@ class IndexFollower:
 
     def _loaded_vector_indexes(self) -> list[VectorIndex]:
         scopes = list(self._scopes.values())
-        return [vector_index for scope in scopes for vector_index in scope.loaded.values() if vector_index]
+        return [vector_index for scope in scopes for vector_index in scope.loaded_vectors.values() if vector_index]
 
     def _work_on_graphs(self, vector_indexes: Sequence[VectorIndex]) -> bool:
         """Do a little work on each graph. Returns whether any has more to do."""
         is_busy = False
         for vector_index in vector_indexes:
             # A command that searches once is better off scanning, so a graph is started only after the second search.
-            if vector_index.searches > 1 and vector_index.tend(self.scheduler.pause_upkeep):
+            if vector_index.searches > 1 and vector_index.maintain_graph(self.scheduler.pause_upkeep):
                 is_busy = True
         return is_busy
 

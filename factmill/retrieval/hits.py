@@ -53,16 +53,16 @@ def match(candidate: Candidate, idf: Mapping[str, float], cosines: Sequence[floa
     if missing:
         # A term also counts as covered if it is in the artifact's id, or in its parent's key or title.
         parent_key = (candidate.shown["parent"] or "").partition(":")[2]
-        names = f"{candidate.shown['artifact_id']} {parent_key} {candidate.head.parent_title or ''}"
+        names = f"{candidate.shown['artifact_id']} {parent_key} {candidate.fact.parent_title or ''}"
         missing -= set(terms_of(names))
     candidate.scores["coverage"] = sum(idf[term] for term in idf if term not in missing) / total_idf
     if cosines:
         candidate.cosines = cosines
         candidate.scores["cosine"] = min(1.0, max(cosines))
     if len(candidate.passage_terms) == 1:
-        candidate.places = [0]
+        candidate.matching_passages = [0]
     else:
-        candidate.places = _good_passages(candidate.passage_terms, idf, total_idf, cosines)
+        candidate.matching_passages = _good_passages(candidate.passage_terms, idf, total_idf, cosines)
 
 
 def _good_passages(
@@ -90,13 +90,13 @@ def as_hits(index: ScopeIndex, candidates: Sequence[Candidate]) -> list[Hit]:
 
 
 def _hit(candidate: Candidate, passage: Passage) -> Hit:
-    fact = candidate.head.record
+    fact = candidate.fact.record
     shown = candidate.shown
-    section, page = place_of(candidate, passage)
+    section, page = section_and_page(candidate, passage)
     return Hit.model_validate(
         {
             "fact_id": fact["id"],
-            "content": candidate.head.headline,
+            "content": candidate.fact.headline,
             "passage": passage.text,
             "section": section,
             "page": page,
@@ -116,7 +116,7 @@ def _hit(candidate: Candidate, passage: Passage) -> Hit:
     )
 
 
-def place_of(candidate: Candidate, passage: Passage) -> tuple[str | None, int | None]:
+def section_and_page(candidate: Candidate, passage: Passage) -> tuple[str | None, int | None]:
     """Return the passage's section and page, or the artifact's if it is itself a part of something and says so."""
     metadata = candidate.shown["metadata"]
     section = metadata.get("section")
@@ -134,4 +134,4 @@ def parent_of(candidate: Candidate) -> Parent | None:
     ref = candidate.shown["parent"]
     if not ref:
         return None
-    return Parent(ref=ref, key=ref.partition(":")[2], title=candidate.head.parent_title)
+    return Parent(ref=ref, key=ref.partition(":")[2], title=candidate.fact.parent_title)

@@ -126,7 +126,7 @@ def score(candidates: Sequence[Candidate], request: SearchRequest) -> list[Candi
     if request.rerank and relevant:
         for candidate, new_score in zip(relevant, request.rerank(relevant), strict=True):
             candidate.score = float(new_score)
-    return sorted(relevant, key=lambda candidate: (-candidate.score, candidate.head.record["id"]))
+    return sorted(relevant, key=lambda candidate: (-candidate.score, candidate.fact.record["id"]))
 
 
 def _relevant(candidates: Sequence[Candidate], request: SearchRequest, rule: Formula) -> list[Candidate]:
@@ -170,7 +170,7 @@ def choose(ranked: Sequence[Candidate], request: SearchRequest) -> list[Candidat
         if rule.threshold and best.score < rule.threshold:
             break
         chosen.append(best)
-        terms = best.passage_terms[best.places[0]]
+        terms = best.passage_terms[best.matching_passages[0]]
         for other, so_far in overlaps.items():
-            overlaps[other] = max(so_far, overlap(terms, other.passage_terms[other.places[0]]))
+            overlaps[other] = max(so_far, overlap(terms, other.passage_terms[other.matching_passages[0]]))
     return chosen

@@ -20,13 +20,13 @@ MAX_LIMIT = 1000
 class Candidate:
     """One fact on its way to being a result."""
 
-    head: FactHead
+    fact: FactHead
     shown: dict[str, Any]
     """The provenance record of the supporter that is cited."""
     passage_terms: list[frozenset[str]]
     scores: dict[str, float]
     score: float = 0.0
-    places: list[int] = field(default_factory=list)
+    matching_passages: list[int] = field(default_factory=list)
     """The indexes of its passages that match, best first."""
     cosines: Sequence[float] = ()
     """The query's cosine with each of its passages that has a vector."""
@@ -43,12 +43,12 @@ class Candidate:
     @property
     def best_passage_key(self) -> tuple[int, int]:
         """The fact's number and the index of its best passage, by which the catalog finds that passage."""
-        return self.head.number, self.places[0]
+        return self.fact.number, self.matching_passages[0]
 
     @cached_property
     def refs(self) -> list[str]:
         """The cited supporter's ref, and then those of the others that the fact lists."""
-        return list(dict.fromkeys([self.ref, *(supporter["ref"] for supporter in self.head.record["supporters"])]))
+        return list(dict.fromkeys([self.ref, *(supporter["ref"] for supporter in self.fact.record["supporters"])]))
 
     @cached_property
     def terms(self) -> frozenset[str]:

@@ -95,7 +95,7 @@ class Searcher:
                 with run.timings.of("list"):
                     _list(run)
                 return run
-            usable = [model for model in self.models if run.index.dense(model.name)]
+            usable = [model for model in self.models if run.index.vector_index(model.name)]
             embedding = {model.name: self._pool.submit(model.embed_query, run.query.words) for model in usable}
             with run.timings.of("keyword"):
                 finder = CandidateFinder(run.index, run.filters, request.search)
@@ -127,7 +127,7 @@ class Searcher:
             for name, query_vector in query_vectors.items():
                 if query_vector is None:
                     continue
-                vector_index = run.index.dense(name)
+                vector_index = run.index.vector_index(name)
                 if vector_index:
                     with run.timings.of("dense"):
                         finder.by_vector(name, vector_index, query_vector)
@@ -149,7 +149,7 @@ class Searcher:
         """Wait for the query's vector. If the model fails, the search goes on without it."""
         try:
             vector = pending.result()
-            stored = run.index.dense(name)
+            stored = run.index.vector_index(name)
             if stored and len(vector) != stored.dimensions:
                 raise ValueError(
                     f"{name} gives {len(vector)} dimensions, but its stored vectors have {stored.dimensions}"
@@ -221,8 +221,8 @@ def _with_neighbours(
     if not raised:
         return ranked
     for candidate in raised:
-        candidate.via = links[candidate.head.number]
-    others = [candidate for candidate in ranked if candidate.head.number not in inherited]
+        candidate.via = links[candidate.fact.number]
+    others = [candidate for candidate in ranked if candidate.fact.number not in inherited]
     return ranking.score([*others, *raised], run.request)
 
 
@@ -248,9 +248,9 @@ def _candidates(
     idf = index.keywords.idf(run.query.analysis.terms)
     # Cosines of different models cannot be compared, so the signal is the first model's.
     model, query_vector = next(iter(finder.vectors.items()), ("", None))
-    vector_index = index.dense(model) if model else None
+    vector_index = index.vector_index(model) if model else None
     for candidate in candidates:
-        number = candidate.head.number
+        number = candidate.fact.number
         candidate.scores["similarity"] = similarities[number]
         candidate.scores["named"] = float(number in named)
         candidate.scores["bm25"] = finder.keyword.get(number, 0.0)
@@ -259,7 +259,7 @@ def _candidates(
         if passage_vectors is not None and query_vector is not None:
             cosines = (passage_vectors @ query_vector).tolist()
         hits.match(candidate, idf, cosines)
-        run.considered.add(candidate.head.record["id"])
+        run.considered.add(candidate.fact.record["id"])
     return candidates
 
 
@@ -274,7 +274,7 @@ def _list(run: SearchRun) -> None:
     has_more = len(entries) > request.limit
     run.candidates = hits.load(run.index, {entry.number: entry.ref for entry in page})
     for candidate in run.candidates:
-        candidate.places = [0]
+        candidate.matching_passages = [0]
         candidate.score = 1.0
         candidate.scores["freshness"] = ranking.freshness(candidate, request)
     run.considered = {entry.fact_id for entry in page}

@@ -173,7 +173,7 @@ def test_the_graph_agrees_with_a_scan_through_churn_and_a_restart(tmp_path):
         index.remove(fact - 800)
         if fact % 500 == 0:
             check(index)
-            while index.tend(lambda: None):
+            while index.maintain_graph(lambda: None):
                 pass
             assert index._proposed(vectors[0], 10)
     index.save()
@@ -181,7 +181,7 @@ def test_the_graph_agrees_with_a_scan_through_churn_and_a_restart(tmp_path):
     again = VectorIndex(16, tmp_path / "graph", exact_below=100)
     for fact in range(2000, 2600):
         again.put(fact, vectors[fact].tobytes())
-    while again.tend(lambda: None):
+    while again.maintain_graph(lambda: None):
         pass
     assert again._graph.unsaved == 600 - len(range(2200, 2501))
     check(again)

@@ -41,7 +41,9 @@ class IndexEvidence:
         passages: list[SourcePassage] = []
         for hit in found.candidates:
             score = hit.score / best
-            passages += passages_of(self._index, self._rules, hit.head, hit.shown, hit.places, score, hit.cosines)
+            passages += passages_of(
+                self._index, self._rules, hit.fact, hit.shown, hit.matching_passages, score, hit.cosines
+            )
         return EvidenceResult(passages, degraded=found.degraded)
 
     def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
@@ -62,7 +64,7 @@ class IndexEvidence:
         return self._index.links(ref, types=LINKS_READ) + self._index.links(ref, types=["references"])
 
     def values(self, name: str, named_in: str | None = None) -> Sequence[str]:
-        return self._index.vocabulary(name).named_in(named_in)
+        return self._index.field_values(name).named_in(named_in)
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
         """The counts are recovered from BM25's weights, which are log((facts + 1) / (facts with the term + 0.5))."""

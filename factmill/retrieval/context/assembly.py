@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 
 from factmill.models.records import Relationship, Supporter
 from factmill.models.search import Chunk, Context
-from factmill.retrieval.hits import parent_of, place_of
+from factmill.retrieval.hits import parent_of, section_and_page
 from factmill.retrieval.request import Candidate, overlap
 from factmill.retrieval.searcher import SearchRun
 from factmill.text.passages import Passage, last_break
@@ -104,13 +104,13 @@ def _offered(found: SearchRun, per_artifact: int) -> list[Piece]:
     wanted = [
         (candidate, number, candidate.score * _LATER_PASSAGE**rank)
         for candidate in found.candidates
-        for rank, number in enumerate(candidate.places[:per_artifact])
+        for rank, number in enumerate(candidate.matching_passages[:per_artifact])
     ]
-    passages = found.index.passages([(candidate.head.number, number) for candidate, number, _ in wanted])
+    passages = found.index.passages([(candidate.fact.number, number) for candidate, number, _ in wanted])
     pieces = [
-        Piece(candidate, number, score, passages[candidate.head.number, number])
+        Piece(candidate, number, score, passages[candidate.fact.number, number])
         for candidate, number, score in wanted
-        if (candidate.head.number, number) in passages
+        if (candidate.fact.number, number) in passages
     ]
     return sorted(pieces, key=lambda piece: -piece.score)
 
@@ -143,7 +143,7 @@ def fill(offered: Sequence[_PieceT], budget: Budget, query_terms: frozenset[str]
     for piece in offered:
         if per_thread[piece.thread] >= budget.per_artifact or piece.passage.text in texts:
             continue
-        of_same_fact = by_fact.setdefault(piece.candidate.head.number, [])
+        of_same_fact = by_fact.setdefault(piece.candidate.fact.number, [])
         text = piece.text_beside(of_same_fact)
         tokens = budget.count(text)
         if tokens > tokens_left and piece.may_be_shortened(tokens_left, budget, is_first=not taken):
@@ -211,9 +211,9 @@ def _closeness(first: Piece, second: Piece, linked: set[frozenset[str]]) -> floa
 
 def _chunk(piece: Piece, budget: Budget) -> Chunk:
     candidate = piece.candidate
-    section, page = place_of(candidate, piece.passage)
+    section, page = section_and_page(candidate, piece.passage)
     return Chunk(
-        fact_id=candidate.head.record["id"],
+        fact_id=candidate.fact.record["id"],
         text=piece.text,
         tokens=budget.count(piece.text),
         score=round(piece.score, 6),

@@ -124,7 +124,7 @@ def _weighed_cuts(found: SearchRun, profile: Profile, budget: Budget, idf: Mappi
 
 
 def _cuts(found: SearchRun, candidate: Candidate, profile: Profile, budget: Budget) -> list[Cut]:
-    fact = found.index.fact(candidate.head.record["id"])
+    fact = found.index.fact(candidate.fact.record["id"])
     if not fact:
         return []
     is_code = candidate.shown["artifact_type"] == "code"
@@ -154,7 +154,7 @@ def _offset_of_best_stretch(found: SearchRun, candidate: Candidate, text: str) -
     """Of a very long text, only the stretch around its best passage is cut."""
     if len(text) <= _MAX_TEXT:
         return 0
-    for best in found.index.passages([(candidate.head.number, candidate.places[0])]).values():
+    for best in found.index.passages([(candidate.fact.number, candidate.matching_passages[0])]).values():
         return max(0, text.find(best.text[:_PROBE_LENGTH]) - _MAX_TEXT // 2)
     return 0
 
@@ -250,10 +250,10 @@ def _promote_own_file(caller: Cut, cuts: Sequence[Cut]) -> list[str]:
 
 
 def _cuts_of_new_files(found: SearchRun, known: Sequence[Cut], profile: Profile, budget: Budget) -> list[Cut]:
-    known_facts = {one.candidate.head.number for one in known}
+    known_facts = {one.candidate.fact.number for one in known}
     cuts = []
     for candidate in found.candidates:
-        if candidate.shown["artifact_type"] == "code" and candidate.head.number not in known_facts:
+        if candidate.shown["artifact_type"] == "code" and candidate.fact.number not in known_facts:
             cuts += _cuts(found, candidate, profile, budget)
     return cuts
 

@@ -59,7 +59,7 @@ class CrossEncoder:
                 continue
             if key not in known:
                 # The first passage begins with the title already.
-                title = candidate.head.title if candidate.places[0] else ""
+                title = candidate.fact.title if candidate.matching_passages[0] else ""
                 known[key] = self._model.run(partial(_logit, query, f"{title}\n{passages[key].text}"))
             candidate.scores["reranker"] = known[key]
             logits[n] = known[key]

@@ -74,12 +74,12 @@ def _retrieve(finder: CandidateFinder, number: int, models: Sequence[str]) -> Ca
     """Search with a fact's own terms and vectors."""
     finder.by_keyword(_telling_terms(finder.index, number))
     for model in models:
-        dense = finder.index.dense(model)
-        if not dense:
+        vector_index = finder.index.vector_index(model)
+        if not vector_index:
             continue
-        vectors = dense.vectors(number)
+        vectors = vector_index.vectors(number)
         if vectors is not None:
-            finder.by_vector(model, dense, vectors[0])
+            finder.by_vector(model, vector_index, vectors[0])
     return finder
 
 
@@ -129,9 +129,9 @@ def _fused(finder: CandidateFinder, subject: int) -> dict[int, float]:
     scores = spread({fact: finder.keyword.get(fact, unmatched) for fact in facts})
     paths = []
     for model, vector in finder.vectors.items():
-        dense = finder.index.dense(model)
-        if dense:
-            paths.append(spread(dense.cosines(vector, facts)))
+        vector_index = finder.index.vector_index(model)
+        if vector_index:
+            paths.append(spread(vector_index.cosines(vector, facts)))
     for fact, by_keyword in scores.items():
         by_vector = [path[fact] for path in paths if fact in path]
         if by_vector:

@@ -18,14 +18,14 @@ class ScopeIndex(CatalogQueries):
         self._folder = catalog.path.parent
         self._exact_below = exact_below
         self._lock = threading.Lock()
-        self.loaded: dict[str, VectorIndex | None] = {}
+        self.loaded_vectors: dict[str, VectorIndex | None] = {}
         """The vectors of each model that has been asked for. It is replaced as a whole, so reading needs no lock."""
         self.keywords = Keywords(self._folder / "keywords" / file_name(scope))
         self.keywords.reload()
         self._field_values: dict[str, FieldValues] = {}
         self._last_field_values: dict[str, FieldValues] = {}
 
-    def vocabulary(self, name: str) -> FieldValues:
+    def field_values(self, name: str) -> FieldValues:
         """Return the values that a field has in the scope."""
         current = self._field_values
         if name not in current:
@@ -38,14 +38,14 @@ class ScopeIndex(CatalogQueries):
             self._last_field_values[name] = field_values
         return current[name]
 
-    def dense(self, model: str) -> VectorIndex | None:
+    def vector_index(self, model: str) -> VectorIndex | None:
         """Return a model's vectors, which are read into memory on first use. Returns None while it has none here."""
-        if model not in self.loaded:
+        if model not in self.loaded_vectors:
             with self._lock:
-                if model not in self.loaded:
-                    self.loaded = self.loaded | {model: self._read_vectors(None, model, None)}
+                if model not in self.loaded_vectors:
+                    self.loaded_vectors = self.loaded_vectors | {model: self._read_vectors(None, model, None)}
         # An index whose vectors have all been removed is false.
-        return self.loaded.get(model) or None
+        return self.loaded_vectors.get(model) or None
 
     def follow(self, changes: Sequence[Change] | None) -> None:
         """Take in changes that the catalog and the keyword index hold. None means that anything may have changed."""
@@ -54,11 +54,13 @@ class ScopeIndex(CatalogQueries):
                 self.keywords.reload()
                 self._field_values = {}
             if changes is None:
-                self.loaded = {}
+                self.loaded_vectors = {}
                 return
             numbers = {change.fact for change in changes if change.fact}
             if numbers:
-                self.loaded = {model: self._read_vectors(index, model, numbers) for model, index in self.loaded.items()}
+                self.loaded_vectors = {
+                    model: self._read_vectors(index, model, numbers) for model, index in self.loaded_vectors.items()
+                }
 
     def _read_vectors(self, index: VectorIndex | None, model: str, numbers: set[int] | None) -> VectorIndex | None:
         """Bring these facts, or else all, up to date in a model's index. The first vector creates that index."""

@@ -25,7 +25,7 @@ _SPARE_ROWS = 64
 class VectorIndex:
     """Finds the facts nearest to a vector.
 
-    It scans every vector until `tend` has built a graph. Facts that the graph does not have yet are scanned beside it.
+    It scans every vector until `maintain_graph` has built a graph. Facts that the graph lacks are scanned beside it.
     """
 
     def __init__(self, dimensions: int, graph_file: Path, exact_below: int) -> None:
@@ -120,7 +120,7 @@ class VectorIndex:
                 return best
             rows *= 4
 
-    def tend(self, pause: Callable[[], None]) -> bool:
+    def maintain_graph(self, pause: Callable[[], None]) -> bool:
         """Do a little work on the graph, and return whether there is more to do.
 
         Call it from one thread only. `pause` is called before each fact, and may block.

@@ -28,7 +28,7 @@ def features_of(candidates: Sequence[Candidate], now: datetime) -> list[Features
 
 def _features(candidate: Candidate, best_bm25: float, usual_cosine: float, now: datetime) -> Features:
     scores = candidate.scores
-    fact = candidate.head.record
+    fact = candidate.fact.record
     days = max(0.0, (now - candidate.time).total_seconds() / _SECONDS_PER_DAY)
     return {
         "keyword": scores["bm25"] / best_bm25,

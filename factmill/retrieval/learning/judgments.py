@@ -110,7 +110,7 @@ def _rank_of_fact(feedback: Feedback, impression: Impression) -> int | None:
 def _feature_rows(impression: Impression, candidates: Sequence[Candidate], now: datetime) -> dict[str, FeatureRow]:
     rows = {}
     for candidate, features in zip(candidates, features_of(candidates, now), strict=True):
-        fact_id = candidate.head.record["id"]
+        fact_id = candidate.fact.record["id"]
         nonzero = {name: round(value, _STORED_DIGITS) for name, value in features.items() if value}
         rows[fact_id] = FeatureRow(impression.rank(fact_id), round(candidate.score, _STORED_DIGITS), nonzero)
     return rows
