@@ -22,6 +22,11 @@ CLICKED, UNSEEN = SUBJECTS[:-6], SUBJECTS[-6:]
 _PADDING = "alpha beta gamma delta epsilon zeta eta theta iota kappa".split()  # noqa: SIM905
 
 
+def model_in_force(mill, scope):
+    _, name = services_of(mill).rankers.in_force(scope, None)
+    return name
+
+
 def corpus():
     """Six equally relevant notes on each subject, of different lengths, so that the ranking has an order."""
     chance = random.Random(3)
@@ -72,7 +77,7 @@ def test_a_taste_is_learned_reaches_every_node_and_can_be_rolled_back(mill, tmp_
         status = here.learning(**where)
         assert status.version == 1 and max(status.weights, key=status.weights.get) == "source:forum"
         assert score(here, "a source", **where) > 1.05 * before
-        until(lambda: there._ranking_edition(mill.scope) == here._ranking_edition(mill.scope) != "")
+        until(lambda: model_in_force(there, mill.scope) == model_in_force(here, mill.scope) != "")
         assert order(there, **where) == order(here, **where) != plain
         assert here.learning(scope="elsewhere").version == 0
 
