@@ -58,9 +58,9 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
 
 
-def text_of(utf8: bytes) -> str:
-    """Decode UTF-8, with line feeds for its line endings. Raises UnicodeDecodeError."""
-    return utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode()
+def text_of(utf8: bytes, errors: str = "strict") -> str:
+    """Decode UTF-8, with line feeds for its line endings. `errors` is as for `bytes.decode`."""
+    return utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode(errors=errors)
 
 
 def line_of(error: UnicodeDecodeError) -> int:

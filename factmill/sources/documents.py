@@ -1,11 +1,14 @@
 """Markdown, text, HTML and source files, as a title and a text. Headings and form feeds are kept."""
 
+import logging
 import re
 from html.parser import HTMLParser
 from pathlib import PurePath
 
 from factmill.processors.dead_letters import InvalidInput
 from factmill.sources.decoding import line_of, text_of
+
+log = logging.getLogger(__name__)
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
@@ -33,7 +36,7 @@ def kind_of(path: PurePath) -> str | None:
 
 def content_of(path: PurePath, data: bytes) -> dict[str, str] | None:
     """`data` is UTF-8. None if it has no text. Raises InvalidInput."""
-    text = _decode(data)
+    text = _decode(path, data)
     title = path.name if kind_of(path) == "code" else None
     if path.suffix.lower() in _HTML:
         title, text = _from_html(text)
@@ -49,14 +52,15 @@ def content_of(path: PurePath, data: bytes) -> dict[str, str] | None:
     return {"title": title or _title(text, first), "description": text}
 
 
-def _decode(data: bytes) -> str:
+def _decode(path: PurePath, data: bytes) -> str:
+    """A damaged character is no reason to lose a whole document, so it is replaced, with a warning."""
     if b"\x00" in data[:8192]:
         raise InvalidInput("unsupported_file", "this is not text; convert it first, as with pdftotext or pandoc")
     try:
         return text_of(data)
     except UnicodeDecodeError as error:
-        detail = f"line {line_of(error)} cannot be read as text; mend it, or name the encoding with --encoding"
-        raise InvalidInput("invalid_utf8", detail) from None
+        log.warning("%r has bytes that are not text, first in line %d. They were replaced.", str(path), line_of(error))
+        return text_of(data, errors="replace")
 
 
 def _title(text: str, first: str) -> str:

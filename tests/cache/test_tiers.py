@@ -90,7 +90,7 @@ def test_the_disk_stays_within_its_size_and_keeps_no_stray_tags(start):
 
     assert [tiers(node, 1, f"page item{number}") for number in (29, 0)] == [["l3"], ["miss"]]
     strays = "SELECT count(*) FROM tags WHERE id NOT IN (SELECT id FROM entries)"
-    assert (disk := services_of(node).tiers.disk)._with(lambda db: db.execute(strays).fetchone()) == (0,)
+    assert (disk := services_of(node).tiers.disk)._attempt(lambda db: db.execute(strays).fetchone()) == (0,)
     node.close()
     assert disk.path.stat().st_size <= 200_000
 

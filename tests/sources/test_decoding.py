@@ -56,10 +56,13 @@ def test_half_an_emoji_in_utf16_costs_only_its_row():
     assert (first["id"], refused[:2], last["id"]) == ("A-1", (3, "invalid_utf8"), "A-3")
 
 
-def test_a_whole_file_that_does_not_decode_is_refused_with_its_line():
-    data = TEXT.encode() + b"\xff\n"
-    [(_, reason, detail)] = read_file("a.md", data)
-    assert (reason, detail[:7]) == ("invalid_utf8", "line 3 ")
+def test_a_document_with_a_damaged_byte_is_kept_with_a_warning(caplog):
+    [document] = read_file("a.md", TEXT.encode() + b"\xff\n")
 
+    assert document["content"]["description"] == TEXT + "\ufffd"
+    assert "a.md' has bytes that are not text, first in line 3." in caplog.text
+
+
+def test_a_file_of_settings_that_does_not_decode_is_refused_with_its_line():
     with pytest.raises(UsageError, match=r"words\.txt:3: "):
-        decode_file(data, "words.txt")
+        decode_file(TEXT.encode() + b"\xff\n", "words.txt")
