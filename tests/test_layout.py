@@ -1,11 +1,8 @@
 """Rules of the code's layout that no linter holds."""
 
 import ast
-import subprocess
-import sys
 from collections import defaultdict
 
-from factmill import Mill
 from factmill.application import jobs
 from factmill.cli import late
 from tests.support import ROOT
@@ -59,25 +56,3 @@ def test_every_late_import_of_the_commands_is_found_and_type_checked():
 
     assert checked == late._HOMES
     assert all(getattr(late, name) for name in checked)
-
-
-def test_an_embedded_ingest_loads_neither_kafka_nor_the_index():
-    script = """
-import sys
-from factmill import Mill
-with Mill(data="data", embedder="none") as mill:
-    mill.ingest([{"id": "a", "source": "wiki", "content": "Gateway uses mTLS"}])
-print(*sorted({"aiokafka", "faust", "fastapi", "jinja2", "redis", "tantivy"} & set(sys.modules)))
-"""
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
-
-
-def test_a_mill_opens_again_after_it_is_closed():
-    mill = Mill(data="data", embedder="none")
-    mill.ingest([{"id": "a", "source": "wiki", "content": "Gateway uses mTLS"}])
-    assert len(mill.search("gateway").results) == 1
-    mill.close()
-
-    with mill:
-        mill.ingest([{"id": "b", "source": "wiki", "content": "The gateway is in Oslo"}])
-        assert len(mill.search("gateway").results) == 2

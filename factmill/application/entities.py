@@ -1,6 +1,6 @@
 """Looks up one thing in the index: a fact, an artifact, an entity, its likely duplicates or its conflicts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from factmill.application.arguments import checked_scope
 from factmill.errors import UsageError
@@ -25,14 +25,14 @@ MAX_SIMILAR = 100
 
 
 class EntityService:
-    """Kafka cannot look a key up, so on Kafka `knowledge` is a local copy of that topic. Embedded, it is None."""
+    """Kafka cannot look a key up, so there `show` reads merged views from `knowledge`, a copy of that topic."""
 
     def __init__(
         self,
         settings: Settings,
         follower: IndexFollower,
         engine: Engine,
-        knowledge: TopicView | None,
+        knowledge: Callable[[], TopicView],
         models: Sequence[EmbeddingModel],
     ) -> None:
         self._settings = settings
@@ -123,8 +123,8 @@ class EntityService:
         return Knowledge.model_validate_json(record).view if record else None
 
     def _knowledge_record(self, key: bytes) -> bytes | None:
-        if self._knowledge:
-            return self._knowledge.get(key)
+        if self._settings.broker:
+            return self._knowledge().get(key)
         first_key, record = next(self._engine.current(KNOWLEDGE, key), (None, None))
         return record if first_key == key else None
 

@@ -1,7 +1,9 @@
-"""Ingests a file or a folder again whenever it changes."""
+"""Ingests files and folders again whenever they change."""
 
 import logging
 import threading
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,50 +15,70 @@ from factmill.sources.folders import list_files
 
 log = logging.getLogger(__name__)
 
-_FIRST_YIELD_MS = 200
+_QUIET_MS = 2000
+"""The paths are also looked at after so long with no event, since a watch ends if its file or folder is replaced."""
+_REST_PER_LOOK = 4
+"""Looking at a large tree takes at most a fifth of a core."""
+
+_FileTimes = list[tuple[Path, int, int]]
 
 
-def follow_path(
-    ingestion: IngestService, data: Path, path: Path, code: bool, is_read: threading.Event, stop: threading.Event
-) -> None:
-    """Ingest a path, set `is_read`, and ingest it again after each edit or commit until `stop` is set."""
-    try:
-        ingested = _file_times(path)
-        _ingest(ingestion, path, code)
-    finally:
-        is_read.set()
+class PathFollower:
+    """Reads its paths one at a time and in order, so that of two folders with one name the first always keeps it."""
 
-    own_folder = data.resolve()
-    batches = watchfiles.watch(
-        # An editor may save by renaming a new file over the old one, which only a watch on the folder sees.
-        path.resolve() if path.is_dir() else path.resolve().parent,
-        recursive=path.is_dir(),
-        watch_filter=lambda change, name: not Path(name).is_relative_to(own_folder),
-        stop_event=stop,
-        rust_timeout=_FIRST_YIELD_MS,
-        yield_on_timeout=True,
-        ignore_permission_denied=True,
-    )
-    try:
-        for number, changes in enumerate(batches):
-            # The first batch comes once the watch is in place, so looking then finds what changed before it was.
-            if not changes and number > 0:
-                continue
-            current = _file_times(path)
-            if current != ingested:
-                _ingest(ingestion, path, code)
-                ingested = current
-    except OSError as error:
-        raise FactmillError(f"{path} cannot be watched: {error}") from None
+    def __init__(self, ingestion: IngestService, data: Path, paths: Sequence[Path], code: bool) -> None:
+        self._ingestion = ingestion
+        self._data = data.resolve()
+        self._paths = paths
+        self._code = code
+        self._ingested: dict[Path, _FileTimes] = {}
+        self._errors: dict[Path, str] = {}
+
+    def run(self, is_read: threading.Event, stop: threading.Event) -> None:
+        """Ingest the paths, set `is_read`, and ingest each again after an edit or a commit until `stop` is set."""
+        try:
+            self._ingest_changed()
+        finally:
+            is_read.set()
+        events = watchfiles.watch(
+            *(path.resolve() for path in self._paths if path.exists()),
+            watch_filter=lambda change, name: not Path(name).is_relative_to(self._data),
+            stop_event=stop,
+            rust_timeout=_QUIET_MS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+        try:
+            for _ in events:
+                looking_seconds = self._ingest_changed()
+                stop.wait(_REST_PER_LOOK * looking_seconds)
+        except OSError as error:
+            raise FactmillError(f"the files cannot be watched: {error}") from None
+
+    def _ingest_changed(self) -> float:
+        """Returns the CPU time that it took to see what had changed. A path that fails is tried again next time."""
+        looking_seconds = 0.0
+        for path in self._paths:
+            try:
+                began = time.thread_time()
+                times = _file_times(path)
+                looking_seconds += time.thread_time() - began
+                if times != self._ingested.get(path):
+                    self._ingest(path)
+                    self._ingested[path] = times
+            except FactmillError as error:
+                if str(error) != self._errors.get(path):
+                    log.error("%s could not be read, and will be tried again: %s", path, error)
+                self._errors[path] = str(error)
+        return looking_seconds
+
+    def _ingest(self, path: Path) -> None:
+        report = self._ingestion.ingest_paths([path], {"code": self._code}, scope=None, wait=False, on_progress=None)
+        for problem in report.problems:
+            log.warning("%s: %s [%s]", problem.origin, problem.detail, problem.reason)
 
 
-def _ingest(ingestion: IngestService, path: Path, code: bool) -> None:
-    report = ingestion.ingest_paths([path], {"code": code}, scope=None, wait=False, on_progress=None)
-    for problem in report.problems:
-        log.warning("%s: %s [%s]", problem.origin, problem.detail, problem.reason)
-
-
-def _file_times(path: Path) -> list[tuple[Path, int, int]]:
+def _file_times(path: Path) -> _FileTimes:
     """List the time and size of each file that an ingest reads. A build's ignored output thus causes no ingest."""
     files = [path]
     if path.is_dir():

@@ -17,13 +17,13 @@ A worker runs none of these but the last. Its loops are the Faust agents of stre
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from factmill.answers import responder
-from factmill.application.following import follow_path
+from factmill.application.following import PathFollower
 from factmill.application.services import Services
 from factmill.errors import FactmillError
 from factmill.streams.topology import ANSWER_RESPONDER, FEEDBACK_RESPONDER
@@ -56,11 +56,14 @@ def server_jobs(services: Services, ready: threading.Event) -> dict[str, Job]:
     return {"warm-up": partial(_warm_up, services, ready), **waiting}
 
 
-def mcp_jobs(services: Services, first_reads: Mapping[Path, threading.Event], code: bool) -> dict[str, Job]:
-    """List the jobs of `mcp`. Each path's event is set once the path has been read for the first time."""
+def mcp_jobs(services: Services, paths: Sequence[Path], code: bool, is_read: threading.Event) -> dict[str, Job]:
+    """List the jobs of `mcp`. `is_read` is set once the paths have been read for the first time."""
     jobs = _embedded_jobs(services)
-    for path, is_read in first_reads.items():
-        jobs[f"reading {path}"] = partial(follow_path, services.ingestion, services.settings.data, path, code, is_read)
+    if paths:
+        follower = PathFollower(services.ingestion, services.settings.data, paths, code)
+        jobs["files"] = partial(follower.run, is_read)
+    else:
+        is_read.set()
     return jobs
 
 

@@ -235,7 +235,8 @@ class Mill:
 
     def follow_watches(self, *, scope: str | None = None) -> Generator[WatchUpdate, None, None]:
         """Yield each update of the scope's watches from now on. Until it is closed, it also keeps them answered."""
-        return self._services.watch_runner.follow(self._services.scope(scope))
+        scope = self._services.scope(scope)
+        return self._services.watch_runner.follow(scope)
 
     def flush_cache(self, *, scope: str | None = None, all_scopes: bool = False) -> None:
         """Void a scope's cached results in every tier. It goes through the stream, so it reaches every node."""

@@ -36,7 +36,7 @@ class SearchService:
         self,
         settings: Settings,
         searcher: Searcher,
-        profiles: Profiles,
+        profiles: Callable[[], Profiles],
         rankers: Rankers | None,
         reranker: CrossEncoder | None,
         cache: ResultCache,
@@ -74,13 +74,11 @@ class SearchService:
         with tracing.span("search") as span:
             began = time.perf_counter()
             if request.profile:
-                request = self._profiles.applied(request, self._settings.ranking)
+                request = self._profiles().applied(request, self._settings.ranking)
             request = self._with_learned_ranking(request)
             run = self._find_once(request, on_keyword_hits)
-            if run.query.has_calendar_period and not run.results.results:
-                # Nothing was written at that date, so it is looked for as words, as an answer would do.
-                as_words = request.search.model_copy(update={"time_phrases": False})
-                run = self._find_once(replace(request, search=as_words), on_keyword_hits)
+            if _finds_nothing_at_its_date(run):
+                run = self._find_once(_with_date_as_words(request), on_keyword_hits)
             _count(run, time.perf_counter() - began)
             if span:
                 steps = {f"{step}_ms": 1000 * seconds for step, seconds in run.timings.items()}
@@ -95,7 +93,9 @@ class SearchService:
             ranked[:] = sorted(candidates, key=lambda candidate: (-candidate.score, candidate.fact.record["id"]))
             return [candidate.score for candidate in candidates]
 
-        self._searcher.find(replace(request, rerank=capture))
+        request = replace(request, rerank=capture)
+        if _finds_nothing_at_its_date(self._searcher.find(request)):
+            self._searcher.find(_with_date_as_words(request))
         return ranked
 
     def _with_learned_ranking(self, request: SearchRequest) -> SearchRequest:
@@ -145,8 +145,8 @@ class SearchService:
 
         profile_name = request.profile
         if profile_name is None:
-            profile_name = self._profiles.choose(request.text)
-        profile = self._profiles.get(profile_name)
+            profile_name = self._profiles().choose(request.text)
+        profile = self._profiles().get(profile_name)
         if profile and max_tokens is None:
             max_tokens = window(profile, self._searcher.analyse(request).analysis.complexity)
         budget = self._budget(max_tokens, count_tokens)
@@ -168,6 +168,15 @@ class SearchService:
         return Budget(
             max_tokens or defaults.max_tokens, defaults.per_artifact, count=count_tokens or tokens.count_tokens
         )
+
+
+def _finds_nothing_at_its_date(run: SearchRun) -> bool:
+    """A later text may be about that date, so such a query is tried again as words, as an answer would do."""
+    return run.query.has_calendar_period and not run.results.results
+
+
+def _with_date_as_words(request: SearchRequest) -> SearchRequest:
+    return replace(request, search=request.search.model_copy(update={"time_phrases": False}))
 
 
 def _learned_scores(

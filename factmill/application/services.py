@@ -2,6 +2,9 @@
 
 This is the one place where the application imports late. A command thus loads only the libraries that it uses:
 `ingest` needs no index, and an embedded store needs no Kafka client.
+
+Where only some of a service's calls need another service, it gets a function that returns that one. Its other calls
+then work without it, even if the broker is down or the other's settings are wrong.
 """
 
 from __future__ import annotations
@@ -73,7 +76,6 @@ class _service(Generic[ServiceT]):
         with services._lock:
             if name not in built:
                 built[name] = self._build(services)
-                services._opened.callback(built.pop, name)
             return built[name]
 
 
@@ -96,7 +98,13 @@ class Services:
         self._opened.enter_context(tracing.exporting(settings.traces))
 
     def close(self) -> None:
-        self._opened.close()
+        """Forget all the services at once, so that no thread builds a new one on one that is about to close."""
+        with self._lock:
+            opened = self._opened.pop_all()
+            for name, member in vars(Services).items():
+                if isinstance(member, _service):
+                    vars(self).pop(name, None)
+        opened.close()
 
     def scope(self, named: str | None) -> str:
         """Return the scope that a caller named, or else the one in the settings. Raises UsageError."""
@@ -197,16 +205,19 @@ class Services:
         reranker = None
         if self.settings.reranker.model:
             reranker = CrossEncoder(self.settings.reranker, self.settings.embedding.threads)
-        return SearchService(self.settings, self.searcher, self.profiles, self._rankers_in_use(), reranker, self.cache)
+        return SearchService(
+            self.settings, self.searcher, lambda: self.profiles, self._rankers_in_use(), reranker, self.cache
+        )
 
     @_index_service
     def entities(self) -> EntityService:
         from factmill.application.entities import EntityService
 
-        knowledge = None
-        if self.settings.broker:
-            knowledge = self._own(TopicView(self.engine.reader([KNOWLEDGE])))
-        return EntityService(self.settings, self.follower, self.engine, knowledge, self.models)
+        return EntityService(self.settings, self.follower, self.engine, lambda: self.knowledge, self.models)
+
+    @_service
+    def knowledge(self) -> TopicView:
+        return self._own(TopicView(self.engine.reader([KNOWLEDGE])))
 
     @_service
     def answerer(self) -> Answerer:
@@ -244,7 +255,7 @@ class Services:
 
         return self._own(Tiers(self.settings, self.engine, self.follower, self.freshness))
 
-    @_index_service
+    @_service
     def cache(self) -> ResultCache:
         from factmill.application.cached import ResultCache
 
@@ -254,7 +265,7 @@ class Services:
     def watches(self) -> WatchService:
         from factmill.watches.service import WatchService
 
-        return WatchService(self.settings, self.engine, self.answerer)
+        return WatchService(self.settings, self.engine, lambda: self.answerer)
 
     @_index_service
     def watch_runner(self) -> WatchRunner:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -20,7 +20,7 @@ from factmill.watches.registry import WatchState, cited_sources, digest_of, read
 class WatchService:
     """A watch is a record of `watches` under the key `<scope>/<id>`."""
 
-    def __init__(self, settings: Settings, engine: Engine, answerer: Answerer) -> None:
+    def __init__(self, settings: Settings, engine: Engine, answerer: Callable[[], Answerer]) -> None:
         self._settings = settings
         self._engine = engine
         self._answerer = answerer
@@ -28,7 +28,7 @@ class WatchService:
     def add(self, query: str, options: Mapping[str, Any], watch_id: str | None, scope: str) -> Watch:
         """Add a watch, or replace the one with that id. With no id, it gets one from its question."""
         question = read_question({**options, "query": query}, scope)
-        self._answerer.check(question)
+        self._answerer().check(question)
         definition = json.dumps({"query": question.query, "options": _options_of(question)}, sort_keys=True).encode()
         if watch_id is None:
             watch_id = f"w-{hashlib.sha256(definition).hexdigest()[:10]}"

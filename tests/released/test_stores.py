@@ -26,6 +26,7 @@ def test_a_data_folder_opens_and_takes_edits(release, api):
     with Mill(Settings.alone(data="data", **history.settings(api))) as mill:
         check_contents(mill, read(release / "embedded-contents.json.xz"))
         check_queries(mill, api)
+        assert len(list(Path("data/index").iterdir())) == 1, "an index that nothing sweeps was left behind"
         check_sync_cursor(mill)
         check_edits(mill, api)
         check_handbook(mill)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -28,8 +28,8 @@ _INSTRUCTIONS = (
 )
 
 
-def build_server(access_of: Callable[[Any], Access], wait_for: Collection[threading.Event] = ()) -> Server[Any]:
-    """Build the server. A call of a tool first waits for each event in `wait_for`.
+def build_server(access_of: Callable[[Any], Access], ready: threading.Event | None = None) -> Server[Any]:
+    """Build the server. A call of a tool waits until `ready` is set.
 
     `access_of` gets the HTTP request, or None on standard input.
     """
@@ -46,9 +46,8 @@ def build_server(access_of: Callable[[Any], Access], wait_for: Collection[thread
     ) -> types.CallToolResult:
         if params.name not in TOOLS:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}; there are {', '.join(TOOLS)}")
-        for event in wait_for:
-            while not event.is_set():
-                await asyncio.to_thread(event.wait, _POLL_SECONDS)
+        while ready and not ready.is_set():
+            await asyncio.to_thread(ready.wait, _POLL_SECONDS)
         return await asyncio.to_thread(_call, TOOLS[params.name], params.arguments or {}, access_of(context.request))
 
     return Server(

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from mcp.server.stdio import stdio_server
@@ -23,15 +23,15 @@ def serve_stdio(mill: Mill, paths: Sequence[Path], code: bool) -> None:
             raise UsageError(f"{path}: there is no such file or folder")
     services = services_of(mill)
     services.open_index()
-    first_reads = {path: threading.Event() for path in paths}
-    jobs = JobThreads(mcp_jobs(services, first_reads, code), stop=threading.Event())
+    is_read = threading.Event()
+    jobs = JobThreads(mcp_jobs(services, paths, code, is_read), stop=threading.Event())
     try:
-        asyncio.run(_serve(mill, first_reads.values()))
+        asyncio.run(_serve(mill, is_read))
     finally:
         jobs.close(_STOP_SECONDS)
 
 
-async def _serve(mill: Mill, first_reads: Collection[threading.Event]) -> None:
-    server = build_server(lambda request: Access(mill, None), first_reads)
+async def _serve(mill: Mill, is_read: threading.Event) -> None:
+    server = build_server(lambda request: Access(mill, None), is_read)
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())

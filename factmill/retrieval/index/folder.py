@@ -77,8 +77,15 @@ def _clear(folder: Path, damage: Exception) -> None:
 
 
 def _remove_unused(indexes: Path) -> None:
+    """Remove the indexes that are long unused or of an older format, unless a process is writing to them.
+
+    Nothing erases withdrawn text from an older format's index or its cache, so it must not stay.
+    """
     for used in indexes.glob("v*-*/used"):
+        folder = used.parent
         with suppress(OSError, Timeout):
-            if time.time() - used.stat().st_mtime > _MAX_UNUSED_SECONDS:
-                with FileLock(used.parent / WRITE_LOCK, blocking=False):
-                    shutil.rmtree(used.parent)
+            is_older_format = any(folder.name.startswith(f"v{number}-") for number in range(FORMAT))
+            is_long_unused = time.time() - used.stat().st_mtime > _MAX_UNUSED_SECONDS
+            if is_older_format or is_long_unused:
+                with FileLock(folder / WRITE_LOCK, blocking=False):
+                    shutil.rmtree(folder)
