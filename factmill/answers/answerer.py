@@ -1,7 +1,7 @@
 """Where a question is answered. The steps, in order, each with its folder:
 
 1. question/   Read the question and its options into a Task. A follow-up gets its subject from follow_ups.py.
-2. workflows/  Split a compound question into parts, or load the workflow that a report names.
+2. workflows/  Route the question as one part or several, or load the workflow that a report names.
 3. research/   For each part, choose the excerpts that answer it, reading facts only through evidence/.
 4. writing/    Write a draft from the excerpts, check its citations, and render it.
 
@@ -22,7 +22,7 @@ from factmill.answers.follow_ups import standalone
 from factmill.answers.question.request import parse_request
 from factmill.answers.question.task import Task
 from factmill.answers.sessions import Sessions
-from factmill.answers.workflows.compound import Coordination
+from factmill.answers.workflows.compound import RouteRun
 from factmill.answers.workflows.registry import WorkflowRegistry
 from factmill.answers.workflows.routing import route
 from factmill.answers.workflows.run import WorkflowRun
@@ -62,12 +62,12 @@ class Answerer:
         task = replace(task, query=standalone(task.query, history, evidence.named)[:MAX_QUERY])
         self._check(task, question)
 
-        parts = route(task, question, self._profiles.choose, is_report=intent is not None)
+        chosen_route = route(task, question, self._profiles.choose, is_report=intent is not None)
         announce(on_event, task)
-        run = Coordination(self._drafter, parts, task, question, evidence, history)
+        run = RouteRun(self._drafter, chosen_route, task, question, evidence, history)
         answer = run.answer(on_event)
 
-        metrics.COORDINATIONS.labels(parts.strategy).inc()
+        metrics.COORDINATIONS.labels(chosen_route.strategy).inc()
         for result in run.results:
             metrics.COORDINATION_PARTS.labels(result.status).inc()
         self._add_turn(question, task, run.drafts)

@@ -9,7 +9,8 @@ from factmill.answers.evidence.from_caller import CallerEvidence
 from factmill.answers.evidence.protocol import Evidence, FilterValues
 from factmill.answers.question.task import Task
 from factmill.answers.research.brief import Brief
-from factmill.answers.research.router import Research
+from factmill.answers.research.options import ResearchOptions
+from factmill.answers.research.router import research, research_area
 from factmill.answers.writing.draft import Draft
 from factmill.answers.writing.llm import LlmClient
 from factmill.answers.writing.numbering import NumberedText
@@ -46,12 +47,12 @@ class Drafter:
         if self.writer.llm:
             self.writer.llm.model_for(task.options.tier, task.intent)
 
-    def research(
+    def research_options(
         self, task: Task, evidence: Evidence, filters: FilterValues | None = None, limit: int | None = None
-    ) -> Research:
-        """Prepare the research for a task. `limit` is how many matches a listing shows."""
+    ) -> ResearchOptions:
+        """Return the options that a task is researched with. `limit` is how many matches a listing shows."""
         sections = 1 + len(task.options.research_areas)
-        return Research(
+        return ResearchOptions(
             evidence,
             task.now,
             task.budget(sections),
@@ -62,23 +63,23 @@ class Drafter:
         )
 
     def draft(
-        self, task: Task, research: Research, history: Sequence[Turn] = (), on_event: OnEvent | None = None
+        self, task: Task, options: ResearchOptions, history: Sequence[Turn] = (), on_event: OnEvent | None = None
     ) -> Draft:
         """Research a task, and write its draft."""
         if task.small_talk:
             return Draft([Brief()])
-        briefs = self.briefs(task, research)
+        briefs = self.briefs(task, options)
         if on_event:
             passages = {passage for brief in briefs for passage in brief.passages}
             on_event(Event(type="progress", data={"passages": len(passages)}))
         return self.write(task, briefs, history, on_event)
 
-    def briefs(self, task: Task, research: Research) -> list[Brief]:
+    def briefs(self, task: Task, options: ResearchOptions) -> list[Brief]:
         """Return a brief for the question, and one for each research area."""
         if task.small_talk:
             return [Brief()]
         areas = dict.fromkeys(task.options.research_areas)
-        return [research.brief(task.query), *(research.area(task.query, area) for area in areas)]
+        return [research(task.query, options), *(research_area(task.query, area, options) for area in areas)]
 
     def write(
         self,
@@ -100,12 +101,12 @@ class Drafter:
         """Answer from the contexts that the request holds."""
         task = Task.of(request.query, request, datetime.now(UTC), usual_intent="general")
         evidence = CallerEvidence(request.contexts, self.settings)
-        research = self.research(task, evidence)
-        research = replace(research, min_relevance=research.min_relevance * _CALLER_RELEVANCE, reads_conditions=False)
+        options = self.research_options(task, evidence)
+        options = replace(options, min_relevance=options.min_relevance * _CALLER_RELEVANCE, reads_conditions=False)
         self.check(task, {})
         announce(on_event, task)
-        draft = self.draft(task, research, on_event=on_event)
-        answer = self.renderer.publish(task, [draft], evidence.dropped)
+        draft = self.draft(task, options, on_event=on_event)
+        answer = self.renderer.render(task, [draft], evidence.dropped)
         conclude(on_event, answer)
         return answer
 

@@ -98,9 +98,15 @@ class EntryCheck:
         for candidate in hits.load(index, {number: fact.ref for number, fact in facts.items()}):
             head = candidate.fact
             hits.match(candidate, idf, _passage_cosines(index, probe, head.number))
-            standing = facts[head.number].standing
+            max_share_of_best = facts[head.number].max_share_of_best
             passages = passages_of(
-                index, self.rules, head, candidate.shown, candidate.matching_passages, standing, candidate.cosines
+                index,
+                self.rules,
+                head,
+                candidate.shown,
+                candidate.matching_passages,
+                max_share_of_best,
+                candidate.cosines,
             )
             if any(map(threshold.are_met_by, passages)):
                 return True

@@ -51,7 +51,11 @@ class Probe(msgspec.Struct, array_like=True):
     stakes: bytes | None = None
     """An answer uses only some of the results. This is its encoded EntryThreshold: what another one would need."""
 
-    def standing(self, similarity: float) -> float:
+    @property
+    def is_for_an_answer(self) -> bool:
+        return self.stakes is not None
+
+    def max_share_of_best(self, similarity: float) -> float:
         """Return the most that a fact could score, as a share of the best result's score."""
         return min(1.0, (similarity + self.slack) / self.lead) if self.lead else 1.0
 
@@ -61,7 +65,7 @@ class ChangedFact(NamedTuple):
 
     ref: str | None
     """The supporter that meets the filters, if there are any."""
-    standing: float
+    max_share_of_best: float
 
 
 class Footprint(msgspec.Struct, array_like=True):

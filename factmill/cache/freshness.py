@@ -1,7 +1,9 @@
 """Where a cached result, or a watch, is judged stale: its footprint is checked against the index's journal.
 
-The cheap checks come first. Was a record that it used edited? Did a look-up or a listing gain or lose a match? Last,
-new_matches.py scores the changed facts against each of its searches.
+The checks, in order: was a record that it used edited or linked? Does a changed fact have an id that it looked up?
+Would a changed fact enter one of its searches (new_matches.py)? Has a listing, or a field's set of values, changed?
+
+A fact's `number` is its row in the index. A `seq` is an entry of the journal, and `positions` are topics' offsets.
 """
 
 from collections.abc import Iterator
@@ -30,7 +32,7 @@ _RELEVANT_CHANGES = "scope IN (?, '') AND kind != 'link entity_mentions'"
 
 
 class Freshness:
-    """Each check returns the reason why a result is stale, or None if it is current."""
+    """Each check returns the reason why a result cannot be served, or None if it is current."""
 
     def __init__(self, follower: IndexFollower, would_use: WouldUse) -> None:
         self._follower = follower
@@ -76,7 +78,7 @@ class Freshness:
                 return "too_old"
             if changes.is_empty:
                 return None
-            return _stale_by_name(footprint, changes) or self._stale_by_lookup(footprint, changes)
+            return _stale_by_name(footprint, changes) or self._stale_by_new_match(footprint, changes)
 
     def _read_changes(self, scope: str, after: int, through: int, max_changes: int) -> ScopeChanges | None:
         """Returns None if too much has changed, or if the journal no longer says what did."""
@@ -95,7 +97,7 @@ class Freshness:
             for row in self._follower.catalog.journal(start, end, _RELEVANT_CHANGES, scope):
                 yield Change.from_row(*row[1:])
 
-    def _stale_by_lookup(self, footprint: Footprint, changes: ScopeChanges) -> str | None:
+    def _stale_by_new_match(self, footprint: Footprint, changes: ScopeChanges) -> str | None:
         index = self._follower.scope(footprint.scope)
         if _names_a_changed_fact(footprint, changes, index):
             return "new_fact"

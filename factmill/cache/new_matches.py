@@ -31,7 +31,7 @@ def stale_by_score(probe: Probe, changes: ScopeChanges, index: ScopeIndex, would
     if any(map(index.vector_index, probe.awaited)):
         return "vector"
     # A fact that an answer weighed and passed over may since have gained a link.
-    only_linked = changes.linked if probe.stakes else set()
+    only_linked = changes.linked if probe.is_for_an_answer else set()
     numbers = [*changes.rescored, *only_linked]
     if not numbers:
         return None
@@ -51,7 +51,7 @@ def stale_by_score(probe: Probe, changes: ScopeChanges, index: ScopeIndex, would
 
 def _has_drifted(probe: Probe, idf: Mapping[str, float], index: ScopeIndex) -> bool:
     # Whether an answer is refused depends on the weights too. They say little while there are only a few facts.
-    may_refuse = probe.stakes and index.keywords.size > _FEW_FACTS
+    may_refuse = probe.is_for_an_answer and index.keywords.size > _FEW_FACTS
     if not (probe.bar or probe.keyword.floor or may_refuse):
         return False
     moved = sum(weight * abs(idf[term] - probe.idf[term]) for term, weight in probe.terms.items())
@@ -128,10 +128,10 @@ def _stale_by_entering(
         refs = index.passing(entering, probe.filters)
     if not refs:
         return None
-    if probe.stakes is None or len(refs) > _MAX_WEIGHED:
+    if not probe.is_for_an_answer or len(refs) > _MAX_WEIGHED:
         return "new_fact"
-    facts = {number: ChangedFact(ref, probe.standing(entering[number])) for number, ref in refs.items()}
-    if any(fact.standing == 1 for fact in facts.values()):
+    facts = {number: ChangedFact(ref, probe.max_share_of_best(entering[number])) for number, ref in refs.items()}
+    if any(fact.max_share_of_best == 1 for fact in facts.values()):
         return "new_fact"
     if _brings_neighbours([number for number in refs if entering[number] >= probe.followed_from], index):
         return "link"

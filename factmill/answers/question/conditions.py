@@ -1,7 +1,7 @@
 """The words of a question that name a kind, status, priority, version, person or period that the data knows."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -143,13 +143,24 @@ def read_conditions(text: str, evidence: Evidence, now: datetime) -> Conditions:
         found.leaves_out_fixed = DONE_STATUSES.isdisjoint(map(str.lower, found.allowed["status"]))
     if found.noun or found.narrows:
         take("resolution", _phrases(named("resolution")), question.is_a_state)
-        is_labelled = any(word.startswith(("label", "tag")) for word in said)
-        for name in ("components", "project", "source", "labels")[: 3 + is_labelled]:
+        fields = ["components", "project", "source"]
+        if any(word.startswith(("label", "tag")) for word in said):
+            fields.append("labels")
+        for name in fields:
             take(name, _phrases(named(name)))
     found.excluded = {name: values for name, values in found.excluded.items() if values}
-    found.clock = "created" if said & _CREATED else "resolved" if said & (_FINISHED | {"shipped"}) else "updated"
+    found.clock = _clock_of(said)
     found.rest = " ".join(word for word in question.rest() if not (word == "opened" and found.clock == "created"))
     return found
+
+
+def _clock_of(said: Set[str]) -> Literal["updated", "created", "resolved"]:
+    """Return which of an artifact's times a question's period bounds."""
+    if said & _CREATED:
+        return "created"
+    if said & (_FINISHED | {"shipped"}):
+        return "resolved"
+    return "updated"
 
 
 def _tokens(text: str) -> list[str]:

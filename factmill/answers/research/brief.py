@@ -33,25 +33,25 @@ class SourceConflict:
 
 @dataclass
 class Brief:
-    """With no findings, the question is refused."""
+    """The evidence that was chosen for one question. With no excerpts, the question is refused."""
 
     title: str = ""
     intro: str = ""
     """Our words, for what no one source says: a count, or that a link is missing."""
-    findings: list[Excerpt] = field(default_factory=list)
+    excerpts: list[Excerpt] = field(default_factory=list)
     disagreements: list[SourceConflict] = field(default_factory=list)
     more: list[SourcePassage] = field(default_factory=list)
     """Further relevant passages, for an LLM to read."""
     relevance: float = 0
     total: int | None = None
-    """Set if the findings are a listing."""
+    """It is set if the excerpts are a listing."""
     filters: dict[str, Any] = field(default_factory=dict)
     degraded: list[str] = field(default_factory=list)
 
     @property
     def passages(self) -> list[SourcePassage]:
         sides = [side for found in self.disagreements for side in (found.preferred, found.other)]
-        return list(dict.fromkeys([*(excerpt.passage for excerpt in self.findings + sides), *self.more]))
+        return list(dict.fromkeys([*(excerpt.passage for excerpt in self.excerpts + sides), *self.more]))
 
 
 def headline(passage: SourcePassage, lead: str = "", in_full: bool = False) -> Excerpt:

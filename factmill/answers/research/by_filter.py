@@ -57,7 +57,7 @@ def list_matches(
     if shown and conditions.excluded.get("resolution", [])[1:]:
         intro += " Duplicates and others that were closed without a fix are left out."
     intro += _also_unfinished(conditions, given, evidence)
-    return Brief(intro=intro, findings=excerpts, relevance=1, total=total, filters=conditions.filters() | dict(given))
+    return Brief(intro=intro, excerpts=excerpts, relevance=1, total=total, filters=conditions.filters() | dict(given))
 
 
 def _matches(conditions: Conditions, given: FilterValues, evidence: Evidence) -> tuple[list[SourcePassage], int]:

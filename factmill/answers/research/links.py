@@ -33,10 +33,11 @@ RELATIONS = CAUSAL | {
     ),
 }
 _MAX_CONFLICTS = 3
+_READ_PER_SHOWN = 4
 
 
 def asked_relations(question: str) -> tuple[list[str], str]:
-    """The relations that a question asks about, and the question without the words for them."""
+    """Return the relations that a question asks about, and the question without the words for them."""
     asked = []
     for name, relation in RELATIONS.items():
         question, count = re.subn(relation.asked_by, " ", question, flags=re.IGNORECASE)
@@ -45,33 +46,72 @@ def asked_relations(question: str) -> tuple[list[str], str]:
     return asked, question
 
 
+class _Linked(NamedTuple):
+    """The artifact at the other end of one of a subject's links."""
+
+    passage: SourcePassage
+    relation: str
+    link: Relationship
+
+
 def follow(
     subject: SourcePassage, relations: Collection[str], evidence: Evidence, limit: int, kind: str | None = None
 ) -> tuple[list[Excerpt], int]:
-    """The first excerpts at the other end of the subject's links, of one kind if named, and how many there are."""
-    ends: dict[str, tuple[str, Relationship]] = {}
-    links = evidence.links(subject.ref) if subject.ref else ()
-    for name in (name for name in RELATIONS if name in relations):
-        for link in sorted(links, key=lambda link: (link.from_ == subject.ref, -link.confidence, link.id)):
-            if (link.label if link.type == "causal_dependency" else link.type) == name:
-                ends.setdefault(link.to if link.from_ == subject.ref else link.from_, (name, link))
-    reached = [
-        (passage, name, link)
-        for ref, (name, link) in list(ends.items())[: 4 * limit]
-        for passage in evidence.named(ref)[:1]
-        if passage.units and passage.parent != subject.ref and kind in (None, passage.type)
-    ]
-    undone = {end for end, name, link in reached if name == "fixes" and _is_reverted(link.from_, evidence)}
-    order = list(RELATIONS).index
-    reached.sort(key=lambda end: (order(end[1]), end[0] in undone, _is_noise(end[0]), time_of(end[0]) or EPOCH))
+    """Return the first headlines at the other end of a subject's links, and how many there are in all.
+
+    With `kind`, only artifacts of that type count.
+    """
+    links = _links_by_other_end(subject, relations, evidence)
+    max_read = _READ_PER_SHOWN * limit
+    reached = []
+    for ref, (relation, link) in list(links.items())[:max_read]:
+        for passage in evidence.named(ref)[:1]:
+            if passage.units and passage.parent != subject.ref and kind in (None, passage.type):
+                reached.append(_Linked(passage, relation, link))
+    undone = {one.passage for one in reached if one.relation == "fixes" and _is_reverted(one.link.from_, evidence)}
+
+    def reading_order(one: _Linked) -> tuple[object, ...]:
+        relation_order = list(RELATIONS).index(one.relation)
+        return relation_order, one.passage in undone, _is_noise(one.passage), time_of(one.passage) or EPOCH
+
     excerpts: dict[object, Excerpt] = {}
-    for passage, name, link in reached:
-        verb = RELATIONS[name].active if link.from_ == subject.ref else RELATIONS[name].passive
-        if passage in undone:
-            verb = "was reverted after it had fixed" if link.from_ == subject.ref else "had a fix, since reverted, in"
-        excerpt = headline(passage, f"{capitalized_name(name_of(subject), subject)} {verb}")
-        excerpts.setdefault(excerpt.units[0].terms if passage.type == "commit" else passage, excerpt)
-    return list(excerpts.values())[:limit], len(reached) if len(ends) <= 4 * limit else len(ends)
+    for one in sorted(reached, key=reading_order):
+        excerpt = headline(one.passage, _lead(subject, one, is_undone=one.passage in undone))
+        # Commits with one message, such as a fix and its backport, are shown once.
+        identity = excerpt.units[0].terms if one.passage.type == "commit" else one.passage
+        excerpts.setdefault(identity, excerpt)
+    total = len(reached) if len(links) <= max_read else len(links)
+    return list(excerpts.values())[:limit], total
+
+
+def _links_by_other_end(
+    subject: SourcePassage, relations: Collection[str], evidence: Evidence
+) -> dict[str, tuple[str, Relationship]]:
+    """Return the best link to each other artifact, with the name of its relation."""
+    if not subject.ref:
+        return {}
+    links = sorted(evidence.links(subject.ref), key=lambda link: (link.from_ == subject.ref, -link.confidence, link.id))
+    best: dict[str, tuple[str, Relationship]] = {}
+    for name in RELATIONS:
+        if name not in relations:
+            continue
+        for link in links:
+            relation = link.label if link.type == "causal_dependency" else link.type
+            if relation == name:
+                other_end = link.to if link.from_ == subject.ref else link.from_
+                best.setdefault(other_end, (name, link))
+    return best
+
+
+def _lead(subject: SourcePassage, linked: _Linked, is_undone: bool) -> str:
+    """Return the words that lead from the subject to a linked artifact, such as "PAY-12 is fixed by"."""
+    is_active = linked.link.from_ == subject.ref
+    if is_undone:
+        verb = "was reverted after it had fixed" if is_active else "had a fix, since reverted, in"
+    else:
+        relation = RELATIONS[linked.relation]
+        verb = relation.active if is_active else relation.passive
+    return f"{capitalized_name(name_of(subject), subject)} {verb}"
 
 
 def _is_reverted(ref: str, evidence: Evidence, depth: int = 4) -> bool:

@@ -1,4 +1,4 @@
-"""Answers a compound question as a workflow: a retrieval and a text for each part, merged into one checked answer."""
+"""Runs the route of any question: a retrieval and a text for each of its parts, which are merged into one answer."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ from factmill.retrieval.query import analyse
 from factmill.text.words import words
 
 
-class Coordination:
+class RouteRun:
     """One run of a route. A single pass with no deadline stays on the caller's thread, and starts no executor.
 
     After `answer`, `results` says how each part ended, and `drafts` holds what was written.
@@ -64,7 +64,7 @@ class Coordination:
             merge_parts(self.drafts, parts, self.results)
 
         max_tokens = self._task.options.max_tokens or sum(part.max_tokens for part in parts)
-        answer = self._renderer().publish(replace(self._task, max_tokens=max_tokens), self.drafts)
+        answer = self._renderer().render(replace(self._task, max_tokens=max_tokens), self.drafts)
         if not self._question.explain:
             return answer
         plan = AnswerPlan(
@@ -88,9 +88,11 @@ class Coordination:
     def _run_in_one_pass(self, on_event: OnEvent | None) -> dict[str, Outcome]:
         [part] = self._route.parts
         began = time.monotonic()
-        research = self._drafter.research(self._task, self._evidence, self._question.filters, self._question.limit)
-        research = replace(research, profile=self._question.profile)
-        draft = self._drafter.draft(self._task, research, self._history, on_event)
+        options = self._drafter.research_options(
+            self._task, self._evidence, self._question.filters, self._question.limit
+        )
+        options = replace(options, profile=self._question.profile)
+        draft = self._drafter.draft(self._task, options, self._history, on_event)
         written = Outcome("done", Output(draft=draft), duration=time.monotonic() - began)
         return {part.id: Outcome("done"), part.text_node: written}
 
@@ -117,9 +119,9 @@ class Coordination:
         if part is not self._route.parts[0] and points_back(part.query):
             self._resolved_queries[part.id] = f"{part.query} ({self._antecedent(part, earlier)})"[:MAX_QUERY]
         task = self._task_for(part)
-        research = self._drafter.research(task, self._evidence, self._question.filters, self._question.limit)
+        options = self._drafter.research_options(task, self._evidence, self._question.filters, self._question.limit)
         profile = None if part.profile == DEFAULT_PROFILE else part.profile
-        return self._drafter.briefs(task, replace(research, profile=profile))
+        return self._drafter.briefs(task, replace(options, profile=profile))
 
     def _task_for(self, part: SubQuestion) -> Task:
         if self._route.strategy == "single":
@@ -198,7 +200,7 @@ def _draft_of(part: SubQuestion, outcomes: Mapping[str, Outcome]) -> Draft:
 
 def _best_record(briefs: Sequence[Brief]) -> str | None:
     """Return the id of the best match, if that is an issue or a commit."""
-    passages = [excerpt.passage for brief in briefs for excerpt in brief.findings]
+    passages = [excerpt.passage for brief in briefs for excerpt in brief.excerpts]
     if passages and (passages[0].status or passages[0].type == "commit"):
         return passages[0].artifact_id
     return None

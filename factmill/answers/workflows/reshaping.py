@@ -20,7 +20,7 @@ def group_findings(briefs: Sequence[Brief], by: str, groups: Mapping[str, Sequen
     titles = {value.casefold(): title for title, values in groups.items() for value in values}
     grouped: dict[str, list[Excerpt]] = {title: [] for title in groups}
     for brief in briefs:
-        for excerpt in brief.findings:
+        for excerpt in brief.excerpts:
             title = _group_title(_values(excerpt.passage, by), titles)
             grouped.setdefault(title, []).append(excerpt)
 
@@ -31,7 +31,7 @@ def group_findings(briefs: Sequence[Brief], by: str, groups: Mapping[str, Sequen
     )
     relevance = max((brief.relevance for brief in briefs), default=0)
     sections = [
-        Brief(title, findings=excerpts, relevance=relevance, total=len(excerpts))
+        Brief(title, excerpts=excerpts, relevance=relevance, total=len(excerpts))
         for title, excerpts in grouped.items()
         if excerpts
     ]
@@ -60,12 +60,12 @@ def _group_title(values: Sequence[str], titles: Mapping[str, str]) -> str:
 def fit_to_budget(briefs: Sequence[Brief], max_tokens: int) -> list[Brief]:
     """Copy the briefs without repeats. Over the budget, each is cut in proportion, and a listing says so."""
     briefs = _without_repeats(briefs)
-    needed_tokens = sum(_tokens(excerpt) for brief in briefs for excerpt in brief.findings)
+    needed_tokens = sum(_tokens(excerpt) for brief in briefs for excerpt in brief.excerpts)
     for brief in briefs:
-        count = max(1, len(brief.findings) * max_tokens // max(needed_tokens, 1))
-        if count >= len(brief.findings):
+        count = max(1, len(brief.excerpts) * max_tokens // max(needed_tokens, 1))
+        if count >= len(brief.excerpts):
             continue
-        brief.findings = brief.findings[:count]
+        brief.excerpts = brief.excerpts[:count]
         if brief.total:
             brief.intro += f" Only {count} of {brief.total:,} fit here."
     return briefs
@@ -77,9 +77,9 @@ def _without_repeats(briefs: Sequence[Brief]) -> list[Brief]:
     copies = []
     for brief in briefs:
         is_listing = brief.total is not None
-        findings = [excerpt for excerpt in brief.findings if is_listing or _identity(excerpt) not in seen]
+        findings = [excerpt for excerpt in brief.excerpts if is_listing or _identity(excerpt) not in seen]
         seen.update(map(_identity, findings))
-        copies.append(replace(brief, findings=findings))
+        copies.append(replace(brief, excerpts=findings))
     return copies
 
 

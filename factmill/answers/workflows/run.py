@@ -11,6 +11,7 @@ from factmill.answers.events import OnEvent, announce, conclude
 from factmill.answers.evidence.protocol import Evidence
 from factmill.answers.question.task import Task
 from factmill.answers.research.brief import Brief
+from factmill.answers.research.router import research, research_area
 from factmill.answers.workflows.definition import MIN_TOKENS, Node
 from factmill.answers.workflows.executor import Outcome, Output, execute, progress_event
 from factmill.answers.workflows.merging import drop_repeats
@@ -73,7 +74,7 @@ class WorkflowRun:
         announce(on_event, self._task, workflow=plan.name, nodes=list(plan.order))
         outcomes = execute(plan, self._run_node, on_outcome, self._deadline)
         self.drafts = self._collect_drafts(outcomes)
-        answer = self._drafter.renderer.publish(self._task, self.drafts)
+        answer = self._drafter.renderer.render(self._task, self.drafts)
 
         nodes = [results[name] for name in plan.order]
         totals = {"tokens_used": sum(node.tokens_used for node in nodes), "max_tokens": self._max_tokens}
@@ -116,8 +117,8 @@ class WorkflowRun:
     def _retrieve(self, name: str, node: Node, item: str | None = None) -> Brief:
         task = replace(self._task, max_tokens=node.max_tokens or self._retrieval_tokens(name))
         limit = self._request.limit or node.limit
-        research = replace(
-            self._drafter.research(task, self._evidence, self._filters(node, item), limit),
+        options = replace(
+            self._drafter.research_options(task, self._evidence, self._filters(node, item), limit),
             profile=node.profile,
             adds_links=node.links,
             budget=task.budget(len(node.over) or 1),
@@ -126,9 +127,9 @@ class WorkflowRun:
         title = self._fill(node.title, item) or item or ""
         has_own_query = "query" in node.model_fields_set
         if item and not has_own_query:
-            brief = research.area(query, item)
+            brief = research_area(query, item, options)
         else:
-            brief = research.brief(query, only_list=node.listing)
+            brief = research(query, options, only_list=node.listing)
         return replace(brief, title=title)
 
     def _filters(self, node: Node, item: str | None) -> dict[str, Any]:
@@ -212,7 +213,7 @@ class WorkflowRun:
             type=self._plan.workflow.nodes[name].type,
             status=outcome.status,
             attempts=outcome.attempts,
-            passages=sum(len(brief.findings) for brief in outcome.output.briefs),
+            passages=sum(len(brief.excerpts) for brief in outcome.output.briefs),
             output=text or None,
             error=outcome.error,
             tokens_used=usage.tokens or count_tokens(text),

@@ -19,7 +19,7 @@ _DIGITS = 3
 def parts_of(drafts: Sequence[Draft], cited: Sequence[SourcePassage], conflicts: int) -> ConfidenceParts:
     """Measure the parts of the confidence of an answer that cites at least one passage."""
     written = [draft for draft in drafts if draft.statements]
-    briefs = [brief for draft in written for brief in draft.briefs if brief.findings or brief.title]
+    briefs = [brief for draft in written for brief in draft.briefs if brief.excerpts or brief.title]
     supporters_by_ref = {passage.ref: passage.supporters for passage in cited}
     return ConfidenceParts(
         relevance=round(fmean(map(_relevance, briefs)), _DIGITS),
@@ -32,7 +32,7 @@ def parts_of(drafts: Sequence[Draft], cited: Sequence[SourcePassage], conflicts:
 
 def _relevance(brief: Brief) -> float:
     """A research area without evidence is of no relevance. An empty listing is an answer, and keeps its own."""
-    if brief.findings or brief.total == 0:
+    if brief.excerpts or brief.total == 0:
         return min(brief.relevance, 1)
     return 0
 

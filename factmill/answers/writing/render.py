@@ -30,7 +30,7 @@ class Renderer:
     settings: Answers
     templates: Templates
 
-    def publish(self, task: Task, drafts: Sequence[Draft], dropped: Sequence[Dropped] = ()) -> Answer:
+    def render(self, task: Task, drafts: Sequence[Draft], dropped: Sequence[Dropped] = ()) -> Answer:
         """Return the drafts as one answer, which is a refusal if they cite nothing.
 
         `dropped` are the caller's contexts that were left out.

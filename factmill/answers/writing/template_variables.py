@@ -51,7 +51,7 @@ def prompt_variables(task: Task, briefs: Sequence[Brief], results: Sequence[Prom
         headings=options.headings is not False,
         lists=options.lists,
         code_blocks=options.code_blocks,
-        gaps=[brief.title for brief in area_briefs if not brief.findings],
+        gaps=[brief.title for brief in area_briefs if not brief.excerpts],
     )
 
 
@@ -108,10 +108,10 @@ def _write_findings(draft: Draft) -> tuple[Area, list[Area]]:
     main = _write_area(draft, brief)
     if area_briefs:
         return main, [_write_area(draft, area_brief) for area_brief in area_briefs]
-    if not brief.findings:
+    if not brief.excerpts:
         return main, []
 
-    first_thread, *other_threads = _threads(brief.findings)
+    first_thread, *other_threads = _threads(brief.excerpts)
     if not brief.total:
         # The first finding is the summary, and it is a whole thread: an issue is not parted from its comments or fix.
         summary = "\n\n".join(main.findings[: len(first_thread)])
@@ -124,7 +124,7 @@ def _write_findings(draft: Draft) -> tuple[Area, list[Area]]:
 
 
 def _write_area(draft: Draft, brief: Brief) -> Area:
-    findings = _write_excerpts(draft, brief.findings, brief.title)
+    findings = _write_excerpts(draft, brief.excerpts, brief.title)
     return Area(escape(brief.title), escape(brief.intro), findings, brief.total)
 
 
@@ -179,7 +179,7 @@ def _limitations(draft: Draft) -> list[str]:
 def _area_limitations(area_briefs: Sequence[Brief]) -> list[str]:
     limitations = []
     for brief in area_briefs:
-        threads = {excerpt.passage.thread for excerpt in brief.findings}
+        threads = {excerpt.passage.thread for excerpt in brief.excerpts}
         if not threads:
             limitations.append(f"No evidence was found for “{brief.title}”.")
         elif len(threads) == 1 and brief.total is None:

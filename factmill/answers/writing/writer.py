@@ -47,7 +47,7 @@ class Writer:
         `on_draft` gets what an LLM has written so far, once it is checked. A retry or a fallback starts over.
         """
         draft = Draft(briefs, template=self.templates.choose(task.options))
-        if not any(brief.findings for brief in briefs):
+        if not any(brief.excerpts for brief in briefs):
             return draft
         if self.llm and task.options.llm:
             try:

@@ -76,6 +76,7 @@ def _claim(text: str, named: TextMatch, previous: TextMatch | None, role: str, p
     if not cue:
         return None
     kind, towards, cue_start = cue
+    # A change can be reverted, but an issue cannot. Only a number such as #12 may turn out to be a pull request.
     if kind == "reverts" and named.entity.startswith("issue:") and "#" not in named.entity:
         return None
     # In "PAY-1 blocks PAY-2" the subject is PAY-1. But in "PAY-1 fix PAY-2" the commit does the fixing.
@@ -141,7 +142,7 @@ def implies_a_fix(text: str, named: TextMatch, subject_end: int) -> bool:
     if is_undoing(subject) or _CATCH_UP.match(subject) or _SIDE_WORK.search(subject):
         return False
     before = text[max(0, named.start - _ASIDE_REACH) : named.start].lower()
-    # Had such words made this a fix, they would have made a claim of their own.
+    # If a cue comes before the name, `claims_in` has already judged it.
     return not (_ASIDE.search(before) or (_CUE_STEMS.search(before) and _CUE.search(before)))
 
 

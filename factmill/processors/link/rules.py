@@ -1,7 +1,10 @@
 """The causal labels: how each is recognized in a text, stored, asked about and shown.
 
-To add a label, add a row to `CAUSAL_LABELS`. If a view is to list it, `View` in models/views.py needs that field too,
-and `CAUSES` in api/console/explore.js its heading.
+To add a label, append a row to `CAUSAL_LABELS`, with no `view_field`. Two things take a further edit:
+
+- For a view to list the label, give the row a `view_field`, add that field to `View` in models/views.py and to `CAUSES`
+  in api/console/explore.js, and run `make docs`.
+- If Jira's CSV export has a link type for it, add its inward wording to `_WORDING` in sources/tables/layouts.py.
 
 The stages' stored output is built on each row's name, cues, sections and view fields, on the heading of a list in a
 view, and on the order of the rows. In a row that has been released, those are frozen.
@@ -14,13 +17,14 @@ class LinkDirection(NamedTuple):
     """A causal link as it is seen from one of its ends."""
 
     cue: str
-    """The pattern of the words that state the link, when the other end is named after them."""
+    """The pattern, in lower case, of the words that state the link when the other end is named after them."""
     wording: str
     """What an answer says between this end and the other."""
     heading: str
     """What the other ends are listed under, in `factmill show` and in the text of a view."""
     section: str
-    """The section of this end's state that holds the link."""
+    """The name under which the link stage stores these links at this end. It names what the other ends are: an issue
+    has its "fixes", and a commit what it "fixed". No other direction may have it, nor may it be in `_OWN_SECTIONS`."""
     view_field: str | None = None
     """The field of this end's view that lists the other ends."""
 
@@ -130,3 +134,7 @@ DIRECTIONS = {
 
 VIEW_LISTS = {direction.view_field: key for key, direction in DIRECTIONS.items() if direction.view_field}
 """For each causal list of a view, in order, its key in `DIRECTIONS`."""
+
+_OWN_SECTIONS = ("conflicts", "facts", "lost", "mentions", "owners", "readings", "relays", "undone", "votes")
+_SECTIONS = [*_OWN_SECTIONS, *(direction.section for direction in DIRECTIONS.values())]
+assert len(_SECTIONS) == len(set(_SECTIONS)), "each direction of a label needs a section of its own"

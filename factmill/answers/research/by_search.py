@@ -1,0 +1,199 @@
+"""Makes a brief by search: ranks the sentences of the best passages, and keeps the best of those."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from factmill.answers.evidence.labels import is_dated
+from factmill.answers.evidence.protocol import Evidence, EvidenceResult, FilterValues, SourcePassage
+from factmill.answers.question.conditions import Conditions
+from factmill.answers.research.brief import Brief, Excerpt
+from factmill.answers.research.links import CAUSAL, asked_relations, follow
+from factmill.answers.research.options import ResearchOptions
+from factmill.answers.research.question_terms import weigh_question
+from factmill.answers.research.scoring import EntryThreshold, QuestionTerms, ScoredSentence, rank, relevance
+from factmill.answers.research.selection import opening_of, pick
+from factmill.answers.research.threads import MAX_COMMENTS, excerpts_by_thread
+from factmill.retrieval.query import analyse
+from factmill.text.vocabulary import ISSUE_KEY_IN_PROSE
+from factmill.text.words import terms, words
+
+MIN_AREA_COVERAGE = 0.4
+"""A passage is about a research area if it has this share of the area's terms."""
+
+_CANDIDATES = 20
+_ISSUES_WITH_COMMENTS = 3
+_LINKS_OF_THE_BEST = 2
+_MAX_PASSAGES_FOR_AN_LLM = 10
+_LLM_SCORE_MARGIN = 12
+"""A passage within this margin of the best is worth an LLM's reading."""
+_TRACKER_MARGIN_CUT = 2
+"""A tracker has many near misses, so there the margin under the best score is narrower by this."""
+_ANSWERED_IN_COMMENTS = re.compile(r"\b(why|cause[sd]?|work.?around|how (do|can|to))\b", re.IGNORECASE)
+_FOR_A_PERSON = re.compile(r"\W*(\w+ )?who(m|se)?\b", re.IGNORECASE)
+
+
+def brief_by_search(
+    question: str, conditions: Conditions, options: ResearchOptions, area: QuestionTerms | None = None
+) -> Brief:
+    """Search, rank the sentences, and keep the best. The brief is empty if none is relevant enough.
+
+    With the terms of a research `area`, only passages about that area count.
+    """
+    asked, without_link_words = asked_relations(question)
+    names_people = bool(_FOR_A_PERSON.match(question))
+    filters = dict(options.filters)
+    if conditions.is_certain:
+        filters = _period_of(conditions) | filters
+        question = analyse(question, options.now).words
+
+    searches = _search(question, filters, conditions, options)
+    passages = _merged(searches)
+    is_tracker = any(passage.status for passage in passages)
+    if is_tracker:
+        # A link may say what no text does, so the word for it counts for less.
+        link_words = frozenset(terms(question)) - frozenset(terms(without_link_words))
+        question_terms = weigh_question(question, options.evidence, frozenset(terms(conditions.noun)), link_words)
+    else:
+        question_terms = weigh_question(question, options.evidence)
+
+    ranked = rank(question_terms, _about_area(passages, area))
+    reads_comments = is_tracker and _ANSWERED_IN_COMMENTS.search(question) and not filters and not area
+    if reads_comments:
+        ranked = _with_comments(question_terms, ranked, options.evidence)
+
+    degraded = list(dict.fromkeys(name for search in searches for name in search.degraded))
+    brief = Brief(filters=filters, degraded=degraded, relevance=_relevance(question_terms, ranked, area))
+    has_no_terms = not question_terms.weights and options.reads_conditions
+    if not ranked or has_no_terms or _lacks_a_key(question, ranked):
+        return brief
+
+    min_score = _fill(brief, ranked, options, names_people)
+    # Comments and areas are weighed in a second round, which a passage may alter without being used itself.
+    if not area and not reads_comments:
+        for search in searches:
+            search.on_threshold(EntryThreshold.of(question_terms, ranked, min_score))
+    if not brief.excerpts:
+        return brief
+    _add_links_of_the_best(brief, asked, options.evidence)
+    if is_tracker and "blocks" in asked and not any(map(_tells_of_blocking, brief.excerpts)):
+        # What merely mentions a release would be read as what blocks it.
+        return Brief(filters=filters, degraded=degraded)
+    return brief
+
+
+def _period_of(conditions: Conditions) -> dict[str, object]:
+    return {name: value for name, value in conditions.filters().items() if name in ("since", "until")}
+
+
+def _search(
+    question: str, filters: FilterValues, conditions: Conditions, options: ResearchOptions
+) -> list[EvidenceResult]:
+    """Search for the whole question. A search under the filters that it implies comes first, if that finds any.
+
+    The implied filters only add candidates, because "release 4.2" may be in a text and not in a field.
+    """
+    evidence = options.evidence
+    whole = evidence.search(question, filters, _CANDIDATES, options.profile)
+    implies_filters = conditions.narrows or conditions.allowed
+    if not conditions.rest or not implies_filters or conditions.filters() == filters:
+        return [whole]
+    narrow = evidence.search(conditions.rest, {**conditions.filters(), **filters}, _CANDIDATES, options.profile)
+    return [narrow, whole] if narrow.passages else [whole]
+
+
+def _merged(searches: Sequence[EvidenceResult]) -> list[SourcePassage]:
+    """Return each passage once. One that the first search did not find counts for half."""
+    unique = {passage: passage for search in reversed(searches) for passage in search.passages}
+    if len(searches) == 1:
+        return list(unique.values())
+    first = searches[0].passages
+    return [passage if passage in first else passage.scored(passage.score / 2) for passage in unique.values()]
+
+
+def _about_area(passages: list[SourcePassage], area: QuestionTerms | None) -> list[SourcePassage]:
+    if not area:
+        return passages
+    return [passage for passage in passages if area.covered(passage.terms) >= MIN_AREA_COVERAGE]
+
+
+def _with_comments(
+    question_terms: QuestionTerms, ranked: Sequence[ScoredSentence], evidence: Evidence
+) -> list[ScoredSentence]:
+    """Rank again with the best issues' comments. One that gives a reason seldom repeats the words of the problem."""
+    passages = list(dict.fromkeys(sentence.passage for sentence in ranked))
+    issues = [passage for passage in passages if passage.status]
+    for issue in issues[:_ISSUES_WITH_COMMENTS]:
+        comments = evidence.comments(issue.ref or "", MAX_COMMENTS)
+        passages = [replace(comment, score=issue.score, similarity=issue.similarity) for comment in comments] + passages
+    return rank(question_terms, list(dict.fromkeys(passages)))
+
+
+def _relevance(question_terms: QuestionTerms, ranked: Sequence[ScoredSentence], area: QuestionTerms | None) -> float:
+    to_question = relevance(question_terms, ranked)
+    if not area or not ranked:
+        return to_question
+    # An area's evidence has to be about the area, and need only touch on the question.
+    return max(to_question, relevance(area, rank(area, [ranked[0].passage])))
+
+
+def _lacks_a_key(question: str, ranked: Sequence[ScoredSentence]) -> bool:
+    """A question about PAY-99 is not answered by what is known of other issues."""
+    keys = [word.stem for word in words(question) if ISSUE_KEY_IN_PROSE.fullmatch(word.text)]
+    return bool(keys) and not any(key in sentence.passage.terms for sentence in ranked for key in keys)
+
+
+def _fill(brief: Brief, ranked: Sequence[ScoredSentence], options: ResearchOptions, names_people: bool) -> float:
+    """Put the best sentences in the brief, unless it is refused. Returns the score that another would need."""
+    if brief.relevance < options.min_relevance:
+        return math.inf
+    best = ranked[0]
+    margin = options.budget.margin
+    if is_dated(best.passage):
+        margin -= _TRACKER_MARGIN_CUT
+    min_score = best.score - margin
+    if options.for_llm:
+        brief.more, min_score_for_llm = _for_an_llm(ranked)
+        min_score = min(min_score, min_score_for_llm)
+
+    picked = pick(ranked, replace(options.budget, margin=margin, in_full=names_people))
+    # However long an answer in prose is, it opens with what a short one would say.
+    opening = [] if is_dated(best.passage) else opening_of(picked)
+    labelled = [sentence.passage for sentence in opening if is_dated(sentence.passage)]
+    rest = [sentence for sentence in picked if sentence not in opening and sentence.passage not in labelled]
+    excerpts = excerpts_by_thread(opening, options) + excerpts_by_thread(rest, options)
+    brief.excerpts = [replace(excerpt, in_full=names_people) for excerpt in excerpts]
+    return min_score
+
+
+def _for_an_llm(ranked: Sequence[ScoredSentence]) -> tuple[list[SourcePassage], float]:
+    """Return the passages that are worth an LLM's reading, and the score that another would need to be among them."""
+    min_score = ranked[0].score - _LLM_SCORE_MARGIN
+    passages: list[SourcePassage] = []
+    for sentence in ranked:
+        if sentence.score < min_score:
+            break
+        if sentence.passage not in passages:
+            passages.append(sentence.passage)
+        if len(passages) == _MAX_PASSAGES_FOR_AN_LLM:
+            return passages, sentence.score
+    return passages, min_score
+
+
+def _add_links_of_the_best(brief: Brief, asked: Sequence[str], evidence: Evidence) -> None:
+    """Put what was asked about the best match, such as its fix, right after it."""
+    best, *others = brief.excerpts
+    causal = [name for name in asked if name in CAUSAL]
+    if not causal or not best.passage.status:
+        return
+    linked, _ = follow(best.passage, causal, evidence, _LINKS_OF_THE_BEST)
+    reached = {excerpt.passage.ref for excerpt in linked}
+    brief.excerpts = [best, *linked, *(excerpt for excerpt in others if excerpt.passage.ref not in reached)]
+
+
+def _tells_of_blocking(excerpt: Excerpt) -> bool:
+    if excerpt.lead:
+        return True
+    relations, _ = asked_relations(f"{excerpt.passage.title} {excerpt.passage.text}")
+    return "blocks" in relations
