@@ -13,6 +13,7 @@ from factmill.processors.vendors.drafts import deletion
 from factmill.sources.chunks import CHUNK
 from factmill.sources.payload import Payload
 from factmill.sources.stored import StoredVersion
+from factmill.text.vocabulary import FULL_SHA
 
 _FORMAT = "%H%n%P%n%at%n%aN%n%B"
 # The groups leave out any user name or token in a remote's address.
@@ -63,7 +64,7 @@ def _abandoned(path: Path, shas: set[str]) -> list[str]:
     """Return the commits that no branch or tag leads to. One that this clone never had may just be newer than it."""
     if not shas or _git_output(path, "rev-parse", "--is-shallow-repository") != ["false"]:
         return []
-    wanted = "".join(f"{sha}\n" for sha in shas if re.fullmatch("[0-9a-f]{40,64}", sha))
+    wanted = "".join(f"{sha}\n" for sha in shas if FULL_SHA.fullmatch(sha))
     arguments = ("--ignore-missing", "--stdin", "--not", "--branches", "--tags", "--remotes", "HEAD", "--")
     return sorted(shas.intersection(_git_output(path, "rev-list", *arguments, stdin_text=wanted)))
 

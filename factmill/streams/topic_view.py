@@ -8,10 +8,11 @@ from factmill.streams.engine import TopicReader, read_to_end
 
 
 class TopicView:
-    """The keys that have the prefix. The first call reads the whole topic, and later ones only what is new."""
+    """A local copy of the keys that have a prefix. The first call reads the whole topic, and later ones what is new."""
 
     def __init__(self, reader: TopicReader, prefix: bytes = b"") -> None:
-        self._reader, self._prefix = reader, prefix
+        self._reader = reader
+        self._prefix = prefix
         self._lock = threading.Lock()
         # With no name, SQLite makes a temporary file: the topic need not fit in memory.
         self._db = sqlite3.connect("", check_same_thread=False)
@@ -24,7 +25,7 @@ class TopicView:
         return row[0] if row else None
 
     def items(self) -> Iterator[tuple[bytes, bytes]]:
-        """In order of their keys, and not while another thread uses it."""
+        """Yield the live records in order of their keys. No other thread may use the view meanwhile."""
         self._catch_up()
         yield from self._db.execute("SELECT key, value FROM latest WHERE value NOT NULL ORDER BY key")
 
@@ -33,7 +34,7 @@ class TopicView:
         self._db.close()
 
     def _catch_up(self) -> None:
-        for run in read_to_end(self._reader):
-            wanted = [(one.key, one.value) for one in run.records if (one.key or b"").startswith(self._prefix)]
+        for batch in read_to_end(self._reader):
+            wanted = [(one.key, one.value) for one in batch.records if (one.key or b"").startswith(self._prefix)]
             with self._db:
                 self._db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", wanted)

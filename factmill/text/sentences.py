@@ -78,7 +78,7 @@ class Unit:
         return frozenset(pairwise(terms(self.text)))
 
 
-class _Block(NamedTuple):
+class _TextBlock(NamedTuple):
     """Some lines of a text that belong together."""
 
     kind: UnitKind
@@ -124,7 +124,7 @@ def split_units(text: str) -> list[Unit]:
     return [unit for unit in units if _LETTERS.search(unit.text)]
 
 
-def _units_of(block: _Block, heading: str) -> list[Unit]:
+def _units_of(block: _TextBlock, heading: str) -> list[Unit]:
     kind, lines, mark = block
     one_line = " ".join(" ".join(lines).split())
     if kind == "sentence":
@@ -136,7 +136,7 @@ def _units_of(block: _Block, heading: str) -> list[Unit]:
     return [Unit("\n".join(lines).strip("\n"), kind, heading, mark)]
 
 
-def _blocks(lines: list[str]) -> Iterator[_Block]:
+def _blocks(lines: list[str]) -> Iterator[_TextBlock]:
     start = 0
     while start < len(lines):
         block, start = _block_at(lines, start)
@@ -144,30 +144,30 @@ def _blocks(lines: list[str]) -> Iterator[_Block]:
             yield block
 
 
-def _block_at(lines: list[str], start: int) -> tuple[_Block | None, int]:
+def _block_at(lines: list[str], start: int) -> tuple[_TextBlock | None, int]:
     """Return the block that starts at a line, and the number of the line after it. A blank line or a rule is none."""
     line = lines[start]
     fence = FENCE.match(line)
     if fence:
         end = _first_line(lines, start + 1, lambda later: later.strip().startswith(fence[1]))
-        return _Block("code", lines[start + 1 : end], fence[2]), end + 1
+        return _TextBlock("code", lines[start + 1 : end], fence[2]), end + 1
     if _is_tracker_list(lines, start):
-        return _Block("item", [line.lstrip("#* ")], "-"), start + 1
+        return _TextBlock("item", [line.lstrip("#* ")], "-"), start + 1
     heading = HEADING.match(line)
     if heading:
-        return _Block("title", [heading[2]]), start + 1
+        return _TextBlock("title", [heading[2]]), start + 1
     if line.lstrip().startswith("|"):
         end = _first_line(lines, start + 1, lambda later: not later.lstrip().startswith("|"))
-        return _Block("table", _table([row.strip() for row in lines[start:end]])), end
+        return _TextBlock("table", _table([row.strip() for row in lines[start:end]])), end
     end = _end_of_code(lines, start)
     if end > start + 1:
-        return _Block("code", lines[start:end]), end
+        return _TextBlock("code", lines[start:end]), end
     if not line.strip() or _RULE.fullmatch(line):
         return None, start + 1
     return _paragraph_at(lines, start)
 
 
-def _paragraph_at(lines: list[str], start: int) -> tuple[_Block, int]:
+def _paragraph_at(lines: list[str], start: int) -> tuple[_TextBlock, int]:
     """Return the prose or the list item that starts at a line, and the number of the line after it."""
     end = start + 1
     while end < len(lines) and _continues(lines[end - 1], lines[end]):
@@ -175,8 +175,8 @@ def _paragraph_at(lines: list[str], start: int) -> tuple[_Block, int]:
     first, *rest = lines[start:end]
     bullet = BULLET.match(first)
     if bullet:
-        return _Block("item", [first[bullet.end() :], *rest], bullet[2]), end
-    return _Block("sentence", [first.lstrip("> "), *rest]), end
+        return _TextBlock("item", [first[bullet.end() :], *rest], bullet[2]), end
+    return _TextBlock("sentence", [first.lstrip("> "), *rest]), end
 
 
 def _first_line(lines: list[str], start: int, is_sought: Callable[[str], bool]) -> int:

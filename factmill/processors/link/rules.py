@@ -23,8 +23,11 @@ class LinkDirection(NamedTuple):
     heading: str
     """What the other ends are listed under, in `factmill show` and in the text of a view."""
     section: str
-    """The name under which the link stage stores these links at this end. It names what the other ends are: an issue
-    has its "fixes", and a commit what it "fixed". No other direction may have it, nor may it be in `_OWN_SECTIONS`."""
+    """The name under which the link stage stores these links at this end.
+
+    It says what the other ends are: an issue has its "fixes", and a commit has what it "fixed". No other direction may
+    have the same name, nor may it be in `_OWN_SECTIONS`.
+    """
     view_field: str | None = None
     """The field of this end's view that lists the other ends."""
 

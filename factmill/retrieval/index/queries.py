@@ -4,7 +4,6 @@ In the SQL, `f` is a fact, `s` a supporter and `k` the attribute that a query st
 SQLite's plan.
 """
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,10 +14,9 @@ from factmill.models.records import Fact, Provenance, Relationship
 from factmill.retrieval.filters import KEY, Filters, folded
 from factmill.retrieval.index.catalog import Catalog, listed
 from factmill.text.passages import Passage
+from factmill.text.vocabulary import FULL_SHA, SHA_PREFIX
 
 _EACH = "(SELECT value FROM json_each(?))"
-_SHA_PREFIX = re.compile("[0-9a-f]{7,63}")
-_WHOLE_SHA = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _MAX_NAMED = 20
 _MAX_VALUES = 100_000
 _PROBE = 5000
@@ -227,10 +225,10 @@ class CatalogQueries:
         named: dict[int, str] = {}
         for key in map(folded, keys):
             # `g` sorts after every hexadecimal digit, so the range covers each SHA that starts with the key.
-            last = key + "g" if _SHA_PREFIX.fullmatch(key) else key
+            last = key + "g" if SHA_PREFIX.fullmatch(key) else key
             rows = self._gathered("json_array(number, ref, value)", rest, self.scope, KEY, key, last, *arguments)
             for number, ref, value in rows:
-                if value == key or _WHOLE_SHA.fullmatch(value):
+                if value == key or FULL_SHA.fullmatch(value):
                     named[number] = ref
         return named
 
