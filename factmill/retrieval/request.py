@@ -18,7 +18,7 @@ MAX_LIMIT = 1000
 
 @dataclass(eq=False)
 class Candidate:
-    """One fact on its way to being a result."""
+    """One fact on its way to being a result. A caller's own scorer gets it, so its attributes are public."""
 
     fact: FactHead
     shown: dict[str, Any]
@@ -34,6 +34,16 @@ class Candidate:
     """The near-duplicates that were folded into it."""
     via: dict[str, Any] | None = None
     """The link from a better hit that raised it."""
+
+    @property
+    def head(self) -> FactHead:
+        """Another name for `fact`, which callers' scorers use."""
+        return self.fact
+
+    @property
+    def places(self) -> list[int]:
+        """Another name for `matching_passages`, which callers' scorers use."""
+        return self.matching_passages
 
     @property
     def ref(self) -> str:
