@@ -23,7 +23,6 @@ def demo(
     port: Annotated[int, typer.Option(metavar="N", help="The port for --serve. 0 picks a free one.")] = 8080,
 ) -> None:
     """Ingest a small bundled sample and show what factmill makes of it."""
-
     with tempfile.TemporaryDirectory(prefix="factmill-demo-") as folder:
         with late.Mill(late.Settings.alone(data=f"{folder}/tour", embedder="none")) as mill:
             say("Lantern, an invented web shop, had a bad week at checkout. Its tools tell the story in pieces.")
@@ -54,7 +53,6 @@ def _merge(mill: "Mill") -> None:
 
 
 def _disagree(mill: "Mill") -> None:
-
     _heading("2. Conflicts surface, with the side to believe and why")
     for conflict in late.services_of(mill).entities.conflicts(None).conflicts:
         for side, lead_in in ((conflict.preferred, ""), (conflict.other, "against ")):
@@ -75,7 +73,6 @@ def _change(mill: "Mill") -> None:
 
 
 def _ask(mill: "Mill") -> None:
-
     answer = mill.ask(_QUESTION, format="plain", cite_source=False)
     for paragraph in filter(None, answer.answer.splitlines()):
         _line(paragraph)

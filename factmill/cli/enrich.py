@@ -18,7 +18,6 @@ def enrich(
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Turn artifacts into facts in one shot, storing nothing."""
-
     settings = load_settings()
     try:
         request = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()

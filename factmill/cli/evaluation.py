@@ -23,7 +23,6 @@ def eval(
     as_json: JsonFlag = False,
 ) -> None:
     """Score search on a judged collection."""
-
     changes = pairs_of("--compare", compare)
     other = (dict(changes), load_settings(**by_section(changes, {}))) if changes else None
     report = late.evaluate(folder, load_settings(), other, tune, embed_or_stop)

@@ -42,7 +42,6 @@ def schema(
     record: Annotated[str, typer.Argument(metavar="RECORD", help="Such as artifact, fact or dead-letter.")],
 ) -> None:
     """Print a record's JSON Schema."""
-
     if record not in late.SCHEMAS:
         raise UsageError(f"there is no record {record!r}; choose from {', '.join(late.SCHEMAS)}")
     print_json(late.json_schema(record))

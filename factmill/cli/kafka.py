@@ -20,7 +20,6 @@ def worker() -> None:
 
 def topics(as_json: JsonFlag = False) -> None:
     """List the topics that factmill needs, for clusters where it may not create them."""
-
     settings = load_settings()
     wanted = late.wanted_topics(late.build_topology(settings, late.load_embedders(settings)), settings.kafka.partitions)
     named = {settings.topic_prefix + topic.name: needs for topic, needs in wanted.items()}

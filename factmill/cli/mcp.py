@@ -19,7 +19,6 @@ def mcp(
     code: Annotated[bool, typer.Option("--code", help="Also take a git repository's source files.")] = False,
 ) -> None:
     """Serve MCP on standard input and output."""
-
     keep_heap_small()
     log_to_stderr(long_running=True)
     with open_mill() as mill:

@@ -23,7 +23,6 @@ def serve(
     host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Any but loopback needs tokens.")] = None,
 ) -> None:
     """Serve the HTTP API. Embedded, this runs the stages too."""
-
     keep_heap_small()
     log_to_stderr(long_running=True)
     given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
@@ -60,7 +59,6 @@ def backup(
     as_json: JsonFlag = False,
 ) -> None:
     """Save the data folder, with all its scopes, as one file. It may be in use."""
-
     made = late.back_up(load_settings(), file, overwrite)
     if as_json:
         print_json(made)
@@ -70,7 +68,6 @@ def backup(
 
 def restore(file: BackupArgument, wait: WaitFlag = False, as_json: JsonFlag = False) -> None:
     """Restore a backup into a new data folder, or with --broker move it onto Kafka."""
-
     with open_mill() as mill:
         found, sent = late.restore(mill, file)
         if sent and wait:

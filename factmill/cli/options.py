@@ -98,7 +98,6 @@ def with_settings(command: Callable[..., None], *, first: bool = False) -> Calla
 
 def load_settings(**overrides: Any) -> "Settings":
     """Lay the command's flags over the variables and the file, and `overrides` over all three, section by section."""
-
     flags = _flags.get()
     merged = {
         name: {**flags.get(name, {}), **value} if isinstance(value, dict) else value
@@ -108,5 +107,4 @@ def load_settings(**overrides: Any) -> "Settings":
 
 
 def open_mill(**overrides: Any) -> "Mill":
-
     return late.Mill(load_settings(**overrides))

@@ -7,7 +7,6 @@ from factmill.cli.output import print_json, say
 
 def profiles(as_json: JsonFlag = False) -> None:
     """List the context profiles."""
-
     settings = load_settings()
     known = late.Profiles(settings.profiles)
     named = {name: known.get(name) for name in known.names()}
