@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from factmill.answers.evidence.protocol import SourcePassage
 from factmill.models.answers import Turn
 from factmill.text.vocabulary import ISSUE_KEY_IN_PROSE, SHA_PREFIX
-from factmill.text.words import terms, words
+from factmill.text.words import content_words, terms
 
 _POINTS_BACK = re.compile(
     r"\b(it|its|they|them|their|that one|(this|that|those|these)(?=\W*$| (issue|bug|commit|fix)))\b", re.IGNORECASE
@@ -46,7 +46,7 @@ def standalone(query: str, history: Sequence[Turn], named: FindNamed) -> str:
     if not ellipsis and not _PLURAL_PRONOUN.search(query):
         subject = _artifact_of(last, named)
     if not subject:
-        subject = " ".join(word.text for word in words(last.query) if word.is_content)
+        subject = content_words(last.query)
     return f"{query} ({subject})"
 
 

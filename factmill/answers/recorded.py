@@ -118,9 +118,7 @@ def _passage_cosines(index: ScopeIndex, probe: Probe, number: int) -> list[float
     if not probe.vectors:
         return []
     model, (query_vector, _) = next(iter(probe.vectors.items()))
-    vectors = index.vector_index(model)
-    rows = vectors.vectors(number) if vectors else None
-    if rows is None:
+    vector_index = index.vector_index(model)
+    if not vector_index:
         return []
-    cosines: list[float] = (rows @ np.frombuffer(query_vector, "<f4")).tolist()
-    return cosines
+    return vector_index.passage_cosines(np.frombuffer(query_vector, "<f4"), number)

@@ -255,9 +255,8 @@ def _candidates(
         candidate.scores["named"] = float(number in named)
         candidate.scores["bm25"] = finder.keyword.get(number, 0.0)
         cosines = []
-        passage_vectors = vector_index.vectors(number) if vector_index else None
-        if passage_vectors is not None and query_vector is not None:
-            cosines = (passage_vectors @ query_vector).tolist()
+        if vector_index and query_vector is not None:
+            cosines = vector_index.passage_cosines(query_vector, number)
         hits.match(candidate, idf, cosines)
         run.considered.add(candidate.fact.record["id"])
     return candidates

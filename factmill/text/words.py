@@ -97,6 +97,11 @@ def terms(text: str) -> list[str]:
     return [term for word in WORD.findall(text.replace("_", " ")) for term in _word_terms(word)]
 
 
+def content_words(text: str) -> str:
+    """Return the words of a text that carry meaning, as they are written, with spaces between them."""
+    return " ".join(word.text for word in words(text) if word.is_content)
+
+
 @lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
     """Return the form in which a word is compared. That of every negation is "not"."""

@@ -23,7 +23,7 @@ from factmill.models.fields import MAX_QUERY
 from factmill.models.plans import AnswerPlan, PlanEstimate, PlanPart
 from factmill.retrieval.context.profiles import DEFAULT as DEFAULT_PROFILE
 from factmill.retrieval.query import analyse
-from factmill.text.words import words
+from factmill.text.words import content_words
 
 
 class RouteRun:
@@ -145,7 +145,7 @@ class RouteRun:
         # "It" is what was asked about, and "that commit" is what was found.
         if found and " that " in f"{part.query} ":
             return found
-        return named or found or " ".join(word.text for word in words(previous_query) if word.is_content)
+        return named or found or content_words(previous_query)
 
     def _result(self, part: SubQuestion, outcomes: Mapping[str, Outcome]) -> PlanPart:
         retrieved = outcomes[part.id]

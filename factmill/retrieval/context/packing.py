@@ -154,7 +154,7 @@ def _offset_of_best_stretch(found: SearchRun, candidate: Candidate, text: str) -
     """Of a very long text, only the stretch around its best passage is cut."""
     if len(text) <= _MAX_TEXT:
         return 0
-    for best in found.index.passages([(candidate.fact.number, candidate.matching_passages[0])]).values():
+    for best in found.index.passages([candidate.best_passage_key]).values():
         return max(0, text.find(best.text[:_PROBE_LENGTH]) - _MAX_TEXT // 2)
     return 0
 

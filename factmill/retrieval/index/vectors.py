@@ -80,6 +80,14 @@ class VectorIndex:
             rows = self._rows.get(fact)
             return self._matrix[rows.start : rows.stop] if rows else None
 
+    def passage_cosines(self, vector: Matrix, fact: int) -> list[float]:
+        """Return the cosine of each of a fact's passages. The list is empty if the fact has no vector."""
+        passages = self.vectors(fact)
+        if passages is None:
+            return []
+        cosines: list[float] = (passages @ vector).tolist()
+        return cosines
+
     def cosines(self, vector: Matrix, facts: Collection[int]) -> dict[int, float]:
         """Return the cosine of each fact's nearest passage, for those of the facts that have a vector."""
         with self._lock:
