@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from factmill.cache.footprints import Footprint
 from factmill.settings import Settings
-from factmill.streams.engine import Positions
+from factmill.streams.engine import Bookmark, Positions
 
 FORMAT = 2
 """Raise this when the same question would get another result, or leave another footprint.
@@ -32,6 +32,8 @@ class CacheEntry(msgspec.Struct, array_like=True):
     is_worth_disk: bool
     footprint: Footprint
     document: bytes
+    bookmark: Bookmark | None = None
+    """The history of the store that the positions belong to."""
 
 
 pack = msgspec.msgpack.Encoder().encode

@@ -30,6 +30,7 @@ _ROUND_SECONDS = 0.25
 _EXPIRY_SECONDS = 60
 _MAX_WAITING = 2000
 _WRITES_PER_ROUND = 200
+_BEYOND_ALL_POSITIONS = 2**62
 
 
 class Sweeper:
@@ -55,6 +56,7 @@ class Sweeper:
         for name in lasting:
             saved = disk.swept(name)
             self._swept[name] = indexed if saved is None else saved
+        self._to_clear: set[str] = set()
         self._expired_at = time.monotonic()
         self._working = threading.Lock()
         self._closing = threading.Event()
@@ -64,6 +66,10 @@ class Sweeper:
     def write(self, tier: LastingTier, key: str, cached: MemoryEntry) -> None:
         """Queue an entry for a lasting tier. If the queue is full, its oldest entry is dropped."""
         self._waiting.append((tier, key, cached))
+
+    def clear(self, tier: LastingTier) -> None:
+        """Have a lasting tier emptied before anything more is written to it."""
+        self._to_clear.add(tier.name)
 
     def settle(self) -> None:
         """Return once all that the index has applied is swept, and all that waited is written."""
@@ -133,16 +139,22 @@ class Sweeper:
 
     def _sweep_lasting(self, tier: LastingTier, progress: IndexProgress) -> None:
         after = self._swept[tier.name]
-        if after == progress.indexed:
+        must_clear = tier.name in self._to_clear
+        if after == progress.indexed and not must_clear:
             return
         saved = self._disk.swept(tier.name)
         if saved is not None:
             after = min(after, saved)
-        withdrawn = self._withdrawn(after, progress)
-        if withdrawn:
-            erased = tier.erase(withdrawn, total_of(progress.searchable))
-            if erased is None:
-                return
-            metrics.CACHE_INVALIDATIONS.inc(erased)
+        if must_clear or after < progress.emptied_seq:
+            # The entries may be of a history that had come further than the index now has.
+            erased = tier.erase([EVERYTHING], _BEYOND_ALL_POSITIONS)
+        else:
+            withdrawn = self._withdrawn(after, progress)
+            erased = tier.erase(withdrawn, total_of(progress.searchable)) if withdrawn else 0
+        if erased is None:
+            return
+        metrics.CACHE_INVALIDATIONS.inc(erased)
+        if must_clear:
+            self._to_clear.discard(tier.name)
         self._swept[tier.name] = progress.indexed
         self._disk.set_swept(tier.name, progress.indexed)

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar, cast
 
@@ -20,7 +21,7 @@ from factmill.cache.sweeper import LastingTier, Sweeper
 from factmill.retrieval.follower import IndexFollower
 from factmill.retrieval.index.catalog import Change, IndexProgress
 from factmill.settings import Settings
-from factmill.streams.engine import Engine, Positions
+from factmill.streams.engine import Engine, Positions, StoreRewound, TombstonesExpired
 from factmill.streams.topology import INDEX_INPUTS
 from factmill.telemetry import metrics
 
@@ -69,6 +70,7 @@ class Tiers:
     def __init__(self, settings: Settings, engine: Engine, follower: IndexFollower, freshness: Freshness) -> None:
         cache = settings.cache
         self._settings = cache
+        self._engine = engine
         self._follower = follower
         self._freshness = freshness
         # An entry that is older than the topics' memory of a deletion could not be checked.
@@ -152,13 +154,19 @@ class Tiers:
             if not entry or entry.born == stale_birth:
                 continue
             expires = entry.born + self._ttls[tier.name]
-            if expires <= time.time() or self._is_stale(entry, progress):
+            if expires <= time.time():
+                continue
+            if self._is_of_another_history(entry, progress):
+                self.sweeper.clear(tier)
+                continue
+            if self._is_stale(entry, progress):
                 continue
             try:
                 result = kind.model_validate_json(entry.document)
             except ValueError:
                 continue
             entry.positions = progress.searchable
+            entry.bookmark = progress.bookmark
             flight.cached = MemoryEntry(entry, expires, progress)
             if self._is_popular(key):
                 self._store(key, flight.cached, result, self._lasting[:number])
@@ -166,7 +174,23 @@ class Tiers:
             return Served(result, tier.name, progress.searchable)
         return None
 
+    def _is_of_another_history(self, entry: CacheEntry, progress: IndexProgress) -> bool:
+        """Tell whether an entry rests on records that the store has lost, whose offsets others may now have."""
+        if entry.bookmark == progress.bookmark:
+            return False
+        with closing(self._engine.reader(INDEX_INPUTS, entry.positions, entry.bookmark)) as reader:
+            try:
+                reader.ends()
+            except StoreRewound:
+                return True
+            except TombstonesExpired:
+                # No entry lives longer than a tombstone, so it is only the bookmark that is old.
+                return False
+        return False
+
     def _is_stale(self, entry: CacheEntry, progress: IndexProgress) -> bool:
+        if entry.born < progress.emptied_at:
+            return True
         reason = self._freshness.since_positions(entry.footprint, entry.positions, progress)
         if reason and reason != AHEAD:
             _count_invalidation(reason)
@@ -206,7 +230,8 @@ class Tiers:
         document = _as_json(result) if may_keep and not recorder.follows_clock else None
         if document:
             is_worth_disk = cost_ms >= self._settings.l3_cost_ms and confidence >= self._settings.l3_confidence
-            entry = CacheEntry(progress.searchable, born, is_worth_disk, recorder.finish(), document)
+            footprint = recorder.finish()
+            entry = CacheEntry(progress.searchable, born, is_worth_disk, footprint, document, progress.bookmark)
             flight.cached = MemoryEntry(entry, born + self._ttls["l1"], progress)
             self._store(key, MemoryEntry(entry, math.inf, progress), result, self._lasting)
         return Served(result, "miss", progress.searchable)

@@ -16,11 +16,12 @@ from factmill.retrieval.embedding.embedders import cutting_of
 from factmill.retrieval.index.catalog import Catalog, Change, IndexProgress
 from factmill.retrieval.index.folder import WRITE_LOCK, open_folder
 from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.index.validity import require_within
 from factmill.retrieval.index.vectors import VectorIndex
 from factmill.retrieval.index.writer import IndexWriter
 from factmill.retrieval.scheduler import QueryScheduler
 from factmill.settings import Settings
-from factmill.streams.engine import Engine, Positions, TopicReader, has_reached
+from factmill.streams.engine import Engine, Positions, PositionsLost, TopicReader, has_reached
 from factmill.streams.topology import INDEX_INPUTS
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ class IndexFollower:
         self._writer: IndexWriter | None = None
         self._ends_reader: TopicReader | None = None
         """Finds where the topics end, while another process is the writer."""
+        self._unfit_since: float | None = None
         self.progress = self.catalog.progress()
         """What is searchable. It is replaced as a whole, just before the listeners are told."""
         self.positions = self.progress.searchable
@@ -115,10 +117,15 @@ class IndexFollower:
     def catch_up(self, timeout: float | None = None) -> None:
         """Return once all that the stages had written before the call is searchable. Raises TimeoutError."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        ends = self.ends(timeout)
-        with self._positions_moved:
-            while not has_reached(self.positions, ends):
-                self._wait_for_progress(deadline)
+        while True:
+            generation = self.progress.generation
+            ends = self.ends(None if deadline is None else deadline - time.monotonic())
+            with self._positions_moved:
+                while generation == self.progress.generation and not has_reached(self.positions, ends):
+                    self._wait_for_progress(deadline)
+            # The topics may never reach those ends again, if the index had to be emptied meanwhile.
+            if generation == self.progress.generation:
+                break
         self.has_caught_up = True
 
     def close(self) -> None:
@@ -182,17 +189,36 @@ class IndexFollower:
         count = len(self._ends_requests)
         if not count:
             return
-        ends = self._reader().ends()
+        ends = self._writer.ends() if self._writer else self._ends_once_the_index_fits()
+        if ends is None:
+            return
         self._refresh()
         for _ in range(count):
             self._ends_requests.pop(0).set_result(ends)
 
-    def _reader(self) -> TopicReader:
-        if self._writer:
-            return self._writer.reader
+    def _ends_once_the_index_fits(self) -> Positions | None:
+        """Return where the topics end, or None while the process that writes the index has yet to empty it."""
+        saved = self.catalog.progress()
+        if self._ends_reader and self._ends_reader.bookmark != saved.bookmark:
+            self._close_ends_reader()
         if not self._ends_reader:
-            self._ends_reader = self._engine.reader(INDEX_INPUTS, self.positions)
-        return self._ends_reader
+            self._ends_reader = self._engine.reader(INDEX_INPUTS, saved.read, saved.bookmark)
+        try:
+            ends = self._ends_reader.ends()
+            require_within(saved.read, ends)
+        except PositionsLost as reason:
+            self._close_ends_reader()
+            self._unfit_since = self._unfit_since or time.monotonic()
+            if time.monotonic() - self._unfit_since > _STALLED_SECONDS:
+                raise StorageError(f"{self.folder}: {reason}, and the process that holds the index is stuck") from None
+            return None
+        self._unfit_since = None
+        return ends
+
+    def _close_ends_reader(self) -> None:
+        if self._ends_reader:
+            self._ends_reader.close()
+        self._ends_reader = None
 
     def _refresh(self) -> None:
         """Pass on what has become searchable: first to the scopes, then to the listeners, and last to `catch_up`."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from factmill.errors import StorageError
 from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import Arrival
@@ -21,6 +22,29 @@ Positions = dict[str, dict[int, int]]
 
 Compute = Callable[[Record, Origin], list[tuple[Topic, Outgoing]]]
 """Turns one request into the records that answer it."""
+
+
+class Bookmark(NamedTuple):
+    """Says which history of the store some positions belong to. Save it with them."""
+
+    commit: int
+    """The number of the newest commit that the reader has seen."""
+    token: int
+    """That commit's random token, which a copy of the store from before it lacks."""
+    caught_up_at: int
+    """The number of the newest commit of which the reader has missed no withdrawal."""
+
+
+class PositionsLost(StorageError):
+    """A reader cannot go on from its positions, so it is back at the start. What it has read must be dropped."""
+
+
+class StoreRewound(PositionsLost):
+    """The store lacks records that the reader has read."""
+
+
+class TombstonesExpired(PositionsLost):
+    """The reader was away for so long that it may have missed withdrawals."""
 
 
 class Checkpoint(msgspec.Struct):
@@ -67,7 +91,12 @@ class TopicReader(Protocol):
     """Follows kept topics. Only one thread at a time may use it.
 
     A transaction's records are not promised together, nor in any order between topics.
+    `ends` and `poll` raise PositionsLost, if the engine has bookmarks.
     """
+
+    @property
+    def bookmark(self) -> Bookmark | None:
+        """What goes with `positions`, or None if the engine has no bookmarks."""
 
     @property
     def positions(self) -> Positions:
@@ -114,7 +143,9 @@ class Engine(Protocol):
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """Yield a compacted topic's live records whose keys have the prefix, sorted by key."""
 
-    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
+    def reader(
+        self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
+    ) -> TopicReader:
         """Open a reader at the given positions, or at the start where none is given."""
 
     def tombstone_life(self, topic: Topic) -> float:
@@ -145,7 +176,17 @@ def read_to_end(reader: TopicReader) -> Iterator[PartitionRecords]:
         yield from reader.poll(0.05)
 
 
+def read_to_end_or_restart(reader: TopicReader, forget: Callable[[], None]) -> Iterator[PartitionRecords]:
+    """Like `read_to_end`, for a caller that keeps a copy. If the positions are lost, `forget` must empty that copy."""
+    while True:
+        try:
+            yield from read_to_end(reader)
+            return
+        except PositionsLost:
+            forget()
+
+
 def reader_from_now(engine: Engine, topics: Sequence[Topic]) -> TopicReader:
     """Open a reader of what is written after the call."""
     with closing(engine.reader(topics)) as reader:
-        return engine.reader(topics, reader.ends())
+        return engine.reader(topics, reader.ends(), reader.bookmark)

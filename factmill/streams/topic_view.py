@@ -4,7 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 
-from factmill.streams.engine import TopicReader, read_to_end
+from factmill.streams.engine import TopicReader, read_to_end_or_restart
 
 
 class TopicView:
@@ -33,8 +33,12 @@ class TopicView:
         self._reader.close()
         self._db.close()
 
+    def _forget(self) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM latest")
+
     def _catch_up(self) -> None:
-        for batch in read_to_end(self._reader):
+        for batch in read_to_end_or_restart(self._reader, self._forget):
             wanted = [(one.key, one.value) for one in batch.records if (one.key or b"").startswith(self._prefix)]
             with self._db:
                 self._db.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", wanted)

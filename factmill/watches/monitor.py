@@ -13,6 +13,7 @@ from factmill.retrieval.follower import IndexFollower
 from factmill.retrieval.index.catalog import IndexProgress
 from factmill.settings import Settings
 from factmill.streams.engine import Delivery, Engine
+from factmill.streams.topology import INDEX_INPUTS
 from factmill.watches.registry import WatchRegistry, WatchState
 
 _TICK_SECONDS = 0.05
@@ -85,11 +86,16 @@ class WatchMonitor:
         """Look at the watches once the index has been quiet for `debounce`, or after `longest_delay` at the latest."""
         throttle = WatchThrottle(self._follower, stop)
         indexed = self._follower.progress.indexed
+        restarts = self._registry.restarts
         moved_at = looked_at = 0.0
         waiting_since: float | None = None
         while not stop.wait(_TICK_SECONDS):
             now = time.monotonic()
             changed = self._registry.changed()
+            if self._registry.restarts != restarts:
+                # The checks that were sent may have gone with the store that was replaced.
+                restarts = self._registry.restarts
+                self._sent.clear()
             self._send_checks([key for key in changed if self._is_redefined(key)])
 
             before, indexed = indexed, self._follower.progress.indexed
@@ -139,11 +145,18 @@ class WatchMonitor:
         checked_state, checked = self._found_current.get(key, (None, now))
         if checked_state is state and checked.generation == now.generation:
             reason = self._freshness.since_progress(state.footprint, checked, now)
+        elif self._is_older_than_tombstones(key):
+            return True
         else:
             reason = self._freshness.since_positions(state.footprint, state.positions, now)
         if not reason:
             self._found_current[key] = (state, now)
         return reason not in (None, AHEAD)
+
+    def _is_older_than_tombstones(self, key: bytes) -> bool:
+        """An index that is newer than a watch's answer has seen only the withdrawals that the topics still had."""
+        age = time.time() - self._registry.answered_at.get(key, 0)
+        return age > min(map(self._engine.tombstone_life, INDEX_INPUTS))
 
     def _version(self, key: bytes) -> _WatchVersion:
         definition = self._registry.definitions.get(key)

@@ -15,7 +15,7 @@ from factmill.models.answers import Question
 from factmill.models.records import Origin
 from factmill.models.watches import Cited
 from factmill.processors.topics import WATCH_STATES, WATCHES
-from factmill.streams.engine import Engine, PartitionRecords, Positions, read_to_end
+from factmill.streams.engine import Engine, PartitionRecords, Positions, PositionsLost, read_to_end_or_restart
 
 FORMAT = 1
 
@@ -84,25 +84,39 @@ class WatchRegistry:
     def __init__(self, engine: Engine) -> None:
         self.definitions: dict[bytes, WatchDefinition] = {}
         self.states: dict[bytes, WatchState] = {}
+        self.answered_at: dict[bytes, float] = {}
+        """When each state was written, in seconds since the epoch."""
+        self.restarts = 0
+        """How often the topics have had to be read again from their start."""
         self._changed: set[bytes] = set()
         self._reader = engine.reader([WATCHES, WATCH_STATES])
         self._lock = threading.Lock()
 
     def catch_up(self) -> None:
         with self._lock:
-            for batch in read_to_end(self._reader):
+            for batch in read_to_end_or_restart(self._reader, self._forget):
                 self._take(batch)
 
     def changed(self) -> set[bytes]:
         """Return the keys that have had a record since the last call."""
         with self._lock:
-            for batch in self._reader.poll(0):
-                self._take(batch)
+            try:
+                for batch in self._reader.poll(0):
+                    self._take(batch)
+            except PositionsLost:
+                self._forget()
             changed, self._changed = self._changed, set()
         return changed
 
     def close(self) -> None:
         self._reader.close()
+
+    def _forget(self) -> None:
+        self._changed.update(self.definitions, self.states)
+        self.definitions.clear()
+        self.states.clear()
+        self.answered_at.clear()
+        self.restarts += 1
 
     def _take(self, batch: PartitionRecords) -> None:
         for record in batch.records:
@@ -112,8 +126,10 @@ class WatchRegistry:
                 state = read_state(record.value)
                 if state:
                     self.states[key] = state
+                    self.answered_at[key] = record.timestamp / 1000
                 else:
                     self.states.pop(key, None)
+                    self.answered_at.pop(key, None)
             elif record.value is None:
                 self.definitions.pop(key, None)
             else:

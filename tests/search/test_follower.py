@@ -4,13 +4,14 @@ import pytest
 
 from factmill import Mill, Settings, UsageError
 from factmill.application.mill import services_of
+from factmill.processors.topics import FACTS
 from factmill.retrieval.index.keywords import KeywordWriter
 from factmill.retrieval.index.records import CatalogWriter
-from factmill.streams.embedded.engine import EmbeddedEngine
 from factmill.testing import deleted
 from tests.search.reading import note
 from tests.serving import serve_command
-from tests.support import factmill, index_of, json_lines, until
+from tests.stores import age_store
+from tests.support import factmill, index_of, json_lines, published, until
 
 
 @pytest.fixture
@@ -53,17 +54,18 @@ def test_a_node_resumes_from_its_saved_index(settings, monkeypatch):
     assert [b"disk b" in value for value in written] == [True]
 
 
-def test_an_index_older_than_the_deletions_is_built_again(settings, monkeypatch):
+def test_an_index_older_than_the_deletions_is_built_again(settings, caplog):
     with Mill(settings) as mill:
         mill.ingest([note("a", "disk a"), note("b", "disk b")])
         mill.search("disk")
     with Mill(settings) as mill:
         mill.ingest([deleted("notes", "a")])
-        for topic in ("facts", "provenance"):
-            services_of(mill).engine._db.execute(f'DELETE FROM "topic:{topic}" WHERE value IS NULL')
-        monkeypatch.setattr(EmbeddedEngine, "tombstone_life", lambda *_: 0)
+        age_store(settings.data, days=8)
+        mill.ingest([note("c", "disk c")])
+        assert all(record.value for record in published(mill, FACTS))
 
-        assert found(mill, "disk") == ["b"]
+        assert found(mill, "disk") == ["b", "c"]
+    assert "no longer has every deletion" in caplog.text
 
 
 @pytest.mark.slow

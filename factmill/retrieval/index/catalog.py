@@ -1,5 +1,6 @@
 """The catalog's file: its schema, its connections and its progress row."""
 
+import hashlib
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from factmill.settings import Settings
 from factmill.streams.embedded.database import connect, storage_errors
-from factmill.streams.engine import Positions, has_reached
+from factmill.streams.engine import Bookmark, Positions, has_reached
 
 FORMAT = 2
 """This is part of the index folder's name. Raise it when the schema, the passages or the terms change."""
@@ -79,16 +81,39 @@ class IndexProgress(msgspec.Struct):
 
     read: Positions = {}
     """The catalog holds every record before these positions."""
+    bookmark: Bookmark | None = None
+    """The history of the store that `read` belongs to."""
     searchable: Positions = {}
     """The keyword index holds every record before these too."""
     indexed: int = 0
     """The last journal entry that the keyword index holds."""
     generation: int = 0
     """It rises when the index is emptied to be built again."""
+    emptied_seq: int = 0
+    """The journal entry that records the last emptying, if there was one."""
+    emptied_at: float = 0.0
+    """When that was. No result from before then is served."""
     current_at: float = 0.0
     """When the writer was last known to have read everything."""
     written_at: float = 0.0
     """When the oldest record of the last batch was written to its topic."""
+
+
+def file_name(*names: str) -> str:
+    """Turn names, which may hold any character, into one name that is safe in a path."""
+    return hashlib.md5("\0".join(names).encode(), usedforsecurity=False).hexdigest()
+
+
+def index_folder(settings: Settings, instance: str) -> Path:
+    """The folder is named for all that its contents depend on, so that a change in any of that starts a new index."""
+    passages = settings.passages
+    scopes = sorted(settings.index.scopes)
+    name = file_name(instance, str(passages.size), str(passages.overlap), *scopes)
+    return settings.data / "index" / f"v{FORMAT}-{name[:16]}"
+
+
+def catalog_path(folder: Path) -> Path:
+    return folder / "catalog.db"
 
 
 def total_of(positions: Positions) -> int:
@@ -100,7 +125,7 @@ class Catalog:
     """Reads the catalog from any thread. Each read borrows a connection."""
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / "catalog.db"
+        self.path = catalog_path(folder)
         self._idle: list[sqlite3.Connection] = []
         self._lock = threading.Lock()
 

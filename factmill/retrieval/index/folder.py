@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from factmill.errors import StorageError
-from factmill.retrieval.index.catalog import FORMAT, Catalog
-from factmill.retrieval.index.keywords import Keywords, file_name
+from factmill.retrieval.index.catalog import FORMAT, Catalog, file_name, index_folder
+from factmill.retrieval.index.keywords import Keywords
 from factmill.settings import Settings
 from factmill.streams.embedded.database import storage_errors
 
@@ -23,14 +23,8 @@ _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def open_folder(settings: Settings, instance: str) -> Path:
-    """Return the index's folder, with a catalog in it.
-
-    The folder is named for all that its contents depend on, so that a change in any of that starts a new index.
-    """
-    passages = settings.passages
-    scopes = sorted(settings.index.scopes)
-    name = file_name(instance, str(passages.size), str(passages.overlap), *scopes)
-    folder = settings.data / "index" / f"v{FORMAT}-{name[:16]}"
+    """Return the index's folder, with a catalog in it."""
+    folder = index_folder(settings, instance)
     with storage_errors(folder):
         for part in (settings.data, folder):
             part.mkdir(parents=True, exist_ok=True, mode=0o700)

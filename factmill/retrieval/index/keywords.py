@@ -1,6 +1,5 @@
 """A scope's keyword index. Terms arrive ready-made, and queries are built by hand, never parsed."""
 
-import hashlib
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,11 +22,6 @@ def _schema() -> tantivy.Schema:
 
 
 _SCHEMA = _schema()
-
-
-def file_name(*names: str) -> str:
-    """Turn names, which may hold any character, into one name that is safe in a path."""
-    return hashlib.md5("\0".join(names).encode(), usedforsecurity=False).hexdigest()
 
 
 def _fact_query(facts: Collection[int]) -> Query:

@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Sequence
 
-from factmill.retrieval.index.catalog import Catalog, Change
+from factmill.retrieval.index.catalog import Catalog, Change, file_name
 from factmill.retrieval.index.field_values import FieldValues
-from factmill.retrieval.index.keywords import Keywords, file_name
+from factmill.retrieval.index.keywords import Keywords
 from factmill.retrieval.index.queries import CatalogQueries
 from factmill.retrieval.index.vectors import VectorIndex
 

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import msgspec
 
-from factmill.retrieval.index.catalog import TABLES, Catalog, Change, listed, total_of
-from factmill.retrieval.index.keywords import KeywordWriter, file_name
+from factmill.retrieval.index.catalog import TABLES, Catalog, Change, IndexProgress, file_name, listed, total_of
+from factmill.retrieval.index.keywords import KeywordWriter
 from factmill.retrieval.index.records import CatalogWriter
+from factmill.retrieval.index.validity import require_within
 from factmill.streams.embedded.database import connect, transaction
-from factmill.streams.engine import Engine, PartitionRecords, has_reached
+from factmill.streams.engine import Engine, PartitionRecords, Positions, PositionsLost, TombstonesExpired, has_reached
 from factmill.streams.topology import INDEX_INPUTS
 from factmill.text.passages import Cutting
 from factmill.text.terms import terms_of
@@ -50,6 +51,7 @@ class IndexWriter:
     ) -> None:
         self._catalog = catalog
         self._keywords_folder = catalog.path.parent / "keywords"
+        self._engine = engine
         self._pause = pause
         self._keyword_writers: dict[Path, KeywordWriter] = {}
         """The open writers by folder. The one that was used longest ago comes first."""
@@ -61,25 +63,27 @@ class IndexWriter:
         self._db.execute("PRAGMA secure_delete = FAST")
         self._catalog_writer = CatalogWriter(self._db, cutting, scopes)
         self._progress = catalog.progress()
-        behind_seconds = time.time() - self._progress.current_at
-        if self._progress.read and behind_seconds > min(map(engine.tombstone_life, INDEX_INPUTS)):
-            log.warning("The index is older than the topics' deletions, so it is being built again.")
-            self._empty()
         self._progress.current_at = self._progress.current_at or time.time()
         self._save_mark()
-        self.reader = engine.reader(INDEX_INPUTS, self._progress.read)
+        self.reader = engine.reader(INDEX_INPUTS, self._progress.read, self._progress.bookmark)
+        self._is_checked = False
+        """Whether the saved index has been checked against the store yet."""
+
+    def ends(self) -> Positions:
+        """Return where the topics end now. An index that no longer fits them is emptied first."""
+        while True:
+            try:
+                return self._checked_ends()
+            except PositionsLost as reason:
+                self._start_again(reason)
 
     def step(self) -> bool:
         """Take in what is waiting, or a good part of it. Returns whether there was anything."""
-        deadline = time.monotonic() + _TRANSACTION_SECONDS
-        runs = self.reader.poll(0)
-        if runs or self.reader.positions != self._progress.read:
-            self._write_catalog(runs, deadline)
-        if self._progress.searchable != self._progress.read:
-            self._index_journal()
+        try:
+            return self._step()
+        except PositionsLost as reason:
+            self._start_again(reason)
             return True
-        self._save_heartbeat()
-        return False
 
     def close(self) -> None:
         try:
@@ -89,6 +93,45 @@ class IndexWriter:
         finally:
             self.reader.close()
             self._db.close()
+
+    def _step(self) -> bool:
+        if not self._is_checked:
+            self._checked_ends()
+        deadline = time.monotonic() + _TRANSACTION_SECONDS
+        runs = self._poll()
+        if runs or self.reader.positions != self._progress.read:
+            self._write_catalog(runs, deadline)
+        if self._progress.searchable != self._progress.read:
+            self._index_journal()
+            return True
+        self._save_heartbeat()
+        return False
+
+    def _poll(self) -> list[PartitionRecords]:
+        before = self.reader.positions
+        runs = self.reader.poll(0)
+        # A Kafka consumer whose offset is past the end goes back to the start by itself.
+        require_within(before, self.reader.positions)
+        return runs
+
+    def _checked_ends(self) -> Positions:
+        """Return where the topics end. Raises PositionsLost if the index cannot go on from where it is."""
+        progress = self._progress
+        ends = self.reader.ends()
+        require_within(progress.read, ends)
+        # With no bookmark to say what the index has missed, its age has to.
+        if not self._is_checked and progress.read and not progress.bookmark:
+            away_seconds = time.time() - progress.current_at
+            if away_seconds > min(map(self._engine.tombstone_life, INDEX_INPUTS)):
+                raise TombstonesExpired("it is older than the topics' deletions")
+        self._is_checked = True
+        return ends
+
+    def _start_again(self, reason: PositionsLost) -> None:
+        log.warning("The search index is being built again, because %s.", reason)
+        self._empty()
+        self.reader.close()
+        self.reader = self._engine.reader(INDEX_INPUTS)
 
     def _write_catalog(self, runs: Sequence[PartitionRecords], deadline: float) -> None:
         """Write these records, and those that follow until the deadline, in one transaction with their positions."""
@@ -100,8 +143,9 @@ class IndexWriter:
                     self._catalog_writer.write(run, self._pause)
                 if time.monotonic() >= deadline:
                     break
-                runs = self.reader.poll(0)
+                runs = self._poll()
             self._progress.read = self.reader.positions
+            self._progress.bookmark = self.reader.bookmark
             self._save_progress()
         if time.monotonic() < deadline:
             # The large page cache pays only in a bulk load. A trickle would fill it too, and keep it for good.
@@ -111,8 +155,9 @@ class IndexWriter:
         """Note now and then that everything has been read. An index that was last current too long ago is rebuilt."""
         now = time.time()
         is_due = now - self._progress.current_at > _HEARTBEAT_SECONDS
-        if is_due and has_reached(self._progress.read, self.reader.ends()):
+        if is_due and has_reached(self._progress.read, self._checked_ends()):
             self._progress.current_at = now
+            self._progress.bookmark = self.reader.bookmark
             self._save_progress()
 
     def _index_journal(self) -> None:
@@ -169,16 +214,17 @@ class IndexWriter:
             writer = self._keyword_writer(folder)
             writer.clear()
             writer.commit()
-        progress = self._progress
+        generation = self._progress.generation + 1
         with transaction(self._db):
-            query = "SELECT coalesce(max(seq), ?) FROM journal"
-            [progress.indexed] = self._db.execute(query, (progress.indexed,)).fetchone()
             for table in TABLES:
                 self._db.execute(f"DELETE FROM {table}")
-            progress.read = {}
-            progress.searchable = {}
-            progress.current_at = time.time()
-            progress.generation += 1
+            reset = self._db.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", Change("", "reset", "").row())
+            seq = reset.lastrowid or 0
+            now = time.time()
+            self._progress = IndexProgress(
+                indexed=seq, generation=generation, emptied_seq=seq, emptied_at=now, current_at=now
+            )
+            self._save_mark()
             self._save_progress()
 
     def _save_mark(self) -> None:

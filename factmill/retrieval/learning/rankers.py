@@ -12,7 +12,7 @@ from factmill.errors import FactmillError
 from factmill.models.feedback import Trial
 from factmill.models.fields import Frozen
 from factmill.processors.topics import RANKERS
-from factmill.streams.engine import Delivery, Engine, PartitionRecords, read_to_end
+from factmill.streams.engine import Delivery, Engine, PartitionRecords, PositionsLost, read_to_end_or_restart
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class Rankers:
     def refresh(self) -> None:
         """Read the topic to its end."""
         with self._lock:
-            for run in read_to_end(self._reader):
+            for run in read_to_end_or_restart(self._reader, self._by_owner.clear):
                 self._apply(run)
 
     def close(self) -> None:
@@ -127,11 +127,17 @@ class Rankers:
     def _follow(self) -> None:
         while not self._stop.wait(_POLL_SECONDS):
             try:
-                with self._lock:
-                    for run in self._reader.poll(0):
-                        self._apply(run)
+                self._poll()
             except FactmillError as error:
                 log.debug("the learned models stay as they are for now: %s", error)
+
+    def _poll(self) -> None:
+        with self._lock:
+            try:
+                for run in self._reader.poll(0):
+                    self._apply(run)
+            except PositionsLost:
+                self._by_owner.clear()
 
     def _apply(self, run: PartitionRecords) -> None:
         for record in run.records:

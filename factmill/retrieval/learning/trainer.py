@@ -16,7 +16,7 @@ from factmill.retrieval.learning.judgments import FORMAT, Choice, Judgment, choi
 from factmill.retrieval.learning.rankers import Ranker, Rankers
 from factmill.retrieval.learning.training import try_model
 from factmill.settings.learning import Learning
-from factmill.streams.engine import Engine, read_to_end
+from factmill.streams.engine import Engine, read_to_end_or_restart
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Trainer:
 
     def _catch_up(self) -> None:
         self._rankers.refresh()
-        for run in read_to_end(self._reader):
+        for run in read_to_end_or_restart(self._reader, self._judgments.clear):
             for record in run.records:
                 self._keep(record.key or b"", record.value or b"")
 

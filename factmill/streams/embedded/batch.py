@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -10,15 +11,15 @@ from factmill.errors import StorageError
 from factmill.processors.state import Rows
 from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import DEAD_LETTERS, Topic
+from factmill.streams.embedded.commits import forget_commits, record_commit
 from factmill.streams.embedded.database import state_table, topic_table
+from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS, expire_records, expire_tombstones
 from factmill.streams.engine import Checkpoint
 from factmill.streams.flow import Flow
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
-_DAY = 86_400_000
 _READ_BYTES = 16 * 2**20
-_EXTRA_EXPIRED = 1000
 
 
 def end_of(db: sqlite3.Connection, topic: Topic) -> int:
@@ -78,6 +79,7 @@ class Batch(Flow):
         self.dead_letters: list[bytes] = []
         self._db = db
         self._checkpoints: dict[Stage, Checkpoint] = {}
+        self._added = Counter[Topic]()
 
     def checkpoint(self, stage: Stage) -> Checkpoint:
         """Return a stage's checkpoint, to be changed in place. `finish` stores it."""
@@ -110,8 +112,7 @@ class Batch(Flow):
         self._db.executemany(insert % "NULL", records[1:])
         if topic is DEAD_LETTERS:
             self.dead_letters += [value for _, value in records if value]
-        elif topic.kept == "by time":
-            self._expire(topic, len(records))
+        self._added[topic] += len(records)
 
         def takes(stage: Stage) -> bool:
             # A stage that is behind, such as one that a release has added, reads the table until it has caught up.
@@ -137,16 +138,27 @@ class Batch(Flow):
     def finish(self) -> None:
         """Run the stages until no work is left, and store their checkpoints."""
         self.drain()
+        if self._added:
+            record_commit(self._db, self.now)
+            self._remove_expired()
         self._db.executemany(
             "INSERT OR REPLACE INTO checkpoints VALUES (?, ?)",
             [(stage.name, msgspec.json.encode(checkpoint)) for stage, checkpoint in self._checkpoints.items()],
         )
 
-    def _expire(self, topic: Topic, added: int) -> None:
-        """Delete expired records, a few more than were added, so that no batch pays for a long backlog."""
-        table = topic_table(topic)
-        cutoff = self.now - topic.days * _DAY
-        oldest, written = self._db.execute(f"SELECT offset, time FROM {table} ORDER BY offset LIMIT 1").fetchone()
-        if written < cutoff:
-            stop = oldest + added + _EXTRA_EXPIRED
-            self._db.execute(f"DELETE FROM {table} WHERE offset < ? AND time < ?", (stop, cutoff))
+    def _remove_expired(self) -> None:
+        # The commits go in the same transaction as the tombstones, so no reader can miss one without learning of it.
+        forget_commits(self._db, self.now - TOMBSTONE_LIFE_MS)
+        for topic, added in self._added.items():
+            if topic.kept == "by time":
+                expire_records(self._db, topic, self.now, added)
+            else:
+                expire_tombstones(self._db, topic, self.now, added, before=self._read_by_stages(topic))
+
+    def _read_by_stages(self, topic: Topic) -> int:
+        """Return the offset before which every stage has read a topic. A slow stage may be behind for good."""
+        offset = end_of(self._db, topic)
+        for stage in self.topology.stages:
+            if topic in stage.inputs and not stage.slow:
+                offset = min(offset, self.checkpoint(stage).offsets.get(topic.name, 0))
+        return offset

@@ -2,8 +2,10 @@
 
 manifest        one row; the format version is the file's `user_version`
 checkpoints     each stage's offsets and counts
+commits         the recent commits, for readers' bookmarks
+compacted       the offset up to which each topic's old tombstones are removed
 state:<stage>   the stage's rows
-topic:<name>    a kept topic. A compacted one holds each key once, at its latest offset, tombstones too.
+topic:<name>    a kept topic. A compacted one holds each key once, at its latest offset, recent tombstones too.
 """
 
 import sqlite3
@@ -16,6 +18,7 @@ import msgspec
 
 from factmill.errors import StorageError
 from factmill.processors.topics import Topic
+from factmill.streams.embedded import commits
 from factmill.streams.manifest import FORMAT, Manifest, migrations_from
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
@@ -45,6 +48,14 @@ def storage_errors(path: Path) -> Iterator[None]:
         raise StorageError(f"{path}: {error}") from error
     except OSError as error:
         raise StorageError(f"{error.filename or path}: {error.strerror}") from error
+
+
+def file_id(path: Path) -> tuple[int, int]:
+    """Return what tells the file apart from another that takes its name. Raises StorageError or OSError."""
+    status = path.stat()
+    if not status.st_size:
+        raise StorageError(f"{path} is empty")
+    return status.st_dev, status.st_ino
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -98,12 +109,18 @@ def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology,
         db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
     if not stored:
         db.execute("INSERT INTO manifest VALUES (?)", (msgspec.json.encode(Manifest.new(topology.rules.shape())),))
+    commits.record_commit(db, time.time_ns() // 1_000_000)
     db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def _tables(topology: Topology) -> dict[str, str]:
     """Return the column definitions of every table, by its quoted name."""
-    tables = {'"manifest"': "body BLOB NOT NULL", '"checkpoints"': "stage TEXT PRIMARY KEY, body BLOB NOT NULL"}
+    tables = {
+        '"manifest"': "body BLOB NOT NULL",
+        '"checkpoints"': "stage TEXT PRIMARY KEY, body BLOB NOT NULL",
+        '"commits"': commits.COLUMNS,
+        '"compacted"': "topic TEXT PRIMARY KEY, offset INTEGER NOT NULL",
+    }
     # Rowid tables append their values and scatter only their keys, which keeps a batch's dirty pages few.
     tables |= {state_table(stage): "key BLOB NOT NULL UNIQUE, value BLOB NOT NULL" for stage in topology.stages}
     for topic in topology.topics:

@@ -1,8 +1,7 @@
 """The embedded engine. A batch goes through every stage inside one transaction, so a crash leaves all or none."""
 
-import math
+import sqlite3
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,22 +10,23 @@ from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
 from factmill.processors.topics import ARRIVALS, Topic
-from factmill.streams.embedded.batch import Batch, end_of, read_checkpoint, read_from
+from factmill.streams.embedded.batch import Batch, read_checkpoint, read_from
 from factmill.streams.embedded.database import (
     FILE_NAME,
     connect,
+    file_id,
     open_database,
     storage_errors,
     topic_table,
     transaction,
 )
-from factmill.streams.engine import Compute, Delivery, PartitionRecords, Positions, TopicReader
+from factmill.streams.embedded.reader import SqliteReader
+from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
+from factmill.streams.engine import Bookmark, Compute, Delivery, Positions, TopicReader
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
-_POLL_INTERVAL = 0.02
 _REQUEST_POLL_INTERVAL = 0.1
-_POLL_RECORDS = 5000
 
 
 class EmbeddedEngine:
@@ -37,7 +37,7 @@ class EmbeddedEngine:
         self._topology = topology
         self._lock = threading.Lock()
         with storage_errors(self._path):
-            self._db, self._manifest = open_database(self._path, topology)
+            self._open()
 
     @property
     def instance(self) -> str:
@@ -61,7 +61,7 @@ class EmbeddedEngine:
 
         The work is done on a snapshot, without the write lock, and dropped if another process did it meanwhile.
         """
-        with storage_errors(self._path), closing(connect(self._path)) as db:
+        with storage_errors(self._path), closing(self._connect()) as db:
             db.execute("BEGIN")
             snapshot = Batch(db, self._topology)
             backlog = snapshot.backlog(stage)
@@ -78,37 +78,47 @@ class EmbeddedEngine:
     def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
         # The responder is a stage with no inputs, so that it has a checkpoint.
         responder = Stage(name, {}, ())
-        with storage_errors(self._path), closing(connect(self._path)) as db:
+        with storage_errors(self._path):
             while not stop.is_set():
-                offsets = read_checkpoint(db, responder).offsets
-                records = read_from(db, source, offsets.get(source.name, 0), 1)
-                if not records:
-                    stop.wait(_REQUEST_POLL_INTERVAL)
-                    continue
-                [record] = records
-                outputs = compute(record, Origin(topic=source.name, partition=0, offset=record.offset))
-                with self._batch() as batch:
-                    # Another process may have answered the record meanwhile.
-                    if batch.checkpoint(responder).offsets == offsets:
-                        batch.checkpoint(responder).offsets[source.name] = record.offset + 1
-                        for topic, output in outputs:
-                            batch.push(topic, [output])
+                opened = file_id(self._path)
+                with closing(self._connect()) as db:
+                    while not stop.is_set() and file_id(self._path) == opened:
+                        if not self._respond_to_next(db, responder, source, compute):
+                            stop.wait(_REQUEST_POLL_INTERVAL)
+
+    def _respond_to_next(self, db: sqlite3.Connection, responder: Stage, source: Topic, compute: Compute) -> bool:
+        """Returns False if no record is waiting."""
+        offsets = read_checkpoint(db, responder).offsets
+        records = read_from(db, source, offsets.get(source.name, 0), 1)
+        if not records:
+            return False
+        [record] = records
+        outputs = compute(record, Origin(topic=source.name, partition=0, offset=record.offset))
+        with self._batch() as batch:
+            # Another process may have answered the record meanwhile.
+            if batch.checkpoint(responder).offsets == offsets:
+                batch.checkpoint(responder).offsets[source.name] = record.offset + 1
+                for topic, output in outputs:
+                    batch.push(topic, [output])
+        return True
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         query = f"SELECT key, value FROM {topic_table(topic)} WHERE key >= ? AND key < ? AND value NOT NULL ORDER BY 1"
-        with storage_errors(self._path), closing(connect(self._path)) as db:
+        with storage_errors(self._path), closing(self._connect()) as db:
             # Keys are UTF-8, which has no byte 0xFF.
             yield from db.execute(query, (prefix, prefix + b"\xff"))
 
-    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
-        return _SqliteReader(self._path, topics, positions or {})
+    def reader(
+        self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
+    ) -> TopicReader:
+        return SqliteReader(self._path, self._connect, topics, positions or {}, bookmark)
 
     def tombstone_life(self, topic: Topic) -> float:
-        return math.inf
+        return TOMBSTONE_LIFE_MS / 1000
 
     def stages(self) -> list[StageStatus]:
         statuses = []
-        with storage_errors(self._path), closing(connect(self._path)) as db:
+        with storage_errors(self._path), closing(self._connect()) as db:
             db.execute("BEGIN")
             for stage in self._topology.stages:
                 checkpoint = read_checkpoint(db, stage)
@@ -129,42 +139,27 @@ class EmbeddedEngine:
 
     @contextmanager
     def _batch(self) -> Iterator[Batch]:
-        with self._lock, storage_errors(self._path), transaction(self._db):
-            batch = Batch(self._db, self._topology)
-            yield batch
-            batch.finish()
+        with self._lock, storage_errors(self._path):
+            self._reopen_if_replaced()
+            with transaction(self._db):
+                batch = Batch(self._db, self._topology)
+                yield batch
+                batch.finish()
 
+    def _connect(self) -> sqlite3.Connection:
+        """Open a connection to read with."""
+        if file_id(self._path) != self._file_id:
+            with self._lock:
+                self._reopen_if_replaced()
+        return connect(self._path)
 
-class _SqliteReader:
-    """The `TopicReader` on SQLite, where every topic has the one partition 0."""
+    def _open(self) -> None:
+        self._db, self._manifest = open_database(self._path, self._topology)
+        self._file_id = file_id(self._path)
 
-    def __init__(self, path: Path, topics: Sequence[Topic], positions: Positions) -> None:
-        self._path = path
-        self._next = {topic: positions.get(topic.name, {}).get(0, 0) for topic in topics}
-        with storage_errors(path):
-            self._db = connect(path)
-
-    @property
-    def positions(self) -> Positions:
-        return {topic.name: {0: offset} for topic, offset in self._next.items()}
-
-    def ends(self) -> Positions:
-        with storage_errors(self._path):
-            return {topic.name: {0: end_of(self._db, topic)} for topic in self._next}
-
-    def poll(self, timeout: float) -> list[PartitionRecords]:
-        deadline = time.monotonic() + timeout
-        while True:
-            fetched = []
-            with storage_errors(self._path):
-                for topic, offset in self._next.items():
-                    records = read_from(self._db, topic, offset, _POLL_RECORDS)
-                    if records:
-                        fetched.append(PartitionRecords(topic, 0, records))
-            if fetched or time.monotonic() >= deadline:
-                self._next |= {batch.topic: batch.records[-1].offset + 1 for batch in fetched}
-                return fetched
-            time.sleep(_POLL_INTERVAL)
-
-    def close(self) -> None:
-        self._db.close()
+    def _reopen_if_replaced(self) -> None:
+        """What is written to a file that has lost its name is lost. The caller holds the lock."""
+        if file_id(self._path) != self._file_id:
+            replaced = self._db
+            self._open()
+            replaced.close()

@@ -16,7 +16,7 @@ from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
-from factmill.streams.engine import Checkpoint, Compute, Delivery, PartitionRecords, Positions, TopicReader
+from factmill.streams.engine import Bookmark, Checkpoint, Compute, Delivery, PartitionRecords, Positions, TopicReader
 from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
 from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.deployment import KafkaDeployment, prepare
@@ -127,7 +127,9 @@ class KafkaEngine:
         with closing(TopicView(self.reader([topic]), prefix)) as latest:
             yield from latest.items()
 
-    def reader(self, topics: Sequence[Topic], positions: Positions | None = None) -> TopicReader:
+    def reader(
+        self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
+    ) -> TopicReader:
         return _KafkaReader(self, self.deployment, topics, positions or {})
 
     def tombstone_life(self, topic: Topic) -> float:
@@ -241,6 +243,8 @@ class KafkaEngine:
 
 class _KafkaReader:
     """The `TopicReader` on Kafka. It belongs to no group."""
+
+    bookmark = None
 
     def __init__(
         self, engine: KafkaEngine, deployment: KafkaDeployment, topics: Sequence[Topic], positions: Positions
