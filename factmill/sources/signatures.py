@@ -41,13 +41,11 @@ def _authorization(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
     return _same(given, secret)
 
 
-def _gitlab(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
-    """Check a secret token, or a signing token, which follows Standard Webhooks."""
-    if not secret.startswith(b"whsec_") or "webhook-signature" not in headers:
-        return _token("x-gitlab-token", secret, headers, body)
+def _standard_webhooks(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
+    """Check a symmetric signature of the Standard Webhooks specification. A sender may offer several."""
     sent = _header(headers, "webhook-timestamp")
     try:
-        key = base64.b64decode(secret.removeprefix(b"whsec_"))
+        key = _signing_key(secret)
         age = abs(int(time.time()) - int(sent))
     except ValueError:
         return False
@@ -57,12 +55,33 @@ def _gitlab(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
     return any(offered) and age <= _TOLERANCE_SECONDS
 
 
+def _signing_key(secret: bytes) -> bytes:
+    """Decode a secret in base64. Debezium lets it go without its prefix and its padding. Raises ValueError."""
+    encoded = secret.strip().removeprefix(b"whsec_").rstrip(b"=")
+    padding = b"=" * (-len(encoded) % 4)
+    # A lenient decoder would skip other characters, and so make a weak key of a strong password.
+    key = base64.b64decode(encoded + padding, validate=True)
+    if not key:
+        raise ValueError("the key is empty")
+    return key
+
+
+def _gitlab(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
+    if secret.startswith(b"whsec_") and "webhook-signature" in headers:
+        return _standard_webhooks(secret, headers, body)
+    return _token("x-gitlab-token", secret, headers, body)
+
+
+def _debezium(secret: bytes, headers: HttpHeaders, body: bytes) -> bool:
+    return _standard_webhooks(secret, headers, body) or _authorization(secret, headers, body)
+
+
 PROOFS: dict[str, tuple[str, Callable[[bytes, HttpHeaders, bytes], bool]]] = {
     "gitlab": ("X-Gitlab-Token or webhook-signature", _gitlab),
     "github": ("X-Hub-Signature-256", partial(_signed, "x-hub-signature-256")),
     "jira": ("X-Hub-Signature", partial(_signed, "x-hub-signature")),
     "youtrack": ("X-YouTrack-Token", partial(_token, "x-youtrack-token")),
     "alertmanager": ("Authorization", _authorization),
-    "debezium": ("Authorization", _authorization),
+    "debezium": ("webhook-signature or Authorization", _debezium),
 }
 """Each service has a header that holds its proof, and a function that checks it."""

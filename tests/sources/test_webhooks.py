@@ -34,6 +34,7 @@ WAYS = [
     ("jira", p.TWINS["jira:PAY-12"][0], lambda secret, body: {"X-Hub-Signature": signature(secret, body)}),
     ("youtrack", p.TWINS["youtrack:PAY-12"][0], lambda secret, body: {"X-YouTrack-Token": secret}),
     ("alertmanager", p.alerts("firing"), lambda secret, body: {"Authorization": f"Bearer {secret}"}),
+    ("debezium", p.change("c", {"id": 1}), standard),
     (
         "debezium",
         p.change("c", {"id": 1}),
@@ -63,6 +64,27 @@ def test_each_vendor_proves_itself_in_its_own_way():
             client.post("/v1/webhooks/gitlab", content=b"{}", headers=standard(SECRET, b"{}", age=600)).status_code
             == 401
         )
+
+
+@pytest.mark.parametrize("secret", [SECRET, SECRET.removeprefix("whsec_"), SECRET.rstrip("=")])
+def test_debezium_signs_with_its_secret_in_any_spelling(secret):
+    body = json.dumps(p.change("c", {"id": 1})).encode()
+    with serving(debezium={"webhook_secret": secret}) as (_, client):
+        for headers, status in [
+            (standard(SECRET, body + b" "), 401),
+            (standard(SECRET, body, age=600), 401),
+            (standard(SECRET, body, age=-600), 401),
+            (standard(SECRET, body) | {"webhook-id": "m2"}, 401),
+            (standard(SECRET, body), 200),
+        ]:
+            assert client.post("/v1/webhooks/debezium", content=body, headers=headers).status_code == status
+
+
+@pytest.mark.parametrize("service", ["gitlab", "debezium"])
+@pytest.mark.parametrize("secret", ["whsec_", "whsec_!?-_", "!?-_"])
+def test_secret_that_is_not_base64_is_no_empty_key(service, secret):
+    with serving(**{service: {"webhook_secret": secret}}) as (_, client):
+        assert client.post(f"/v1/webhooks/{service}", content=b"{}", headers=standard("", b"{}")).status_code == 401
 
 
 def test_answers_say_what_became_of_the_payload(monkeypatch):
