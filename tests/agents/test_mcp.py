@@ -11,6 +11,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from factmill.api.access import Access
 from factmill.api.mcp.server import build_server
+from factmill.models.answers import Answer
+from factmill.models.entities import EntityView
+from factmill.models.search import Context, SearchResults
 from factmill.testing import commit, issue
 from tests.serving import serve_command
 from tests.support import COMMAND, json_lines
@@ -49,11 +52,40 @@ def test_every_tool_works_and_a_mistake_is_told_to_the_model(embedded):
                 ("search", {"query": "x", "top_k": 3}, "top_k: is not known"),
                 ("context", {"query": "x", "profile": "legal"}, "choose from default"),
                 ("show", {"ref": "PAY-99"}, "nothing is known"),
+                ("show", {"ref": "PAY-12", "text_only": "no"}, "text_only: must be"),
             ]:
                 failed = await client.call_tool(name, arguments)
                 assert failed.is_error and message in failed.content[0].text
 
     asyncio.run(use())
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "document"),
+    [
+        ("search", {"query": "checkout"}, SearchResults),
+        ("context", {"query": "checkout"}, Context),
+        ("ask", {"query": "Why does checkout time out?"}, Answer),
+        ("show", {"ref": "PAY-12"}, EntityView),
+    ],
+)
+def test_either_form_of_a_result_is_enough_and_the_short_one_can_be_had_alone(embedded, name, arguments, document):
+    embedded.send(issue("PAY-12", "Checkout times out", "Checkout times out because the pool is too small."))
+
+    async def use():
+        async with Client(build_server(lambda request: Access(embedded.mill, None))) as client:
+            [tool] = [tool for tool in (await client.list_tools()).tools if tool.name == name]
+            assert "text_only" in tool.input_schema["properties"]
+            both = await client.call_tool(name, arguments)
+            return both, await client.call_tool(name, arguments | {"text_only": True})
+
+    both, short = asyncio.run(use())
+
+    as_json = json.dumps(both.structured_content)
+    for form in (as_json, both.content[0].text, short.content[0].text):
+        assert "the pool is too small" in form and "youtrack:PAY-12" in form
+    assert both.structured_content.keys() >= document.model_fields.keys()
+    assert short.structured_content is None and len(short.content[0].text) < len(as_json)
 
 
 @pytest.mark.slow

@@ -1,4 +1,7 @@
-"""The tools. Each takes its route's body and gives its route's document, with a short text for the model."""
+"""The tools. Each takes its route's body and gives its route's document, with a short text for the model.
+
+Some clients show a model only the text, and others only the document, so each must be enough alone.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from factmill.api.access import Access
 from factmill.api.routes.search import ContextBody, QueryBody
 from factmill.errors import UsageError
 from factmill.models.answers import Question
+from factmill.models.entities import EntityView
 from factmill.models.feedback import Feedback
 from factmill.models.fields import MAX_ID, Scope, Section
 from factmill.models.records import Relationship
@@ -34,6 +38,12 @@ class ShowArguments(Section):
         description="A ref (youtrack:PAY-12), a bare key or SHA, an entity (version:4.2, person:ada) or a fact id.",
     )
     scope: Scope | None = None
+
+
+class ShownEntity(EntityView):
+    """A view with the artifact's text, which over HTTP has a route of its own."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,7 @@ def _ask(body: Question, access: Access) -> ToolReply:
         warnings="; ".join(answer.metadata.warnings),
         plan=answer.plan and answer.plan.model_dump_json(),
         query_id=answer.query_id,
+        unavailable=", ".join(answer.degraded),
     )
     return f"{answer.answer}\n\n{notes}", answer
 
@@ -92,7 +103,7 @@ def _show(body: ShowArguments, access: Access) -> ToolReply:
         fact = entities.fact(view.provenance.fact_id, scope)
     text = _cut(f"{fact.content}\n\n{fact.body}".strip()) if fact else ""
     merged = view.model_dump_json(exclude={"links"}, exclude_none=True, exclude_defaults=True)
-    return _paragraphs(_indented(text), merged, _link_lines(view.links)), view
+    return _paragraphs(_indented(text), merged, _link_lines(view.links)), ShownEntity(**dict(view), text=text)
 
 
 def _feedback(body: Feedback, access: Access) -> ToolReply:
