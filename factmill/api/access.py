@@ -11,6 +11,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from factmill.application.mill import Mill, services_of
 from factmill.application.services import Services
+from factmill.models.records import DeadLetter
 from factmill.settings.server import Right, Token
 
 _ALL = "*"
@@ -39,6 +40,10 @@ class Access:
     def has_right(self, right: Right) -> bool:
         """Tell whether the caller has a right. `admin` includes the others."""
         return self.token is None or right in self.token.rights or "admin" in self.token.rights
+
+    def may_know_of(self, letter: DeadLetter) -> bool:
+        """Tell whether a dead letter in the caller's scope is theirs. One whose scope is a guess takes `*`."""
+        return self.scopes is None or bool(letter.scope_known)
 
     def scope(self, named: str | None = None) -> str:
         """Return the scope to work in: the one named, or the token's only one, or the server's. Raises 403 or 422."""

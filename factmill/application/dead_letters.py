@@ -5,16 +5,17 @@ The topic is a log, so a letter is closed by a mark in `replayed`: its id, and t
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
 import msgspec
 
 from factmill.application.arguments import scope_or_all
+from factmill.application.unchecked_letters import checked
 from factmill.models.records import DeadLetter
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
-from factmill.processors.dead_letters import InvalidInput
+from factmill.processors.dead_letters import InvalidInput, letter_record
 from factmill.processors.messages import Arrival
 from factmill.processors.normalize.stage import Normalize
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, REPLAYED
@@ -89,20 +90,34 @@ class DeadLetterService:
                 yield letter, offset
 
     def replay(
-        self, ids: Collection[str], reason: str | None, discard: bool, scope: str | None, all_scopes: bool
+        self,
+        ids: Collection[str],
+        reason: str | None,
+        discard: bool,
+        scope: str | None,
+        all_scopes: bool,
+        is_allowed: Callable[[DeadLetter], bool] = lambda letter: True,
     ) -> IngestReport:
-        """Send letters in again, or only close them. A letter that is refused again stays open."""
+        """Send letters in again, or only close them. A letter that is refused again stays open.
+
+        Those that are not allowed to the caller are passed over.
+        """
         read = 0
         problems: list[Problem] = []
         batch = _ReplayBatch()
         for letter, offset in self.chosen(ids, reason, scope_or_all(self._settings, scope, all_scopes)):
+            if not is_allowed(checked(letter, self._settings.intake)):
+                continue
             read += 1
             try:
-                if not discard:
-                    _resend(letter, self._topology, batch.inputs)
+                remaining = [] if discard else _resend(letter, self._topology, batch.inputs)
             except InvalidInput as error:
                 problems.append(Problem(reason=error.reason, detail=error.detail, origin=letter.origin))
                 continue
+            for item_letter in remaining:
+                batch.inputs.add(DEAD_LETTERS, letter_record(item_letter))
+            if remaining:
+                problems.append(problem_of(remaining[0]))
             batch.marks.add(REPLAYED, (letter.id.encode(), b"%d" % offset))
             batch.size += len(letter.payload) + _ENVELOPE_BYTES
             if batch.size > _BATCH_BYTES:
@@ -121,8 +136,14 @@ class DeadLetterService:
         return [problem_of(DeadLetter.model_validate_json(letter)) for letter in refused]
 
 
-def _resend(letter: DeadLetter, topology: Topology, delivery: Delivery) -> None:
-    """Add a letter's input to the delivery. Raises InvalidInput if it cannot be sent, or is still wrong."""
+def _resend(letter: DeadLetter, topology: Topology, delivery: Delivery) -> list[DeadLetter]:
+    """Add a letter's input to the delivery. Raises InvalidInput if it cannot be sent, or is still wrong.
+
+    If only some of its items are still wrong, the others are sent, and letters for those items are returned.
+    """
+    if letter.withheld:
+        advice = "it may hold restricted text and was not kept, so ingest the original again"
+        raise InvalidInput(letter.reason, f"{letter.detail}; {advice}")
     if letter.cut:
         raise InvalidInput(letter.reason, f"{letter.detail}; only its start was kept, so ingest the original again")
     if letter.reason in ("unreadable", "invalid_deletion") or not letter.payload:
@@ -131,8 +152,8 @@ def _resend(letter: DeadLetter, topology: Topology, delivery: Delivery) -> None:
     stage = stages.get(letter.stage or "")
     if stage and ARTIFACTS not in stage.inputs:
         _resend_to_stage(letter, stage, delivery)
-    else:
-        _resend_as_artifact(letter, topology, delivery)
+        return []
+    return _resend_as_artifact(letter, topology, delivery)
 
 
 def _resend_to_stage(letter: DeadLetter, stage: Stage, delivery: Delivery) -> None:
@@ -144,11 +165,16 @@ def _resend_to_stage(letter: DeadLetter, stage: Stage, delivery: Delivery) -> No
         delivery.add(topic, (key, letter.original))
 
 
-def _resend_as_artifact(letter: DeadLetter, topology: Topology, delivery: Delivery) -> None:
+def _resend_as_artifact(letter: DeadLetter, topology: Topology, delivery: Delivery) -> list[DeadLetter]:
     origin = letter.origin
     if origin.topic:
         came_from = (origin.topic, origin.partition, origin.offset)
     else:
         came_from = (origin.file or "", None, origin.line)
-    for key, version in Normalize(topology.rules).admit(letter.original, letter.scope):
+    normalize = Normalize(topology.rules)
+    admitted, refusals = normalize.admit_items(letter.original, letter.scope)
+    if refusals and refusals[0].payload == letter.original:
+        raise refusals[0].error
+    for key, version in admitted:
         delivery.arrivals.append((key, Arrival(version, time.time_ns() // 1_000_000, came_from)))
+    return [normalize.letter(refusal, origin, letter.scope) for refusal in refusals]

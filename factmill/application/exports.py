@@ -8,7 +8,9 @@ import msgspec
 from factmill.application.arguments import scope_or_all
 from factmill.application.dead_letters import open_letters
 from factmill.application.graphml import graphml
+from factmill.application.unchecked_letters import checked
 from factmill.errors import UsageError
+from factmill.models.records import DeadLetter
 from factmill.processors import topics
 from factmill.processors.step import Record
 from factmill.settings import Settings
@@ -48,7 +50,7 @@ class ExportService:
 
     def _current(self, topic: topics.Topic, scope: str | None) -> Iterator[bytes]:
         if topic is topics.DEAD_LETTERS:
-            return (letter for letter, _ in open_letters(self._engine, scope))
+            return (self._checked(letter) for letter, _ in open_letters(self._engine, scope))
         prefix = f"{scope}/".encode() if scope else b""
         return (value for _, value in self._engine.current(topic, prefix))
 
@@ -60,7 +62,16 @@ class ExportService:
                 for batch in reader.poll(_POLL_SECONDS):
                     for record in batch.records:
                         if scope in (None, _scope_of(topic, record)):
-                            yield record.value or _withdrawal(topic, record)
+                            yield self._change(topic, record)
+
+    def _change(self, topic: topics.Topic, record: Record) -> bytes:
+        if not record.value:
+            return _withdrawal(topic, record)
+        return self._checked(record.value) if topic is topics.DEAD_LETTERS else record.value
+
+    def _checked(self, stored: bytes) -> bytes:
+        letter = checked(DeadLetter.model_validate_json(stored), self._settings.intake)
+        return letter.model_dump_json(exclude_none=True).encode()
 
 
 def _scope_of(topic: topics.Topic, record: Record) -> str:

@@ -73,10 +73,15 @@ class IngestService:
         scope: str | None,
         wait: bool = False,
         on_batch: Callable[[IngestReport], None] | None = None,
+        *,
+        is_only_scope: bool = False,
     ) -> IngestReport:
-        """Send everything that a source yields, and return once it is durable."""
+        """Send everything that a source yields, and return once it is durable.
+
+        `is_only_scope` says that the sender can write to no other scope, so that even what cannot be read is its own.
+        """
         scope = checked_scope(self._settings, scope)
-        report = Intake(self._engine(), self._settings, scope).take(items, on_batch)
+        report = Intake(self._engine(), self._settings, scope, is_only_scope).take(items, on_batch)
         self.settle(wait)
         return report
 

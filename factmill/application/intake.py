@@ -10,9 +10,9 @@ from factmill.application.dead_letters import problem_of
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import InvalidInput, letter_record
-from factmill.processors.messages import Arrival
-from factmill.processors.normalize.stage import Normalize
+from factmill.processors.dead_letters import belongs_to, letter_record, without_payload
+from factmill.processors.messages import Arrival, read_version
+from factmill.processors.normalize.stage import Admitted, Normalize, Refusal
 from factmill.processors.topics import DEAD_LETTERS
 from factmill.sources.payload import Pause, Payload, SourceItem
 from factmill.streams.engine import Delivery, Engine
@@ -28,43 +28,72 @@ _BATCH_SECONDS = 1.0
 
 
 def admit_all(
-    payloads: Iterable[Payload], normalize: Normalize, scope: str, now: int, counts: Counter[str]
+    payloads: Iterable[Payload],
+    normalize: Normalize,
+    scope: str,
+    now: int,
+    counts: Counter[str],
+    is_only_scope: bool = False,
 ) -> tuple[list[tuple[bytes, Arrival]], list[DeadLetter]]:
-    """Return the artifacts under their keys, and what was refused. `counts` gains what was `ignored` and `masked`."""
+    """Return the artifacts under their keys, and what was refused. `counts` gains what was `ignored` and `masked`.
+
+    It also gains `split_off`, for the records that parting a page from its broken items has added.
+    `is_only_scope` says that the sender can write to no other scope.
+    """
     arrivals: list[tuple[bytes, Arrival]] = []
     letters = []
-    for data, file, line, source_error in payloads:
-        try:
-            if source_error:
-                raise source_error
-            admitted = normalize.admit(data, scope, counts)
-        except InvalidInput as error:
-            letters.append(normalize.letter(error, Origin(file=file, line=line), data, scope))
-            continue
-        if not admitted:
-            counts["ignored"] += 1
+    for payload in payloads:
+        admitted, refusals = _admit(payload, normalize, scope, counts)
         for key, version in admitted:
-            arrivals.append((key, Arrival(version, now, (file, None, line))))
+            arrivals.append((key, Arrival(version, now, (payload.file, None, payload.line))))
+        for refusal in refusals:
+            letter = _letter(refusal, payload, normalize, scope, is_only_scope)
+            letters.append(without_payload(letter) if payload.is_restricted else letter)
+        if not admitted and not refusals:
+            counts["ignored"] += 1
+        if refusals:
+            has_sound_items = any(not read_version(version).deleted for _, version in admitted)
+            counts["split_off"] += len(refusals) if has_sound_items else len(refusals) - 1
     return arrivals, letters
 
 
+def _admit(
+    payload: Payload, normalize: Normalize, scope: str, counts: Counter[str]
+) -> tuple[list[Admitted], list[Refusal]]:
+    if payload.error:
+        return [], [Refusal(payload.error, payload.data)]
+    return normalize.admit_items(payload.data, scope, counts)
+
+
+def _letter(refusal: Refusal, payload: Payload, normalize: Normalize, scope: str, is_only_scope: bool) -> DeadLetter:
+    origin = Origin(file=payload.file, line=payload.line)
+    if payload.names_no_scope:
+        return normalize.letter(refusal, origin, scope, scope_known=True)
+    if not is_only_scope:
+        return normalize.letter(refusal, origin, scope)
+    # Such a sender must not put a letter in another scope either.
+    refusal.error.scope = None
+    names_another_scope = belongs_to(refusal.payload, scope) is False
+    return normalize.letter(refusal, origin, scope, scope_known=not names_another_scope)
+
+
 def scopes_of(data: bytes, normalize: Normalize, scope: str) -> set[str]:
-    """Return the scopes in which an input, or its dead letter, would land. An artifact may name a scope of its own."""
-    try:
-        return {key.partition(b"/")[0].decode() for key, _ in normalize.admit(data, scope)}
-    except InvalidInput as error:
-        return {error.scope or scope}
+    """Return the scopes in which an input, or its dead letters, would land. An artifact may name its own."""
+    admitted, refusals = normalize.admit_items(data, scope)
+    of_artifacts = {key.partition(b"/")[0].decode() for key, _ in admitted}
+    return of_artifacts | {refusal.error.scope or scope for refusal in refusals}
 
 
 class Intake:
     """Runs normalize's checks in the client, so that an error names its file and line on either engine."""
 
-    def __init__(self, engine: Engine, rules: Rules, scope: str) -> None:
+    def __init__(self, engine: Engine, rules: Rules, scope: str, is_only_scope: bool = False) -> None:
         self.keys: set[bytes] | None = None
         """If this is set, it gains the key of each artifact that is admitted."""
         self._engine = engine
         self._normalize = Normalize(rules)
         self._scope = scope
+        self._is_only_scope = is_only_scope
         self._counts: Counter[str] = Counter()
         self._read = 0
         self._rejected = 0
@@ -74,9 +103,10 @@ class Intake:
     def report(self) -> IngestReport:
         """Sum up all that has been taken so far."""
         ignored = self._counts["ignored"]
+        read = self._read + self._counts["split_off"]
         return IngestReport(
-            read=self._read,
-            accepted=max(0, self._read - self._rejected - ignored),
+            read=read,
+            accepted=max(0, read - self._rejected - ignored),
             rejected=self._rejected,
             ignored=ignored,
             masked=self._counts["masked"],
@@ -104,7 +134,7 @@ class Intake:
         if not payloads:
             return
         now = time.time_ns() // 1_000_000
-        arrivals, letters = admit_all(payloads, self._normalize, self._scope, now, self._counts)
+        arrivals, letters = admit_all(payloads, self._normalize, self._scope, now, self._counts, self._is_only_scope)
         delivery = Delivery(arrivals)
         for letter in letters:
             delivery.add(DEAD_LETTERS, letter_record(letter))

@@ -132,6 +132,12 @@ class DeadLetter(Frozen):
     cut: bool = False
     stage: str | None = Field(None, description="The stage that failed on it, if the reason is processor_failed.")
     key: str | None = Field(None, description="The failed record's key.")
+    withheld: bool = Field(
+        False, description="The payload is left out: it may hold restricted text, or the caller is no admin."
+    )
+    scope_known: bool | None = Field(
+        None, description="Unless this is true, the input may belong to another scope than `scope`."
+    )
 
     @property
     def original(self) -> bytes:

@@ -6,10 +6,14 @@ import re
 
 from factmill.models.records import DeadLetter, Origin
 from factmill.processors.messages import to_json
+from factmill.processors.normalize.lenient import parse_leniently
 from factmill.processors.normalize.secrets import mask_text
 from factmill.processors.step import Outgoing
 
 _MAX_DETAIL = 2000
+_MAX_KEY = 8192
+# The detail of these reasons is an exception's type, a colon and its message.
+_UNEXPECTED_ERRORS = ("processor_failed", "answer_failed")
 _ESCAPE_SLACK = 4096
 # This is enough to see the end of a secret that the size limit falls inside.
 _OVERHANG = 8192
@@ -30,9 +34,19 @@ class InvalidInput(Exception):
 
 
 def dead_letter(
-    error: InvalidInput, origin: Origin, original: bytes, scope: str, size_limit: int, mask_secrets: bool = True
+    error: InvalidInput,
+    origin: Origin,
+    original: bytes,
+    scope: str,
+    size_limit: int,
+    mask_secrets: bool = True,
+    *,
+    scope_known: bool | None = None,
 ) -> DeadLetter:
-    """Return the dead letter for an input. `scope` stands in when the input's own could not be read."""
+    """Return the dead letter for an input. `scope` stands in when the input's own could not be read.
+
+    `scope_known` is for a caller that can tell whose the input is from more than its text, such as from its key.
+    """
     kept = _VARIABLES.sub(rb"\1[]", original[: size_limit + _OVERHANG])
     detail = error.detail
     if mask_secrets:
@@ -44,6 +58,8 @@ def dead_letter(
     kept = kept[:size_limit]
     text = _as_text(kept, cut)
     scope = error.scope or scope
+    if scope_known is None:
+        scope_known = bool(belongs_to(original, scope))
     return DeadLetter(
         id="letter-" + hashlib.md5(f"{scope}\0{origin}\0".encode() + kept, usedforsecurity=False).hexdigest(),
         scope=scope,
@@ -53,7 +69,32 @@ def dead_letter(
         payload=base64.b64encode(kept).decode() if text is None else text,
         encoding="base64" if text is None else "utf-8",
         cut=cut,
+        scope_known=scope_known,
     )
+
+
+def belongs_to(original: bytes, scope: str) -> bool | None:
+    """Tell whether an input names this scope or none. Returns None if it cannot be read to its end."""
+    value = parse_leniently(original)
+    if value is None:
+        return None
+    records = value if isinstance(value, list) else [value]
+    named = [record.get("scope") for record in records if isinstance(record, dict)]
+    return all(name in (None, scope) for name in named)
+
+
+def with_key(letter: DeadLetter, key: bytes) -> DeadLetter:
+    """Return a letter with its record's key, for a record that cannot be sent again without it."""
+    return letter.model_copy(update={"key": key.decode(errors="replace")[:_MAX_KEY]})
+
+
+def without_payload(letter: DeadLetter) -> DeadLetter:
+    """Return a letter without the input's text: its payload, its key, and the message of an error that may quote it."""
+    detail = letter.detail
+    if letter.reason in _UNEXPECTED_ERRORS:
+        detail = detail.partition(": ")[0]
+    withheld = {"payload": "", "encoding": "utf-8", "key": None, "detail": detail, "withheld": True}
+    return letter.model_copy(update=withheld)
 
 
 def letter_record(letter: DeadLetter) -> Outgoing:

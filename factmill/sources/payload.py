@@ -13,6 +13,10 @@ class Payload(NamedTuple):
     line: int | None = None
     error: InvalidInput | None = None
     """This is set when the source already knows that this cannot be an artifact."""
+    names_no_scope: bool = False
+    """This is set when the source knows that, though `data` is not JSON."""
+    is_restricted: bool = False
+    """This is set when the source knows that `data`, which is not JSON, must stay out of its dead letter."""
 
 
 class Pause:

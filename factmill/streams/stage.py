@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from factmill.errors import StorageError, Unavailable
 from factmill.models.fields import DEFAULT_SCOPE, check_name
 from factmill.models.intake_rules import Limits
-from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
+from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, with_key, without_payload
 from factmill.processors.step import Outgoing, Processor, Record, Step
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
 
 log = logging.getLogger(__name__)
-
-_MAX_LETTER_KEY = 8192
 
 Redo = Callable[[bytes, bytes], tuple[Topic, Outgoing]]
 
@@ -36,6 +34,8 @@ class Stage:
     The name is part of the stored format, since it is what fences the last owner."""
     edition: str = ""
     """When this changes, the stage reads its inputs again from the start, and keeps its state. They must be kept."""
+    is_restricted: Callable[[bytes], bool] | None = None
+    """A stage that reads users' own input tells by this which failed records a dead letter must not hold."""
 
     def run(self, topic: Topic, records: Sequence[Record], step: Step, limits: Limits) -> None:
         """Process records into `step`. A record that makes the processor raise becomes a dead letter.
@@ -76,14 +76,24 @@ class Stage:
     def _emit_dead_letter(self, topic: Topic, record: Record, error: Exception, step: Step, limits: Limits) -> None:
         origin = step.origin(record)
         log.error("%s failed on the record at %s, which is now a dead letter", self.name, origin, exc_info=error)
-        key = (record.key or b"").decode(errors="replace")
-        try:
-            scope = DEFAULT_SCOPE if topic is ARTIFACTS else check_name(key.partition("/")[0])
-        except ValueError:
-            scope = DEFAULT_SCOPE
+        key = record.key or b""
+        value = record.value or b""
+        scope, scope_known = _scope_of(topic, key)
         failure = InvalidInput("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
         # Base64 adds a third, and the letter has to fit its topic.
-        letter = dead_letter(failure, origin, record.value or b"", scope, limits.record_size * 7 // 10)
-        letter = letter.model_copy(update={"stage": self.name, "key": key[:_MAX_LETTER_KEY]})
+        letter = dead_letter(failure, origin, value, scope, limits.record_size * 7 // 10, scope_known=scope_known)
+        letter = with_key(letter, key).model_copy(update={"stage": self.name})
+        if self.is_restricted and self.is_restricted(value):
+            letter = without_payload(letter)
         step.emit(DEAD_LETTERS, *letter_record(letter))
         step.counts["failed"] += 1
+
+
+def _scope_of(topic: Topic, key: bytes) -> tuple[str, bool | None]:
+    """Return a failed record's scope, and whether that is known. None leaves it to the record's own text."""
+    if topic is ARTIFACTS:
+        return DEFAULT_SCOPE, None
+    try:
+        return check_name(key.decode(errors="replace").partition("/")[0]), True
+    except ValueError:
+        return DEFAULT_SCOPE, False

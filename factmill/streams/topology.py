@@ -61,13 +61,15 @@ class Topology:
 
 def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank = leader_order) -> Topology:
     """Declare the stages. `embed` runs only if there is an embedder, and the last three only if linking is on."""
+    normalize = Normalize(rules)
     track = Track(rules, rank)
     embed = Embed(embedders)
     stages = [
         Stage(
             "normalize",
-            inputs={t.ARTIFACTS: Normalize(rules)},
+            inputs={t.ARTIFACTS: normalize},
             outputs=(t.ARRIVALS,),
+            is_restricted=normalize.is_restricted,
             transaction_group="facts",
         ),
         Stage(

@@ -74,7 +74,8 @@ class WatchEvaluator:
         except InvalidInput as error:
             if not watch_id:
                 scope = self._settings.scope
-            letter = dead_letter(error, definition.origin, definition.value, scope, self._settings.limits.size)
+            size = self._settings.limits.size
+            letter = dead_letter(error, definition.origin, definition.value, scope, size, scope_known=bool(watch_id))
             state.error = letter.detail
             state.footprint = None
             return [(DEAD_LETTERS, letter_record(letter))]

@@ -106,7 +106,28 @@ def test_what_fails_its_schema_is_a_dead_letter_naming_the_field(tmp_path):
         assert [fact.content for fact in mill.facts()] == ["Another type", "Better"]
         bare, odd = mill.dead_letters()
         assert (bare.reason, odd.reason) == ("schema_mismatch",) * 2
-        assert "metadata.status: is required" in bare.detail and "metadata.priority: 'P9'" in odd.detail
+        assert "metadata.status: is required" in bare.detail
+        assert odd.detail.endswith('metadata.priority: fails the rule enum: ["High", "Low"]')
+
+
+@pytest.mark.parametrize(
+    ("rule", "named"),
+    [
+        ({"properties": {"content": {"not": {"pattern": r"\d{6}-\d{4}"}}}}, "content: fails the rule not"),
+        ({"properties": {"content": {"maxLength": 5}}}, "content: fails the rule maxLength: 5"),
+        ({"properties": {"content": {"anyOf": [{"type": "object"}]}}}, "content: fails the rule anyOf"),
+        ({"properties": {"content": False}}, "fails the rule false"),
+        ({"not": {"required": ["content"]}}, "the artifact: fails the rule not"),
+        ({"properties": {"metadata": {"propertyNames": {"maxLength": 5}}}}, "metadata: fails the rule maxLength"),
+        ({"properties": {"metadata": {"additionalProperties": False}}}, "metadata: fails the rule additional"),
+    ],
+)
+def test_a_schemas_refusal_names_the_rule_and_never_the_value(rule, named):
+    record = {"id": 1, "source": "hr", "content": "Born 811228-9874", "811228-9874": True}
+
+    with pytest.raises(InvalidInput, match=named) as refusal:
+        admitted(record, schemas={"text": rule})
+    assert "9874" not in refusal.value.detail
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ export function letters(parameters, signal) {
     el("div.row", pill(spaced(letter.reason), "bad"), el("span.id.quiet", originOf(letter.origin)), buttons({ ids: [letter.id] }, 1)),
     el("p", letter.detail),
     letter.payload && el("pre", { tabindex: 0 }, letter.payload, letter.cut && "…"),
+    letter.withheld && el("p.quiet.small", mayReplay ? "The payload may hold restricted text, and is left out. Send the original again." : "Reading the payload needs the admin right."),
+    letter.scope_known === false && el("p.quiet.small", "This may belong to another scope, so only a token for all scopes sees it."),
     letter.encoding === "base64" && el("p.quiet.small", "The payload is not text, and is shown in base64."),
   );
   const chip = (name, text) => el(name === reason ? "a.chip.chosen" : "a.chip", { href: href("letters", { reason: name }) }, text);

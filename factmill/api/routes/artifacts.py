@@ -67,7 +67,7 @@ def _ingest(body: bytes, access: Access, scope: str, wait: bool) -> IngestReport
         for payload in payloads():
             for named in scopes_of(payload.data, normalize, scope):
                 access.scope(named)
-    report = access.services.ingestion.take(payloads(), scope)
+    report = access.services.ingestion.take(payloads(), scope, is_only_scope=access.scopes == (scope,))
     if wait:
         mill.wait(WAIT_SECONDS)
     return report

@@ -1,16 +1,18 @@
 """Dead letters: reading them, and sending them in again."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
-from factmill.api.access import AdminAccess, ReadAccess
+from factmill.api.access import Access, AdminAccess, ReadAccess
 from factmill.application.intake import scopes_of
 from factmill.models.fields import Frozen, Scope, Section
 from factmill.models.records import DeadLetter
 from factmill.models.reports import IngestReport
+from factmill.processors.dead_letters import without_payload
 from factmill.processors.normalize.stage import Normalize
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"])
@@ -43,18 +45,17 @@ def dead_letters(
     offset: Annotated[int, Query(ge=0)] = 0,
     scope: Scope | None = None,
 ) -> DeadLetters:
-    """The letters that have been neither replayed nor discarded."""
+    """The letters that have been neither replayed nor discarded. Without `admin`, their payloads are withheld."""
     page = []
     total = 0
     reasons = Counter[str]()
-    for letter in access.mill.dead_letters(scope=access.scope(scope)):
+    for letter in _visible_letters(access, scope):
         reasons[letter.reason] += 1
         if reason not in (None, letter.reason):
             continue
         total += 1
         if offset < total <= offset + limit:
-            is_cut = letter.cut or len(letter.payload) > _PREVIEW
-            page.append(letter.model_copy(update={"payload": letter.payload[:_PREVIEW], "cut": is_cut}))
+            page.append(_preview(letter))
     return DeadLetters(dead_letters=page, total=total, reasons=dict(reasons.most_common()))
 
 
@@ -63,19 +64,40 @@ def replay(body: ReplayBody, access: AdminAccess) -> IngestReport:
     """Send letters in again. Those that are refused again stay open."""
     scope = access.scope(body.scope)
     ids = body.ids or []
-    if access.scopes is not None and not body.discard:
-        # A payload that could not be read when it arrived may turn out to name a scope of its own.
-        normalize = Normalize(access.mill.settings)
-        for letter, _ in access.services.dead_letters.chosen(ids, body.reason, scope):
-            for named in scopes_of(letter.original, normalize, letter.scope):
-                access.scope(named)
-    return access.mill.replay(*ids, reason=body.reason, discard=body.discard, scope=scope)
+    if not body.discard:
+        _check_destinations(ids, body.reason, scope, access)
+    return access.services.dead_letters.replay(
+        ids, body.reason, body.discard, scope, all_scopes=False, is_allowed=access.may_know_of
+    )
 
 
 @router.get("/{id}")
 def dead_letter(id: str, access: ReadAccess, scope: Scope | None = None) -> DeadLetter:
-    """One open letter, with all of its payload that was kept."""
-    for letter in access.mill.dead_letters(scope=access.scope(scope)):
+    """One open letter. With `admin`, it has all of its payload that was kept."""
+    for letter in _visible_letters(access, scope):
         if letter.id == id:
             return letter
     raise HTTPException(404, f"there is no open dead letter {id!r} in this scope")
+
+
+def _visible_letters(access: Access, scope: str | None) -> Iterator[DeadLetter]:
+    """Yield the open letters that the caller may know of, with their payloads only for an admin."""
+    for letter in access.mill.dead_letters(scope=access.scope(scope)):
+        if access.may_know_of(letter):
+            yield letter if access.has_right("admin") else without_payload(letter)
+
+
+def _preview(letter: DeadLetter) -> DeadLetter:
+    is_cut = letter.cut or len(letter.payload) > _PREVIEW
+    return letter.model_copy(update={"payload": letter.payload[:_PREVIEW], "cut": is_cut})
+
+
+def _check_destinations(ids: list[str], reason: str | None, scope: str, access: Access) -> None:
+    """A payload that could not be read when it arrived may turn out to name a scope of its own. Raises 403."""
+    if access.scopes is None:
+        return
+    normalize = Normalize(access.mill.settings)
+    for letter, _ in access.services.dead_letters.chosen(ids, reason, scope):
+        if not scopes_of(letter.original, normalize, letter.scope).issubset(access.scopes):
+            detail = "one of these letters belongs to a scope that this token does not open; name the others by `ids`"
+            raise HTTPException(403, detail)

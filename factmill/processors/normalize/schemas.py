@@ -1,5 +1,6 @@
 """Holding artifacts to the JSON Schemas that users give for their types."""
 
+import json
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
 _MAX_ERRORS = 5
-_MAX_MESSAGE = 300
+_MAX_RULE = 300
 _NEED_THE_WHOLE = ("required", "dependentRequired", "minProperties")
 
 
@@ -67,10 +68,17 @@ def _messages(error: "ValidationError") -> list[str]:
     if error.validator == "required" and isinstance(error.validator_value, list) and isinstance(error.instance, dict):
         missing = [name for name in error.validator_value if name not in error.instance]
         return [f"{'.'.join([*path, name])}: is required" for name in missing]
-    message = error.message
-    if len(message) > _MAX_MESSAGE:
-        message = "..." + message[-_MAX_MESSAGE:]
-    return [f"{'.'.join(path) or 'the artifact'}: {message}"]
+    return [f"{'.'.join(path) or 'the artifact'}: fails the rule {_rule(error)}"]
+
+
+def _rule(error: "ValidationError") -> str:
+    """Return the rule as the schema writes it. The library's own message would repeat the value that broke it."""
+    if error.validator is None:
+        return "false, which allows nothing"
+    rule = f"{error.validator}: {json.dumps(error.validator_value, ensure_ascii=False, default=str)}"
+    if len(rule) > _MAX_RULE:
+        return rule[:_MAX_RULE] + "..."
+    return rule
 
 
 def _references(node: Any) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -11,19 +11,27 @@ from factmill.models.artifact import FIELDS, Artifact
 from factmill.models.fields import DEFAULT_SCOPE, check_name, explain, parse_time, split_ref
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
+from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, without_payload
 from factmill.processors.messages import Arrival, Version, pack, thread_key, to_json
 from factmill.processors.normalize.decode import check_depth, check_size, decode
 from factmill.processors.normalize.fast_path import read_canonical
+from factmill.processors.normalize.lenient import parse_leniently
 from factmill.processors.normalize.schemas import check, compile_schema
 from factmill.processors.normalize.secrets import mask, may_hold_secret
+from factmill.processors.normalize.splitting import Split, split
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import ARRIVALS, DEAD_LETTERS
 from factmill.processors.vendors import translate
+from factmill.processors.vendors.drafts import ArtifactDraft, joined
+from factmill.processors.vendors.restricted import may_be_restricted, without_times
 from factmill.text.dates import Ambiguous, read_time
 
 # The slack leaves room for the defaults and times that a stored version spells out.
 VERSION_SLACK = 1024
+# Each letter of a page repeats what surrounds its item. Once one input's letters have outgrown the size limit by this
+# much, the rest of it is no longer halved.
+_LETTERS_SLACK = 2**20
+_LETTER_BYTES = 300
 _JSON_NAMES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 _validate = Artifact.__pydantic_validator__.validate_python
 
@@ -31,8 +39,15 @@ Admitted = tuple[bytes, bytes]
 """An artifact's key, and the JSON of its version."""
 
 
+class Refusal(NamedTuple):
+    """An input that was refused, or the one item of it that was."""
+
+    error: InvalidInput
+    payload: bytes
+
+
 class Normalize:
-    """The processor of the normalize stage. Clients call `admit` too, to refuse bad input with its file and line."""
+    """The processor of the normalize stage. Clients call it too, to refuse bad input with its file and line."""
 
     def __init__(self, rules: Rules) -> None:
         self._limits = rules.limits
@@ -42,26 +57,80 @@ class Normalize:
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         arrivals = step.outputs[ARRIVALS]
         for record in records:
-            try:
-                if record.value is None:
-                    admitted = _deletion(record)
-                else:
-                    admitted = self.admit(record.value, DEFAULT_SCOPE, step.counts)
-            except InvalidInput as error:
-                original = record.value if record.value is not None else record.key or b""
-                letter = self.letter(error, step.origin(record), original, DEFAULT_SCOPE)
+            if record.value is None:
+                admitted, refusals = _admit_tombstone(record)
+            else:
+                admitted, refusals = self.admit_items(record.value, DEFAULT_SCOPE, step.counts)
+            for refusal in refusals:
+                letter = self.letter(refusal, step.origin(record), DEFAULT_SCOPE)
                 step.emit(DEAD_LETTERS, *letter_record(letter))
                 step.counts["rejected"] += 1
-                continue
-            if not admitted:
+            if not admitted and not refusals:
                 step.counts["ignored"] += 1
             origin = (step.topic, step.partition, record.offset)
             for key, version in admitted:
                 arrivals.append((thread_key(key), pack(Arrival(version, record.timestamp, origin))))
 
-    def letter(self, error: InvalidInput, origin: Origin, original: bytes, scope: str) -> DeadLetter:
-        """Return the dead letter for a refused input, cut and masked as the settings say."""
-        return dead_letter(error, origin, original, scope, self._limits.size, self._admission.mask_secrets)
+    def letter(self, refusal: Refusal, origin: Origin, scope: str, scope_known: bool | None = None) -> DeadLetter:
+        """Return a refusal's dead letter. It is cut, masked and rid of restricted text as the settings say."""
+        error, payload = refusal
+        mask_secrets = self._admission.mask_secrets
+        letter = dead_letter(error, origin, payload, scope, self._limits.size, mask_secrets, scope_known=scope_known)
+        return without_payload(letter) if self.is_restricted(payload) else letter
+
+    def is_restricted(self, raw: bytes) -> bool:
+        """Tell whether a refused input may hold text that the settings keep out."""
+        return not self._admission.confidential and may_be_restricted(raw)
+
+    def admit_items(
+        self, raw: bytes, scope: str, counts: Counter[str] | None = None
+    ) -> tuple[list[Admitted], list[Refusal]]:
+        """Return the artifacts in one input as `admit` does, and what was refused of it.
+
+        A page or an array that fails is halved until each broken item stands alone.
+        """
+        admitted: list[Admitted] = []
+        refusals = []
+        room = self._limits.size + _LETTERS_SLACK
+        pending = [raw]
+        while pending:
+            part = pending.pop()
+            try:
+                admitted += self.admit(part, scope, counts)
+            except InvalidInput as error:
+                smaller, holder = self._split(part, scope) if room > 0 else Split([])
+                if smaller:
+                    pending += reversed(smaller)
+                    continue
+                if holder:
+                    admitted += self.admit(holder, scope, counts)
+                admitted += self._withdrawals(part, scope)
+                refusals.append(Refusal(error, part))
+                room -= len(part) + _LETTER_BYTES
+        return admitted, refusals
+
+    def _split(self, raw: bytes, scope: str) -> Split:
+        def is_sound(part: bytes) -> bool:
+            try:
+                self.admit(part, scope)
+            except InvalidInput:
+                return False
+            return True
+
+        try:
+            return split(decode(raw, self._limits), self._admission, is_sound)
+        except InvalidInput:
+            return Split([])
+
+    def _withdrawals(self, raw: bytes, scope: str) -> list[Admitted]:
+        """Return the deletions in a refused input that is restricted, since its public version must still go."""
+        if not self.is_restricted(raw):
+            return []
+        for value in (parse_leniently(raw), parse_leniently(raw, without_times)):
+            with suppress(InvalidInput, RecursionError, UnicodeError):
+                drafts = self._drafts(value, scope) or []
+                return self._admit_drafts([draft for draft in drafts if draft.get("deleted")], None)
+        return []
 
     def admit(self, raw: bytes, scope: str, counts: Counter[str] | None = None) -> list[Admitted]:
         """Return the artifacts in one input, in `scope` unless they name their own. Raises InvalidInput.
@@ -88,13 +157,30 @@ class Normalize:
         is_object = isinstance(value, dict)
         is_ours = is_object and "content" in value and "source" in value
         if not is_ours:
-            drafts = translate(value, self._admission)
+            drafts = self._drafts(value, scope)
             if drafts is not None:
-                return [self._admit_fields(draft, _scope_named(value) or scope, counts) for draft in drafts]
+                return self._admit_drafts(drafts, counts)
         if not is_object:
             kind = _JSON_NAMES.get(type(value), "a number")
             raise InvalidInput("invalid_artifact", f"an artifact is a JSON object, but this is {kind}")
         return [self._admit_fields(value, scope, counts)]
+
+    def _drafts(self, value: Any, scope: str) -> list[ArtifactDraft] | None:
+        """Return a vendor's drafts, each with its scope. Every payload of an array may name its own."""
+        if isinstance(value, list) and value:
+            return joined([self._drafts(item, scope) for item in value])
+        drafts = translate(value, self._admission)
+        if drafts is None:
+            return None
+        return [draft | {"scope": _scope_named(value) or scope} for draft in drafts]
+
+    def _admit_drafts(self, drafts: list[ArtifactDraft], counts: Counter[str] | None) -> list[Admitted]:
+        """Admit all of the drafts or none, and count their secrets only if it is all."""
+        masked: Counter[str] = Counter()
+        admitted = [self._admit_fields(draft, draft["scope"], masked) for draft in drafts]
+        if counts is not None:
+            counts.update(masked)
+        return admitted
 
     def _admit_fields(self, fields: dict[str, Any], scope: str, counts: Counter[str] | None) -> Admitted:
         try:
@@ -166,6 +252,13 @@ def _version(artifact: Artifact, scope: str) -> Version:
         metadata=artifact.metadata,
         partial=artifact.partial,
     )
+
+
+def _admit_tombstone(record: Record) -> tuple[list[Admitted], list[Refusal]]:
+    try:
+        return _deletion(record), []
+    except InvalidInput as error:
+        return [], [Refusal(error, record.key or b"")]
 
 
 def _deletion(record: Record) -> list[Admitted]:

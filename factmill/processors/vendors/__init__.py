@@ -30,7 +30,7 @@ def translate(value: Any, admission: Admission) -> list[ArtifactDraft] | None:
         if not value:
             return None
         return joined([translate(item, admission) for item in value])
-    if not isinstance(value, dict) or _is_ours(value):
+    if not isinstance(value, dict) or is_ours(value):
         return None
     for vendor, read in _VENDORS.items():
         try:
@@ -43,5 +43,6 @@ def translate(value: Any, admission: Admission) -> list[ArtifactDraft] | None:
     return None
 
 
-def _is_ours(fields: dict[str, Any]) -> bool:
+def is_ours(fields: dict[str, Any]) -> bool:
+    """Tell whether an object is meant as an artifact, and not as a vendor's payload."""
     return isinstance(fields.get("source"), str) and not fields.keys().isdisjoint(("content", "deleted", "partial"))

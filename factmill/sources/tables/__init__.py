@@ -42,12 +42,18 @@ def read_table(chunks: Chunks, name: str, rules: Rules, options: FileOptions) ->
                 raise row.error
             drafts = layout.drafts(row.cells)
         except InvalidInput as error:
-            yield Payload(row.text.encode(errors="surrogateescape"), name, row.line, error)
+            yield _refused(row, error, layout, name)
         except ValueError as error:
             reason = "ambiguous_value" if isinstance(error, Ambiguous) else "invalid_row"
-            yield Payload(row.text.encode(), name, row.line, InvalidInput(reason, str(error)))
+            yield _refused(row, InvalidInput(reason, str(error)), layout, name)
         else:
             yield from (Payload(to_json(draft), name, row.line) for draft in drafts)
+
+
+def _refused(row: TableRow, error: InvalidInput, layout: TableLayout, name: str) -> Payload:
+    data = row.text.encode(errors="surrogateescape")
+    is_restricted = layout.may_be_restricted(row.cells)
+    return Payload(data, name, row.line, error, names_no_scope=not layout.has_scopes, is_restricted=is_restricted)
 
 
 def _learning(rows: Iterator[TableRow], columns: Columns, formats: CellFormats) -> Iterator[TableRow]:

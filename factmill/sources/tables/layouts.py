@@ -70,6 +70,27 @@ class TableLayout:
         found = self._record() if self._columns.kind == "records" else self._readings()
         return [each | known(scope=self._cell("scope")) for each in found]
 
+    @property
+    def has_scopes(self) -> bool:
+        return "scope" in self._columns.indexes
+
+    def may_be_restricted(self, cells: list[str]) -> bool:
+        """Tell whether a refused row is marked as restricted, or has its cells out of place so that it could be."""
+        if self._admission.confidential or "confidential" not in self._columns.indexes:
+            return False
+        return len(cells) != len(self._columns.titles) or self._is_marked_restricted(cells)
+
+    def _is_marked_restricted(self, cells: list[str]) -> bool:
+        marks = self._columns.cells_of(cells, "confidential")
+        return any(mark.lower() not in ("no", "false", "0", "none") for mark in marks)
+
+    def _withdrawal(self, source: str, record_id: str) -> ArtifactDrafts:
+        """A restricted row is withdrawn even if its time cannot be read."""
+        try:
+            return [drafts.deletion(source, record_id, self._time("updated"))]
+        except ValueError:
+            return [drafts.deletion(source, record_id)]
+
     def _cell(self, field: str) -> str | None:
         return next(iter(self._columns.cells_of(self._cells, field)), None)
 
@@ -105,10 +126,9 @@ class TableLayout:
     def _record(self) -> ArtifactDrafts:
         """Partial, since an export has only the columns that were chosen."""
         source, record_id, project = self._identity()
+        if self._is_marked_restricted(self._cells) and not self._admission.confidential:
+            return self._withdrawal(source, record_id)
         made, changed = self._time("timestamp"), self._time("updated")
-        is_secret = (self._cell("confidential") or "no").lower() not in ("no", "false", "0", "none")
-        if is_secret and not self._admission.confidential:
-            return [drafts.deletion(source, record_id, changed)]
         content = {field: self._cell(field) for field in ("title", "description") if field in self._columns.indexes}
         self._cell("description") or self._needed(next(iter(content)))
         metadata, kind = self._metadata() | known(project=project), "issue" if "title" in content else "text"
