@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from weakref import WeakValueDictionary
 
 from filelock import FileLock, Timeout
 
@@ -15,10 +14,11 @@ from factmill.errors import FactmillError, StorageError, UsageError
 from factmill.retrieval.embedding.embedders import cutting_of
 from factmill.retrieval.index.catalog import Catalog, Change, IndexProgress
 from factmill.retrieval.index.folder import WRITE_LOCK, open_folder
+from factmill.retrieval.index.open_scopes import OpenScopes
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.index.validity import require_within
 from factmill.retrieval.index.vectors import VectorIndex
-from factmill.retrieval.index.writer import IndexWriter
+from factmill.retrieval.index.writer import AT_WORK, IndexWriter
 from factmill.retrieval.scheduler import QueryScheduler
 from factmill.settings import Settings
 from factmill.streams.engine import Engine, Positions, PositionsLost, TopicReader, has_reached
@@ -64,11 +64,7 @@ class IndexFollower:
         self.progress = self.catalog.progress()
         """What is searchable. It is replaced as a whole, just before the listeners are told."""
         self.positions = self.progress.searchable
-        self._scopes: dict[str, ScopeIndex] = {}
-        """The scopes that have facts, which stay open."""
-        self._in_use = WeakValueDictionary[str, ScopeIndex]()
-        """Every scope that someone holds, including empty ones. All of them are kept current."""
-        self._scopes_lock = threading.Lock()
+        self._scopes = OpenScopes(self.catalog, settings.index.exact_below)
         self._listeners: list[IndexListener] = []
         self._ends_requests: list[Future[Positions]] = []
         self._positions_moved = threading.Condition()
@@ -86,19 +82,10 @@ class IndexFollower:
 
     def scope(self, name: str) -> ScopeIndex:
         """Return a scope's index. Raises UsageError if this node does not serve that scope."""
-        index = self._scopes.get(name)
-        if index:
-            return index
         served = self._settings.index.scopes
         if served and name not in served:
             raise UsageError(f"scope: this node does not index {name!r}; see the setting index.scopes")
-        with self._scopes_lock:
-            index = self._in_use.get(name) or ScopeIndex(self.catalog, name, self._settings.index.exact_below)
-            self._in_use[name] = index
-            # Asking for scopes that do not exist must not fill memory.
-            if not index.keywords.is_empty:
-                self._scopes[name] = index
-            return index
+        return self._scopes.get(name)
 
     def listen(self, listener: IndexListener) -> Callable[[], None]:
         """Add a listener. Returns the function that removes it."""
@@ -135,7 +122,7 @@ class IndexFollower:
         self._wake.set()
         for thread in self._threads:
             thread.join()
-        self._scopes.clear()
+        self._scopes.close()
         self.catalog.close()
 
     def _wait_for_progress(self, deadline: float | None) -> None:
@@ -144,10 +131,16 @@ class IndexFollower:
             raise self.failure or FactmillError("the index is closed")
         if deadline is None:
             has_moved = self._positions_moved.wait(_STALLED_SECONDS)
-            if not has_moved and not self._writer:
+            if not has_moved and not self._writer and not self._is_writer_at_work():
                 raise StorageError(f"{self.folder}: another process holds the index, and has stopped writing")
         elif not self._positions_moved.wait(deadline - time.monotonic()):
             raise TimeoutError
+
+    def _is_writer_at_work(self) -> bool:
+        try:
+            return time.time() - (self.folder / AT_WORK).stat().st_mtime < _STALLED_SECONDS
+        except FileNotFoundError:
+            return False
 
     def _follow(self) -> None:
         while not self._closing.is_set():
@@ -209,7 +202,7 @@ class IndexFollower:
         except PositionsLost as reason:
             self._close_ends_reader()
             self._unfit_since = self._unfit_since or time.monotonic()
-            if time.monotonic() - self._unfit_since > _STALLED_SECONDS:
+            if time.monotonic() - self._unfit_since > _STALLED_SECONDS and not self._is_writer_at_work():
                 raise StorageError(f"{self.folder}: {reason}, and the process that holds the index is stuck") from None
             return None
         self._unfit_since = None
@@ -226,8 +219,7 @@ class IndexFollower:
         new = self.catalog.progress()
         if new.generation == old.generation and new.searchable == old.searchable:
             return
-        with self._scopes_lock:
-            scopes = dict(self._in_use)
+        scopes = self._scopes.all()
         changes = self._changes_between(old, new, are_needed=bool(scopes or self._listeners))
         _update_scopes(scopes, changes)
         self.progress = new
@@ -289,7 +281,7 @@ class IndexFollower:
                     return
 
     def _loaded_vector_indexes(self) -> list[VectorIndex]:
-        scopes = list(self._scopes.values())
+        scopes = self._scopes.all().values()
         return [vector_index for scope in scopes for vector_index in scope.loaded_vectors.values() if vector_index]
 
     def _work_on_graphs(self, vector_indexes: Sequence[VectorIndex]) -> bool:

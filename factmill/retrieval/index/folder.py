@@ -1,6 +1,8 @@
 """Where an index lives. It is only ever a copy of the topics, so one that is damaged or long unused is removed."""
 
+import heapq
 import logging
+import os
 import shutil
 import sqlite3
 import time
@@ -11,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from factmill.errors import StorageError
 from factmill.retrieval.index.catalog import FORMAT, Catalog, file_name, index_folder
-from factmill.retrieval.index.keywords import Keywords
+from factmill.retrieval.index.keywords import SUSPECT, Keywords
 from factmill.settings import Settings
 from factmill.streams.embedded.database import storage_errors
 
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 
 WRITE_LOCK = "write.lock"
 _MAX_UNUSED_SECONDS = 30 * 86_400
+_KEYWORD_INDEXES_CHECKED = 32
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -49,17 +52,26 @@ def _clear_if_damaged(folder: Path) -> None:
 
 
 def _check(folder: Path) -> None:
-    """Open the catalog and each keyword index. Raises StorageError or ValueError if one cannot be read."""
+    """Open the catalog and some keyword indexes. Raises StorageError or ValueError if one cannot be read."""
     with closing(Catalog(folder)) as catalog:
         catalog.create()
         progress = catalog.progress()
         sample = catalog.rows("SELECT scope FROM facts LIMIT 1")
-    for keyword_folder in (folder / "keywords").glob("*"):
+    for keyword_folder in _likeliest_damaged(folder):
         Keywords(keyword_folder).reload()
     if sample and progress.read == progress.searchable:
         [(scope,)] = sample
         if not (folder / "keywords" / file_name(scope) / "meta.json").exists():
             raise ValueError("its keyword files are missing")
+
+
+def _likeliest_damaged(folder: Path) -> list[Path]:
+    """There may be thousands of keyword indexes, and a crash can have damaged only those that were written last."""
+    keywords = folder / "keywords"
+    chosen = heapq.nlargest(_KEYWORD_INDEXES_CHECKED, keywords.glob("*"), key=os.path.getmtime)
+    with suppress(FileNotFoundError):
+        chosen.append(keywords / (folder / SUSPECT).read_text())
+    return chosen
 
 
 def _clear(folder: Path, damage: Exception) -> None:

@@ -1,11 +1,17 @@
 """A scope's keyword index. Terms arrive ready-made, and queries are built by hand, never parsed."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import tantivy
 from tantivy import Occur, Query
+
+from factmill.errors import StorageError
+
+SUSPECT = "suspect"
+"""This file in the index's folder names the keyword index that last failed to open."""
 
 _PASSAGES_PER_BLOCK = 4
 """A fact is scored whole, which ranks best, unless it is so long that its words would be far apart."""
@@ -24,6 +30,16 @@ def _schema() -> tantivy.Schema:
 _SCHEMA = _schema()
 
 
+@contextmanager
+def noting_failure(folder: Path) -> Iterator[None]:
+    """Raise StorageError if the block fails to open a keyword index, and have that checked at the next start."""
+    try:
+        yield
+    except ValueError as error:
+        (folder.parent.parent / SUSPECT).write_text(folder.name)
+        raise StorageError(f"{folder}: {error}. If it is damaged, the next start builds the index again") from None
+
+
 def _fact_query(facts: Collection[int]) -> Query:
     return Query.term_set_query(_SCHEMA, "fact", list(facts))
 
@@ -33,7 +49,8 @@ class KeywordWriter:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._writer = tantivy.Index(_SCHEMA, str(folder)).writer(_WRITER_HEAP, 1)
+        with noting_failure(folder):
+            self._writer = tantivy.Index(_SCHEMA, str(folder)).writer(_WRITER_HEAP, 1)
 
     def remove(self, facts: Collection[int]) -> None:
         self._writer.delete_documents_by_query(_fact_query(facts))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from factmill.retrieval.index.catalog import Catalog, Change, file_name
 from factmill.retrieval.index.field_values import FieldValues
-from factmill.retrieval.index.keywords import Keywords
+from factmill.retrieval.index.keywords import Keywords, noting_failure
 from factmill.retrieval.index.queries import CatalogQueries
 from factmill.retrieval.index.vectors import VectorIndex
 
@@ -20,8 +20,10 @@ class ScopeIndex(CatalogQueries):
         self._lock = threading.Lock()
         self.loaded_vectors: dict[str, VectorIndex | None] = {}
         """The vectors of each model that has been asked for. It is replaced as a whole, so reading needs no lock."""
-        self.keywords = Keywords(self._folder / "keywords" / file_name(scope))
-        self.keywords.reload()
+        keyword_folder = self._folder / "keywords" / file_name(scope)
+        self.keywords = Keywords(keyword_folder)
+        with noting_failure(keyword_folder):
+            self.keywords.reload()
         self._field_values: dict[str, FieldValues] = {}
         self._last_field_values: dict[str, FieldValues] = {}
 

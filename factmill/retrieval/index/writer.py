@@ -23,6 +23,9 @@ from factmill.text.terms import terms_of
 
 log = logging.getLogger(__name__)
 
+AT_WORK = "at-work"
+"""The writer touches this file for each scope. Thousands of scopes take minutes, in which no position moves."""
+
 _JOURNAL_KEPT = 200_000
 _MAX_OPEN_WRITERS = 8
 _TRANSACTION_SECONDS = 0.5
@@ -202,6 +205,7 @@ class IndexWriter:
 
     def _keyword_writer(self, folder: Path) -> KeywordWriter:
         writer = self._keyword_writers.pop(folder, None) or KeywordWriter(folder)
+        (self._catalog.path.parent / AT_WORK).touch()
         self._keyword_writers[folder] = writer
         if len(self._keyword_writers) > _MAX_OPEN_WRITERS:
             least_recent = next(iter(self._keyword_writers))
