@@ -31,6 +31,7 @@ from factmill.processors.dead_letters import letter_record
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import DEAD_LETTERS, FACTS, FEEDBACK, PROVENANCE, VERSIONS, WATCHES, Topic
 from factmill.settings import Settings
+from factmill.streams.embedded.copies import copy_database
 from factmill.streams.embedded.database import FILE_NAME, MIGRATIONS, connect, storage_errors, topic_table
 from factmill.streams.embedded.engine import EmbeddedEngine
 from factmill.streams.engine import Delivery, Engine, read_to_end
@@ -113,9 +114,8 @@ def _snapshot(source: Path, copy: Path) -> None:
     if source.suffix != ".db":
         shutil.copyfile(source, copy)
         return
-    # This is one read transaction, which holds up no writer. Unlike a copy of the pages, it omits deleted text.
-    with storage_errors(source), closing(connect(source)) as db:
-        db.execute("VACUUM INTO ?", (str(copy.absolute()),))
+    with storage_errors(source):
+        copy_database(source, copy)
 
 
 def _describe(database: Path) -> Backup:

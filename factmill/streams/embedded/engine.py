@@ -1,16 +1,20 @@
 """The embedded engine. A batch goes through every stage inside one transaction, so a crash leaves all or none."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from factmill.errors import StorageError
 from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
 from factmill.processors.topics import ARRIVALS, Topic
 from factmill.streams.embedded.batch import Batch, read_checkpoint, read_from
+from factmill.streams.embedded.copies import copy_database, needs_a_copy
 from factmill.streams.embedded.database import (
     FILE_NAME,
     connect,
@@ -26,6 +30,8 @@ from factmill.streams.engine import Bookmark, Compute, Delivery, Positions, Topi
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
+log = logging.getLogger(__name__)
+
 _REQUEST_POLL_INTERVAL = 0.1
 
 
@@ -36,8 +42,16 @@ class EmbeddedEngine:
         self._path = folder / FILE_NAME
         self._topology = topology
         self._lock = threading.Lock()
+        self._folder = folder
+        self._copy: TemporaryDirectory[str] | None = None
+        """Holds the copy that is read in place of a read-only folder."""
         with storage_errors(self._path):
-            self._open()
+            try:
+                self._open()
+            except sqlite3.Error as error:
+                if not needs_a_copy(self._path, error):
+                    raise
+                self._open_a_copy()
 
     @property
     def instance(self) -> str:
@@ -136,9 +150,13 @@ class EmbeddedEngine:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+        if self._copy:
+            self._copy.cleanup()
 
     @contextmanager
     def _batch(self) -> Iterator[Batch]:
+        if self._copy:
+            raise StorageError(f"{self._folder} is read-only")
         with self._lock, storage_errors(self._path):
             self._reopen_if_replaced()
             with transaction(self._db):
@@ -156,6 +174,14 @@ class EmbeddedEngine:
     def _open(self) -> None:
         self._db, self._manifest = open_database(self._path, self._topology)
         self._file_id = file_id(self._path)
+
+    def _open_a_copy(self) -> None:
+        log.info("%s is read-only, so a temporary copy of its store is read.", self._folder)
+        self._copy = TemporaryDirectory(prefix="factmill-")
+        copy = Path(self._copy.name) / FILE_NAME
+        copy_database(self._path, copy)
+        self._path = copy
+        self._open()
 
     def _reopen_if_replaced(self) -> None:
         """What is written to a file that has lost its name is lost. The caller holds the lock."""
