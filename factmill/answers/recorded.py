@@ -41,7 +41,7 @@ class RecordedEvidence:
                 if probe:
                     probe.stakes = msgspec.msgpack.encode(threshold)
 
-        return replace(result, on_threshold=on_threshold)
+        return replace(result, on_threshold=on_threshold, on_margin=self._recorder.limit_drift)
 
     def listing(self, filters: FilterValues, words: str = "") -> EvidenceResult:
         result = self._evidence.listing(filters, words)
@@ -68,8 +68,9 @@ class RecordedEvidence:
         return values
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
-        """Nothing is noted, because drift in these weights alone does not make an answer stale."""
-        return self._evidence.rarity(words)
+        rarities = self._evidence.rarity(words)
+        self._recorder.add_rarities(words, rarities)
+        return rarities
 
     def _use(self, passages: Sequence[SourcePassage]) -> Sequence[SourcePassage]:
         for passage in passages:

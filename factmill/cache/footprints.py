@@ -1,6 +1,7 @@
 """What a result depends on: the records that it used, and what a new one would need in order to enter it."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -89,6 +90,10 @@ class Footprint(msgspec.Struct, array_like=True):
     """It read in ways that are not recorded, so any change in the scope may affect it."""
     is_costly: bool = False
     """A long check is worth its time: an LLM wrote it, or it is a watch, and watches share one reading."""
+    rarities: list[tuple[list[str], list[float]]] = []
+    """The words of each question that was weighed, and how rare each was."""
+    max_drift: float = math.inf
+    """The share by which those may move. The nearer an answer was to a refusal, or the reverse, the smaller it is."""
 
     def tags(self) -> list[str]:
         """List what a tier files the entry under, so as to erase it when one of them is withdrawn or flushed."""

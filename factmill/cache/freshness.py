@@ -2,6 +2,7 @@
 
 The checks, in order: was a record that it used edited or linked? Does a changed fact have an id that it looked up?
 Would a changed fact enter one of its searches (new_matches.py)? Has a listing, or a field's set of values, changed?
+Have the weights of a question's words moved so far that an answer might now be a refusal, or the reverse?
 
 A fact's `number` is its row in the index. A `seq` is an entry of the journal, and `positions` are topics' offsets.
 """
@@ -109,6 +110,8 @@ class Freshness:
             return "listing"
         if _field_values_differ(footprint, changes, index):
             return "listing"
+        if _rarities_have_drifted(footprint, changes, index):
+            return "drift"
         return None
 
 
@@ -142,6 +145,16 @@ def _listing_differs(filters: Filters, terms: list[str], count: int, changes: Sc
         return False
     having_terms = index.keywords.having(terms) if terms else None
     return index.count(filters, having_terms) != count
+
+
+def _rarities_have_drifted(footprint: Footprint, changes: ScopeChanges, index: ScopeIndex) -> bool:
+    if not changes.alters_records:
+        return False
+    for words, before in footprint.rarities:
+        moved = sum(abs(new - old) for new, old in zip(index.rarity(words), before, strict=True))
+        if moved > footprint.max_drift * sum(before):
+            return True
+    return False
 
 
 def _field_values_differ(footprint: Footprint, changes: ScopeChanges, index: ScopeIndex) -> bool:

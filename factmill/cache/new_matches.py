@@ -50,9 +50,9 @@ def stale_by_score(probe: Probe, changes: ScopeChanges, index: ScopeIndex, would
 
 
 def _has_drifted(probe: Probe, idf: Mapping[str, float], index: ScopeIndex) -> bool:
-    # Whether an answer is refused depends on the weights too. They say little while there are only a few facts.
-    may_refuse = probe.is_for_an_answer and index.keywords.size > _FEW_FACTS
-    if not (probe.bar or probe.keyword.floor or may_refuse):
+    # An answer orders its sources by these weights too. They say little while there are only a few facts.
+    may_reorder = probe.is_for_an_answer and index.keywords.size > _FEW_FACTS
+    if not (probe.bar or probe.keyword.floor or may_reorder):
         return False
     moved = sum(weight * abs(idf[term] - probe.idf[term]) for term, weight in probe.terms.items())
     total = sum(weight * probe.idf[term] for term, weight in probe.terms.items())

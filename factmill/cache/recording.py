@@ -1,5 +1,6 @@
 """Takes a footprint while a result is computed."""
 
+import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -50,6 +51,7 @@ class FootprintRecorder:
         self.follows_clock = False
         """The result read a period that moves from moment to moment, such as the last 24 hours."""
         self._follower = follower
+        self._lock = threading.Lock()
 
     @contextmanager
     def recording(self) -> Iterator[Probes]:
@@ -96,6 +98,17 @@ class FootprintRecorder:
         reading = (name, named_in, digest_of(values))
         if reading not in self.footprint.vocabularies:
             self.footprint.vocabularies.append(reading)
+
+    def add_rarities(self, words: Sequence[str], rarities: Sequence[float]) -> None:
+        """Note how rare a question's words were."""
+        reading = (list(words), list(rarities))
+        if reading not in self.footprint.rarities:
+            self.footprint.rarities.append(reading)
+
+    def limit_drift(self, share: float) -> None:
+        """Note that the result may change once the rarities have moved by this share."""
+        with self._lock:
+            self.footprint.max_drift = min(self.footprint.max_drift, share)
 
     def add_search(self, run: SearchRun) -> Probe | None:
         """Note a search and what it showed. Returns its probe, or None for a listing."""

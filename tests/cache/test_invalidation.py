@@ -268,6 +268,27 @@ def test_a_refusal_outlives_a_poor_match_but_not_a_good_one(node):
     assert node.ask(question).citations[0].artifact_id == "OPS-1"
 
 
+@pytest.mark.parametrize(
+    ("question", "common", "is_refused_first"),
+    [
+        ("Does the courier gateway retry refunds?", "refunds", True),
+        ("Does the gateway retry refunds?", "the gateway", False),
+    ],
+)
+def test_a_refusal_and_an_answer_swap_when_a_word_becomes_common(start, question, common, is_refused_first):
+    node, uncached = start(), start("b", cache={"enabled": False})
+    send(node, issue("OPS-1", "The gateway will retry"))
+    refusals = []
+
+    for number in range(9):
+        uncached.wait()
+        refusals.append(node.ask(question).refused)
+        assert refusals[-1] == uncached.ask(question).refused
+        send(node, issue(f"WEB-{number}", f"Banner {number} of the old shop shows {common}"))
+
+    assert (refusals[0], refusals[-1]) == (is_refused_first, not is_refused_first)
+
+
 @slow
 def test_a_listing_with_words_follows_only_what_has_them(node):
     def counted():

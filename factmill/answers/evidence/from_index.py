@@ -1,6 +1,5 @@
 """The index as evidence."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -23,8 +22,6 @@ _PASSAGES_PER_FACT = 3
 _REACH_IN_RECORD = 3
 _REACH_IN_DOCUMENT = 1
 LINKS_READ = ("causal_dependency", "conflicting_facts", "near_duplicate")
-# In a small scope, that a word is missing says little. Weights are evened out as if it had this many more facts.
-_UNSEEN_FACTS = 20
 
 
 class IndexEvidence:
@@ -67,11 +64,7 @@ class IndexEvidence:
         return self._index.field_values(name).named_in(named_in)
 
     def rarity(self, words: Sequence[str]) -> Sequence[float]:
-        """The counts are recovered from BM25's weights, which are log((facts + 1) / (facts with the term + 0.5))."""
-        idf = self._index.keywords.idf
-        facts = math.exp(idf([""])[""]) / 2
-        having = (facts / math.exp(max(idf(terms_of(word)[:1]).values(), default=0)) for word in words)
-        return [math.log(1 + (facts + _UNSEEN_FACTS) / (count + 0.5)) for count in having]
+        return self._index.rarity(words)
 
     def _load(self, refs: dict[int, str]) -> list[SourcePassage]:
         heads = self._index.heads(refs)

@@ -87,6 +87,8 @@ class EvidenceResult:
 
     Otherwise, any other passage is taken to alter the answer.
     """
+    on_margin: Callable[[float], None] = lambda share: None
+    """Call it with the share by which the words' rarities may move before an answer and a refusal could swap."""
 
 
 class Evidence(Protocol):

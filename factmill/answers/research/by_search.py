@@ -12,7 +12,7 @@ from factmill.answers.research.brief import Brief, Excerpt
 from factmill.answers.research.links import CAUSAL, asked_relations, follow
 from factmill.answers.research.options import ResearchOptions
 from factmill.answers.research.question_terms import weigh_question
-from factmill.answers.research.scoring import EntryThreshold, QuestionTerms, ScoredSentence, rank, relevance
+from factmill.answers.research.scoring import EntryThreshold, QuestionTerms, ScoredSentence, rank, relevance, safe_drift
 from factmill.answers.research.selection import opening_of, pick
 from factmill.answers.research.threads import MAX_COMMENTS, excerpts_by_thread
 from factmill.retrieval.query import analyse
@@ -69,6 +69,8 @@ def brief_by_search(
     if not ranked or has_no_terms or _lacks_a_key(question, ranked):
         return brief
 
+    for search in searches:
+        search.on_margin(safe_drift(brief.relevance, options.min_relevance))
     min_score = _fill(brief, ranked, options, names_people)
     # Comments and areas are weighed in a second round, which a passage may alter without being used itself.
     if not area and not reads_comments:

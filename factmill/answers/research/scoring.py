@@ -52,6 +52,8 @@ _PREFIX = 5
 _BY_PREFIX = 0.7
 _LENGTH_EFFECT = 0.5
 """About the most that the best score falls when a shorter unit with the same words takes the best BM25 score."""
+_RELEVANCE_PER_DRIFT = 5
+"""About the most that the relevance moves, as a multiple of the share by which the words' rarities do."""
 
 Credits = dict[str, float]
 
@@ -157,6 +159,11 @@ def relevance(question_terms: QuestionTerms, ranked: Sequence[ScoredSentence]) -
         odds += weights.RELEVANCE_COSINE * max(sentence.passage.similarity or 0 for sentence in ranked)
     # A sentence with every word of the question bears on it, whatever a model makes of a bare name or an error code.
     return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / weights.SOFTNESS))
+
+
+def safe_drift(found_relevance: float, min_relevance: float) -> float:
+    """Return the share by which the words' rarities may move without taking the relevance across its minimum."""
+    return abs(found_relevance - min_relevance) / _RELEVANCE_PER_DRIFT
 
 
 @dataclass(frozen=True)

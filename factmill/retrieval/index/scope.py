@@ -1,5 +1,6 @@
 """Everything that a node knows about one scope."""
 
+import math
 import threading
 from collections.abc import Sequence
 
@@ -8,6 +9,10 @@ from factmill.retrieval.index.field_values import FieldValues
 from factmill.retrieval.index.keywords import Keywords, noting_failure
 from factmill.retrieval.index.queries import CatalogQueries
 from factmill.retrieval.index.vectors import VectorIndex
+from factmill.text.terms import terms_of
+
+_UNSEEN_FACTS = 20
+"""In a small scope, that a word is missing says little. Weights are evened out as if it had this many more facts."""
 
 
 class ScopeIndex(CatalogQueries):
@@ -39,6 +44,14 @@ class ScopeIndex(CatalogQueries):
             current[name] = field_values
             self._last_field_values[name] = field_values
         return current[name]
+
+    def rarity(self, words: Sequence[str]) -> list[float]:
+        """Weigh each word by how few facts have it."""
+        # The counts are recovered from BM25's weights, which are log((facts + 1) / (facts with the term + 0.5)).
+        idf = self.keywords.idf
+        facts = math.exp(idf([""])[""]) / 2
+        having = (facts / math.exp(max(idf(terms_of(word)[:1]).values(), default=0)) for word in words)
+        return [math.log(1 + (facts + _UNSEEN_FACTS) / (count + 0.5)) for count in having]
 
     def vector_index(self, model: str) -> VectorIndex | None:
         """Return a model's vectors, which are read into memory on first use. Returns None while it has none here."""
