@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 from pydantic_settings import SettingsError as UnreadableVariable
 
 from factmill.errors import UsageError
@@ -20,6 +26,7 @@ from factmill.settings.learning import LearningSettings
 from factmill.settings.profiles import ProfileSettings
 from factmill.settings.search import SearchSettings
 from factmill.settings.server import ServerSettings
+from factmill.settings.service_links import is_service_link
 from factmill.settings.sources import SourceSettings
 from factmill.settings.telemetry import TelemetrySettings
 
@@ -104,12 +111,19 @@ class Settings(
         if cls is _Alone:
             return (init_settings,)
         named = init_settings().get("config") or os.environ.get("FACTMILL_CONFIG")
-        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file(named))
+        return init_settings, _variables(settings_cls), InitSettingsSource(settings_cls, _read_file(named))
 
 
 # `settings_customise_sources` gives this class its arguments and no other source.
 class _Alone(Settings):
     pass
+
+
+def _variables(settings_cls: type[BaseSettings]) -> EnvSettingsSource:
+    """Return the environment's settings, without what Kubernetes has put there under the same prefix."""
+    source = EnvSettingsSource(settings_cls)
+    source.env_vars = {name: value for name, value in source.env_vars.items() if not is_service_link(name, value)}
+    return source
 
 
 def _read_file(named: str | Path | None) -> dict[str, Any]:
