@@ -10,6 +10,8 @@ from factmill.processors.topics import RELATIONSHIPS
 from factmill.streams.engine import Engine
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# XML allows these, but a terminal would obey them.
+_CONTROL = re.compile("[\r\x7f-\x9f]")
 _ATTRIBUTES = {
     "node": {"name": "string", "kind": "string", "scope": "string"},
     "edge": {"type": "string", "label": "string", "confidence": "double", "rule": "string", "words": "string"},
@@ -18,7 +20,12 @@ _ATTRIBUTES = {
 
 def graphml(engine: Engine, scope: str | None) -> Iterator[bytes]:
     """Yield the document's lines. A node's id is its name, with its scope in front when all scopes are written."""
-    return (_NOT_IN_XML.sub("\ufffd", line).encode() for line in _lines(engine, scope))
+    return (_without_controls(line).encode() for line in _lines(engine, scope))
+
+
+def _without_controls(line: str) -> str:
+    line = _NOT_IN_XML.sub("\ufffd", line)
+    return _CONTROL.sub(lambda control: f"&#{ord(control[0])};", line)
 
 
 def _lines(engine: Engine, scope: str | None) -> Iterator[str]:

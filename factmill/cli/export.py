@@ -7,7 +7,7 @@ import typer
 
 from factmill.cli import late
 from factmill.cli.options import AllScopesFlag, open_mill
-from factmill.cli.output import print_json
+from factmill.cli.output import print_json, write_json
 from factmill.errors import UsageError
 
 
@@ -29,11 +29,10 @@ def export(
         raise UsageError("--format graphml is for `export relationships`, without --follow")
     with open_mill() as mill:
         if form == "graphml":
-            lines = late.services_of(mill).exports.graphml(all_scopes)
-        else:
-            lines = mill.export(kind, all_scopes=all_scopes, follow=follow)
-        for line in lines:
-            out.write(line + b"\n")
+            out.writelines(line + b"\n" for line in late.services_of(mill).exports.graphml(all_scopes))
+            return
+        for line in mill.export(kind, all_scopes=all_scopes, follow=follow):
+            write_json(line)
             if follow:
                 out.flush()
 

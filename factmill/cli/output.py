@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import typer
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 SOME_REFUSED = 3
 _DEGRADED = {"vectors": "Searched by keyword only: there are no vectors.", "index": "The index may be out of date."}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
 
 def printable(text: object) -> str:
@@ -36,7 +37,13 @@ def print_json(document: object) -> None:
     """Print a pydantic record, or plain JSON values."""
     dump = getattr(document, "model_dump", None)
     text = json.dumps(dump(mode="json") if dump else document, ensure_ascii=False, indent=2)
-    sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+    write_json(text.encode(errors="backslashreplace"))
+
+
+def write_json(encoded: bytes) -> None:
+    """Print JSON that is encoded already. The control characters that JSON lets stand are escaped too."""
+    escaped = _CONTROL_IN_JSON.sub(lambda control: b"\\u%04x" % ord(control[0].decode()), encoded)
+    sys.stdout.buffer.write(escaped + b"\n")
 
 
 def joined(separator: str, *parts: str | None) -> str:
@@ -53,11 +60,11 @@ def say_degraded(degraded: list[str]) -> None:
         warn(_DEGRADED.get(name, f"Searched without {name}."))
 
 
-def finish(report: "IngestReport", as_json: bool, summary: str) -> None:
+def finish(report: "IngestReport", as_json: bool, summary: str, has_letters: bool = True) -> None:
     """Print a report, and exit with the status that says whether anything was refused."""
     for problem in report.problems:
         warn(f"{problem.origin}: {problem.detail} [{problem.reason}]")
-    if report.rejected:
+    if report.rejected and has_letters:
         advice = "`factmill export dead-letters` has what was refused."
         unlisted = report.rejected - len(report.problems)
         warn(f"... and {unlisted:,} more. {advice}" if unlisted > 0 else advice)
@@ -69,9 +76,16 @@ def finish(report: "IngestReport", as_json: bool, summary: str) -> None:
         raise typer.Exit(SOME_REFUSED)
 
 
+class _PrintableLog(logging.StreamHandler[TextIO]):
+    """A log line may name a file or an id that someone else chose."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 def log_to_stderr(long_running: bool = False) -> None:
     """Send the log to standard error. A long-running command follows the `log` settings."""
-    handler = logging.StreamHandler(sys.stderr)
+    handler = _PrintableLog(sys.stderr)
     level = "INFO"
     if long_running:
         settings = load_settings().log

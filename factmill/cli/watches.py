@@ -19,7 +19,7 @@ from factmill.cli.flags import (
     read_filters,
 )
 from factmill.cli.options import JsonFlag, open_mill, with_settings
-from factmill.cli.output import counted, print_json, say, warn
+from factmill.cli.output import counted, print_json, say, warn, write_json
 from factmill.errors import FactmillError, UsageError
 
 if TYPE_CHECKING:
@@ -98,9 +98,13 @@ def _follow(mill: "Mill", added: "Watch", as_json: bool) -> None:
             say(mill.ask(added.query, **added.options).answer + "\n")
             sys.stdout.flush()
         for update in updates:
-            if update.id == added.id:
-                say(update.model_dump_json() if as_json else _update_text(update))
-                sys.stdout.flush()
+            if update.id != added.id:
+                continue
+            if as_json:
+                write_json(update.model_dump_json().encode())
+            else:
+                say(_update_text(update))
+            sys.stdout.flush()
 
 
 def _update_text(update: "WatchUpdate") -> str:

@@ -23,7 +23,8 @@ _SYNTAX = re.compile(
     re.VERBOSE,
 )
 _ENTITY_START = re.compile(r"&(?=#?\w+;)")
-_TAG_START = re.compile(r"<(?=[A-Za-z/!?])")
+# A mail address in angle brackets is a link too. It may start with a digit or a sign, and go on into a code span.
+_TAG_START = re.compile(r"<(?=[A-Za-z/!?]|[^\s<>@]*+(?:@|$))")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 _ESCAPED = re.compile(r"\\([\\`*_~\[\]#>|+.)-])")
 _EMPHASIS = re.compile(r"(?<!\\)(\*\*|\*|(?<!\w)_)(?=\S)(.{1,500}?)(?<=[^\s\\])\1(?!\w)")
