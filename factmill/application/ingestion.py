@@ -1,5 +1,6 @@
 """Puts artifacts in, from a program's objects or from files, and deletes them."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ from factmill.application.arguments import checked_scope
 from factmill.application.intake import Intake
 from factmill.errors import UsageError
 from factmill.models.fields import explain, split_ref
-from factmill.models.reports import IngestReport
-from factmill.processors.topics import VERSIONS
+from factmill.models.link_rules import ENTITY_KINDS
+from factmill.models.records import Origin
+from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
+from factmill.processors.messages import read_version
+from factmill.processors.topics import ARTIFACTS, VERSIONS, Topic
 from factmill.settings import Settings
 from factmill.sources.objects import ArtifactLike, read_objects
 from factmill.sources.options import FileOptions
@@ -19,6 +23,8 @@ from factmill.sources.paths import Paths
 from factmill.sources.payload import SourceItem
 from factmill.sources.stored import FolderNames, StoredVersions
 from factmill.streams.engine import Engine
+
+log = logging.getLogger(__name__)
 
 OnProgress = Callable[[IngestReport, float | None], None]
 """The callback gets the counts so far, and the share of the input that has been read if its size is known."""
@@ -64,8 +70,42 @@ class IngestService:
             named = [split_ref(ref) for ref in refs]
         except ValueError as error:
             raise UsageError(str(error)) from None
-        deletions = [{"source": source, "id": artifact_id, "deleted": True} for source, artifact_id in named]
-        return self.ingest(deletions, scope, wait)
+        scope = checked_scope(self._settings, scope)
+        deletions = []
+        problems = []
+        for position, (source, artifact_id) in enumerate(named, 1):
+            ref = f"{source}:{artifact_id}"
+            if self._is_entity_kind(source) and not self._is_known(ref, scope):
+                problems.append(_entity_problem(ref, position))
+                continue
+            # On Kafka a look-up reads a whole topic, which is too much for a warning.
+            if not self._settings.broker and not self._is_known(ref, scope):
+                log.warning("No artifact %r is known in the scope %r, so there is nothing to erase.", ref, scope)
+            deletions.append({"source": source, "id": artifact_id, "deleted": True})
+        report = self.ingest(deletions, scope, wait)
+        rejected = report.rejected + len(problems)
+        problems = (problems + report.problems)[:MAX_PROBLEMS]
+        return report.model_copy(update={"read": len(named), "rejected": rejected, "problems": problems})
+
+    def _is_entity_kind(self, name: str) -> bool:
+        links = self._settings.links
+        named_kinds = [entity.partition(":")[0] for entity in links.names]
+        return name in (*ENTITY_KINDS, *links.patterns, *named_kinds)
+
+    def _is_known(self, ref: str, scope: str) -> bool:
+        """Tell whether an artifact is stored or on its way. The mark that a deletion with no time left is neither."""
+        key = f"{scope}/{ref}".encode()
+        stored = self._latest(VERSIONS, key)
+        if stored:
+            version = read_version(stored)
+            if not version.deleted or version.time:
+                return True
+        return bool(self._settings.broker and self._latest(ARTIFACTS, key))
+
+    def _latest(self, topic: Topic, key: bytes) -> bytes | None:
+        """Records come in order of their keys, so the key itself comes before any that it is the start of."""
+        first_key, value = next(self._engine().current(topic, key), (None, None))
+        return value if first_key == key else None
 
     def take(
         self,
@@ -98,3 +138,11 @@ class IngestService:
                 yield version
 
         return StoredVersions(versions_of)
+
+
+def _entity_problem(entity: str, position: int) -> Problem:
+    detail = (
+        f"{entity} is an entity, and no artifact with that ref is known, so nothing was erased. "
+        "`factmill show` lists the artifacts that name it; delete or edit those"
+    )
+    return Problem(reason="not_an_artifact", detail=detail, origin=Origin(file="<refs>", line=position))

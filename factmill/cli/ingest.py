@@ -81,7 +81,7 @@ def delete(
     """Delete artifacts, and withdraw all that came of them."""
     with open_mill() as mill:
         report = mill.delete(*refs, wait=wait)
-    finish(report, as_json, f"Recorded {counted(report.accepted, 'deletion')}.")
+    finish(report, as_json, f"Recorded {counted(report.accepted, 'deletion')}.", has_letters=False)
 
 
 def replay(

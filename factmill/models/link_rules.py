@@ -9,6 +9,8 @@ from factmill.models.fields import Section
 
 ARTIFACT_KINDS = ("issue", "merge_request", "commit")
 """The kinds of entity that an artifact can be."""
+ENTITY_KINDS = (*ARTIFACT_KINDS, "person", "project", "component", "version", "path", "date", "metric")
+"""The kinds of entity that are found with no setting."""
 _KIND = re.compile(r"[a-z][a-z0-9_]{0,31}")
 
 
