@@ -172,7 +172,7 @@ def _resend_as_artifact(letter: DeadLetter, topology: Topology, delivery: Delive
     else:
         came_from = (origin.file or "", None, origin.line)
     normalize = Normalize(topology.rules)
-    admitted, refusals = normalize.admit_items(letter.original, letter.scope)
+    admitted, refusals = normalize.admit_items(letter.original, letter.scope, key=(letter.key or "").encode())
     if refusals and refusals[0].payload == letter.original:
         raise refusals[0].error
     for key, version in admitted:

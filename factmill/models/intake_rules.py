@@ -28,7 +28,7 @@ class Admission(Section):
         None, description="Whether 03/04/2026 is in April (`dmy`) or March (`mdy`). Unset: never guessed."
     )
     row_keys: dict[str, list[str]] = Field(
-        {}, description="The key columns of each table that Debezium captures, where they are not just `id`."
+        {}, description="The key columns of a table that Debezium captures. They overrule the record's key."
     )
 
 

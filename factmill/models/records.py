@@ -131,7 +131,7 @@ class DeadLetter(Frozen):
     encoding: Literal["utf-8", "base64"] = Field("utf-8", description="How payload holds the original bytes.")
     cut: bool = False
     stage: str | None = Field(None, description="The stage that failed on it, if the reason is processor_failed.")
-    key: str | None = Field(None, description="The failed record's key.")
+    key: str | None = Field(None, description="The record's key, if it is needed to send the record again.")
     withheld: bool = Field(
         False, description="The payload is left out: it may hold restricted text, or the caller is no admin."
     )

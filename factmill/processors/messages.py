@@ -19,6 +19,18 @@ class Message(msgspec.Struct, array_like=True, gc=False):
     """A struct that is packed as an array, so the order of its fields is part of the stored format."""
 
 
+class RowClaim(msgspec.Struct, omit_defaults=True, gc=False):
+    """Which row of a database a change is for, where its id alone may not tell. Track reads it, and drops it."""
+
+    server: str | None = None
+    key: dict[str, Any] = {}
+    """The row's values in the columns that tell it from other rows with its id."""
+    full_id: str | None = None
+    """The id with every column of the key. The row has it, unless it is stored under the shorter one."""
+    must_be_new: bool = False
+    """The change is an insert and its key is a guess, so a row that has its id already is another row."""
+
+
 class Version(msgspec.Struct, omit_defaults=True, gc=False):
     """A valid artifact. Its JSON is canonical: two versions are equal exactly when their bytes are."""
 
@@ -35,6 +47,7 @@ class Version(msgspec.Struct, omit_defaults=True, gc=False):
     metadata: dict[str, Any] = {}
     deleted: bool = False
     partial: bool = False
+    row_claim: RowClaim | None = None
 
     @property
     def ref(self) -> str:
@@ -85,6 +98,12 @@ class Recheck(Message, tag=2):
     key: bytes
     fact_id: str | None = None
     rank: bytes | None = None
+
+
+class Moved(Message, tag=3):
+    """track → track: a row's change, on its way to the id that the row has."""
+
+    arrival: Arrival
 
 
 class SupporterRow(Message):

@@ -50,6 +50,7 @@ def check(validator: "Validator", version: bytes) -> None:
     """
     artifact = {"metadata": {}} | msgspec.json.decode(version)
     is_partial = artifact.pop("partial", False)
+    artifact.pop("row_claim", None)
     errors = (
         error
         for error in validator.iter_errors(artifact)

@@ -5,23 +5,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
 from pydantic import ValidationError
 
 from factmill.models.artifact import FIELDS, Artifact
 from factmill.models.fields import DEFAULT_SCOPE, check_name, explain, parse_time, split_ref
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, without_payload
-from factmill.processors.messages import Arrival, Version, pack, thread_key, to_json
+from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, with_key, without_payload
+from factmill.processors.messages import Arrival, RowClaim, Version, pack, thread_key, to_json
 from factmill.processors.normalize.decode import check_depth, check_size, decode
 from factmill.processors.normalize.fast_path import read_canonical
 from factmill.processors.normalize.lenient import parse_leniently
 from factmill.processors.normalize.schemas import check, compile_schema
-from factmill.processors.normalize.secrets import mask, may_hold_secret
+from factmill.processors.normalize.secrets import mask, mask_text, may_hold_secret
 from factmill.processors.normalize.splitting import Split, split
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import ARRIVALS, DEAD_LETTERS
-from factmill.processors.vendors import translate
+from factmill.processors.vendors import debezium, translate
+from factmill.processors.vendors.debezium_keys import is_row_key
 from factmill.processors.vendors.drafts import ArtifactDraft, joined
 from factmill.processors.vendors.restricted import may_be_restricted, without_times
 from factmill.text.dates import Ambiguous, read_time
@@ -60,9 +62,11 @@ class Normalize:
             if record.value is None:
                 admitted, refusals = _admit_tombstone(record)
             else:
-                admitted, refusals = self.admit_items(record.value, DEFAULT_SCOPE, step.counts)
+                admitted, refusals = self.admit_items(record.value, DEFAULT_SCOPE, step.counts, record.key)
             for refusal in refusals:
                 letter = self.letter(refusal, step.origin(record), DEFAULT_SCOPE)
+                if record.key and is_row_key(record.key) and not letter.withheld:
+                    letter = with_key(letter, self._masked(record.key))
                 step.emit(DEAD_LETTERS, *letter_record(letter))
                 step.counts["rejected"] += 1
             if not admitted and not refusals:
@@ -78,12 +82,15 @@ class Normalize:
         letter = dead_letter(error, origin, payload, scope, self._limits.size, mask_secrets, scope_known=scope_known)
         return without_payload(letter) if self.is_restricted(payload) else letter
 
+    def _masked(self, key: bytes) -> bytes:
+        return mask_text(key.decode(errors="replace"))[0].encode() if self._admission.mask_secrets else key
+
     def is_restricted(self, raw: bytes) -> bool:
         """Tell whether a refused input may hold text that the settings keep out."""
         return not self._admission.confidential and may_be_restricted(raw)
 
     def admit_items(
-        self, raw: bytes, scope: str, counts: Counter[str] | None = None
+        self, raw: bytes, scope: str, counts: Counter[str] | None = None, key: bytes | None = None
     ) -> tuple[list[Admitted], list[Refusal]]:
         """Return the artifacts in one input as `admit` does, and what was refused of it.
 
@@ -96,7 +103,7 @@ class Normalize:
         while pending:
             part = pending.pop()
             try:
-                admitted += self.admit(part, scope, counts)
+                admitted += self.admit(part, scope, counts, key)
             except InvalidInput as error:
                 smaller, holder = self._split(part, scope) if room > 0 else Split([])
                 if smaller:
@@ -132,11 +139,13 @@ class Normalize:
                 return self._admit_drafts([draft for draft in drafts if draft.get("deleted")], None)
         return []
 
-    def admit(self, raw: bytes, scope: str, counts: Counter[str] | None = None) -> list[Admitted]:
+    def admit(
+        self, raw: bytes, scope: str, counts: Counter[str] | None = None, key: bytes | None = None
+    ) -> list[Admitted]:
         """Return the artifacts in one input, in `scope` unless they name their own. Raises InvalidInput.
 
         A vendor's payload may hold many, or none. Admitting a result again gives the same result.
-        `counts` gains the secrets that were `masked`.
+        `counts` gains the secrets that were `masked`. `key` is the record's, which tells a database's rows apart.
         """
         version = read_canonical(raw, scope, self._limits)
         if version:
@@ -147,17 +156,17 @@ class Normalize:
                 raise
         value = decode(raw, self._limits)
         try:
-            return self._admit_value(value, scope, counts)
+            return self._admit_value(value, scope, counts, key)
         except InvalidInput as error:
             error.scope = _scope_named(value)
             raise
 
-    def _admit_value(self, value: Any, scope: str, counts: Counter[str] | None) -> list[Admitted]:
+    def _admit_value(self, value: Any, scope: str, counts: Counter[str] | None, key: bytes | None) -> list[Admitted]:
         """Admit a vendor's payload, or an artifact that the fast path did not take."""
         is_object = isinstance(value, dict)
         is_ours = is_object and "content" in value and "source" in value
         if not is_ours:
-            drafts = self._drafts(value, scope)
+            drafts = self._drafts(debezium.with_record_key(value, key), scope)
             if drafts is not None:
                 return self._admit_drafts(drafts, counts)
         if not is_object:
@@ -183,6 +192,7 @@ class Normalize:
         return admitted
 
     def _admit_fields(self, fields: dict[str, Any], scope: str, counts: Counter[str] | None) -> Admitted:
+        fields, claim = _without_claim(fields)
         try:
             artifact: Artifact = _validate(fields)
         except ValidationError:
@@ -190,7 +200,9 @@ class Normalize:
         if not fields.keys() <= FIELDS:
             # Unknown fields have moved one level down.
             check_depth([artifact.metadata], self._limits)
-        return self._finish(_version(artifact, scope), counts)
+        version = _version(artifact, scope)
+        version.row_claim = claim
+        return self._finish(version, counts)
 
     def _finish(self, version: Version, counts: Counter[str] | None) -> Admitted:
         """Mask a version's secrets, check its size and its schema, and encode it."""
@@ -199,6 +211,8 @@ class Normalize:
         if self._admission.mask_secrets and may_hold_secret(encoded):
             fields, masked = mask([version.content, version.metadata, version.url])
             version.content, version.metadata, version.url = fields
+            if version.row_claim:
+                version.row_claim.key, _ = mask(version.row_claim.key)
             encoded = to_json(version)
         check_size(len(encoded), self._limits, VERSION_SLACK)
         if self._schemas and version.type in self._schemas:
@@ -222,6 +236,17 @@ class Normalize:
         except ValidationError as error:
             raise InvalidInput("invalid_artifact", explain(error)) from None
         return artifact
+
+
+def _without_claim(fields: dict[str, Any]) -> tuple[dict[str, Any], RowClaim | None]:
+    """Take the claim out of a row's fields. It arrives as JSON if a client has admitted the row before."""
+    if debezium.ROW_CLAIM not in fields or fields.get("source") != debezium.SOURCE:
+        return fields, None
+    fields = dict(fields)
+    try:
+        return fields, msgspec.convert(fields.pop(debezium.ROW_CLAIM), RowClaim)
+    except msgspec.ValidationError as error:
+        raise InvalidInput("invalid_artifact", f"{debezium.ROW_CLAIM}: {error}") from None
 
 
 def _scope_named(value: Any) -> str | None:
@@ -263,7 +288,7 @@ def _admit_tombstone(record: Record) -> tuple[list[Admitted], list[Refusal]]:
 
 def _deletion(record: Record) -> list[Admitted]:
     """Return the deletion that a null value means: of the artifact in its key, as of the record's timestamp."""
-    if (record.key or b"").startswith((b'{"', b"Struct{")):
+    if is_row_key(record.key):
         # Debezium follows each deletion with a tombstone under the row's key.
         return []
     try:

@@ -11,6 +11,7 @@ result does not depend on what was deleted on the way.
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from factmill.models.records import Origin
 from factmill.models.rules import Rules
@@ -19,7 +20,9 @@ from factmill.processors.messages import (
     COMMENT_MARK,
     Arrival,
     Message,
+    Moved,
     Recheck,
+    RowClaim,
     Support,
     Sweep,
     Version,
@@ -33,6 +36,7 @@ from factmill.processors.normalize.decode import check_size
 from factmill.processors.normalize.stage import VERSION_SLACK
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import DEAD_LETTERS, PROVENANCE, RECHECKS, SUPPORT, VERSIONS
+from factmill.processors.track.rows import check_same_row, moved, with_owner
 from factmill.processors.track.support import Rank, describe, leader_order
 from factmill.processors.track.versions import is_stale, succeed
 
@@ -48,7 +52,7 @@ class _CurrentVersion(Message):
 
 
 _read_current = msgspec.msgpack.Decoder(_CurrentVersion).decode
-_read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck).decode
+_read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck | Moved).decode
 
 
 class Track:
@@ -60,25 +64,47 @@ class Track:
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         for record in records:
-            arrival = read_arrival(record.value or b"")
-            new = read_version(arrival.version)
-            try:
-                outcome = self._apply(new, arrival, step)
-            except InvalidInput as error:
-                origin = _origin_of(arrival)
-                letter = dead_letter(error, origin, arrival.version, new.scope, self._rules.limits.size)
-                step.emit(DEAD_LETTERS, *letter_record(letter))
-                outcome = "rejected"
-            step.counts[outcome] += 1
+            self._take(read_arrival(record.value or b""), step)
 
     def recheck(self, records: Sequence[Record], step: Step) -> None:
-        """Go on with sweeps of comments, and publish again the artifacts that a replay asks for."""
+        """Go on with sweeps of comments and with moved rows, and publish again what a replay asks for."""
         for record in records:
             message = _read_recheck(record.value or b"")
             if isinstance(message, Sweep):
                 self._sweep(record.key or b"", message, step)
+            elif isinstance(message, Moved):
+                self._take(message.arrival, step)
             else:
                 self._publish_again(message, record.timestamp, step)
+
+    def _take(self, arrival: Arrival, step: Step) -> None:
+        new = read_version(arrival.version)
+        try:
+            if new.row_claim:
+                outcome = self._apply_to_row(new, new.row_claim, arrival, step)
+            else:
+                outcome = self._apply(new, arrival, step)
+        except InvalidInput as error:
+            origin = _origin_of(arrival)
+            letter = dead_letter(error, origin, arrival.version, new.scope, self._rules.limits.size, scope_known=True)
+            step.emit(DEAD_LETTERS, *letter_record(letter))
+            outcome = "rejected"
+        step.counts[outcome] += 1
+
+    def _apply_to_row(self, new: Version, claim: RowClaim, arrival: Arrival, step: Step) -> str:
+        """Apply a change to a database's row, or send it on to the id that the row has. Raises InvalidInput."""
+        row = step.state.get(b"a" + new.key)
+        old = read_version(_read_current(row).version) if row else None
+        elsewhere = moved(new, claim, old)
+        if elsewhere:
+            sent_on = replace(arrival, version=to_json(elsewhere))
+            step.emit(RECHECKS, thread_key(elsewhere.key), pack(Moved(sent_on)))
+            return "rows_moved"
+        check_same_row(new, claim, old)
+        new = replace(new, row_claim=None)
+        if new.deleted and claim.server:
+            new = replace(new, metadata={"server": claim.server})
+        return self._apply(new, replace(arrival, version=to_json(new)), step)
 
     def _publish_again(self, recheck: Recheck, arrived: int, step: Step) -> None:
         row = step.state.get(b"a" + recheck.key)
@@ -104,7 +130,7 @@ class Track:
             old = read_version(stored.version)
             if is_stale(new, old):
                 return "stale"
-        current = succeed(new, old, arrival.arrived)
+        current = with_owner(succeed(new, old, arrival.arrived), old)
         encoded = arrival.version if current is new else to_json(current)
         if stored and stored.version == encoded:
             return "unchanged"

@@ -1,20 +1,37 @@
 """Debezium's change events, with or without their schema. Each row is one artifact."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import msgspec
 
 from factmill.models.intake_rules import Admission, Limits
+from factmill.processors.messages import RowClaim
 from factmill.processors.normalize.decode import decode
+from factmill.processors.vendors.debezium_keys import is_row_key, key_columns
+from factmill.processors.vendors.debezium_placeholders import is_placeholder
 from factmill.processors.vendors.drafts import ArtifactDrafts, deletion, draft, known
 from factmill.processors.vendors.part import Missing, PayloadPart
 
 SOURCE = "debezium"
+ROW_CLAIM = "row_claim"
+_RECORD_KEY = "record_key"
 _DELETE = "d"
+_INSERT = "c"
 _MESSAGE = "m"
 _TRUNCATE = "t"
 
 
+def with_record_key(payload: Any, key: bytes | None) -> Any:
+    """Return a payload with its record's key beside it, where `read` looks for that, if the key is a row's."""
+    if key and is_row_key(key) and isinstance(payload, dict):
+        return payload | {_RECORD_KEY: key_columns(key)}
+    return payload
+
+
 def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     """Return the drafts in a payload, or None if it is not Debezium's. Raises Missing."""
+    key = event[_RECORD_KEY].value if event[_RECORD_KEY].is_object else {}
     if event.has("schema", "payload"):
         event = event["payload"]
         is_tombstone = not event
@@ -23,11 +40,11 @@ def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
             return []
     origin = event["source"]
     if event.has("op") and origin.is_object:
-        return _change(event, admission)
+        return _change(event, key, admission)
     return [] if origin.has("connector") else None
 
 
-def _change(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
+def _change(event: PayloadPart, key: dict[str, Any], admission: Admission) -> ArtifactDrafts:
     origin = event["source"]
     operation = event["op"].needed
     if operation == _MESSAGE:
@@ -36,14 +53,18 @@ def _change(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     if operation == _TRUNCATE:
         raise Missing(f"it truncates {table} without naming the rows; remove them with `factmill delete`")
     row = _row(event["before" if operation == _DELETE else "after"])
-    full_name = ".".join(name for name in (origin["db"].text, origin["schema"].text, table) if name)
-    key_columns = admission.row_keys.get(full_name) or admission.row_keys.get(table)
-    row_id = f"{full_name}/{_key(row, table, key_columns)}"
+    if origin["collection"]:
+        # MongoDB's record key only repeats `_id`, under another name.
+        key = {}
+    row_id, claim = _identity(event, key, table, row, admission)
     # Older connectors give a snapshot the time 0.
     changed = (origin["ts_ms"] if origin["ts_ms"].value else event["ts_ms"]).time
     if operation == _DELETE:
-        return [deletion(SOURCE, row_id, changed)]
-    return [draft(SOURCE, "row", row_id, row.value, known(project=origin["db"].text, table=table), changed=changed)]
+        return [deletion(SOURCE, row_id, changed) | {ROW_CLAIM: claim}]
+    sent = {column: value for column, value in row.value.items() if not is_placeholder(value)}
+    is_partial = len(sent) < len(row.value)
+    metadata = known(project=origin["db"].text, table=table, server=claim.server)
+    return [draft(SOURCE, "row", row_id, sent, metadata, changed=changed, partial=is_partial) | {ROW_CLAIM: claim}]
 
 
 def _row(image: PayloadPart) -> PayloadPart:
@@ -55,16 +76,58 @@ def _row(image: PayloadPart) -> PayloadPart:
     return image
 
 
-def _key(row: PayloadPart, table: str, columns: list[str] | None) -> str:
-    """Return a row's key. The event does not say which columns that is, so without `columns` their names decide."""
-    if not columns:
-        by_name = {name.lower().replace("_", ""): name for name in row.value}
-        stem = table.lower().replace("_", "")
-        usual = ("id", f"{stem}id", f"{stem.removesuffix('s')}id", "uuid", "key", "pk")
-        columns = [by_name[name] for name in usual if name in by_name][:1]
-    if not columns:
+def _identity(
+    event: PayloadPart, key: dict[str, Any], table: str, row: PayloadPart, admission: Admission
+) -> tuple[str, RowClaim]:
+    """Return a row's id and its claim. The setting names the key; or else the record's key or a usual name does."""
+    origin = event["source"]
+    server = origin["name"].text
+    full_name = ".".join(name for name in (origin["db"].text, origin["schema"].text, table) if name)
+    named = admission.row_keys.get(full_name) or admission.row_keys.get(table)
+    if named:
+        row_id = f"{full_name}/{','.join(_key_part(row[column]) for column in named)}"
+        return row_id, RowClaim(server, _cells(row, named) if len(named) > 1 else {})
+
+    usual = _usual_key_column(row, table)
+    if not usual and not key:
         raise Missing(f"no column of {table} looks like its key; name that in the setting intake.row_keys")
-    return ",".join(_key_part(row[column]) for column in columns)
+    full_id = f"{full_name}/{','.join(_as_text(row.value.get(column, value)) for column, value in key.items())}"
+    if not usual:
+        return full_id, RowClaim(server, _cells(row, key))
+
+    row_id = f"{full_name}/{_key_part(row[usual])}"
+    if not key:
+        return row_id, RowClaim(server, must_be_new=_is_insert_into_a_table(event))
+    if list(key) == [usual]:
+        return row_id, RowClaim(server)
+    # A key without the usual column may only place records in partitions, so it cannot name the row by itself.
+    return row_id, RowClaim(server, _cells(row, key), full_id if usual in key else None)
+
+
+def _is_insert_into_a_table(event: PayloadPart) -> bool:
+    """A collection's key is no guess. Older connectors send a snapshot's rows as inserts, though they may be known."""
+    origin = event["source"]
+    is_snapshot = origin["snapshot"].value not in (None, False, "false")
+    return event["op"].text == _INSERT and not origin["collection"] and not is_snapshot
+
+
+def _usual_key_column(row: PayloadPart, table: str) -> str | None:
+    by_name: dict[str, str] = {name.lower().replace("_", ""): name for name in row.value}
+    stem = table.lower().replace("_", "")
+    usual = ("id", f"{stem}id", f"{stem.removesuffix('s')}id", "uuid", "key", "pk")
+    return next((by_name[name] for name in usual if name in by_name), None)
+
+
+def _cells(row: PayloadPart, columns: Iterable[str]) -> dict[str, Any]:
+    return {column: row.value[column] for column in columns if row.has(column)}
+
+
+def _as_text(value: Any) -> str:
+    """Return a value of a record's key as a part of an id. Unlike a guessed key, it may be blank or a boolean."""
+    cell = PayloadPart(value)
+    if cell.text or (cell and cell.is_object):
+        return _key_part(cell)
+    return msgspec.json.encode(value).decode()
 
 
 def _key_part(cell: PayloadPart) -> str:
