@@ -77,7 +77,7 @@ def settings() -> str:
             "| Variable (lists and tables as JSON) | `FACTMILL_DEDUP_KEEP_CASE=true` |",
             "| File | `keep_case = true` under `[dedup]` |",
             '| Python | `Mill(dedup={"keep_case": True})` |\n',
-            "The variables that Kubernetes sets for a Service, such as `FACTMILL_METRICS_PORT=tcp://…`, are passed over.",
+            "What Kubernetes sets for a Service, such as `FACTMILL_METRICS_PORT=tcp://…`, is passed over.",
             "Settings that stored state was built on [cannot change without a rebuild](guarantees.md#rebuilding).\n",
             "| Setting | Default | |\n| --- | --- | --- |",
             *_settings(Settings.alone(), ""),
