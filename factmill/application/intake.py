@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _has_stray_comments = re.compile(
     rb":comment-(?:(?<=/gitlab:comment-)|(?<=/youtrack:comment-)|(?<=/jira:comment-))"
 ).search
+_has_record_sign = re.compile(rb"[\"']|scope").search
 _BATCH_RECORDS = 5000
 _BATCH_BYTES = 8 * 2**20
 _BATCH_SECONDS = 1.0
@@ -67,7 +68,7 @@ def _admit(
 
 def _letter(refusal: Refusal, payload: Payload, normalize: Normalize, scope: str, is_only_scope: bool) -> DeadLetter:
     origin = Origin(file=payload.file, line=payload.line)
-    if payload.names_no_scope:
+    if not _may_name_scope(payload):
         return normalize.letter(refusal, origin, scope, scope_known=True)
     if not is_only_scope:
         return normalize.letter(refusal, origin, scope)
@@ -75,6 +76,13 @@ def _letter(refusal: Refusal, payload: Payload, normalize: Normalize, scope: str
     refusal.error.scope = None
     names_another_scope = belongs_to(refusal.payload, scope) is False
     return normalize.letter(refusal, origin, scope, scope_known=not names_another_scope)
+
+
+def _may_name_scope(payload: Payload) -> bool:
+    """Text with no quote is neither a record nor a part of one, so it belongs to the scope that it was sent to."""
+    if payload.may_name_scope is not None:
+        return payload.may_name_scope
+    return bool(_has_record_sign(payload.data))
 
 
 def scopes_of(data: bytes, normalize: Normalize, scope: str) -> set[str]:

@@ -13,8 +13,8 @@ class Payload(NamedTuple):
     line: int | None = None
     error: InvalidInput | None = None
     """This is set when the source already knows that this cannot be an artifact."""
-    names_no_scope: bool = False
-    """This is set when the source knows that, though `data` is not JSON."""
+    may_name_scope: bool | None = None
+    """A source whose `data` is not JSON says here whether that could name a scope of its own."""
     is_restricted: bool = False
     """This is set when the source knows that `data`, which is not JSON, must stay out of its dead letter."""
 

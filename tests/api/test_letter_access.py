@@ -102,9 +102,16 @@ def test_a_question_whose_scope_is_not_known_is_only_for_a_token_of_all_scopes(g
 
 @pytest.mark.parametrize("route", ["/v1/artifacts", "/v1/webhooks/gitlab"])
 def test_what_a_sender_with_one_scope_breaks_is_its_own(guarded, route):
-    call(guarded, ADMIN, f"POST {route}", content=b"{broken")
+    call(guarded, ADMIN, f"POST {route}", content=b'{"id": "broken')
 
-    assert [letter["payload"] for letter in listed(guarded, ADMIN)] == ["{broken"]
+    assert [letter["payload"] for letter in listed(guarded, ADMIN)] == ['{"id": "broken']
+
+
+def test_text_that_is_no_record_belongs_where_it_was_sent_but_the_topic_names_no_scope(guarded):
+    guarded.send(b"Sent here", b"{scope: blue}")
+    store(guarded, ARTIFACTS, None, b"Produced")
+
+    assert [letter["payload"] for letter in listed(guarded, ADMIN)] == ["Sent here"]
 
 
 def test_a_webhook_puts_no_letter_in_a_scope_that_its_payload_names(guarded):

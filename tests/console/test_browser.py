@@ -204,6 +204,8 @@ def test_with_tokens_it_asks_for_one_and_only_an_admin_replays(browser):
         expect(page.get_by_role("alert")).to_have_text("this token is not known")
         sign_in(reader["token"])
         expect(page.locator(".letter")).to_have_count(2)
+        expect(page.get_by_text("Reading the payload needs the admin right.")).to_have_count(2)
+        expect(page.locator(".letter pre")).to_have_count(0)
         expect(page.get_by_role("button", name="Replay")).to_have_count(0)
 
         page.get_by_role("button", name="Forget token").click()

@@ -53,7 +53,7 @@ def read_table(chunks: Chunks, name: str, rules: Rules, options: FileOptions) ->
 def _refused(row: TableRow, error: InvalidInput, layout: TableLayout, name: str) -> Payload:
     data = row.text.encode(errors="surrogateescape")
     is_restricted = layout.may_be_restricted(row.cells)
-    return Payload(data, name, row.line, error, names_no_scope=not layout.has_scopes, is_restricted=is_restricted)
+    return Payload(data, name, row.line, error, may_name_scope=layout.has_scopes, is_restricted=is_restricted)
 
 
 def _learning(rows: Iterator[TableRow], columns: Columns, formats: CellFormats) -> Iterator[TableRow]:
