@@ -150,11 +150,18 @@ def _listing_differs(filters: Filters, terms: list[str], count: int, changes: Sc
 def _rarities_have_drifted(footprint: Footprint, changes: ScopeChanges, index: ScopeIndex) -> bool:
     if not changes.alters_records:
         return False
-    for words, before in footprint.rarities:
-        moved = sum(abs(new - old) for new, old in zip(index.rarity(words), before, strict=True))
+    for words, recorded in footprint.rarities:
+        before = _relative_to_rarest(recorded)
+        now = _relative_to_rarest(index.rarity(words))
+        moved = sum(abs(new - old) for new, old in zip(now, before, strict=True))
         if moved > footprint.max_drift * sum(before):
             return True
     return False
+
+
+def _relative_to_rarest(rarities: list[float]) -> list[float]:
+    """An answer compares its words with each other, so it does not matter that all get rarer as the scope grows."""
+    return [rarity / max(rarities) for rarity in rarities]
 
 
 def _field_values_differ(footprint: Footprint, changes: ScopeChanges, index: ScopeIndex) -> bool:

@@ -70,7 +70,7 @@ def brief_by_search(
         return brief
 
     for search in searches:
-        search.on_margin(safe_drift(brief.relevance, options.min_relevance))
+        search.on_margin(safe_drift(question_terms, abs(brief.relevance - options.min_relevance)))
     min_score = _fill(brief, ranked, options, names_people)
     # Comments and areas are weighed in a second round, which a passage may alter without being used itself.
     if not area and not reads_comments:

@@ -52,8 +52,6 @@ _PREFIX = 5
 _BY_PREFIX = 0.7
 _LENGTH_EFFECT = 0.5
 """About the most that the best score falls when a shorter unit with the same words takes the best BM25 score."""
-_RELEVANCE_PER_DRIFT = 5
-"""About the most that the relevance moves, as a multiple of the share by which the words' rarities do."""
 
 Credits = dict[str, float]
 
@@ -161,9 +159,15 @@ def relevance(question_terms: QuestionTerms, ranked: Sequence[ScoredSentence]) -
     return 1 / (1 + math.exp(-(max(odds, 0) if best.signals["own"] > 0.999 else odds) / weights.SOFTNESS))
 
 
-def safe_drift(found_relevance: float, min_relevance: float) -> float:
-    """Return the share by which the words' rarities may move without taking the relevance across its minimum."""
-    return abs(found_relevance - min_relevance) / _RELEVANCE_PER_DRIFT
+def safe_drift(question_terms: QuestionTerms, margin: float) -> float:
+    """Return about the share by which the words' rarities may move before the relevance has moved by `margin`."""
+    odds = weights.RELEVANCE_BY_WORDS
+    # The amount counts twice, since it is the product of two things that the rarities move.
+    odds_per_drift = odds["before"] + odds["passage"] + 2 * odds["amount"]
+    if question_terms.names:
+        odds_per_drift += abs(odds["names_missing"])
+    steepest_slope = 1 / (4 * weights.SOFTNESS)
+    return margin / (steepest_slope * odds_per_drift)
 
 
 @dataclass(frozen=True)
