@@ -14,7 +14,7 @@ from factmill.models.artifact import Artifact
 from factmill.models.entities import EntityView, Similar
 from factmill.models.feedback import Feedback, FeedbackReceipt, LearningStatus
 from factmill.models.records import DeadLetter, Fact, Knowledge, Provenance, Relationship
-from factmill.models.reports import IngestReport, Status
+from factmill.models.reports import IngestReport, Status, SyncReport
 from factmill.models.search import Context, SearchResults
 from factmill.models.watches import Watch, WatchUpdate
 from factmill.settings import Settings
@@ -75,10 +75,11 @@ class Mill:
         scope: str | None = None,
         wait: bool = False,
         progress: OnProgress | None = None,
-    ) -> IngestReport:
+    ) -> SyncReport:
         """Fetch what has changed in `gitlab` or `youtrack`, as the settings of that name describe it.
 
-        `reconcile` reads everything again, and deletes what the tracker no longer has.
+        `reconcile` reads everything again, and deletes what the tracker no longer has. If some part of the tracker
+        fails, the rest is still fetched, and then a FactmillError is raised.
         """
         return self._services.sync.run(service, reconcile, scope, wait, progress)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from factmill.application.enrichment import enrich
     from factmill.application.evaluation import evaluate
     from factmill.application.mill import Mill, services_of
+    from factmill.application.sync import SyncIncomplete
     from factmill.cli.progress_bar import progress_bar
     from factmill.models.schemas import SCHEMAS, json_schema
     from factmill.retrieval.context.assembly import best_part
@@ -43,6 +44,7 @@ _HOMES = {
     "evaluate": "application.evaluation",
     "Mill": "application.mill",
     "services_of": "application.mill",
+    "SyncIncomplete": "application.sync",
     "progress_bar": "cli.progress_bar",
     "SCHEMAS": "models.schemas",
     "json_schema": "models.schemas",

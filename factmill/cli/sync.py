@@ -12,12 +12,13 @@ import typer
 
 from factmill.cli import late
 from factmill.cli.options import JsonFlag, WaitFlag, open_mill
-from factmill.cli.output import finish, log_to_stderr, warn
+from factmill.cli.output import counted, finish, log_to_stderr, warn
 from factmill.cli.progress import NoEmbedFlag, embed_with_progress, summary_of
 from factmill.errors import Unavailable, UsageError
 
 if TYPE_CHECKING:
     from factmill.application.mill import Mill
+    from factmill.models.reports import SyncReport
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -55,8 +56,9 @@ def sync(
             began = time.monotonic()
             is_due = reconcile and began - reconciled >= _UNITS["d"]
             try:
-                with suppress(typer.Exit):
+                with suppress(typer.Exit, late.SyncIncomplete):
                     _round(mill, service, is_due, no_embed, wait, as_json)
+                # A round with failures counts too, or one broken project would have all be read in full each time.
                 if is_due:
                     reconciled = began
             except Unavailable as error:
@@ -65,16 +67,40 @@ def sync(
 
 
 def _round(mill: "Mill", service: Service, reconcile: bool, no_embed: bool, wait: bool, as_json: bool) -> None:
+    """Sync once and print the report. Raises SyncIncomplete after that, if some part could not be read."""
+    incomplete = None
     with late.progress_bar(f"Syncing {service.value}") as show:
-        report = mill.sync(
-            service.value, reconcile=reconcile, wait=wait, progress=lambda sofar, _: show(f"{sofar.read:,} read", None)
-        )
+        try:
+            report = mill.sync(
+                service.value,
+                reconcile=reconcile,
+                wait=wait,
+                progress=lambda sofar, _: show(f"{sofar.read:,} read", None),
+            )
+        except late.SyncIncomplete as error:
+            incomplete = error
+            report = error.report
     if not no_embed:
         embed_with_progress(mill)
     try:
-        finish(report, as_json, summary_of(report))
+        finish(report, as_json, _summary(report))
+    except typer.Exit:
+        if not incomplete:
+            raise
     finally:
         sys.stdout.flush()
+    if incomplete:
+        raise incomplete
+
+
+def _summary(report: "SyncReport") -> str:
+    text = summary_of(report)
+    if report.withdrawn:
+        text += f" Withdrew {counted(report.withdrawn, 'artifact')}."
+    if report.failed:
+        projects = dict.fromkeys(failure.project for failure in report.failures)
+        text += f" {counted(report.failed, 'failure')}, in {', '.join(projects)}."
+    return text
 
 
 def _seconds(text: str) -> float:

@@ -30,6 +30,21 @@ class IngestReport(Frozen):
     problems: list[Problem] = Field([], description=f"The first {MAX_PROBLEMS} of the rejected.")
 
 
+class SyncFailure(Frozen):
+    """A project, an endpoint or an item that could not be read."""
+
+    project: str
+    detail: str
+
+
+class SyncReport(IngestReport):
+    """What became of a round of `sync`."""
+
+    withdrawn: int = Field(0, description="The deletions among what was read, of artifacts that are gone or moved.")
+    failed: int = 0
+    failures: list[SyncFailure] = Field([], description=f"The first {MAX_PROBLEMS} of the failed.")
+
+
 class StageStatus(Frozen):
     name: str
     lag: int = Field(description="Input not yet processed. On Kafka it is in offsets, so commit markers count too.")

@@ -12,14 +12,27 @@ PAGE = 3
 
 
 class Trackers(LoopbackServer):
-    """`before` is called with each request's path and query, and may answer in the server's place."""
+    """`before` is called with each request's path and query, and may answer in the server's place.
+
+    The first project of each tracker has `issues`, `youtrack` and so on. Any other has only its `other_issues`.
+    """
 
     def __init__(self):
         super().__init__(_Handler)
         self.issues, self.notes, self.branches, self.releases, self.youtrack = {}, {}, {}, [], {}
         self.hidden, self.requests, self.before = set(), [], lambda path, query: None
+        self.projects, self.former_paths, self.other_issues = {1: "acme/pay"}, {}, {}
+        self.youtrack_projects = {"0-1": "PAY"}
+        self.tokens = [TOKEN]
+
+    def move(self, project_id, path):
+        self.former_paths[self.projects[project_id]] = project_id
+        self.projects[project_id] = path
 
     def answer(self, path, query):
+        name = unquote(path.removeprefix("/api/v4/projects/"))
+        if self.former_paths.get(name) in self.projects and name not in self.projects.values():
+            return 301, {}, {"Location": f"{self.url}/api/v4/projects/{self.former_paths[name]}"}
         if path.startswith("/api/v4/"):
             found = self._gitlab(path.removeprefix("/api/v4"), query)
             if isinstance(found, list):
@@ -31,14 +44,21 @@ class Trackers(LoopbackServer):
         return (404, {"message": "404 Not Found"}, {}) if found is None else (200, found, {})
 
     def _gitlab(self, path, query):
-        project = {"path_with_namespace": "acme/pay"}
-        if path in ("/projects", "/groups/acme/projects"):
-            return [project]
-        if not path.startswith("/projects/acme%2Fpay"):
-            return None
-        match path.split("/")[3:]:
-            case []:
-                return project
+        projects = [{"id": number, "path_with_namespace": name} for number, name in self.projects.items()]
+        if path == "/projects":
+            return projects
+        _, kind, name, *rest = map(unquote, path.split("/"))
+        if kind == "groups":
+            return [each for each in projects if each["path_with_namespace"].startswith(name + "/")] or None
+        for project in projects:
+            if name in map(str, project.values()):
+                return self._in_project(project["id"], rest, query) if rest else project
+        return None
+
+    def _in_project(self, project_id, parts, query):
+        if project_id != 1:
+            return self.other_issues.get(project_id, []) if parts == ["issues"] else []
+        match parts:
             case ["issues"]:
                 assert (query["order_by"], query["sort"]) == ("updated_at", "asc")
                 since = parse_time(query.get("updated_after", 0))
@@ -75,11 +95,15 @@ class Trackers(LoopbackServer):
 
     def _youtrack(self, path, query):
         if path == "/api/admin/projects":
-            return [{"shortName": "PAY", "name": "Payments"}]
+            return [
+                {"id": number, "shortName": key, "name": f"Team {key}"}
+                for number, key in self.youtrack_projects.items()
+            ]
         if path == "/api/issues":
-            assert query["query"] == "project: {PAY} sort by: updated desc"
+            [key] = re.fullmatch(r"project: {(\w+)} sort by: updated desc", query["query"]).groups()
             asked = {"$type", *re.findall(r"\w+", query["fields"])}
-            issues = sorted(self.youtrack.values(), key=lambda issue: -issue["updated"])
+            issues = [issue for name, issue in self.youtrack.items() if name.startswith(key + "-")]
+            issues.sort(key=lambda issue: -(issue["updated"] or 0))
             return [{name: value for name, value in issue.items() if name in asked} for issue in issues]
         return self.youtrack.get(unquote(path.rpartition("/")[2]))
 
@@ -89,7 +113,7 @@ class _Handler(QuietHandler):
         url = urlsplit(self.path)
         query = dict(parse_qsl(url.query))
         self.server.requests.append(url.path)
-        if self.headers["Authorization"] != f"Bearer {TOKEN}":
+        if self.headers["Authorization"] not in [f"Bearer {token}" for token in self.server.tokens]:
             status, body, headers = 401, {"message": "401 Unauthorized"}, {}
         else:
             status, body, headers = self.server.before(url.path, query) or self.server.answer(url.path, query)
@@ -97,4 +121,4 @@ class _Handler(QuietHandler):
         for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())

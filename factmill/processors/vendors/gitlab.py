@@ -13,6 +13,7 @@ SOURCE = "gitlab"
 MARKS = {"Issue": "#", "WorkItem": "#", "MergeRequest": "!", "Epic": "&", "Snippet": "$"}
 _PAGES = "issues|work_items|merge_requests|commit|pipelines|jobs|tags|releases|wikis|epics"
 _PROJECT_URL = re.compile(r"(?:\w+://[^/]+)?/(?:groups/)?(.+?)/-/")
+_DELETION_SUFFIX = re.compile(r"-deletion_scheduled-\d+(?:/|$)")
 _OLD_PROJECT_URL = re.compile(rf"(?:\w+://[^/]+)?/(.+)/(?:{_PAGES})/[^/]+$")
 
 
@@ -20,6 +21,12 @@ def project_in(url: PayloadPart) -> str | None:
     """Return the project that a page's address names, or None."""
     found = _PROJECT_URL.match(url.text or "") or _OLD_PROJECT_URL.match(url.text or "")
     return found[1] if found else None
+
+
+def is_scheduled_for_deletion(path: str, project_id: str | None) -> bool:
+    """Tell whether a path is that of a deleted project. GitLab renames it, or its group, until it is purged."""
+    # Older versions use an ordinary word, which only the project's own id tells from a name that someone chose.
+    return bool(_DELETION_SUFFIX.search(path)) or path.endswith(f"-deleted-{project_id}")
 
 
 def person(user: PayloadPart) -> str | None:

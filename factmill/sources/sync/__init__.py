@@ -1,24 +1,34 @@
 """Following trackers through their APIs. To add one, write a `TrackerSource` and add a line to `FOLLOWERS`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from factmill.sources.sync.client import ApiPage, TrackerClient
+from factmill.sources.sync.client import TrackerClient
 from factmill.sources.sync.gitlab import GitLab
+from factmill.sources.sync.results import ApiFailure, ApiPage, TrackerProject
 from factmill.sources.sync.youtrack import YouTrack
 
 
 class TrackerSource(Protocol):
-    """One tracker's API, as `sync` uses it."""
+    """One tracker's API, for one round of `sync`. Each method may raise one of the `READ_ERRORS`."""
 
-    def projects(self, named: Sequence[str]) -> list[str]:
-        """Return the names that ids use, of these projects or else of all that the token is in."""
+    def projects(self, name: str | None) -> list[TrackerProject]:
+        """Return the projects that a name stands for, or with no name all that the token is in.
 
-    def changes(self, project: str, cursor: dict[str, Any]) -> Iterator[ApiPage]:
-        """Yield what has changed since the cursor, and move the cursor in place.
-
-        Once a page is durable, the cursor may be saved as it then stands.
+        Raises UsageError if the name is not known.
         """
+
+    def locate(self, project: TrackerProject) -> TrackerProject | None:
+        """Return a project that was synced before as it is now, or None if the tracker no longer has it."""
+
+    def changes(self, project: str, cursor: dict[str, Any]) -> Iterator[ApiPage | ApiFailure]:
+        """Yield what has changed since the cursor and what could not be read, and move the cursor in place.
+
+        Once a page is durable, or after a failure, the cursor may be saved as it then stands.
+        """
+
+    def comment_ids(self, payload: dict[str, Any]) -> list[str]:
+        """Return the ids of the comments that one of a page's payloads has, even if it is broken."""
 
     def is_gone(self, project: str, artifact_id: str) -> bool:
         """Tell whether something that a full pass did not meet has really been deleted or moved."""

@@ -16,6 +16,9 @@ from factmill.retries import last_failure, parse_retry_after
 log = logging.getLogger(__name__)
 
 _MAX_FAILURES = 6
+_MAX_FAILURES_IN_AN_OUTAGE = 2
+_OUTAGE_REQUESTS = 3
+"""Once this many requests have used up their tries, the rest get fewer, so that a round still ends in good time."""
 _MAX_RATE_LIMITS = 20
 _BACKOFF = wait_exponential(multiplier=0.5, max=60)
 _MAX_WAIT_SECONDS = 3600
@@ -28,13 +31,6 @@ _RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 _NOT_THERE_STATUSES = (400, 403, 404)
 
 
-class ApiPage(NamedTuple):
-    """The payloads that one request gave, and where they came from."""
-
-    origin: str
-    payloads: list[Any]
-
-
 class ApiReply(NamedTuple):
     """A successful reply, with its JSON decoded."""
 
@@ -42,7 +38,23 @@ class ApiReply(NamedTuple):
     headers: Mapping[str, str]
 
 
-class NotThere(FactmillError):
+class ApiError(FactmillError):
+    """One request failed. Others may still work."""
+
+
+class ApiUnavailable(ApiError, Unavailable):
+    """A request failed in a way that may pass, and its tries are used up."""
+
+
+class Redirected(ApiError):
+    """The API pointed to `location`, which was not followed."""
+
+    def __init__(self, message: str, location: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+class NotThere(ApiError):
     """The API answered 400, 403 or 404: the thing does not exist, is turned off, or is not for this token."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -67,6 +79,7 @@ class TrackerClient:
         self._service = service
         self._token = token
         self._sleep = sleep
+        self._requests_given_up = 0
         headers = {"Accept": "application/json", "User-Agent": f"factmill/{__version__}"}
         if token:
             headers["Authorization"] = f"Bearer {token}"
@@ -78,24 +91,27 @@ class TrackerClient:
     def get(self, path: str, query: Mapping[str, Any] | None = None) -> ApiReply:
         """Fetch one JSON document, and retry while the failure may pass.
 
-        Raises NotThere, Unavailable once the retries are used up, or FactmillError if no retry could help.
+        Raises an ApiError, or a plain FactmillError if the token is refused, since then no request can work.
         """
         url = self.site + path
         try:
             return self._retrying(url)(self._get_once, url, query)
         except _TransientApiFailure as failure:
-            raise Unavailable(f"{url} keeps failing ({failure}); the next sync goes on from here") from None
+            self._requests_given_up += 1
+            raise ApiUnavailable(f"{url} keeps failing ({failure}); the next sync goes on from here") from None
 
     def get_list(self, path: str, query: Mapping[str, Any]) -> ApiReply:
-        """Fetch a list of objects. Raises as `get` does, and FactmillError if the reply is anything else."""
+        """Fetch a list of objects. Raises as `get` does, and ApiError if the reply is anything else."""
         reply = self.get(path, query)
         if not (isinstance(reply.body, list) and all(isinstance(item, dict) for item in reply.body)):
-            raise FactmillError(f"{self.site}{path} did not answer with a list; is {self._service}.url right?")
+            raise ApiError(f"{self.site}{path} did not answer with a list; is {self._service}.url right?")
         return reply
 
     def _retrying(self, url: str) -> Retrying:
         """Return the retry policy for one request. Rate limits are counted apart, since a long sync meets many."""
         failures: list[_TransientApiFailure] = []
+        is_outage = self._requests_given_up >= _OUTAGE_REQUESTS
+        max_failures = _MAX_FAILURES_IN_AN_OUTAGE if is_outage else _MAX_FAILURES
 
         def record_failure(state: RetryCallState) -> None:
             failures.append(last_failure(state, _TransientApiFailure))
@@ -108,7 +124,7 @@ class TrackerClient:
 
         def stop(state: RetryCallState) -> bool:
             rate_limits = sum(failure.is_rate_limit for failure in failures)
-            return rate_limits >= _MAX_RATE_LIMITS or len(failures) - rate_limits >= _MAX_FAILURES
+            return rate_limits >= _MAX_RATE_LIMITS or len(failures) - rate_limits >= max_failures
 
         def log_wait(state: RetryCallState) -> None:
             log.warning("%s: %s; trying again in %g s", url, failures[-1], round(state.upcoming_sleep, 1))
@@ -135,7 +151,7 @@ class TrackerClient:
         try:
             return ApiReply(json.loads(body), response.headers)
         except (ValueError, RecursionError):
-            raise FactmillError(f"{url} did not answer with JSON; is {self._service}.url right?") from None
+            raise ApiError(f"{url} did not answer with JSON; is {self._service}.url right?") from None
 
     def _mask_token(self, body: bytes) -> bytes:
         """Someone may have pasted this very token into an issue, in a format that masking does not know."""
@@ -152,15 +168,15 @@ class TrackerClient:
             problem = "is wrong, has expired or was revoked" if self._token else "is not set"
             raise FactmillError(f"{url} answered 401: the token {problem}. Set FACTMILL_{self._service.upper()}_TOKEN")
         if response.is_redirect:
-            raise FactmillError(
-                f"{url} redirects elsewhere; set {self._service}.url and the projects to where they are now"
-            )
+            message = f"{url} redirects elsewhere; set {self._service}.url and the projects to where they are now"
+            raise Redirected(message, response.headers.get("location", ""))
         if status >= httpx.codes.BAD_REQUEST:
             one_line = " ".join(body.decode(errors="replace").split())
             message = f"{url} answered {status}: {one_line[:_MAX_QUOTED_CHARS]!r}"
-            if status in _NOT_THERE_STATUSES:
+            # A proxy that has lost its server may answer 404 too, but with a page and not with the API's JSON.
+            if status in _NOT_THERE_STATUSES and body.lstrip().startswith(b"{"):
                 raise NotThere(message, status)
-            raise FactmillError(message)
+            raise ApiError(message)
 
 
 def _read_body(url: str, response: httpx.Response) -> bytes:
@@ -168,7 +184,7 @@ def _read_body(url: str, response: httpx.Response) -> bytes:
     for chunk in response.iter_bytes():
         body += chunk
         if len(body) > _MAX_REPLY_BYTES:
-            raise FactmillError(f"{url} answered with more than {_MAX_REPLY_BYTES:,} bytes")
+            raise ApiError(f"{url} answered with more than {_MAX_REPLY_BYTES:,} bytes")
     return bytes(body)
 
 
