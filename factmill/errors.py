@@ -12,6 +12,11 @@ class UsageError(FactmillError, ValueError):
 class Unavailable(FactmillError):
     """Something that a slow stage needs, such as its model, cannot be had now. Its batch is tried again later."""
 
+    def __init__(self, message: str = "", retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """The seconds that a service has asked us to wait, if it has."""
+
 
 class StorageError(FactmillError):
     """The disk or the broker failed. The input is not at fault, so it is never dead-lettered."""

@@ -45,6 +45,17 @@ class _Done(msgspec.Struct, array_like=True):
     models: dict[str, bytes]
 
 
+class _FactVectors(msgspec.Struct):
+    """A fact of the batch, and its vectors so far by model."""
+
+    key: bytes
+    texts: list[str]
+    digest: bytes
+    done: dict[str, bytes]
+    """What the state said of it before the batch."""
+    vectors: dict[str, bytes]
+
+
 _read_text = msgspec.json.Decoder(_FactText).decode
 _read_done = msgspec.msgpack.Decoder(_Done).decode
 
@@ -56,20 +67,22 @@ class Embed:
 
     def __init__(self, embedders: Sequence[Embedder]) -> None:
         self._embedders = embedders
+        self._names = {embedder.name for embedder in embedders}
         self._cutting = embedders[0].cutting if embedders else Cutting()
         self.edition = ",".join([*(embedder.name for embedder in embedders), *map(str, self._cutting)])
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
-        failed: dict[str, Unavailable] = {}
+        texts_by_key = {}
         latest = {record.key or b"": record.value for record in records}
         for key, value in latest.items():
             if value is None:
                 self._withdraw(key, step)
             else:
-                self._embed(key, self._texts(_read_text(value)), failed, step)
-        if len(self._embedders) > 1 and not failed:
-            for key, pending in step.state.scan(b"o", self.batch_size):
-                self._embed(key, msgspec.json.decode(pending), failed, step)
+                texts_by_key[key] = self._texts(_read_text(value))
+        failures = self._embed(texts_by_key, step)
+        if len(self._embedders) > 1 and not failures:
+            pending = step.state.scan(b"o", self.batch_size)
+            self._embed({key: msgspec.json.decode(texts) for key, texts in pending}, step)
 
     def _texts(self, fact: _FactText) -> list[str]:
         document = self._cutting.cut(fact.content, fact.body)
@@ -81,40 +94,56 @@ class Embed:
             step.emit(VECTORS, key, None)
         self._clear_pending(key, step)
 
-    def _embed(self, key: bytes, texts: list[str], failed: dict[str, Unavailable], step: Step) -> None:
+    def _embed(self, texts_by_key: dict[bytes, list[str]], step: Step) -> list[Unavailable]:
+        """Run each model once, on all the facts that lack its vectors. Returns the failures."""
+        facts = [self._with_stored_vectors(key, texts, step) for key, texts in texts_by_key.items()]
+        due = [fact for fact in facts if fact.done.keys() != self._names]
+        failures = []
+        for embedder in self._embedders:
+            try:
+                _add_vectors(embedder, [fact for fact in due if embedder.name not in fact.vectors])
+            except Unavailable as error:
+                failures.append(error)
+        for fact in due:
+            if not fact.vectors:
+                raise failures[0]
+            self._publish(fact, step)
+        return failures
+
+    def _with_stored_vectors(self, key: bytes, texts: list[str], step: Step) -> _FactVectors:
         # A new leader may spell the same fact in other case or spacing.
         digest = hashlib.md5(_encode([text.lower().split() for text in texts]), usedforsecurity=False).digest()
         done = _models_done(step.state.get(b"d" + key), digest)
-        names = [embedder.name for embedder in self._embedders]
-        if done.keys() == set(names):
-            return
-        vectors = {name: done[name] for name in names if done.get(name)}
-        self._add_missing(vectors, texts, failed)
-        if not vectors:
-            raise next(iter(failed.values()))
-        if len(vectors) < len(names):
-            step.state.put(b"o" + key, _encode(texts))
-        else:
-            self._clear_pending(key, step)
-        if vectors != done:
-            kept = vectors if len(names) > 1 else dict.fromkeys(vectors, b"")
-            step.state.put(b"d" + key, msgspec.msgpack.encode(_Done(digest, kept)))
-            step.emit(VECTORS, key, vectors_record(key, vectors, len(texts)))
-            step.counts["embedded"] += 1
+        vectors = {name: data for name, data in done.items() if data and name in self._names}
+        return _FactVectors(key, texts, digest, done, vectors)
 
-    def _add_missing(self, vectors: dict[str, bytes], texts: list[str], failed: dict[str, Unavailable]) -> None:
-        """Run each model that has no vectors yet. One that fails is not tried again in this batch."""
-        for embedder in self._embedders:
-            if embedder.name in vectors or embedder.name in failed:
-                continue
-            try:
-                vectors[embedder.name] = embedder.embed(texts)
-            except Unavailable as error:
-                failed[embedder.name] = error
+    def _publish(self, fact: _FactVectors, step: Step) -> None:
+        if len(fact.vectors) < len(self._names):
+            step.state.put(b"o" + fact.key, _encode(fact.texts))
+        else:
+            self._clear_pending(fact.key, step)
+        if fact.vectors != fact.done:
+            kept = fact.vectors if len(self._names) > 1 else dict.fromkeys(fact.vectors, b"")
+            step.state.put(b"d" + fact.key, msgspec.msgpack.encode(_Done(fact.digest, kept)))
+            step.emit(VECTORS, fact.key, vectors_record(fact.key, fact.vectors, len(fact.texts)))
+            step.counts["embedded"] += 1
 
     def _clear_pending(self, key: bytes, step: Step) -> None:
         if step.state.get(b"o" + key):
             step.state.delete(b"o" + key)
+
+
+def _add_vectors(embedder: Embedder, facts: Sequence[_FactVectors]) -> None:
+    texts = [text for fact in facts for text in fact.texts]
+    if not texts:
+        return
+    data = embedder.embed(texts)
+    bytes_per_text = len(data) // len(texts)
+    start = 0
+    for fact in facts:
+        stop = start + bytes_per_text * len(fact.texts)
+        fact.vectors[embedder.name] = data[start:stop]
+        start = stop
 
 
 def _models_done(row: bytes | None, digest: bytes) -> dict[str, bytes]:

@@ -1,4 +1,5 @@
 import json
+import time
 import zlib
 
 import numpy as np
@@ -15,6 +16,12 @@ class EmbeddingApi(LoopbackServer):
         super().__init__(_Handler, "/v1")
         self.down = set()
         self.seen = []
+        self.requests = []
+        """The time of each request, and how many texts it had."""
+        self.rate_limits = {}
+        """The requests that get a 429, by number, each with its Retry-After or None."""
+        self.has_credit = True
+        self.max_texts = 2048
 
     def settings(self, *models):
         return {"embedder": ",".join(f"api:{model}" for model in models or ["words"]), "embedding": {"url": self.url}}
@@ -24,12 +31,32 @@ class _Handler(QuietHandler):
     def do_POST(self):
         asked = json.loads(self.body())
         model, texts = asked["model"], asked["input"]
-        status = 503 if model in self.server.down else 400 if any("poison" in text for text in texts) else 200
-        if status == 200:
-            self.server.seen += [(model, text) for text in texts]
-        body = json.dumps({"data": [{"index": n, "embedding": _bag(text)} for n, text in enumerate(texts)]}).encode()
+        server = self.server
+        number = len(server.requests)
+        server.requests.append((time.monotonic(), len(texts)))
+        if model in server.down:
+            self.refuse(503, "server_error")
+        elif not server.has_credit:
+            self.refuse(429, "insufficient_quota")
+        elif number in server.rate_limits:
+            self.refuse(429, "rate_limit_exceeded", server.rate_limits[number])
+        elif len(texts) > server.max_texts:
+            self.reply(413, {"message": f"batch size {len(texts)} > maximum allowed batch size {server.max_texts}"})
+        elif any("poison" in text for text in texts):
+            self.refuse(400, None)
+        else:
+            server.seen += [(model, text) for text in texts]
+            self.reply(200, {"data": [{"index": n, "embedding": _bag(text)} for n, text in enumerate(texts)]})
+
+    def refuse(self, status, code, retry_after=None):
+        self.reply(status, {"error": {"message": "No.", "param": None, "code": code}}, retry_after)
+
+    def reply(self, status, document, retry_after=None):
+        body = json.dumps(document).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
+        if retry_after:
+            self.send_header("Retry-After", retry_after)
         self.end_headers()
         self.wfile.write(body)
 

@@ -33,16 +33,16 @@ class EmbeddingModel:
 
     def embed(self, texts: Sequence[str]) -> bytes:
         """Embed passages. Returns their vectors one after another, as little-endian float32."""
-        vectors = self._encode([self._passage_prefix + text for text in texts])
+        vectors = self._encode([self._passage_prefix + text for text in texts], patient=True)
         return vectors.astype("<f4").tobytes()
 
     def embed_query(self, text: str) -> "Matrix":
         """Return the vector of a query."""
-        vector: Matrix = self._encode([self._query_prefix + text])[0]
+        vector: Matrix = self._encode([self._query_prefix + text], patient=False)[0]
         return vector
 
-    def _encode(self, texts: Sequence[str]) -> "Matrix":
-        return self._encoder.run(lambda encoder: encoder(texts))
+    def _encode(self, texts: Sequence[str], patient: bool) -> "Matrix":
+        return self._encoder.run(lambda encoder: encoder(texts, patient))
 
     def _describe_failure(self, error: Unavailable) -> str:
         return f"the embedding model {self.name} is unavailable: {error}"

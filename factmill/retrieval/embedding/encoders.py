@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from factmill.retrieval.embedding.onnx import OnnxModel
 
 Matrix = NDArray[np.float32]
-Encoder = Callable[[Sequence[str]], Matrix]
-"""Turns texts into unit vectors, a row for each."""
+Encoder = Callable[[Sequence[str], bool], Matrix]
+"""Turns texts into unit vectors, a row for each. The flag says whether it may wait for a service that is busy."""
 
 _DOWNLOAD_NOTICE = "the embedding model %s from Hugging Face, once. FACTMILL_EMBEDDER=none does without."
 _MAX_TOKENS = 256
@@ -27,7 +27,7 @@ class OnnxEncoder:
     def __init__(self, name: str, threads: int) -> None:
         self._model = OnnxModel(name, threads, _MAX_TOKENS, _DOWNLOAD_NOTICE)
 
-    def __call__(self, texts: Sequence[str]) -> Matrix:
+    def __call__(self, texts: Sequence[str], patient: bool) -> Matrix:
         return unit(np.stack([self._encode(text) for text in texts]))
 
     def _encode(self, text: str) -> Matrix:

@@ -10,11 +10,14 @@ from factmill.errors import Unavailable
 _Model = TypeVar("_Model")
 _Result = TypeVar("_Result")
 
+_MAX_RETRY_AFTER_SECONDS = 3600
+
 
 class LazyModel(Generic[_Model]):
     """A model that is loaded on first use. After a failure, it refuses every call at once for a while.
 
     That back-off starts at `first_backoff` seconds, and doubles with each failure in a row up to `max_backoff`.
+    It is longer if the model's service asks for that.
     `report` is called once for each failure, and returns the message that callers get until the next attempt.
     """
 
@@ -40,7 +43,9 @@ class LazyModel(Generic[_Model]):
         except Unavailable as error:
             self._failure = self._report(error)
             self._backoff = min(self._max_backoff, max(self._first_backoff, self._backoff * 2))
-            self._retry_at = time.monotonic() + self._backoff
+            self._retry_at = time.monotonic() + max(
+                self._backoff, min(error.retry_after or 0, _MAX_RETRY_AFTER_SECONDS)
+            )
             raise Unavailable(self._failure) from error
         self._backoff = 0.0
         return result
