@@ -11,6 +11,8 @@ class ScriptedLlm(LoopbackServer):
     def __init__(self):
         super().__init__(_Handler, "/v1")
         self.replies, self.requests = [], []
+        self.documents = {}
+        """What a GET of each path gives."""
         self.closing = threading.Event()
 
     def __exit__(self, *exception):
@@ -25,6 +27,12 @@ class ScriptedLlm(LoopbackServer):
 
 
 class _Handler(QuietHandler):
+    def do_GET(self):
+        if self.path in self.server.documents:
+            self.reply(200, self.server.documents[self.path])
+        else:
+            self.send_error(404)
+
     def do_POST(self):
         body = json.loads(self.body())
         self.server.requests.append(body | {"path": self.path, "authorization": self.headers["Authorization"]})

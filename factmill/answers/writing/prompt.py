@@ -10,7 +10,7 @@ from factmill.answers.research.brief import Brief
 from factmill.answers.research.excerpts import clipped
 from factmill.answers.writing.blocks import indented
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import ChatMessage, LlmFailed, count_message_tokens
+from factmill.answers.writing.llm import USABLE_SHARE, ChatMessage, LlmFailed, count_message_tokens
 from factmill.answers.writing.markdown import without_markers
 from factmill.answers.writing.template_variables import prompt_passage, prompt_variables
 from factmill.answers.writing.templates import PromptPassage, Templates, Variables
@@ -20,8 +20,6 @@ from factmill.text.sentences import Unit
 from factmill.text.tokens import count_tokens
 
 _QUOTE_FOREIGN = " After each sentence, copy the source's own words that it rests on, in quotation marks."
-_USABLE_SHARE = 0.85
-"""Our token count is an estimate, so the rest of the window is kept free."""
 _MIN_PASSAGE_TOKENS = 40
 _MARKER_TOKENS = 4
 _MAX_TURNS = 3
@@ -61,7 +59,7 @@ def build_prompt(templates: Templates, task: Task, draft: Draft, history: Sequen
     ]
     # A template may quote the results itself, so the fixed part is measured without their text.
     fixed_tokens = count_message_tokens(messages_with([replace(results[0], text="")]))
-    fitted = _fit(results, int(_USABLE_SHARE * max_tokens) - fixed_tokens)
+    fitted = _fit(results, int(USABLE_SHARE * max_tokens) - fixed_tokens)
     if not fitted:
         raise LlmFailed("no source fits beside the prompt (setting llm.window)")
     return Prompt(messages_with(fitted), passages[: len(fitted)], foreign)

@@ -87,10 +87,10 @@ class Writer:
         on_draft: OnDraft | None,
         deadline: float | None,
     ) -> Draft:
-        """Have the LLM write. While it says that the prompt is too long, it is sent one of half the size."""
+        """Have the LLM write. A prompt that is too long is cut to the server's window if known, or else by half."""
         model = llm.model_for(task.options.tier, task.intent)
         sampling = task.options.model_dump(include=_SAMPLING_OPTIONS, exclude_none=True)
-        window = llm.settings.window
+        window = llm.window_for(model)
         reply_tokens = min(task.max_tokens, window // 2)
         while True:
             prompt = build_prompt(self.templates, task, empty, history, window - reply_tokens)
@@ -99,7 +99,12 @@ class Writer:
             try:
                 completion = llm.complete(prompt.messages, model, reply_tokens, sampling, on_text, deadline)
             except PromptTooLong:
-                if window < llm.settings.window // 4:
+                known_window = llm.window_for(model)
+                if known_window < window:
+                    window = known_window
+                    reply_tokens = min(reply_tokens, window // 2)
+                    continue
+                if window < known_window // 4:
                     raise
                 refused_tokens = min(window, count_message_tokens(prompt.messages) + reply_tokens)
                 reply_tokens = min(reply_tokens, window // 4)
