@@ -13,6 +13,8 @@ pack = msgspec.msgpack.Encoder().encode
 to_json = msgspec.json.Encoder(order="deterministic").encode
 
 COMMENT_MARK = "/comment-"
+KEPT_OUT = "kept_out"
+"""A deletion with this set in its metadata is undone only by a whole version, and never by a partial one."""
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):
@@ -61,6 +63,10 @@ class Version(msgspec.Struct, omit_defaults=True, gc=False):
     def time(self) -> datetime | None:
         """The time that orders the versions of one artifact."""
         return self.updated or self.timestamp
+
+    @property
+    def is_kept_out(self) -> bool:
+        return self.deleted and KEPT_OUT in self.metadata
 
     @property
     def made(self) -> datetime | None:

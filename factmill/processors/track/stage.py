@@ -8,7 +8,8 @@ The comments of a deleted artifact are hidden rather than erased. They return wi
 result does not depend on what was deleted on the way.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -39,6 +40,7 @@ from factmill.processors.topics import DEAD_LETTERS, PROVENANCE, RECHECKS, SUPPO
 from factmill.processors.track.rows import check_same_row, moved, with_owner
 from factmill.processors.track.support import Rank, describe, leader_order
 from factmill.processors.track.versions import is_stale, succeed
+from factmill.processors.unnumbered_comments import versions_to_apply
 
 SWEEP_ROWS = 200
 
@@ -82,6 +84,8 @@ class Track:
         try:
             if new.row_claim:
                 outcome = self._apply_to_row(new, new.row_claim, arrival, step)
+            elif COMMENT_MARK in new.id:
+                outcome = self._apply_to_comment(new, arrival, step)
             else:
                 outcome = self._apply(new, arrival, step)
         except InvalidInput as error:
@@ -93,8 +97,7 @@ class Track:
 
     def _apply_to_row(self, new: Version, claim: RowClaim, arrival: Arrival, step: Step) -> str:
         """Apply a change to a database's row, or send it on to the id that the row has. Raises InvalidInput."""
-        row = step.state.get(b"a" + new.key)
-        old = read_version(_read_current(row).version) if row else None
+        old = _stored_version(step, new.key)
         elsewhere = moved(new, claim, old)
         if elsewhere:
             sent_on = replace(arrival, version=to_json(elsewhere))
@@ -105,6 +108,14 @@ class Track:
         if new.deleted and claim.server:
             new = replace(new, metadata={"server": claim.server})
         return self._apply(new, replace(arrival, version=to_json(new)), step)
+
+    def _apply_to_comment(self, new: Version, arrival: Arrival, step: Step) -> str:
+        """Apply a comment, which may lack its id or be stored without it. Raises InvalidInput."""
+        outcomes = []
+        for version in versions_to_apply(new, partial(_stored_version, step), _comments_beside(step, new)):
+            encoded = arrival.version if version is new else to_json(version)
+            outcomes.append(self._apply(version, replace(arrival, version=encoded), step))
+        return outcomes[0] if outcomes else "unchanged"
 
     def _publish_again(self, recheck: Recheck, arrived: int, step: Step) -> None:
         row = step.state.get(b"a" + recheck.key)
@@ -170,7 +181,7 @@ class Track:
         if version.deleted or (thread != key and step.state.get(b"d" + thread)):
             new_row = _CurrentVersion(encoded)
             gone = Version(version.id, version.source, version.scope, updated=version.time, deleted=True)
-            step.emit(VERSIONS, key, to_json(gone))
+            step.emit(VERSIONS, key, encoded if version.is_kept_out else to_json(gone))
             if old_fact:
                 step.emit(PROVENANCE, key, None)
                 step.counts["artifacts_removed"] += 1
@@ -187,6 +198,18 @@ class Track:
             withdrawal = Support(ref, arrived, drop=old_rank, replaced_by=new_row.fact_id)
             step.emit(SUPPORT, f"{version.scope}/{old_fact}".encode(), pack(withdrawal))
         step.state.put(b"a" + key, pack(new_row))
+
+
+def _stored_version(step: Step, key: bytes) -> Version | None:
+    row = step.state.get(b"a" + key)
+    return read_version(_read_current(row).version) if row else None
+
+
+def _comments_beside(step: Step, comment: Version) -> Iterator[Version]:
+    """Yield the stored comments of a comment's parent. Keys are UTF-8, so none has the byte that ends the range."""
+    prefix = b"a" + thread_key(comment.key) + COMMENT_MARK.encode()
+    for _, row in step.state.between(prefix, prefix + b"\xff"):
+        yield read_version(_read_current(row).version)
 
 
 def _origin_of(arrival: Arrival) -> Origin:

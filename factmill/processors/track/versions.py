@@ -13,7 +13,18 @@ from factmill.processors.messages import Version
 
 def is_stale(new: Version, stored: Version) -> bool:
     """Tell whether a record is older than the stored version. On a tie the later arrival wins."""
+    if new.partial and stored.is_kept_out:
+        return True
+    if _is_in_same_second(new, stored):
+        return False
     return new.time is not None and stored.time is not None and new.time < stored.time
+
+
+def _is_in_same_second(patch: Version, stored: Version) -> bool:
+    """Tell whether a partial record's time is the stored one without its fraction, as webhooks give it."""
+    if not patch.partial or stored.deleted or stored.time is None:
+        return False
+    return stored.time.microsecond > 0 and patch.time == stored.time.replace(microsecond=0)
 
 
 def succeed(new: Version, stored: Version | None, arrived: int) -> Version:
@@ -64,6 +75,8 @@ def _fill_in(patch: Version, stored: Version | None) -> Version:
 
 def _times_after(patch: Version, stored: Version) -> tuple[datetime | None, datetime | None]:
     """Return when a patched artifact was made, and when it was last changed."""
+    if _is_in_same_second(patch, stored):
+        return stored.timestamp or patch.timestamp, stored.updated
     if patch.updated and patch.timestamp:
         made: datetime | None = patch.timestamp
     else:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from factmill.models.artifact import is_blank
-from factmill.processors.messages import COMMENT_MARK
+from factmill.processors.messages import COMMENT_MARK, KEPT_OUT
 from factmill.processors.vendors.part import Missing, PayloadPart
 
 ArtifactDraft = dict[str, Any]
@@ -90,6 +90,11 @@ def carried(part: PayloadPart, **fields: tuple[str, Any]) -> dict[str, Any]:
 def deletion(source: str, artifact_id: str, time: datetime | None = None) -> ArtifactDraft:
     """Return the draft that deletes an artifact. With no time, it deletes whichever version is current."""
     return {"id": artifact_id, "source": source, "deleted": True, "updated": time}
+
+
+def kept_out(source: str, artifact_id: str, time: datetime | None) -> ArtifactDraft:
+    """Return the deletion of a restricted artifact, for a vendor whose partial payloads do not say who may see it."""
+    return deletion(source, artifact_id, time) | {"metadata": {KEPT_OUT: True}}
 
 
 def just_after(time: datetime | None) -> datetime | None:

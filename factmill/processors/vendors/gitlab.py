@@ -13,6 +13,7 @@ SOURCE = "gitlab"
 MARKS = {"Issue": "#", "WorkItem": "#", "MergeRequest": "!", "Epic": "&", "Snippet": "$"}
 _PAGES = "issues|work_items|merge_requests|commit|pipelines|jobs|tags|releases|wikis|epics"
 _PROJECT_URL = re.compile(r"(?:\w+://[^/]+)?/(?:groups/)?(.+?)/-/")
+_GROUP_URL = re.compile(r"\w+://[^/]+/groups/")
 _DELETION_SUFFIX = re.compile(r"-deletion_scheduled-\d+(?:/|$)")
 _OLD_PROJECT_URL = re.compile(rf"(?:\w+://[^/]+)?/(.+)/(?:{_PAGES})/[^/]+$")
 
@@ -59,9 +60,17 @@ def _mark(ticket: PayloadPart) -> str:
     """Return the sign that stands between a ticket's project and its number."""
     if ticket.has("source_branch"):
         return MARKS["MergeRequest"]
-    if ticket.has("group_id") and not ticket.has("project_id"):
+    if is_epic(ticket):
         return MARKS["Epic"]
     return MARKS["Issue"]
+
+
+def is_epic(ticket: PayloadPart) -> bool:
+    """Tell whether a ticket is a group's. The API names the group, and an event has only a type and an address."""
+    if ticket["project_id"]:
+        return False
+    address = (ticket["web_url"] or ticket["url"]).text or ""
+    return ticket.has("group_id") or ticket["type"].text == "Epic" or bool(_GROUP_URL.match(address))
 
 
 def _ticket_metadata(item: PayloadPart, project: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """GitLab's webhooks. They name people and milestones by number, so what they give is partial."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,6 +19,9 @@ def read(event: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
     kind = event["object_kind"].text
     if not kind and event.has("project_id"):
         kind = event["event_name"].text
+    project = event["project"]
+    if kind and gitlab.is_scheduled_for_deletion(project["path_with_namespace"].text or "", project["id"].text):
+        return []
     if kind in _EVENTS:
         return _EVENTS[kind](event, admission)
     if kind or event.has("event_name", "created_at"):
@@ -45,8 +49,25 @@ def _ticket(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = event["object_attributes"]
     [found] = gitlab.ticket(_as_rest(event, fields, **_more_ticket_fields(event)), admission, partial=True)
     if fields["action"].text in ("delete", "destroy"):
-        return [deletion(SOURCE, found["id"], drafts.just_after(found["updated"]))]
-    return [found]
+        found = deletion(SOURCE, found["id"], drafts.just_after(_latest_meant(found["updated"])))
+    elif found.get("deleted"):
+        found = deletion(SOURCE, found["id"], _latest_meant(found["updated"]))
+    return _replacing_issue_ids([found], fields)
+
+
+def _latest_meant(time: datetime | None) -> datetime | None:
+    """Return the last millisecond of a time in whole seconds, so that a deletion beats the API's exact times."""
+    if time is None or time.microsecond:
+        return time
+    return time.replace(microsecond=999_000)
+
+
+def _replacing_issue_ids(found: ArtifactDrafts, ticket: PayloadPart) -> ArtifactDrafts:
+    """Add to an epic's drafts the deletion of any copies that are stored under an issue's kind of id."""
+    if not gitlab.is_epic(ticket):
+        return found
+    issue_ids = [each["id"].replace(gitlab.MARKS["Epic"], gitlab.MARKS["Issue"]) for each in found]
+    return found + [deletion(SOURCE, issue_id) for issue_id in issue_ids]
 
 
 def _more_ticket_fields(event: PayloadPart) -> dict[str, Any]:
@@ -69,10 +90,12 @@ def _note(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = event["object_attributes"]
     project = _project(event)
     noted = next((name for name in _NOTED if event[name]), None)
+    ticket = event[noted] if noted else PayloadPart(None)
     if noted:
-        parent = f"{project}{_NOTED[noted]}{event[noted]['iid'].needed}"
-        if event[noted]["confidential"] and not admission.confidential:
-            return [deletion(SOURCE, parent, event[noted]["updated_at"].time)]
+        mark = gitlab.MARKS["Epic"] if gitlab.is_epic(ticket) else _NOTED[noted]
+        parent = f"{project}{mark}{ticket['iid'].needed}"
+        if ticket["confidential"] and not admission.confidential:
+            return _replacing_issue_ids([deletion(SOURCE, parent, _latest_meant(ticket["updated_at"].time))], ticket)
     elif event["snippet"]:
         parent = f"{project}${event['snippet']['id'].needed}"
     else:
@@ -80,7 +103,7 @@ def _note(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     more = {"parent": f"{SOURCE}:{parent}", "body": fields["note"].value, "author": event["user"].value}
     if event["event_type"].text == "confidential_note":
         more["internal"] = True
-    return gitlab.note(_as_rest(event, fields, **more), admission)
+    return _replacing_issue_ids(gitlab.note(_as_rest(event, fields, **more), admission), ticket)
 
 
 def _push(event: PayloadPart, admission: Admission) -> ArtifactDrafts:

@@ -44,14 +44,15 @@ def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
         # Jira Server names no issue here, and sends the comment again with issue_updated.
         return []
     key = issue["key"].needed
+    moved_away = [deletion(SOURCE, old_key, sent) for old_key in _old_keys(event) if old_key != key]
     if _is_withheld(issue, admission):
-        return [deletion(SOURCE, key, issue["fields"]["updated"].time)]
+        return [drafts.kept_out(SOURCE, key, issue["fields"]["updated"].time), *moved_away]
     if name == "comment_deleted":
         return [deletion(SOURCE, drafts.comment_id(key, event["comment"]["id"].needed), sent)]
     found = [] if name.startswith("comment_") else _issue(issue, admission)
     if event["comment"]:
         found = _with_newest(found, _comment(event["comment"], key, _page(issue), admission))
-    return found + [deletion(SOURCE, old_key, sent) for old_key in _old_keys(event) if old_key != key]
+    return found + moved_away
 
 
 def _with_newest(found: ArtifactDrafts, newest: ArtifactDrafts) -> ArtifactDrafts:
@@ -89,7 +90,7 @@ def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
     fields = issue["fields"]
     changed = fields["updated"].time
     if _is_withheld(issue, admission):
-        return [deletion(SOURCE, key, changed)]
+        return [drafts.kept_out(SOURCE, key, changed)]
     content = {"title": fields["summary"].needed} | carried(
         fields,
         description=("description", _text(fields["description"])),

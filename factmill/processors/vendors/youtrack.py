@@ -1,12 +1,14 @@
 """YouTrack: its REST entities, and the events of its Webhook Triggers app.
 
 The API returns only the fields that were asked for, so an issue is partial unless it has all that we read.
+Events never say who may see a thing, so all that they give is partial, and cannot bring back what was kept out.
 """
 
 import re
 from typing import Any
 
 from factmill.models.intake_rules import Admission
+from factmill.processors.unnumbered_comments import stand_in_number
 from factmill.processors.vendors import drafts
 from factmill.processors.vendors.drafts import ArtifactDrafts, carried, deletion, draft, field_name, known, stamp
 from factmill.processors.vendors.part import Missing, PayloadPart
@@ -27,6 +29,7 @@ _NAMES = {
 _LISTS = ("components", "fix_versions", "labels")
 _NOT_CUSTOM = ("summary", "description", "project", "author", "links", "visibility", "resolved", "")
 _EVENT = re.compile(r"(?:issue|comment|workItem)[A-Z]\w+")
+_DATABASE_ID = re.compile(r"\d+-\d+")
 
 
 def read(item: PayloadPart, admission: Admission) -> ArtifactDrafts | None:
@@ -49,6 +52,9 @@ def _key(issue: PayloadPart) -> str:
         return issue["idReadable"].needed
     if issue["numberInProject"] and issue["project"]["shortName"]:
         return f"{issue['project']['shortName'].needed}-{issue['numberInProject'].needed}"
+    # In an event, `id` is the key. In the API, it is the database's id.
+    if issue.has("event") and issue["id"] and not _DATABASE_ID.fullmatch(issue["id"].needed):
+        return issue["id"].needed
     raise Missing("it has no key; ask the API for `idReadable` in `fields`")
 
 
@@ -66,7 +72,7 @@ def _issue(issue: PayloadPart, admission: Admission) -> ArtifactDrafts:
     key = _key(issue)
     changed = issue["updated"].time
     if _is_withheld(issue, admission):
-        return [deletion(SOURCE, key, changed)]
+        return [drafts.kept_out(SOURCE, key, changed)]
     if issue["isDraft"]:
         return []
     metadata = _metadata(issue, key)
@@ -148,17 +154,32 @@ def _links(group: PayloadPart) -> list[dict[str, str]]:
     return [{"type": wording.text or "relates to", "target": key} for key in keys]
 
 
-def _comment(item: PayloadPart, key: str | None, admission: Admission, page: str | None = None) -> ArtifactDrafts:
+def _comment_number(item: PayloadPart, key: str | None) -> str:
+    """Return a comment's id. Events have none, so there its issue and its time stand for it."""
+    if item["id"] or not key:
+        return item["id"].needed
+    made = item["created"].time
+    return stand_in_number(made) if made else item["id"].needed
+
+
+def _comment(
+    item: PayloadPart, key: str | None, admission: Admission, page: str | None = None, partial: bool = False
+) -> ArtifactDrafts:
     if not (item.has("text") or item["deleted"]):
         return []
-    number = item["id"].needed
+    number = _comment_number(item, key)
     made = item["created"].time
     changed = item["updated"].time
     if item["deleted"] or _is_withheld(item, admission) or _is_withheld(item["issue"], admission):
-        return [deletion(SOURCE, drafts.comment_id(key, number), changed or made)]
+        numbers = [number]
+        if key and made:
+            # An event may have brought the same comment without its id.
+            numbers.append(stand_in_number(made))
+        return [drafts.kept_out(SOURCE, drafts.comment_id(key, each), changed or made) for each in numbers]
     metadata = known(project=key and key.rpartition("-")[0], author=_person(item["author"]))
     url = page and f"{page}#focus=Comments-{number}.0-0"
-    return drafts.comment(SOURCE, key, number, item["text"].text, metadata, made=made, changed=changed, url=url)
+    text = item["text"].text
+    return drafts.comment(SOURCE, key, number, text, metadata, made=made, changed=changed, url=url, partial=partial)
 
 
 def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
@@ -169,9 +190,10 @@ def _event(event: PayloadPart, admission: Admission) -> ArtifactDrafts:
     if name == "issueDeleted":
         return [deletion(SOURCE, key, sent)]
     if name == "commentDeleted":
-        return [deletion(SOURCE, drafts.comment_id(key, item["id"].needed), sent) for item in event["comments"]]
+        numbers = [_comment_number(item, key) for item in event["comments"]]
+        return [deletion(SOURCE, drafts.comment_id(key, number), sent) for number in numbers]
     if name in ("commentAdded", "commentUpdated"):
-        return [found for item in event["comments"] for found in _comment(item, key, admission)]
+        return [found for item in event["comments"] for found in _comment(item, key, admission, partial=True)]
     if name in ("issueCreated", "issueUpdated"):
         return _issue(event, admission)
     return []
