@@ -137,6 +137,7 @@ def test_endpoint_that_fails_for_every_item_is_left_for_the_next_round(site, syn
     with pytest.raises(Unavailable):
         sync()
     assert not any(path.endswith("/18/notes") for path in site.requests)
+    assert sync.refs() > SHOP | COMMITS | {"gitlab:acme/pay#10"}
 
     site.before = failing("nothing")
     sync()
