@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNNABLE := .venv/.runnable
 READY := .venv/.installed
+LOWEST := .venv/lowest
 
-.PHONY: demo test test-llm check chaos bench lint format kafka kafka-stop stack soak lock docs
+.PHONY: demo test test-llm test-lowest check chaos bench lint format kafka kafka-stop stack soak lock docs
 
-demo: $(READY)  ## Show what factmill makes of a small sample
+demo: $(RUNNABLE)  ## Show what factmill makes of a small sample
 	$(BIN)/factmill demo
 
 test: lint  ## Everything that CI runs; fetches and starts the servers that it needs
@@ -12,6 +14,13 @@ test: lint  ## Everything that CI runs; fetches and starts the servers that it n
 
 test-llm: $(READY)  ## The answer tests against a real, small language model
 	$(BIN)/pytest -m llm
+
+test-lowest: $(BIN)/uv  ## The quick tests, with the lowest version of each dependency that pyproject.toml allows
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --resolution lowest-direct --python $(LOWEST) \
+		--only-binary :all: --no-binary hnswlib --no-header --no-annotate > $(LOWEST)/pins.txt
+	$(BIN)/uv pip install -q --python $(LOWEST) -r $(LOWEST)/pins.txt --group dev -e .
+	$(LOWEST)/bin/pytest -q -m "not services and not slow and not llm"
 
 chaos: $(READY)  ## The long form of the fault tests. SEED=n picks another run
 	FACTMILL_TEST_CHAOS=$(or $(SEED),1) $(BIN)/pytest tests/faults --timeout=1800
@@ -56,6 +65,10 @@ lock: $(BIN)/uv  ## Pin the versions that development and CI use
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q uv
+
+$(RUNNABLE): $(BIN)/uv requirements.txt pyproject.toml
+	$(BIN)/uv pip install -q --python $(BIN)/python -c requirements.txt -e .
+	@touch $@
 
 $(READY): $(BIN)/uv requirements.txt pyproject.toml
 	$(BIN)/uv pip install -q --python $(BIN)/python -r requirements.txt -e .

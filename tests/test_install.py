@@ -32,3 +32,12 @@ def test_demo_and_ingest_work_after_installing(origin):
 
     run("env/bin/factmill", "ingest", "shop")
     assert json.loads(run("env/bin/factmill", "export", "facts"))["content"] == "Raise the pool size"
+
+
+@pytest.mark.slow
+def test_what_the_demo_installs_has_wheels_for_intel_macs():
+    platform = ["--python-platform", "x86_64-apple-darwin", "--python-version", "3.11", "--only-binary", ":all:"]
+
+    pins = run(UV, "pip", "compile", ROOT / "pyproject.toml", "--constraint", ROOT / "requirements.txt", *platform)
+
+    assert "onnxruntime==" in pins

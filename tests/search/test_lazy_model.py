@@ -1,11 +1,14 @@
 """Loading a model on first use, and backing off while it fails."""
 
+import sys
 from types import SimpleNamespace
 
 import pytest
 
 from factmill.errors import Unavailable
 from factmill.retrieval.embedding.lazy_model import LazyModel
+from factmill.testing import Harness
+from tests.search.reading import ids, note
 
 
 @pytest.fixture
@@ -50,3 +53,12 @@ def test_the_backoff_doubles_up_to_its_limit_and_a_success_resets_it(clock):
     assert attempts_while_down(model, clock, seconds=15) == [0, 1, 3, 7, 11]
     assert model.run(str.upper) == "MODEL"
     assert attempts_while_down(model, clock, seconds=4) == [15, 16, 18]
+
+
+def test_without_onnx_runtime_search_goes_on_by_keyword(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with Harness(embedder="./model") as harness:
+        harness.send(note("a", "disk full"))
+
+        assert (harness.mill.embed(), ids(harness, "disk")) == (0, ["a"])
+    assert "ONNX Runtime cannot be loaded" in caplog.text

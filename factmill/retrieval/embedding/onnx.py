@@ -27,7 +27,11 @@ class OnnxModel:
     """
 
     def __init__(self, name: str, threads: int, max_tokens: int, download_notice: str) -> None:
-        import onnxruntime
+        try:
+            import onnxruntime
+        except ImportError as error:
+            # It has no release for an Intel Mac with Python 3.14 or later.
+            raise Unavailable(f"ONNX Runtime cannot be loaded: {error}") from error
         from tokenizers import Tokenizer
 
         options = onnxruntime.SessionOptions()
