@@ -6,6 +6,7 @@ import pytest
 
 from factmill import Settings
 from factmill.application.mill import services_of
+from factmill.cache.entries import unpack
 from factmill.errors import UsageError
 from factmill.telemetry import metrics
 from factmill.testing import deleted, issue
@@ -187,3 +188,7 @@ def test_a_bad_redis_address_is_named_without_its_password():
         Settings.alone(redis="http://ada:hunter2@127.0.0.1")
 
     assert "hunter2" not in str(raised.value)
+
+
+def test_bytes_that_are_no_entry_unpack_to_nothing():
+    assert unpack(b"\xc1") is None
