@@ -21,7 +21,7 @@ from factmill.models.answers import Answer
 from factmill.models.feedback import LearningStatus
 from factmill.processors.topics import DEAD_LETTERS
 from factmill.retrieval.follower import IndexFollower
-from factmill.streams.engine import Engine, TopicReader, read_to_end
+from factmill.streams.engine import Engine, TopicReader, read_to_end_or_restart
 from factmill.telemetry import metrics, tracing
 from factmill.telemetry.instruments import BoundedLabel
 
@@ -162,12 +162,15 @@ class StoreCollector(Collector):
     def _dead_letters(self) -> Metric:
         """Letters are counted from the topic, since no worker sees what a client refused. Each is read once."""
         self._letters = self._letters or self._engine.reader([DEAD_LETTERS])
-        for batch in read_to_end(self._letters):
+        for batch in read_to_end_or_restart(self._letters, self._forget_letters):
             for record in batch.records:
                 with suppress(msgspec.DecodeError):
                     letter = msgspec.json.decode(record.value or b"", type=_LetterReason)
                     self._reasons[self._reason_label(letter.reason)] += 1
         return metrics.DEAD_LETTERS.of(self._reasons)
+
+    def _forget_letters(self) -> None:
+        self._reasons = Counter(dict.fromkeys(_REASONS, 0))
 
     def _index(self) -> Iterator[Metric]:
         # An index that is stuck, or busy with a backlog, says nothing against the store.

@@ -136,6 +136,21 @@ def test_a_running_node_drops_the_views_and_watches_that_the_store_has_lost():
         assert not any(b"A-2" in key for key, _ in services.knowledge.items())
 
 
+def test_a_running_node_counts_no_dead_letter_twice():
+    def letters(mill):
+        families = services_of(mill).metrics.collect()
+        return sum(sample.value for family in families if "dead_letters" in family.name for sample in family.samples)
+
+    with mill_on_the_folder() as mill:
+        mill.ingest([b"not JSON"])
+        go_past_a_copy(mill)
+        assert letters(mill) == 1
+
+        put_back_through_sqlite(OLDER, DATA)
+
+        assert [letters(mill), letters(mill)] == [1, 1]
+
+
 def test_a_copy_that_the_index_has_not_passed_costs_no_rebuild(caplog):
     with mill_on_the_folder() as mill:
         go_past_a_copy(mill)

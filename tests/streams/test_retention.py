@@ -53,6 +53,21 @@ def test_no_table_grows_with_the_edits_of_earlier_weeks():
     assert counts[3]["topic:facts"] == 11
 
 
+def test_the_indexs_journal_does_not_grow_with_the_edits_of_earlier_weeks():
+    oldest, newest = [], []
+    with mill_on_the_folder() as mill:
+        catalog = services_of(mill).follower.catalog
+        for week in range(3):
+            for edit in range(3):
+                send(mill, issue("A-1", f"Upload fails, try {week}.{edit}"))
+            [(first, last)] = catalog.rows("SELECT min(seq), max(seq) FROM journal")
+            oldest.append(first)
+            newest.append(last)
+            catalog.rows("UPDATE marks SET time = time - 8 * 86400")
+
+    assert oldest == [1, newest[0], newest[1]]
+
+
 def test_a_reader_that_is_away_for_less_than_the_tombstones_life_sees_every_withdrawal():
     with mill_on_the_folder() as mill:
         engine = services_of(mill).engine

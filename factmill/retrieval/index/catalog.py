@@ -14,7 +14,7 @@ from factmill.settings import Settings
 from factmill.streams.embedded.database import connect, storage_errors
 from factmill.streams.engine import Bookmark, Positions, has_reached
 
-FORMAT = 2
+FORMAT = 3
 """This is part of the index folder's name. Raise it when the schema, the passages or the terms change."""
 
 TABLES = {
@@ -31,7 +31,7 @@ TABLES = {
     "vectors": "(scope TEXT, fact_id TEXT, model TEXT, dimensions INTEGER, data BLOB, UNIQUE (scope, fact_id, model))",
     "journal": "(seq INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT, kind TEXT, key TEXT, fact INTEGER, other TEXT)",
     # A mark says where the topics stood at one of the journal's entries. `total` is the sum of the offsets.
-    "marks": "(seq INTEGER PRIMARY KEY, total INTEGER UNIQUE, positions BLOB)",
+    "marks": "(seq INTEGER PRIMARY KEY, total INTEGER UNIQUE, positions BLOB, time INTEGER)",
 }
 _INDEXES = {
     "children": "facts (scope, parent) WHERE parent NOT NULL",

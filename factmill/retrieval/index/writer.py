@@ -125,7 +125,7 @@ class IndexWriter:
         # With no bookmark to say what the index has missed, its age has to.
         if not self._is_checked and progress.read and not progress.bookmark:
             away_seconds = time.time() - progress.current_at
-            if away_seconds > min(map(self._engine.tombstone_life, INDEX_INPUTS)):
+            if away_seconds > self._tombstone_life():
                 raise TombstonesExpired("it is older than the topics' deletions")
         self._is_checked = True
         return ends
@@ -177,10 +177,21 @@ class IndexWriter:
         progress.indexed = last
         progress.searchable = progress.read
         with transaction(self._db):
-            for table in ("journal", "marks"):
-                self._db.execute(f"DELETE FROM {table} WHERE seq < ?", (last - _JOURNAL_KEPT,))
             self._save_mark()
+            oldest_kept = max(last - _JOURNAL_KEPT, self._last_expired_mark())
+            for table in ("journal", "marks"):
+                self._db.execute(f"DELETE FROM {table} WHERE seq < ?", (oldest_kept,))
             self._save_progress()
+
+    def _last_expired_mark(self) -> int:
+        """No result that is older than the topics' tombstones is checked, so the journal need not reach further."""
+        cutoff = time.time() - self._tombstone_life()
+        first_recent = "SELECT seq FROM marks WHERE time >= ? ORDER BY seq LIMIT 1"
+        query = f"SELECT coalesce(max(seq), 0) FROM marks WHERE seq < ({first_recent})"
+        return int(self._db.execute(query, (cutoff,)).fetchone()[0])
+
+    def _tombstone_life(self) -> float:
+        return min(map(self._engine.tombstone_life, INDEX_INPUTS))
 
     def _index_scope(self, scope: str, changes: list[Change]) -> None:
         """Index the changed facts, and the comments on them, since a comment is indexed with its parent's title."""
@@ -233,8 +244,8 @@ class IndexWriter:
 
     def _save_mark(self) -> None:
         positions = self._progress.searchable
-        row = (self._progress.indexed, total_of(positions), msgspec.json.encode(positions))
-        self._db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", row)
+        row = (self._progress.indexed, total_of(positions), msgspec.json.encode(positions), int(time.time()))
+        self._db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?)", row)
 
     def _save_progress(self) -> None:
         self._db.execute("UPDATE progress SET body = ?", (msgspec.json.encode(self._progress),))
