@@ -1,5 +1,8 @@
 """The saved index: sharing it, resuming it, and surviving a kill."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from factmill import Mill, Settings, UsageError
@@ -92,6 +95,14 @@ def test_a_damaged_index_is_built_again(settings):
         if damaged:
             [file] = settings.data.glob(f"index/*/{damaged}")
             file.write_bytes(b"\xff" * 5000)
+
+
+def test_the_index_in_use_stays_though_the_disks_clock_is_far_behind(settings, monkeypatch):
+    monkeypatch.setattr("factmill.retrieval.index.folder.time", SimpleNamespace(time=lambda: time.time() + 10**7))
+
+    with Mill(settings) as mill:
+        mill.ingest([note("a", "disk a")])
+        assert found(mill, "disk") == ["a"]
 
 
 def test_a_node_may_serve_only_some_scopes(settings):

@@ -36,7 +36,7 @@ def open_folder(settings: Settings, instance: str) -> Path:
                 _clear_if_damaged(folder)
             Catalog(folder).create()
         (folder / "used").touch()
-        _remove_unused(folder.parent)
+        _remove_unused(beside=folder)
     return folder
 
 
@@ -82,13 +82,15 @@ def _clear(folder: Path, damage: Exception) -> None:
         shutil.rmtree(folder / name, ignore_errors=True)
 
 
-def _remove_unused(indexes: Path) -> None:
-    """Remove the indexes that are long unused or of an older format, unless a process is writing to them.
+def _remove_unused(beside: Path) -> None:
+    """Remove the other indexes that are long unused or of an older format, unless a process is writing to them.
 
     Nothing erases withdrawn text from an older format's index or its cache, so it must not stay.
     """
-    for used in indexes.glob("v*-*/used"):
+    for used in beside.parent.glob("v*-*/used"):
         folder = used.parent
+        if folder == beside:
+            continue
         with suppress(OSError, Timeout):
             is_older_format = any(folder.name.startswith(f"v{number}-") for number in range(FORMAT))
             is_long_unused = time.time() - used.stat().st_mtime > _MAX_UNUSED_SECONDS
