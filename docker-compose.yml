@@ -84,7 +84,7 @@ services:
       kafka: {condition: service_healthy}
     healthcheck:
       <<: *checks
-      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9464/metrics')"]
+      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9464/readyz')"]
 
   node:
     <<: *factmill

@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 _DATA = os.environ.get("FACTMILL_TEST_DATA")
 _SERVERS = {"broker", "redis", "prometheus", "browser"}
+_BROKER_CONFIG = {"log.cleaner.backoff.ms": "500", "group.min.session.timeout.ms": "2000"}
 
 
 def pytest_configure():
@@ -54,7 +55,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    broker = Broker(tmp_path_factory.mktemp("kafka"), config={"log.cleaner.backoff.ms": "500"})
+    broker = Broker(tmp_path_factory.mktemp("kafka"), config=_BROKER_CONFIG)
     broker.start()
     yield broker
     broker.kill()

@@ -35,14 +35,19 @@ class ExportService:
         self._settings = settings
         self._engine = engine
 
-    def records(self, kind: str, scope: str | None, all_scopes: bool, follow: bool) -> Iterator[bytes]:
-        """Yield a JSON object for each current record of a kind, and with `follow` for each later change."""
+    def topic_of(self, kind: str) -> topics.Topic:
+        """Return the topic that holds a kind of record. Raises UsageError for an unknown kind."""
         if kind not in KINDS:
             raise UsageError(f"cannot export {kind!r}; choose from {', '.join(KINDS)}")
+        return KINDS[kind]
+
+    def records(self, kind: str, scope: str | None, all_scopes: bool, follow: bool) -> Iterator[bytes]:
+        """Yield a JSON object for each current record of a kind, and with `follow` for each later change."""
+        topic = self.topic_of(kind)
         scope = scope_or_all(self._settings, scope, all_scopes)
         if follow:
-            return self._follow(KINDS[kind], scope)
-        return self._current(KINDS[kind], scope)
+            return self._follow(topic, scope)
+        return self._current(topic, scope)
 
     def graphml(self, all_scopes: bool) -> Iterator[bytes]:
         """Yield the relationships as lines of GraphML."""

@@ -8,17 +8,18 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, get_args
 
 import msgspec
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.registry import Collector
 
-from factmill.application.pipeline import current_count, embedding_backlog
+from factmill.application.pipeline import PipelineService, current_count, embedding_backlog
 from factmill.application.sync_cursors import last_successes
 from factmill.errors import FactmillError
 from factmill.models.answers import Answer
 from factmill.models.feedback import LearningStatus
+from factmill.models.reports import Fault, FaultKind
 from factmill.processors.topics import DEAD_LETTERS
 from factmill.retrieval.follower import IndexFollower
 from factmill.streams.engine import Engine, TopicReader, read_to_end_or_restart
@@ -107,8 +108,16 @@ class StoreCollector(Collector):
     A broker that is down would hold a scrape past its time-out, so the store is read in a thread, one read at a time.
     """
 
-    def __init__(self, engine: Engine, follower: IndexFollower, data: Path, trainer: Callable[[], "Trainer"]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        pipeline: PipelineService,
+        follower: IndexFollower,
+        data: Path,
+        trainer: Callable[[], "Trainer"],
+    ) -> None:
         self._engine = engine
+        self._pipeline = pipeline
         self._follower = follower
         self._data = data
         self._trainer = trainer
@@ -137,17 +146,32 @@ class StoreCollector(Collector):
 
     def _read(self, result: Future[list[Metric]]) -> None:
         try:
-            result.set_result([*self._stages(), self._dead_letters(), *self._index(), self._syncs(), *self._feedback()])
+            result.set_result(list(self._store_metrics()))
         except Exception as error:
             is_bug = not isinstance(error, FactmillError)
             log.warning("the store's metrics could not be read: %s", error, exc_info=is_bug)
             result.set_result([])
 
+    def _store_metrics(self) -> Iterator[Metric]:
+        faults, warnings = self._pipeline.diagnose()
+        yield metrics.FAULTS.of(_count_by_kind(faults))
+        yield metrics.WARNINGS.of(_count_by_kind(warnings))
+        yield from self._stages()
+        yield from self._index()
+        yield self._syncs()
+        try:
+            yield self._dead_letters()
+            yield from self._feedback()
+        except FactmillError:
+            # Their topic may be the one that is lost, and the scrape must still say so.
+            if not faults:
+                raise
+
     def _stages(self) -> Iterator[Metric]:
         stages = self._engine.stages()
         outcomes = {}
         for stage in stages:
-            for outcome, count in ({"failed": 0} | stage.counts).items():
+            for outcome, count in ({"failed": 0, "expired": 0} | stage.counts).items():
                 outcomes[stage.name, outcome] = count
         yield metrics.STAGE_LAG.of({stage.name: stage.lag for stage in stages})
         yield metrics.STAGE_OUTCOMES.of(outcomes)
@@ -196,6 +220,10 @@ class StoreCollector(Collector):
     def _feedback(self) -> Iterator[Metric]:
         trainer = self._trainer()
         return _feedback_metrics([trainer.status(scope, None) for scope in trainer.scopes()])
+
+
+def _count_by_kind(faults: Sequence[Fault]) -> dict[str, int]:
+    return dict.fromkeys(get_args(FaultKind), 0) | Counter(fault.kind for fault in faults)
 
 
 def _feedback_metrics(scopes: Sequence[LearningStatus]) -> Iterator[Metric]:

@@ -4,14 +4,16 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from factmill.application.dead_letters import open_letters
 from factmill.errors import FactmillError, Unavailable
-from factmill.models.reports import StageStatus, Status
+from factmill.models.reports import Fault, Health, StageStatus, Status
+from factmill.processors.topics import Topic
+from factmill.retrieval.index.validity import why_index_is_ahead
 from factmill.settings import Settings
-from factmill.streams.engine import Engine
+from factmill.streams.engine import Diagnosis, Engine
 from factmill.streams.topology import Topology
 
 if TYPE_CHECKING:
@@ -57,18 +59,50 @@ class PipelineService:
         """Report counts, lag and health, over all scopes."""
         stages = self._engine.stages()
         workers = self._engine.workers()
+        faults, warnings = self.diagnose()
         lag = sum(stage.lag for stage in stages)
         return Status(
             engine="kafka" if self._settings.broker else "embedded",
             location=self._settings.broker or str(self._settings.data),
-            health=_health(workers, lag),
+            health=_health(faults, workers, lag),
             workers=workers,
             artifacts=current_count(stages, "artifacts"),
             facts=current_count(stages, "facts"),
-            dead_letters=sum(1 for _ in open_letters(self._engine, None)),
+            dead_letters=self._count_letters(faults),
             lag=lag,
             stages=stages,
+            faults=faults,
+            warnings=warnings,
         )
+
+    def diagnose(self) -> Diagnosis:
+        """Check the store, the stages' progress and this folder's index."""
+        diagnosis = self._engine.diagnose()
+        if _is_damaged(diagnosis.faults):
+            return diagnosis
+        reason = why_index_is_ahead(self._settings, self._engine)
+        if reason:
+            detail = f"the index holds what the store lacks, because {reason}. The next search builds it again"
+            diagnosis.faults.append(Fault(kind="index_ahead", detail=detail))
+        return diagnosis
+
+    def backlog_before(self, topic: Topic) -> int:
+        """Count the input that waits for the stages which lead to a topic. The slow stages are left out."""
+        stages = self._topology.stages
+        writers = [number for number, stage in enumerate(stages) if topic in stage.outputs]
+        # Any stage may write a dead letter.
+        upstream = stages[: writers[-1] + 1] if writers else stages
+        names = {stage.name for stage in upstream if not stage.slow}
+        return sum(status.lag for status in self._engine.stages() if status.name in names)
+
+    def _count_letters(self, faults: Sequence[Fault]) -> int:
+        try:
+            return sum(1 for _ in open_letters(self._engine, None))
+        except FactmillError:
+            # Their topic may be the one that is lost, and the report must still say so.
+            if not _is_damaged(faults):
+                raise
+            return 0
 
     def embed(self, on_progress: OnEmbedded | None = None) -> int:
         """Run the slow stages until nothing is due, and return how many facts the embed stage looked at."""
@@ -120,7 +154,15 @@ def embedding_backlog(stages: Iterable[StageStatus]) -> int:
     return sum(stage.lag for stage in stages if stage.name == "embed")
 
 
-def _health(workers: int | None, lag: int) -> Literal["no workers", "catching up", "ok"]:
+def _is_damaged(faults: Sequence[Fault]) -> bool:
+    return any(fault.kind != "stalled" for fault in faults)
+
+
+def _health(faults: Sequence[Fault], workers: int | None, lag: int) -> Health:
+    if _is_damaged(faults):
+        return "damaged"
+    if faults:
+        return "stalled"
     if workers == 0:
         return "no workers"
     return "catching up" if lag else "ok"

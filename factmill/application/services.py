@@ -300,6 +300,5 @@ class Services:
         """The registry holds the process's metrics and the store's."""
         from factmill.application.metrics import StoreCollector, registry_with
 
-        return registry_with(
-            self._own(StoreCollector(self.engine, self.follower, self.settings.data, lambda: self.trainer))
-        )
+        store = StoreCollector(self.engine, self.pipeline, self.follower, self.settings.data, lambda: self.trainer)
+        return registry_with(self._own(store))

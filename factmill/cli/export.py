@@ -1,14 +1,17 @@
 """Commands that read results out."""
 
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from factmill.cli import late
 from factmill.cli.options import AllScopesFlag, open_mill
-from factmill.cli.output import print_json, write_json
+from factmill.cli.output import counted, print_json, warn, write_json
 from factmill.errors import UsageError
+
+if TYPE_CHECKING:
+    from factmill.application.mill import Mill
 
 
 def export(
@@ -21,6 +24,9 @@ def export(
     form: Annotated[
         Literal["jsonl", "graphml"], typer.Option("--format", help="Relationships can also be written as GraphML.")
     ] = "jsonl",
+    wait: Annotated[
+        bool, typer.Option("--wait", help="First wait until the workers have processed all input.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Print the current records of a kind, as sorted JSON Lines."""
@@ -28,6 +34,10 @@ def export(
     if form == "graphml" and (kind != "relationships" or follow):
         raise UsageError("--format graphml is for `export relationships`, without --follow")
     with open_mill() as mill:
+        if wait:
+            mill.wait()
+        if mill.settings.broker:
+            _warn_if_incomplete(mill, kind)
         if form == "graphml":
             out.writelines(line + b"\n" for line in late.services_of(mill).exports.graphml(all_scopes))
             return
@@ -35,6 +45,18 @@ def export(
             write_json(line)
             if follow:
                 out.flush()
+
+
+def _warn_if_incomplete(mill: "Mill", kind: str) -> None:
+    services = late.services_of(mill)
+    for fault in services.engine.diagnose().faults:
+        warn(f"Warning: {fault.detail}.")
+    backlog = services.pipeline.backlog_before(services.exports.topic_of(kind))
+    if backlog:
+        warn(
+            f"Warning: up to {counted(backlog, 'record')} of input wait for a worker, and this export lacks them. "
+            "With a worker running, --wait includes them."
+        )
 
 
 def schema(

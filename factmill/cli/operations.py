@@ -12,6 +12,7 @@ from factmill.cli.output import counted, finish, log_to_stderr, print_json, say
 
 if TYPE_CHECKING:
     from factmill.application.backups import Backup
+    from factmill.models.reports import Status
 
 cache = typer.Typer(name="cache", help="The cache of results.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -31,14 +32,24 @@ def serve(
 
 
 def status(as_json: JsonFlag = False) -> None:
-    """Show counts, lag and health, over all scopes."""
+    """Show counts, lag and health, over all scopes. It exits with 1 if the store is damaged."""
     with open_mill() as mill:
         found = mill.status()
     if as_json:
         print_json(found)
-        return
+    else:
+        _say_status(found)
+    if found.health == "damaged":
+        raise typer.Exit(1)
+
+
+def _say_status(found: "Status") -> None:
     workers = "" if found.workers is None else f", workers: {found.workers}"
     say(f"{found.engine} at {found.location}: {found.health}{workers}")
+    for fault in found.faults:
+        say(f"fault: {fault.detail}")
+    for warning in found.warnings:
+        say(f"warning: {warning.detail}")
     say(f"artifacts: {found.artifacts:,}   facts: {found.facts:,}   dead letters: {found.dead_letters:,}\n")
     say(f"{'stage':<12}{'lag':>9}   so far")
     for stage in found.stages:

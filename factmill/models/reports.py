@@ -51,15 +51,37 @@ class StageStatus(Frozen):
     counts: dict[str, int] = Field(description="What the stage has done with its input, ever.")
 
 
+FaultKind = Literal[
+    "topic_missing",
+    "topic_recreated",
+    "topic_resized",
+    "topic_misconfigured",
+    "table_mismatch",
+    "index_ahead",
+    "stalled",
+]
+Health = Literal["ok", "catching up", "no workers", "stalled", "damaged"]
+
+
+class Fault(Frozen):
+    """Something that is wrong with a store, or that has been done to it."""
+
+    kind: FaultKind
+    topic: str | None = Field(None, description="The topic's name on the broker, if it is about one.")
+    detail: str = Field(description="What was found, and what to do.")
+
+
 class Status(Frozen):
     """Counts, lag and health, over all scopes."""
 
     engine: Literal["embedded", "kafka"]
     location: str
-    health: Literal["ok", "catching up", "no workers"]
+    health: Health = Field(description="It is `ok` only when nothing waits and nothing is being skipped.")
     workers: int | None = Field(description="Null when embedded.")
     artifacts: int
     facts: int
     dead_letters: int
     lag: int
     stages: list[StageStatus]
+    faults: list[Fault] = Field([], description="Why the health is `damaged` or `stalled`.")
+    warnings: list[Fault] = Field([], description="What is worth knowing, although work goes on.")

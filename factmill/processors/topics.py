@@ -44,6 +44,9 @@ WATCH_STATES = Topic("watch-states", "compacted")
 JUDGMENTS = Topic("judgments", "by time", days=90)
 RANKERS = Topic("rankers", "compacted")
 
+USER_INPUTS = (ARTIFACTS, QUESTIONS, FEEDBACK)
+"""These belong to the user. On Kafka they may have any number of partitions, grow, and be created again."""
+
 OUTSIDE_STAGES = (
     DEAD_LETTERS,
     REPLAYED,

@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import msgspec
 
 from factmill.errors import StorageError
 from factmill.models.records import Origin
-from factmill.models.reports import StageStatus
+from factmill.models.reports import Fault, StageStatus
 from factmill.processors.messages import Arrival
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.topics import Topic
@@ -55,7 +55,7 @@ class Checkpoint(msgspec.Struct):
     edition: str = ""
 
     @classmethod
-    def load(cls, stored: bytes | None, stage: Stage) -> "Checkpoint":
+    def load(cls, stored: bytes | None, stage: Stage) -> Self:
         """Decode a checkpoint. If the stage's edition has changed since, its offsets start again from zero."""
         found = msgspec.json.decode(stored, type=cls) if stored else cls()
         if found.edition != stage.edition:
@@ -85,6 +85,13 @@ class PartitionRecords(NamedTuple):
     topic: Topic
     partition: int
     records: Sequence[Record]
+
+
+class Diagnosis(NamedTuple):
+    """What an engine has found wrong with its store. Work goes on despite the warnings."""
+
+    faults: list[Fault]
+    warnings: list[Fault]
 
 
 class TopicReader(Protocol):
@@ -153,6 +160,9 @@ class Engine(Protocol):
 
     def stages(self) -> list[StageStatus]:
         """Return each stage's lag and counts."""
+
+    def diagnose(self) -> Diagnosis:
+        """Check the store's topics and the stages' progress."""
 
     def workers(self) -> int | None:
         """Return how many workers are running, or None if the engine needs none."""

@@ -37,6 +37,7 @@ STAGE_RECORDS = _counter("factmill_stage_records_total", "Records that a stage h
 STAGE_SECONDS = _histogram("factmill_stage_batch_seconds", "Time to compute one batch.", "stage")
 COMMIT_SECONDS = _histogram("factmill_commit_seconds", "Time to commit one Kafka transaction.")
 RECOVERIES = _counter("factmill_recoveries_total", "Times that a partition was fenced and opened again after a fault.")
+STALLS = _counter("factmill_stalls_total", "Times that a worker found input not moving, and connected again.")
 REBALANCES = _counter("factmill_rebalances_total", "Times that a worker was given its partitions.")
 FACT_LATENCY = SampledHistogram(
     "factmill_fact_latency_seconds", "From an artifact's arrival to the change in its fact.", _SECONDS, REGISTRY
@@ -61,6 +62,9 @@ LLM_TOKENS = _counter("factmill_llm_tokens_total", "Tokens spent, by `prompt` or
 LLM_COST = _counter("factmill_llm_cost_total", "Their cost, in the unit of `llm.prices`.")
 COORDINATIONS = _counter("factmill_coordinations_total", "Questions, by the strategy that answered them.", "strategy")
 COORDINATION_PARTS = _counter("factmill_coordination_parts_total", "Their parts, by how each ended.", "status")
+INDEX_REBUILDS = _counter(
+    "factmill_index_rebuilds_total", "Times that an index could not go on from its positions, and was built again."
+)
 
 # The cache.
 CACHE_LOOKUPS = _counter("factmill_cache_lookups_total", "Lookups, by `l1`, `l2`, `l3` or `miss`.", "tier")
@@ -85,6 +89,12 @@ RANKING_MODELS = CollectedMetric(
 # The store.
 STORE_UP = CollectedMetric(
     "factmill_store_up", "1 if the broker or the database answered; if 0, the rest are left out."
+)
+FAULTS = CollectedMetric(
+    "factmill_faults", "What `status` finds wrong. While there is any, health is not `ok`.", "kind"
+)
+WARNINGS = CollectedMetric(
+    "factmill_warnings", "What `status` warns of, such as an input that was created again.", "kind"
 )
 STAGE_LAG = CollectedMetric("factmill_stage_lag_records", "Input that a stage has not processed.", "stage")
 STAGE_OUTCOMES = CollectedMetric(

@@ -62,6 +62,7 @@ PIPELINE = {
         Number("Facts", "max(factmill_facts)"),
         Number("Conflicts", 'max(factmill_links{type="conflicting_facts"})'),
         Number("Workers", "max(factmill_workers)"),
+        Number("Faults", "sum(max by (kind) (factmill_faults))"),
     ],
     "Stages": [
         Graph("Throughput", "rps", "Records taken in by each stage.", rates("stage_records_total", "stage")),
@@ -91,8 +92,8 @@ PIPELINE = {
         Graph("CPU", "percentunit", "100% is one core.",
               {"{{job}} {{instance}}": f"rate(process_cpu_seconds_total{_OURS}[$__rate_interval])"}),
         Graph("Commits", "s", "One Kafka transaction.", spread("commit_seconds")),
-        Graph("Rebalances and recoveries", "short", "In the last 5 minutes. A recovery follows a commit in doubt.",
-              {name: f"sum(increase(factmill_{name}_total[5m]))" for name in ("rebalances", "recoveries")}),
+        Graph("Interruptions", "short", "In the last 5 minutes. A recovery follows a commit in doubt.",
+              {name: f"sum(increase(factmill_{name}_total[5m]))" for name in ("rebalances", "recoveries", "stalls")}),
     ],
 }
 

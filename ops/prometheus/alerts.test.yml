@@ -54,6 +54,88 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: factmill_faults{kind="topic_missing"}
+        values: 0x4 1x10
+      - series: factmill_faults{kind="index_ahead"}
+        values: 0 1 0x12
+      - series: factmill_faults{kind="stalled"}
+        values: 1x15
+    alert_rule_test:
+      - {alertname: FactmillStoreDamaged, eval_time: 4m}
+      - alertname: FactmillStoreDamaged
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: topic_missing}
+            exp_annotations:
+              summary: The store has the fault topic_missing.
+              runbook: docs/runbook.md#factmillstoredamaged
+
+  - interval: 1m
+    input_series:
+      - series: factmill_faults{kind="stalled"}
+        values: 0 1 1 0 0 1x10
+      - series: factmill_faults{kind="topic_missing"}
+        values: 1x15
+    alert_rule_test:
+      - {alertname: FactmillStalled, eval_time: 8m}
+      - alertname: FactmillStalled
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Workers are running, and input does not move.
+              runbook: docs/runbook.md#factmillstalled
+
+  - interval: 1m
+    input_series:
+      - series: factmill_warnings{kind="topic_recreated"}
+        values: 0x4 1x10
+      - series: factmill_warnings{kind="topic_misconfigured"}
+        values: 1x15
+    alert_rule_test:
+      - {alertname: FactmillInputChanged, eval_time: 4m}
+      - alertname: FactmillInputChanged
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: topic_recreated}
+            exp_annotations:
+              summary: An input has the warning topic_recreated.
+              runbook: docs/runbook.md#factmillinputchanged
+
+  - interval: 1m
+    input_series:
+      - series: factmill_stage_outcomes_total{stage="normalize", outcome="expired"}
+        values: 7x4 12x10
+      - series: factmill_stage_outcomes_total{stage="track", outcome="applied"}
+        values: 0+10x15
+    alert_rule_test:
+      - {alertname: FactmillInputExpired, eval_time: 4m}
+      - alertname: FactmillInputExpired
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, stage: normalize}
+            exp_annotations:
+              summary: Input of normalize expired before it was read.
+              runbook: docs/runbook.md#factmillinputexpired
+
+  - interval: 1m
+    input_series:
+      - series: factmill_index_rebuilds_total{instance="a"}
+        values: 0x4 1x10
+      - series: factmill_index_rebuilds_total{instance="b"}
+        values: 1x15
+    alert_rule_test:
+      - {alertname: FactmillIndexRebuilt, eval_time: 4m}
+      - alertname: FactmillIndexRebuilt
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The index of a did not match its store.
+              runbook: docs/runbook.md#factmillindexrebuilt
+
+  - interval: 1m
+    input_series:
       - series: factmill_workers
         values: 2 0 1 1 1 0x10
     alert_rule_test:

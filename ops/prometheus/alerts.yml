@@ -26,6 +26,43 @@ groups:
           summary: "{{ $labels.instance }} cannot read its broker or its database."
           runbook: docs/runbook.md#factmillstoredown
 
+      - alert: FactmillStoreDamaged
+        expr: max by (kind) (factmill_faults{kind!="stalled"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store has the fault {{ $labels.kind }}."
+          runbook: docs/runbook.md#factmillstoredamaged
+
+      - alert: FactmillStalled
+        expr: max(factmill_faults{kind="stalled"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Workers are running, and input does not move.
+          runbook: docs/runbook.md#factmillstalled
+
+      - alert: FactmillInputChanged
+        expr: max by (kind) (factmill_warnings{kind=~"topic_recreated|topic_resized"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An input has the warning {{ $labels.kind }}."
+          runbook: docs/runbook.md#factmillinputchanged
+
+      - alert: FactmillInputExpired
+        expr: max by (stage) (increase(factmill_stage_outcomes_total{outcome="expired"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Input of {{ $labels.stage }} expired before it was read."
+          runbook: docs/runbook.md#factmillinputexpired
+
+      - alert: FactmillIndexRebuilt
+        expr: increase(factmill_index_rebuilds_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The index of {{ $labels.instance }} did not match its store."
+          runbook: docs/runbook.md#factmillindexrebuilt
+
       - alert: FactmillNoWorkers
         expr: max(factmill_workers) == 0
         for: 2m

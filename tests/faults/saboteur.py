@@ -114,6 +114,24 @@ def failing_disk():
     table.Table.get = failing
 
 
+def deaf_consumer(nth, for_good=False):
+    """The consumer stops fetching after its nth fetch, and says nothing. With `for_good`, so does each later one."""
+    from factmill.streams.kafka import faust_hooks
+
+    fetch, calls = faust_hooks._Thread.fetch, count(1)
+    struck = []
+
+    async def deafened(self, *arguments):
+        if struck and for_good:
+            self._consumer._fetcher._fetch_task.cancel()
+        fetches = await fetch(self, *arguments)
+        if fetches and next(calls) == nth:
+            struck.append(self._consumer._fetcher._fetch_task.cancel())
+        return fetches
+
+    faust_hooks._Thread.fetch = deafened
+
+
 def killed_ingest(nth):
     """Die with a batch's writes made, some of them spilled to the file, and not yet committed."""
     from factmill.streams.embedded.batch import Batch

@@ -7,7 +7,6 @@ from contextlib import closing
 
 import psutil
 import pytest
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from factmill.application.mill import services_of
 from factmill.streams.engine import read_to_end
@@ -17,6 +16,7 @@ from ops.local_kafka import Broker
 from tests.faults import saboteur
 from tests.faults.workload import IS_LONG, SEED, Workload
 from tests.support import Deployment, factmill, until
+from tests.topic_admin import TopicAdmin
 
 pytestmark = pytest.mark.services
 IMPATIENT = {"kafka": {"timeout": 4}}
@@ -130,17 +130,12 @@ def test_a_state_folder_wiped_damaged_or_put_back_from_an_old_copy(cluster, stre
     stream.check(cluster.mill)
 
 
-def test_an_old_copy_is_rebuilt_once_compaction_has_removed_deletions(cluster, stream, broker, tmp_path):
+def test_an_old_copy_is_rebuilt_once_compaction_has_removed_deletions(cluster, stream, tmp_path):
     engine, state, old = services_of(cluster.mill).engine, tmp_path / "data" / "workers", tmp_path / "old"
     logs = {stage.name: changelog(stage) for stage in services_of(cluster.mill).topology.stages}
     eager = {"segment.ms": "300", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "2000"}
-    entries = [ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET) for name, value in eager.items()]
-    topics = [
-        ConfigResource("topic", engine.deployment.name(log), incremental_configs=entries) for log in logs.values()
-    ]
-    admin = AdminClient({"bootstrap.servers": broker.address})
-    for altered in admin.incremental_alter_configs(topics).values():
-        altered.result()
+    for log in logs.values():
+        TopicAdmin(cluster).configure(log.name, eager)
 
     def rows():
         with closing(engine.reader([logs["dedup"]])) as reader:

@@ -4,17 +4,20 @@ Checkpoints, indexes and groups all hold offsets, so the gaps that transaction m
 A gap of one offset is the marker of a committed transaction that holds the records before it.
 A longer gap is an aborted transaction: its filler records and its marker.
 Timestamps are not kept, because a broker would delete old records as soon as they were put back.
+A topic that is put back has a new id, so the ids in records and in offsets' metadata are saved as placeholders.
 """
 
 import asyncio
+import json
 from contextlib import closing
 from typing import NamedTuple
 
 import aiokafka
 from aiokafka.admin import AIOKafkaAdminClient
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, Producer, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, NewTopic, OffsetSpec
 
+from factmill.streams.kafka.group_offsets import digest_of
 from tests.support import until
 
 _SECONDS = 60
@@ -40,7 +43,8 @@ def save(address, prefix):
     for name, count in counts.items():
         partitions = [{"end": ends[name, number], "records": records[name, number]} for number in range(count)]
         topics[name.removeprefix(prefix)] = {"config": _config(admin, name), "partitions": partitions}
-    return {"topics": topics, "groups": asyncio.run(_groups(address, prefix))}
+    saved = {"topics": topics, "groups": asyncio.run(_groups(address, prefix))}
+    return _replaced(saved, {spelled: name for name, spelled in _ids(admin, prefix, topics).items()})
 
 
 def put_back(saved, address, prefix):
@@ -50,13 +54,32 @@ def put_back(saved, address, prefix):
     for created in admin.create_topics(wanted).values():
         created.result()
     until(lambda: topics.keys() <= admin.list_topics(timeout=_SECONDS).topics.keys())
+    saved = _replaced(saved, _ids(admin, prefix, saved["topics"]))
     runs = {}
-    for name, topic in topics.items():
+    for name, topic in saved["topics"].items():
         for number, partition in enumerate(topic["partitions"]):
-            runs[name, number] = _runs(partition)
+            runs[prefix + name, number] = _runs(partition)
     _write(admin, address, prefix, runs)
     for group, offsets in saved["groups"].items():
         asyncio.run(_commit_offsets(address, prefix, group, offsets))
+
+
+def _ids(admin, prefix, topics):
+    """Each way in which a topic's id is stored, under its placeholder."""
+    ids = {}
+    for name, described in admin.describe_topics(TopicCollection([prefix + name for name in topics])).items():
+        # librdkafka spells an id in plain base64, and Kafka in the form for URLs.
+        topic_id = str(described.result().topic_id).replace("+", "-").replace("/", "_")
+        ids[f"<id of {name.removeprefix(prefix)}>"] = topic_id
+        ids[f'@topic\\":<digest of {name.removeprefix(prefix)}>'] = f'@topic\\":{digest_of(topic_id)}'
+    return ids
+
+
+def _replaced(saved, replacements):
+    text = json.dumps(saved)
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return json.loads(text)
 
 
 def _config(admin, topic):

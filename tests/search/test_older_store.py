@@ -12,10 +12,11 @@ from factmill.application.mill import services_of
 from factmill.retrieval.index.validity import why_index_is_ahead
 from factmill.streams.engine import Delivery
 from factmill.streams.kafka.engine import KafkaEngine
+from factmill.telemetry import metrics
 from factmill.testing import issue
 from tests.cache.rig import Redis, ids, paused, send, settle, stored
 from tests.stores import put_back_the_file, put_back_through_sqlite, save_store
-from tests.support import running, until
+from tests.support import counting, running, until
 
 DATA, OLDER = Path("data"), Path("older.db")
 LOST = [issue("A-2", "disk lost two"), issue("A-3", "disk lost three")]
@@ -65,9 +66,12 @@ def test_a_node_that_starts_builds_its_index_again(others, caplog):
     keys = ingest_others(others)
 
     with mill_on_the_folder() as mill:
-        assert "older" in why_ahead(mill)
+        rebuilds = counting(metrics.INDEX_REBUILDS)
+        status = mill.status()
+        assert (status.health, [fault.kind for fault in status.faults]) == ("damaged", ["index_ahead"])
+        assert "older" in status.faults[0].detail
         assert found(mill) == keys
-        assert why_ahead(mill) is None
+        assert (mill.status().health, rebuilds()) == ("ok", {"": 1})
         settle(mill)
         assert b"disk lost" not in stored(mill)
     assert caplog.text.count(BUILT_AGAIN) == 1

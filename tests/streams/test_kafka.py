@@ -8,16 +8,15 @@ from importlib.metadata import version
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from factmill import FactmillError, Mill, Settings, UsageError
 from factmill.application.mill import services_of
 from factmill.streams import manifest
-from factmill.streams.kafka import aiokafka_hooks, faust_hooks
-from factmill.streams.kafka import deployment as kafka_deployment
+from factmill.streams.kafka import aiokafka_hooks, faust_hooks, provisioning
 from factmill.testing import Harness, commit
 from ops.local_kafka import free_port
-from tests.support import ROOT, Deployment, factmill, until
+from tests.support import ROOT, Deployment, factmill
+from tests.topic_admin import TopicAdmin
 
 
 def reopened(deployment, **changes):
@@ -104,14 +103,11 @@ def test_a_setting_that_shapes_state_cannot_change(shared_deployment, change, co
         mill.status()
 
 
-def test_partitions_added_behind_our_back_stop_writing_but_not_the_rebuild(deployment, broker):
+def test_partitions_added_behind_our_back_stop_writing_but_not_the_rebuild(deployment):
     worker = deployment.start_worker()
     deployment.mill.ingest([commit("a1", "Kept")], wait=True)
     worker.kill()
-    admin = AdminClient({"bootstrap.servers": broker.address})
-    [done] = admin.create_partitions([NewPartitions(deployment.prefix + "support", 3)]).values()
-    done.result()
-    until(lambda: len(admin.list_topics().topics[deployment.prefix + "support"].partitions) == 3)
+    TopicAdmin(deployment).grow("support", 3)
 
     refusal = factmill("worker", env=deployment.env, status=1).stderr
 
@@ -123,10 +119,8 @@ def test_partitions_added_behind_our_back_stop_writing_but_not_the_rebuild(deplo
     ("config", "complaint"),
     [({"cleanup.policy": "delete"}, "set compact"), ({"cleanup.policy": "compact"}, "max.message.bytes=.*raise it")],
 )
-def test_a_topic_that_would_lose_records_is_refused(deployment, broker, config, complaint):
-    admin = AdminClient({"bootstrap.servers": broker.address})
-    [done] = admin.create_topics([NewTopic(deployment.prefix + "facts", 2, config=config)]).values()
-    done.result()
+def test_a_topic_that_would_lose_records_is_refused(deployment, config, complaint):
+    TopicAdmin(deployment).create("facts", 2, config)
 
     with pytest.raises(FactmillError, match=f"facts has .*{complaint}"):
         deployment.mill.ingest([commit("a1", "Refused")])
@@ -147,8 +141,8 @@ def test_a_later_release_migrates_once_and_this_one_then_refuses(deployment):
         migrated.append(found.instance)
 
     with pytest.MonkeyPatch.context() as later:
-        later.setitem(kafka_deployment.MIGRATIONS, manifest.FORMAT, migrate)
-        for module in (kafka_deployment, manifest):
+        later.setitem(provisioning.MIGRATIONS, manifest.FORMAT, migrate)
+        for module in (provisioning, manifest):
             later.setattr(module, "FORMAT", module.FORMAT + 1)
         for _ in range(2):
             with reopened(deployment) as mill:

@@ -5,7 +5,7 @@ import { counted, el, fill, number, spaced, svg } from "./dom.js";
 import { failure, heading, pill, section, waiting } from "./parts.js";
 
 const [SECONDS, KEPT] = [2, 60];
-const TONES = { ok: "good", "catching up": "warn", "no workers": "bad" };
+const TONES = { ok: "good", "catching up": "warn", "no workers": "bad", stalled: "bad", damaged: "bad" };
 
 const total = (status, ...names) => status.stages.reduce((sum, { counts }) => names.reduce((sum, name) => sum + (counts[name] ?? 0), sum), 0);
 const CHARTS = {
@@ -45,6 +45,8 @@ function describe(readings) {
   const totals = { Artifacts: now.artifacts, Facts: now.facts, "Merged as duplicates": Math.max(0, now.artifacts - now.facts), "Dead letters": now.dead_letters };
   return [
     el("p.row.facets", pill(now.health, TONES[now.health]), el("span.quiet", `${now.engine} at ${now.location}`), now.workers !== null && pill(counted(now.workers, "worker"))),
+    now.faults.map(({ detail }) => el("p.notice.bad", detail)),
+    now.warnings.map(({ detail }) => el("p.notice.warn", detail)),
     el("div.tiles",
       Object.entries(totals).map(([name, value]) => tile(name, number(value))),
       Object.entries(CHARTS).map(([name, measure]) => {

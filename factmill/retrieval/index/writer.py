@@ -18,6 +18,7 @@ from factmill.retrieval.index.validity import require_within
 from factmill.streams.embedded.database import connect, transaction
 from factmill.streams.engine import Engine, PartitionRecords, Positions, PositionsLost, TombstonesExpired, has_reached
 from factmill.streams.topology import INDEX_INPUTS
+from factmill.telemetry import metrics
 from factmill.text.passages import Cutting
 from factmill.text.terms import terms_of
 
@@ -132,6 +133,7 @@ class IndexWriter:
 
     def _start_again(self, reason: PositionsLost) -> None:
         log.warning("The search index is being built again, because %s.", reason)
+        metrics.INDEX_REBUILDS.inc()
         self._empty()
         self.reader.close()
         self.reader = self._engine.reader(INDEX_INPUTS)

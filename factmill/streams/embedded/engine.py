@@ -26,7 +26,7 @@ from factmill.streams.embedded.database import (
 )
 from factmill.streams.embedded.reader import SqliteReader
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
-from factmill.streams.engine import Bookmark, Compute, Delivery, Positions, TopicReader
+from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, Positions, TopicReader
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
@@ -143,6 +143,10 @@ class EmbeddedEngine:
                         lag += db.execute(query, (checkpoint.offsets.get(topic.name, 0),)).fetchone()[0]
                 statuses.append(StageStatus(name=stage.name, lag=lag, counts=checkpoint.counts))
         return statuses
+
+    def diagnose(self) -> Diagnosis:
+        # The topics and the tables are one file, and whoever sends runs the stages.
+        return Diagnosis([], [])
 
     def workers(self) -> int | None:
         return None

@@ -2,14 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, client
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer import fetcher
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.api import Request
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.default_records import DefaultRecordBatch
 
 WRITTEN_FOR = "0.14.0"
 
@@ -28,11 +33,13 @@ def tolerate_empty_markers() -> None:
 
 
 def tune_for_worker() -> None:
-    """Make every client in the process faster. Only a worker, which owns its process, may call this."""
+    """Change every client in the process. Only a worker, which owns its process, may call this."""
     # The next transaction usually starts while the broker is still writing the last one's markers.
     sender.BACKOFF_OVERRIDE = 0.004
     # The decoder's own record has all that a stage reads, and copying it cost more than decoding it.
     fetcher.PartitionRecords._consumer_record = lambda _, partition, record: record
+    # By default, a broker would answer a question about a deleted topic by creating an empty one.
+    client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 def append_all(batch: BatchBuilder, records: Sequence[tuple[bytes | None, bytes | None]], timestamp: int) -> None:
@@ -62,6 +69,11 @@ def position_of(consumer: AIOKafkaConsumer, partition: TopicPartition) -> int | 
     return position
 
 
+def raise_group_error(consumer: AIOKafkaConsumer) -> None:
+    """Raise what the consumer has met in joining its group, as a fetch would. It tries again only after that."""
+    consumer._coordinator.check_errors()
+
+
 async def log_ends(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
     """Return the high watermarks. `end_offsets` would stop at an open transaction, short of later committed ones."""
     fetch = consumer._fetcher
@@ -70,23 +82,51 @@ async def log_ends(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartiti
     return dict(await uncommitted.end_offsets(partitions, consumer._request_timeout_ms))
 
 
-async def partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
-    """Return every topic's partition count. Asking for one by name would make a broker create it with its defaults."""
-    return {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+async def send_to_any_broker(admin: AIOKafkaAdminClient, request: Request) -> Any:
+    """Send a request that the admin client has no method for."""
+    return await admin._send_request(request)
+
+
+def compressing_batch(producer: AIOKafkaProducer, size: int) -> BatchBuilder:
+    """Return an empty batch that is sent gzipped, whatever the producer does with its others."""
+    is_transactional = producer._txn_manager.transactional_id is not None
+    return BatchBuilder(size, DefaultRecordBatch.CODEC_GZIP, is_transactional=is_transactional)
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:
     """Close a producer at once. `stop()` first waits for sends that are retried without end."""
     producer._closed = True
-    owned = [task for task in asyncio.all_tasks() if _works_for(task, producer._sender)]
-    for task in owned:
-        task.cancel()
-    await asyncio.gather(*owned, return_exceptions=True)
+    await _cancel_tasks_of(producer._sender)
     await producer.client.close()
     # Nobody waits for a fenced producer's transaction, and asyncio would report its error as forgotten.
     ending = producer._txn_manager.wait_for_transaction_end()
     if ending and ending.done():
         ending.exception()
+
+
+async def abandon_member(consumer: AIOKafkaConsumer, timeout: float) -> None:
+    """Close a member of a group at once, and leave the group if the coordinator answers in time.
+
+    `stop()` first waits for a rebalance that may never end, and raises whatever killed the consumer's tasks.
+    """
+    coordinator = consumer._coordinator
+    if coordinator:
+        coordinator._closing.cancel()
+        await _cancel_tasks_of(coordinator)
+        await _cancel_tasks_of(consumer._fetcher)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(coordinator._maybe_leave_group(), timeout)
+    consumer._closed = True
+    await consumer._client.close()
+
+
+async def _cancel_tasks_of(owner: object) -> None:
+    # aiokafka swallows a cancellation here and there, and one task may start another.
+    while owned := [task for task in asyncio.all_tasks() if _works_for(task, owner)]:
+        for task in owned:
+            task.cancel()
+        done, _ = await asyncio.wait(owned, timeout=0.1)
+        await asyncio.gather(*done, return_exceptions=True)
 
 
 def _works_for(task: asyncio.Task[Any], owner: object) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
@@ -13,8 +14,9 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn
 
 from factmill.errors import FactmillError, StorageError, UsageError
+from factmill.processors.step import Record
 from factmill.settings import Settings
-from factmill.streams.kafka.aiokafka_hooks import abandon, tolerate_empty_markers
+from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of, tolerate_empty_markers
 
 BATCH_BYTES = 2**20
 FORBIDDEN = (
@@ -23,6 +25,8 @@ FORBIDDEN = (
     errors.ClusterAuthorizationFailedError,
     errors.TransactionalIdAuthorizationFailed,
 )
+INCURABLE = (*FORBIDDEN, errors.InvalidSessionTimeoutError, errors.InvalidTransactionTimeout)
+"""Trying again does not help with these."""
 # aiokafka asserts on its own transaction state once a producer has been fenced.
 BROKER_FAILURES = (errors.KafkaError, TimeoutError, ConnectionError, ssl.SSLError, AssertionError)
 _FIRST_CONTACT_SECONDS = 5
@@ -83,6 +87,14 @@ class Connection:
             "fetch_max_wait_ms": 100,
         }
 
+    @property
+    def fresh_metadata(self) -> dict[str, Any]:
+        """The option that makes a consumer look for new leaders and partitions soon.
+
+        aiokafka does not look after every error that a change of leader causes, and by default waits five minutes.
+        """
+        return {"metadata_max_age_ms": int(self.timeout * 500)}
+
     def member_options(self, group: str) -> dict[str, Any]:
         """Return the options of a consumer that joins a group."""
         timeout = int(self.timeout * 1000)
@@ -92,6 +104,7 @@ class Connection:
             "session_timeout_ms": timeout,
             "rebalance_timeout_ms": 2 * timeout,
             "heartbeat_interval_ms": timeout // 20,
+            **self.fresh_metadata,
         }
 
     async def probe(self) -> None:
@@ -116,11 +129,28 @@ class Connection:
             yield
         except FORBIDDEN as error:
             raise FactmillError(f"Kafka at {self.address} denied access: {error}. See docs/kafka.md") from error
+        except errors.InvalidSessionTimeoutError as error:
+            raise UsageError(
+                f"bad setting kafka.timeout: Kafka at {self.address} refuses a session of {self.timeout:g} s. It must "
+                "be between the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms, "
+                "which are 6 s and 30 minutes by default"
+            ) from error
+        except errors.InvalidTransactionTimeout as error:
+            raise UsageError(
+                f"bad setting kafka.timeout: Kafka at {self.address} refuses a transaction of {self.timeout:g} s. "
+                "Lower it to the brokers' transaction.max.timeout.ms, which is 15 minutes by default"
+            ) from error
+        except errors.MessageSizeTooLargeError as error:
+            raise FactmillError(
+                f"Kafka at {self.address} refused a record as too large. "
+                "`factmill status` names the topic whose max.message.bytes to raise"
+            ) from error
         except BROKER_FAILURES as error:
             raise StorageError(f"Kafka at {self.address} failed: {_cause(error)}") from error
 
     async def admin(self) -> AIOKafkaAdminClient:
-        admin = AIOKafkaAdminClient(**self.options)
+        # A request to a silent broker is given up while there is time to ask another.
+        admin = AIOKafkaAdminClient(**self.options | {"request_timeout_ms": int(self.timeout * 1000)})
         await admin.start()
         return admin
 
@@ -142,8 +172,10 @@ class Connection:
             raise
         return producer
 
-    async def consumer(self, partitions: Sequence[TopicPartition], **options: Any) -> AIOKafkaConsumer:
+    async def consumer(self, partitions: Sequence[TopicPartition]) -> AIOKafkaConsumer:
         """Start a consumer of these partitions that belongs to no group."""
+        # With no partitions, each refresh would list every topic of the cluster.
+        options = self.fresh_metadata if partitions else {}
         consumer = AIOKafkaConsumer(**self.consumer_options | options)
         try:
             await consumer.start()
@@ -160,6 +192,24 @@ class Connection:
             yield consumer
         finally:
             await consumer.stop()
+
+    async def read_all(self, tp: TopicPartition) -> AsyncIterator[Record]:
+        """Yield the committed records of one partition, up to where it ends now."""
+        async with self.consuming([tp]) as consumer:
+            end = (await log_ends(consumer, [tp]))[tp]
+            consumer.seek(tp, 0)
+            position = 0
+            moved_at = time.monotonic()
+            while position < end:
+                fetched = await consumer.getmany(timeout_ms=100)
+                reached = position_of(consumer, tp) or 0
+                if reached > position:
+                    position = reached
+                    moved_at = time.monotonic()
+                elif time.monotonic() - moved_at > 3 * self.timeout:
+                    raise TimeoutError
+                for record in fetched.get(tp, []):
+                    yield record
 
 
 def _cause(error: BaseException) -> str:

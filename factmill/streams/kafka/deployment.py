@@ -1,77 +1,94 @@
-"""A deployment's topics: their names, creating them, and checking those that exist against what we need."""
+"""A deployment's topics: their names, what they must be, and what they were last found to be."""
 
-import asyncio
-import logging
-import time
-import uuid
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
 
-import msgspec
-from aiokafka import TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka import TopicPartition
 
 from factmill.errors import FactmillError
-from factmill.processors.topics import ARTIFACTS, Topic
-from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, partition_counts
+from factmill.models.intake_rules import Limits
+from factmill.models.reports import Fault
+from factmill.processors.topics import USER_INPUTS, Topic
+from factmill.streams.kafka.admin import TopicConfig
 from factmill.streams.kafka.connection import BATCH_BYTES, Connection
-from factmill.streams.kafka.sending import send_all
-from factmill.streams.manifest import FORMAT, Manifest, migrations_from
+from factmill.streams.kafka.manifest_log import MANIFEST, ManifestLog
+from factmill.streams.kafka.topic_metadata import TopicInfo
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
-log = logging.getLogger(__name__)
-
-MIGRATIONS: dict[int, Callable[["KafkaDeployment"], Awaitable[None]]] = {}
-"""Each migration leads from an old format to the next.
-
-The manifest is raised after the last, so each must be safe to repeat.
-"""
-
-_MANIFEST = Topic("manifest", "compacted")
 _DAY = 86_400_000
 _RECORD_OVERHEAD = 2**16
+# Managed services, such as MSK Serverless, allow no larger `max.message.bytes` than this.
+_MANAGED_MESSAGE_BYTES = 8 * 2**20
 
 
 @dataclass
 class KafkaDeployment:
-    """The topics under one prefix, as `prepare` found them."""
+    """The topics under one prefix. `survey` keeps what is known of them current."""
 
     connection: Connection
     topology: Topology
     partitions: int
-    instance: str = ""
-    partitions_by_topic: dict[str, int] = field(default_factory=dict)
-    configs: dict[str, dict[str, str]] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-    """What is wrong with the topics. They can still be read, which a rebuild needs."""
+    """Every topic of our own has this many. The user's inputs may have any number."""
+    log: ManifestLog = field(default_factory=ManifestLog)
+    topics: dict[str, TopicInfo] = field(default_factory=dict)
+    """The topics that exist, under their names on the broker."""
+    missing: set[str] = field(default_factory=set)
+    """The names of those that the last survey did not find."""
+    configs: dict[str, TopicConfig] = field(default_factory=dict)
+    faults: list[Fault] = field(default_factory=list)
+    """What is wrong with the topics. Nothing is written meanwhile, but a rebuild can read what is left."""
 
     @property
     def group(self) -> str:
         return self.connection.settings.topic_prefix + "workers"
 
+    @property
+    def instance(self) -> str:
+        return self.log.manifest.instance if self.log.manifest else "unknown"
+
     def name(self, topic: Topic) -> str:
         """Return a topic's name on the broker."""
         return self.connection.settings.topic_prefix + topic.name
 
+    def topic_id(self, topic: Topic) -> str:
+        """Return a topic's id, which is empty if the topic is gone or the brokers give none."""
+        found = self.topics.get(self.name(topic))
+        return found.id if found else ""
+
     def topic_partitions(self, topic: Topic) -> list[TopicPartition]:
+        """Return a topic's partitions. One that is gone has none."""
         name = self.name(topic)
-        return [TopicPartition(name, partition) for partition in range(self.partitions_by_topic[name])]
+        if name not in self.topics:
+            return []
+        return [TopicPartition(name, partition) for partition in range(self.topics[name].partitions)]
+
+    def partitions_to_write(self, topic: Topic) -> int:
+        """Return how many of a topic's partitions we write to.
+
+        Partitions that are added to an input are left to its other producers, so that our keys keep their order.
+        """
+        if topic in USER_INPUTS:
+            return min(self.partitions, len(self.topic_partitions(topic))) or 1
+        return self.partitions
 
     def tombstone_life(self, topic: Topic) -> float:
         """Return the seconds for which the broker keeps a compacted topic's tombstones."""
         return int(self.configs.get(self.name(topic), {}).get("delete.retention.ms", _DAY)) / 1000
 
     def require_sound(self) -> None:
-        """Raise the first of `problems`, if there are any."""
-        if not self.problems:
+        """Raise the first of `faults`, if there are any."""
+        if not self.faults:
             return
-        first, *others = self.problems
+        first, *others = self.faults
         if others:
-            first += f" (and {len(others)} more like it)"
-        raise FactmillError(first)
+            raise FactmillError(f"{first.detail} (`factmill status` shows {len(others)} more)")
+        raise FactmillError(first.detail)
+
+    def require_whole(self, topic: Topic) -> None:
+        """Raise if a topic has lost its records, since what is read from it would pass for all that there is."""
+        for fault in self.faults:
+            if fault.topic == self.name(topic) and fault.kind in ("topic_missing", "topic_recreated"):
+                raise FactmillError(fault.detail)
 
 
 def changelog(stage: Stage) -> Topic:
@@ -79,153 +96,23 @@ def changelog(stage: Stage) -> Topic:
     return Topic(f"{stage.name}-changelog", "compacted")
 
 
-def wanted_topics(topology: Topology, partitions: int) -> dict[Topic, tuple[int, dict[str, str]]]:
+def wanted_topics(topology: Topology, partitions: int) -> dict[Topic, tuple[int, TopicConfig]]:
     """Return every topic, with its partition count and configuration."""
-    size = max(topology.rules.limits.record_size, BATCH_BYTES) + _RECORD_OVERHEAD
+    size = {"max.message.bytes": str(_message_bytes(topology.rules.limits))}
     wanted = {}
-    for topic in (*topology.topics, *map(changelog, topology.stages), _MANIFEST):
+    for topic in (*topology.topics, *map(changelog, topology.stages), MANIFEST):
         config = {"cleanup.policy": "delete", "retention.ms": str(topic.days * _DAY)}
         if topic.kept == "compacted":
             config = {"cleanup.policy": "compact", "delete.retention.ms": str(7 * _DAY), "segment.ms": str(_DAY)}
-        count = 1 if topic is _MANIFEST else partitions
-        wanted[topic] = (count, config | {"max.message.bytes": str(size)})
+        count = 1 if topic is MANIFEST else partitions
+        wanted[topic] = (count, config | size)
     return wanted
 
 
-async def prepare(connection: Connection, admin: AIOKafkaAdminClient, topology: Topology) -> KafkaDeployment:
-    """Create what is missing, and refuse a deployment that was built on other settings or by a newer release."""
-    kafka = connection.settings.kafka
-    deployment = KafkaDeployment(
-        connection, topology, kafka.partitions, partitions_by_topic=await partition_counts(admin)
-    )
-    manifest = None
-    if deployment.name(_MANIFEST) in deployment.partitions_by_topic:
-        manifest = await _read_manifest(deployment)
-    if "partitions" not in kafka.model_fields_set:
-        deployment.partitions = _existing_partitions(deployment, manifest)
-    shape = topology.rules.shape() | {"kafka.partitions": deployment.partitions}
-    store_name = f"the deployment {connection.settings.topic_prefix}* at {connection.address}"
-    if manifest:
-        migrations_from(manifest.format, MIGRATIONS, store_name)
-        manifest.check_shape(shape, store_name, "another topic prefix")
-    await _create_missing(deployment, admin)
-    await _check(deployment, admin)
-    if manifest is None:
-        deployment.require_sound()
-        manifest = await _write_manifest(deployment, Manifest.new(shape))
-        manifest.check_shape(shape, store_name, "another topic prefix")
-    deployment.instance = manifest.instance
-    steps = migrations_from(manifest.format, MIGRATIONS, store_name)
-    if steps:
-        for migrate in steps:
-            await migrate(deployment)
-        await _write_manifest(deployment, Manifest(FORMAT, manifest.instance, shape))
-    return deployment
-
-
-def _existing_partitions(deployment: KafkaDeployment, manifest: Manifest | None) -> int:
-    """Return the partition count that a deployment was made with, or the default if it is new."""
-    if manifest:
-        stored = manifest.shape["kafka.partitions"]
-    else:
-        stored = deployment.partitions_by_topic.get(deployment.name(ARTIFACTS))
-    return stored if isinstance(stored, int) else deployment.partitions
-
-
-async def _create_missing(deployment: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
-    kafka = deployment.connection.settings.kafka
-    wanted = {
-        deployment.name(topic): needs
-        for topic, needs in wanted_topics(deployment.topology, deployment.partitions).items()
-    }
-    missing = [name for name in wanted if name not in deployment.partitions_by_topic]
-    if not missing:
-        return
-    advice = "`factmill topics` lists what to create"
-    if not kafka.create_topics:
-        raise FactmillError(f"{len(missing)} topics are missing, such as {missing[0]}; {advice}")
-    replication = kafka.replication or min(3, len((await admin.describe_cluster())["brokers"]))
-    in_sync = {"min.insync.replicas": str(min(2, max(1, replication - 1)))}
-    new_topics = []
-    for name in missing:
-        partitions, config = wanted[name]
-        new_topics.append(NewTopic(name, partitions, replication, topic_configs=config | in_sync))
-    response = await admin.create_topics(new_topics)
-    for name, code, message in response.topic_errors:
-        if code not in (errors.NoError.errno, errors.TopicAlreadyExistsError.errno):
-            raise FactmillError(f"cannot create the topic {name}: {str(message).rstrip('.')}; {advice}")
-    await _wait_for_topics(deployment, admin, missing)
-
-
-async def _wait_for_topics(deployment: KafkaDeployment, admin: AIOKafkaAdminClient, names: list[str]) -> None:
-    async with asyncio.timeout(3 * deployment.connection.timeout):
-        while not all(deployment.partitions_by_topic.get(name) for name in names):
-            await asyncio.sleep(0.05)
-            deployment.partitions_by_topic = await partition_counts(admin)
-
-
-async def _check(deployment: KafkaDeployment, admin: AIOKafkaAdminClient) -> None:
-    """Read the topics' configuration, and add whatever is wrong with them to `deployment.problems`."""
-    wanted = wanted_topics(deployment.topology, deployment.partitions)
-    resources = [ConfigResource(ConfigResourceType.TOPIC, deployment.name(topic)) for topic in wanted]
-    for response in await admin.describe_configs(resources):
-        for code, _, _, name, entries in response.resources:
-            if not code:
-                deployment.configs[name] = {entry[0]: entry[1] for entry in entries}
-    for topic, (partitions, config) in wanted.items():
-        name = deployment.name(topic)
-        count = deployment.partitions_by_topic[name]
-        if count != partitions:
-            deployment.problems.append(
-                f"the topic {name} has {count} partitions, not {partitions}. State is tied to the count; "
-                "to change it, `factmill export artifacts --all-scopes` and ingest that under another topic prefix"
-            )
-        found = deployment.configs.get(name)
-        if found is None:
-            log.warning("may not read the configuration of %s, so it is not checked", name)
-            continue
-        problem = _config_problem(found, config)
-        if problem:
-            deployment.problems.append(f"the topic {name} has {problem}")
-
-
-def _config_problem(found: dict[str, str], wanted: dict[str, str]) -> str | None:
-    if found["cleanup.policy"] != wanted["cleanup.policy"]:
-        return f"cleanup.policy={found['cleanup.policy']}, which would lose records; set {wanted['cleanup.policy']}"
-    if int(found["max.message.bytes"]) < int(wanted["max.message.bytes"]):
-        return (
-            f"max.message.bytes={found['max.message.bytes']}; "
-            f"raise it to {wanted['max.message.bytes']}, or lower the setting limits.size"
-        )
-    return None
-
-
-async def _read_manifest(deployment: KafkaDeployment) -> Manifest | None:
-    """Return the first manifest of the highest format, so that workers who start together agree."""
-    tp = TopicPartition(deployment.name(_MANIFEST), 0)
-    written: list[Any] = []
-    deadline = time.monotonic() + 3 * deployment.connection.timeout
-    async with deployment.connection.consuming([tp]) as consumer:
-        end = (await log_ends(consumer, [tp]))[tp]
-        while end and await consumer.position(tp) < end:
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            written += (await consumer.getmany(timeout_ms=100)).get(tp, [])
-    try:
-        manifests = [msgspec.json.decode(record.value, type=Manifest) for record in written]
-    except (msgspec.DecodeError, TypeError) as error:
-        raise FactmillError(f"{tp.topic} holds something that is not factmill's manifest: {error}") from None
-    return max(manifests, key=lambda manifest: manifest.format, default=None)
-
-
-async def _write_manifest(deployment: KafkaDeployment, manifest: Manifest) -> Manifest:
-    """Write a manifest, and return the one that counts, which may be another worker's."""
-    producer = await deployment.connection.producer()
-    try:
-        # A key of its own keeps each record through compaction.
-        record = (uuid.uuid4().hex.encode(), msgspec.json.encode(manifest))
-        async with asyncio.timeout(3 * deployment.connection.timeout):
-            await send_all(producer, {TopicPartition(deployment.name(_MANIFEST), 0): [record]})
-    finally:
-        await abandon(producer)
-    return await _read_manifest(deployment) or manifest
+def _message_bytes(limits: Limits) -> int:
+    """Return the size of the largest batch that a topic must take."""
+    size = max(limits.record_size, BATCH_BYTES) + _RECORD_OVERHEAD
+    if 2 * limits.size <= _MANAGED_MESSAGE_BYTES:
+        # Only escaped quotes or base64 can take a record past this. It is sent compressed, which undoes both.
+        return min(size, _MANAGED_MESSAGE_BYTES)
+    return size

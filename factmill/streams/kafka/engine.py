@@ -4,24 +4,28 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any, TypeVar
 
-import msgspec
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaProducer, TopicPartition
 
 from factmill.errors import FactmillError, StorageError
 from factmill.models.records import Origin
-from factmill.models.reports import StageStatus
+from factmill.models.reports import Fault, StageStatus
+from factmill.processors.step import Outgoing
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
-from factmill.streams.engine import Bookmark, Checkpoint, Compute, Delivery, PartitionRecords, Positions, TopicReader
-from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of
-from factmill.streams.kafka.connection import Connection
-from factmill.streams.kafka.deployment import KafkaDeployment, prepare
+from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, Positions, TopicReader
+from factmill.streams.kafka.admin import Admin
+from factmill.streams.kafka.aiokafka_hooks import abandon
+from factmill.streams.kafka.connection import BROKER_FAILURES, Connection
+from factmill.streams.kafka.provisioning import create_lost_inputs, prepare
+from factmill.streams.kafka.reader import KafkaReader
 from factmill.streams.kafka.responder import PendingRequest, Responder
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
+from factmill.streams.kafka.stage_progress import StageProgress
+from factmill.streams.kafka.survey import input_warnings, missing_inputs, survey
 from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.stage import Stage
 from factmill.streams.topic_view import TopicView
@@ -34,11 +38,6 @@ ResultT = TypeVar("ResultT")
 _POLL_SECONDS = 0.025
 _REQUEST_WAIT_SECONDS = 0.25
 _CLOSE_SECONDS = 2
-_GROUP_NOT_READY = (
-    errors.CoordinatorNotAvailableError,
-    errors.CoordinatorLoadInProgressError,
-    errors.NotCoordinatorError,
-)
 
 
 class KafkaEngine:
@@ -49,16 +48,16 @@ class KafkaEngine:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="factmill-kafka", daemon=True)
         self._thread.start()
-        self._closers: list[Any] = []
+        self._closers: list[Callable[[], Awaitable[None]]] = []
         self._producer: AIOKafkaProducer | None = None
         self._sending = asyncio.Lock()
         try:
             self.run(self._connection.probe())
-            self._admin = self.run(self._connection.admin())
+            self._admin = self.run(Admin.open(self._connection))
             self._closers.append(self._admin.close)
             self.deployment = self.run(prepare(self._connection, self._admin, topology))
-            self._offsets = self.run(self._connection.consumer([]))
-            self._closers.append(self._offsets.stop)
+            self._progress = StageProgress(self.deployment, self._admin)
+            self.run(self._start_surveys())
         except BaseException:
             self.close()
             raise
@@ -77,18 +76,12 @@ class KafkaEngine:
             future.cancel()
 
     def send(self, delivery: Delivery) -> list[bytes]:
-        self.deployment.require_sound()
         artifacts = [(key, arrival.version) for key, arrival in delivery.arrivals]
-        outgoing: RecordsByPartition = {}
         by_topic = delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}
-        for topic, records in by_topic.items():
-            outgoing |= by_partition(self.deployment.name(topic), records, self.deployment.partitions)
+        by_topic = {topic: records for topic, records in by_topic.items() if records}
         with tracing.span("send", kind="PRODUCER") as span:
-            tracing.describe(span, {"records": sum(map(len, outgoing.values()))})
-            trace = tracing.carrier()
-            if trace:
-                outgoing = {tp: stamped(records, [trace]) for tp, records in outgoing.items()}
-            self.run(self._send(outgoing))
+            tracing.describe(span, {"records": sum(map(len, by_topic.values()))})
+            self.run(self._send(by_topic, tracing.carrier()))
         return []
 
     def wait(self, timeout: float | None = None) -> None:
@@ -104,7 +97,7 @@ class KafkaEngine:
 
     def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
         while not stop.is_set():
-            responder = Responder(self.deployment, name, source)
+            responder = Responder(self.deployment, self._admin, name, source)
             try:
                 while not stop.is_set():
                     request = self.run(responder.next(_REQUEST_WAIT_SECONDS))
@@ -130,17 +123,19 @@ class KafkaEngine:
     def reader(
         self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
     ) -> TopicReader:
-        return _KafkaReader(self, self.deployment, topics, positions or {})
+        return KafkaReader(self.run, self.deployment, topics, positions or {})
 
     def tombstone_life(self, topic: Topic) -> float:
         return self.deployment.tombstone_life(topic)
 
     def stages(self) -> list[StageStatus]:
-        self.deployment.require_sound()
         return self.run(self._stages())
 
+    def diagnose(self) -> Diagnosis:
+        return self.run(self._diagnose())
+
     def workers(self) -> int | None:
-        return self.run(self._workers())
+        return self.run(self._admin.members(self.deployment.group))
 
     def close(self) -> None:
         if not self._loop.is_closed():
@@ -156,8 +151,37 @@ class KafkaEngine:
             closing_all = asyncio.gather(*(close() for close in self._closers), return_exceptions=True)
             await asyncio.wait_for(closing_all, _CLOSE_SECONDS)
 
-    async def _send(self, outgoing: RecordsByPartition) -> None:
+    async def _start_surveys(self) -> None:
+        surveys = asyncio.create_task(self._keep_surveying())
+
+        async def stop() -> None:
+            surveys.cancel()
+            await asyncio.wait([surveys])
+
+        self._closers.append(stop)
+
+    async def _keep_surveying(self) -> None:
+        """Keep what is known of the topics current, so that a process which runs for long sees what is done to them."""
+        logged: list[Fault] = []
+        while True:
+            await asyncio.sleep(self._connection.timeout / 2)
+            with suppress(FactmillError, *BROKER_FAILURES):
+                await survey(self.deployment, self._admin)
+            faults = self.deployment.faults + missing_inputs(self.deployment)
+            for fault in faults:
+                if fault not in logged:
+                    log.error("%s", fault.detail)
+            logged = faults
+
+    async def _send(self, by_topic: dict[Topic, list[Outgoing]], trace: tracing.Carrier) -> None:
         async with self._sending:
+            await self._check_before_sending(by_topic)
+            outgoing: RecordsByPartition = {}
+            for topic, records in by_topic.items():
+                partitions = self.deployment.partitions_to_write(topic)
+                outgoing |= by_partition(self.deployment.name(topic), records, partitions)
+            if trace:
+                outgoing = {tp: stamped(records, [trace]) for tp, records in outgoing.items()}
             if self._producer is None:
                 self._producer = await self._connection.producer()
             producer = self._producer
@@ -169,131 +193,73 @@ class KafkaEngine:
                 await abandon(producer)
                 raise
 
+    async def _check_before_sending(self, topics: Collection[Topic]) -> None:
+        """Refuse to write to a damaged deployment, and notice what has been done to these topics just now."""
+        deployment = self.deployment
+        names = [deployment.name(topic) for topic in topics]
+        found = await self._admin.topics(names)
+        if deployment.faults or any(found.get(name) != deployment.topics.get(name) for name in names):
+            await survey(deployment, self._admin)
+        deployment.require_sound()
+        await create_lost_inputs(deployment, self._admin, topics)
+
     async def _wait(self) -> None:
         """Wait for each stage in turn.
 
         A stage's output is in the log before its offset is committed, so one pass downstream is enough.
         """
+        await survey(self.deployment, self._admin)
         for stage in self.deployment.topology.stages:
             if stage.slow:
                 continue
-            await self._wait_for(await self._ends(list(stage.inputs)))
-            loops = [topic for topic in stage.inputs if topic in stage.outputs]
+            inputs = list(stage.inputs)
+            await self._wait_for(inputs)
+            loops = [topic for topic in inputs if topic in stage.outputs]
             if loops:
                 await self._wait_until_quiet(loops)
 
     async def _wait_until_quiet(self, topics: Sequence[Topic]) -> None:
         """Wait until a stage has read the topics that it writes to itself, and has written no more to them."""
-        done: dict[TopicPartition, int] = {}
-        while True:
-            ends = await self._ends(topics)
-            if ends == done:
-                return
-            await self._wait_for(ends)
-            done = ends
+        reached = await self._wait_for(topics)
+        while await self._progress.ends(topics) != reached:
+            reached = await self._wait_for(topics)
 
-    async def _wait_for(self, ends: dict[TopicPartition, int]) -> None:
+    async def _wait_for(self, topics: Sequence[Topic]) -> dict[TopicPartition, int]:
+        """Wait until the topics have been processed up to where they end now, and return those ends."""
+        deployment = self.deployment
+        deployment.require_sound()
+        ids = {topic: deployment.topic_id(topic) for topic in topics}
+        ends = await self._progress.ends(topics)
         next_check = time.monotonic() + self._connection.timeout
         while True:
-            committed = await self._committed(list(ends))
-            if all(committed[tp][0] >= end for tp, end in ends.items()):
-                return
+            reports = await self._progress.reports(topics)
+            deployment.require_sound()
+            for topic, topic_id in ids.items():
+                if deployment.topic_id(topic) != topic_id:
+                    raise FactmillError(f"the topic {deployment.name(topic)} was deleted before it had all been read")
+            if all(tp in reports and reports[tp].position >= end for tp, end in ends.items()):
+                return ends
             if time.monotonic() > next_check:
                 next_check += 60
-                if not await self._workers():
+                if not await self._admin.members(deployment.group):
                     log.warning("the input is stored, and waits for a worker: start `factmill worker`")
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _ends(self, topics: Sequence[Topic]) -> dict[TopicPartition, int]:
-        return await log_ends(self._offsets, [tp for topic in topics for tp in self.deployment.topic_partitions(topic)])
-
-    async def _committed(self, topic_partitions: list[TopicPartition]) -> dict[TopicPartition, tuple[int, str]]:
-        """Return each partition's offset, and the counts that were committed with it."""
-        async with asyncio.timeout(3 * self._connection.timeout):
-            while True:
-                try:
-                    found = await self._admin.list_consumer_group_offsets(
-                        self.deployment.group, partitions=topic_partitions
-                    )
-                except (*_GROUP_NOT_READY, errors.NodeNotReadyError, errors.KafkaConnectionError):
-                    await asyncio.sleep(0.1)
-                else:
-                    committed = {tp: (max(0, offset), metadata) for tp, (offset, metadata) in found.items()}
-                    return dict.fromkeys(topic_partitions, (0, "")) | committed
-
     async def _stages(self) -> list[StageStatus]:
-        statuses = []
-        for stage in self.deployment.topology.stages:
-            ends = await self._ends(list(stage.inputs))
-            committed = await self._committed(list(ends))
-            total = Checkpoint()
-            # The inputs of one partition all carry the same counts.
-            counts_by_partition = {tp.partition: counts for tp, (_, counts) in committed.items() if counts}
-            for counts in counts_by_partition.values():
-                total.add(msgspec.json.decode(counts))
-            lag = sum(max(0, end - committed[tp][0]) for tp, end in ends.items())
-            statuses.append(StageStatus(name=stage.name, lag=lag, counts=total.counts))
-        return statuses
+        await survey(self.deployment, self._admin)
+        return [await self._progress.status(stage) for stage in self.deployment.topology.stages]
 
-    async def _workers(self) -> int:
-        await self._committed(self.deployment.topic_partitions(ARTIFACTS))
-        [response] = await self._admin.describe_consumer_groups([self.deployment.group])
-        return sum(len(group["members"]) for group in response.to_object()["groups"])
-
-
-class _KafkaReader:
-    """The `TopicReader` on Kafka. It belongs to no group."""
-
-    bookmark = None
-
-    def __init__(
-        self, engine: KafkaEngine, deployment: KafkaDeployment, topics: Sequence[Topic], positions: Positions
-    ) -> None:
-        self._run = engine.run
-        self._topics = {deployment.name(topic): topic for topic in topics}
-        self._next = {
-            tp: positions.get(topic.name, {}).get(tp.partition, 0)
-            for topic in topics
-            for tp in deployment.topic_partitions(topic)
-        }
-        self._consumer = self._run(self._start(deployment.connection))
-        self._timeout = 3 * deployment.connection.timeout
-        self._last_heard = time.monotonic()
-
-    @property
-    def positions(self) -> Positions:
-        return self._by_topic(self._next)
-
-    def ends(self) -> Positions:
-        return self._by_topic(self._run(log_ends(self._consumer, list(self._next))))
-
-    def poll(self, timeout: float) -> list[PartitionRecords]:
-        fetched = self._run(self._poll(timeout))
-        if fetched:
-            self._last_heard = time.monotonic()
-        elif time.monotonic() - self._last_heard > self._timeout:
-            # Fetches are retried in silence, so a lost broker looks like an idle topic. This call raises.
-            self.ends()
-            self._last_heard = time.monotonic()
-        return fetched
-
-    def close(self) -> None:
-        with suppress(RuntimeError):
-            self._run(self._consumer.stop())
-
-    async def _start(self, connection: Connection) -> AIOKafkaConsumer:
-        consumer = await connection.consumer(list(self._next))
-        for tp, offset in self._next.items():
-            consumer.seek(tp, offset)
-        return consumer
-
-    async def _poll(self, timeout: float) -> list[PartitionRecords]:
-        fetched = await self._consumer.getmany(timeout_ms=int(timeout * 1000))
-        self._next = {tp: position_of(self._consumer, tp) or offset for tp, offset in self._next.items()}
-        return [PartitionRecords(self._topics[tp.topic], tp.partition, records) for tp, records in fetched.items()]
-
-    def _by_topic(self, offsets: dict[TopicPartition, int]) -> Positions:
-        positions: Positions = {topic.name: {} for topic in self._topics.values()}
-        for tp, offset in offsets.items():
-            positions[self._topics[tp.topic].name][tp.partition] = offset
-        return positions
+    async def _diagnose(self) -> Diagnosis:
+        deployment = self.deployment
+        await survey(deployment, self._admin)
+        faults = deployment.faults or await self._progress.lost_state()
+        diagnosis = Diagnosis(faults + missing_inputs(deployment), list(input_warnings(deployment)))
+        if faults or not await self._admin.members(deployment.group):
+            return diagnosis
+        for stage in deployment.topology.stages:
+            stall = await self._progress.stall(stage)
+            if stall and stage.slow:
+                diagnosis.warnings.append(stall)
+            elif stall:
+                diagnosis.faults.append(stall)
+        return diagnosis

@@ -6,6 +6,7 @@ Faust keeps the agents, the tables' stores, the group and its sticky, co-partiti
 - Commits. Faust acks an event whose agent raised, and picks the wrong transaction for a send. Tasks commit instead.
 - Recovery. Faust's hangs on a changelog that ends in a commit marker, logs and skips a failed write, and runs only
   in a rebalance. Tasks restore their own tables, so a failed commit is cured without leaving the group.
+- Assignment. The partitions of the user's input, however many, go to the workers that have the tasks for them.
 """
 
 import asyncio
@@ -17,13 +18,16 @@ from typing import Any
 import aiokafka
 import faust
 import rocksdict
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, errors
+from faust.assignor import PartitionAssignor
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from faust.types.tuples import ConsumerMessage
 
-from factmill.streams.kafka.aiokafka_hooks import assignment_of, position_of
+from factmill.processors.topics import ARRIVALS, USER_INPUTS
+from factmill.streams.kafka.aiokafka_hooks import abandon_member, assignment_of, position_of, raise_group_error
+from factmill.streams.kafka.connection import INCURABLE
 from factmill.streams.kafka.deployment import KafkaDeployment
 from factmill.streams.kafka.group_offsets import Offsets
 from factmill.streams.kafka.inbox import Inbox
@@ -38,19 +42,44 @@ _FAUST_LOG = logging.getLogger("faust.factmill")
 _NOWHERE = TopicPartition("", -1)
 _FETCH_SECONDS = 0.25
 _SHORT_FETCH_SECONDS = 0.02
+_REBALANCE_WAIT_SECONDS = 1
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
     """Owns the consumer, so that heartbeats go on while a batch is computed."""
 
     logger = _FAUST_LOG
+    _consumer: aiokafka.AIOKafkaConsumer
     _assignment: object = None
     _starts: dict[TopicPartition, int]
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         deployment = self.app.deployment
         options = deployment.connection.member_options(deployment.group)
+        # A position that the log no longer has must raise. The consumer would otherwise move it in silence.
+        options["auto_offset_reset"] = "none"
         return aiokafka.AIOKafkaConsumer(**options, partition_assignment_strategy=[self.app.assignor])
+
+    async def replace_consumer(self) -> None:
+        old = self._consumer
+        new = self._create_worker_consumer(None)
+        timeout = self.app.deployment.connection.timeout
+        try:
+            await new.start()
+        except BaseException:
+            await abandon_member(new, timeout)
+            raise
+        self._consumer = new
+        await abandon_member(old, timeout)
+        new.subscribe(sorted(old.subscription()), listener=self._rebalance_listener)
+
+    async def raise_if_refused(self) -> None:
+        try:
+            raise_group_error(self._consumer)
+        except INCURABLE:
+            raise
+        except errors.KafkaError as error:
+            _FAUST_LOG.warning("the group cannot be joined yet: %r", error)
 
     async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
         for tp, offset in offsets.items():
@@ -59,8 +88,19 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 self._known_starts()[tp] = offset
 
     async def fetch(self, wanted: list[TopicPartition], timeout: float) -> dict[TopicPartition, Fetch]:
-        # Unlike Faust's own fetch, this raises the coordinator's fatal errors, so the worker cannot live on deaf.
-        records = await self._consumer.getmany(_NOWHERE, *wanted, timeout_ms=int(timeout * 1000))
+        consumer = self._consumer
+        try:
+            # `getmany` waits for a rebalance however long that takes, even on a consumer that has been replaced.
+            async with asyncio.timeout(timeout + _REBALANCE_WAIT_SECONDS):
+                # Unlike Faust's own fetch, this raises the coordinator's errors, so the worker cannot live on deaf.
+                records = await consumer.getmany(_NOWHERE, *wanted, timeout_ms=int(timeout * 1000))
+        except TimeoutError:
+            return {}
+        except asyncio.CancelledError:
+            if consumer is self._consumer:
+                raise
+        if consumer is not self._consumer:
+            return {}
         starts = self._known_starts()
         fetches = {}
         for tp in wanted:
@@ -92,6 +132,13 @@ class _Consumer(driver.Consumer):
     async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
         await self._in_thread(self._thread.rewind(offsets))
 
+    async def replace_consumer(self) -> None:
+        await self._in_thread(self._thread.replace_consumer())
+
+    async def raise_if_refused(self) -> None:
+        """Raise if the group will never let us in. Faust does not fetch, and so hears nothing, until it has."""
+        await self._in_thread(self._thread.raise_if_refused())
+
     async def commit_offsets(self, offsets: Offsets) -> None:
         await self._in_thread(self._thread._consumer.commit(offsets))
 
@@ -107,7 +154,14 @@ class _Consumer(driver.Consumer):
         ]
         # A fetch cannot be told that a task has room again, so it returns early while any has none.
         wait = _FETCH_SECONDS if len(wanted) == len(group_of) else _SHORT_FETCH_SECONDS
-        fetches = await self._in_thread(self._thread.fetch(wanted, wait))
+        try:
+            fetches = await self._in_thread(self._thread.fetch(wanted, wait))
+        except INCURABLE:
+            raise
+        except errors.KafkaError as error:
+            self.app.ask_to_rejoin(f"the consumer failed ({error!r})")
+            await asyncio.sleep(_FETCH_SECONDS)
+            return
         if group_of is not self.app.group_of:
             return
         for tp, inbox in self._fill_inboxes(fetches):
@@ -141,6 +195,28 @@ class _FaustTransport(driver.Transport):
     """Makes Faust use our consumer."""
 
     Consumer = _Consumer
+
+
+class TaskAssignor(PartitionAssignor):
+    """Gives partition p of the user's input to the worker that has partition p % N of our own topics.
+
+    Faust would share out a topic with another partition count by itself, apart from the tasks that read it.
+    """
+
+    _input_counts: dict[str, int]
+
+    def _get_copartitioned_groups(self, topics: set[str], cluster: Any, subscriptions: Any) -> Any:
+        inputs = topics & set(map(self.app.deployment.name, USER_INPUTS))
+        self._input_counts = {name: len(cluster.partitions_for_topic(name) or ()) for name in inputs}
+        return super()._get_copartitioned_groups(topics - inputs, cluster, subscriptions)
+
+    def _protocol_assignments(self, assignments: Any, *distributions: Any) -> Any:
+        deployment = self.app.deployment
+        for assignment in assignments.values():
+            own = assignment.actives.get(deployment.name(ARRIVALS), [])
+            for name, count in self._input_counts.items():
+                assignment.actives[name] = [number for number in range(count) if number % deployment.partitions in own]
+        return super()._protocol_assignments(assignments, *distributions)
 
 
 class TaskTables(TableManager):
@@ -203,6 +279,9 @@ class BatchApp(faust.App):
         enable_web = False
 
     async def on_tasks_assigned(self, assigned: set[TopicPartition]) -> None:
+        raise NotImplementedError
+
+    def ask_to_rejoin(self, reason: str) -> None:
         raise NotImplementedError
 
     def _new_transport(self) -> _FaustTransport:

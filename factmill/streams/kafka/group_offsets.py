@@ -6,8 +6,12 @@ Inside each transaction they cost two of its five round trips.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple
+from zlib import crc32
 
+import msgspec
 from aiokafka import TopicPartition
 
 from factmill.streams.kafka.connection import BROKER_FAILURES
@@ -15,9 +19,42 @@ from factmill.streams.kafka.connection import BROKER_FAILURES
 log = logging.getLogger(__name__)
 
 Offsets = dict[TopicPartition, tuple[int, str]]
-"""Each offset comes with its stage's counts as JSON, which `status` reads from the offset's metadata."""
+"""Each offset comes with its metadata."""
 
 _INTERVAL_SECONDS = 0.1
+
+
+class Progress(NamedTuple):
+    """How far a task has got in one partition of an input."""
+
+    position: int = 0
+    counts: Mapping[str, int] = {}
+    """The task's counts. Each of its inputs carries the same ones."""
+    changelog_end: int = 0
+    """The task's table has been written up to this offset of its changelog."""
+    topic_digest: int = 0
+    """This tells which topic of that name the position belongs to. It is 0 if that is not known."""
+    time: int = 0
+    """The position last moved, or was at the end, at this many seconds since the epoch. It is 0 if not known."""
+
+    @classmethod
+    def decode(cls, position: int, metadata: str) -> "Progress":
+        try:
+            counts = msgspec.json.decode(metadata, type=dict[str, int])
+        except msgspec.DecodeError:
+            # A tool has moved the offset.
+            return cls(position)
+        return cls(position, counts, counts.pop("@changelog", 0), counts.pop("@topic", 0), counts.pop("@time", 0))
+
+    def encode(self) -> tuple[int, str]:
+        """Return the offset and its metadata. That is one flat object of numbers, as every release expects."""
+        fields = {"@changelog": self.changelog_end, "@topic": self.topic_digest, "@time": self.time}
+        return self.position, msgspec.json.encode({**self.counts, **fields}).decode()
+
+
+def digest_of(topic_id: str) -> int:
+    """Return a topic id as a number. The empty id gives 0."""
+    return crc32(topic_id.encode())
 
 
 class GroupOffsets:
@@ -25,30 +62,41 @@ class GroupOffsets:
 
     def __init__(self, commit: Callable[[Offsets], Awaitable[None]]) -> None:
         self._commit = commit
-        self._due: Offsets = {}
+        self._latest: dict[TopicPartition, Progress] = {}
+        self._due: set[TopicPartition] = set()
         self._task: asyncio.Task[None] | None = None
 
-    def note(self, offsets: Offsets) -> None:
-        """Queue offsets for the next commit, and return at once."""
-        self._due |= offsets
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._keep_committing())
+    def note(self, tp: TopicPartition, progress: Progress) -> None:
+        """Queue a partition's progress for the next commit, and return at once."""
+        before = self._latest.get(tp)
+        has_moved = before is None or before.position != progress.position
+        self._queue(tp, progress._replace(time=int(time.time()) if has_moved else self._latest[tp].time))
+
+    def note_caught_up(self, tp: TopicPartition) -> None:
+        """Report that a partition has nothing left to read, so that its standing still is not taken for a stall."""
+        self._queue(tp, self._latest[tp]._replace(time=int(time.time())))
 
     async def settle(self, timeout: float) -> None:
         """Commit what is due, or else forget it: a partition's next owner reports its position when it opens."""
         if self._task:
             await asyncio.wait([self._task], timeout=timeout)
             self._task.cancel()
-        self._due = {}
+        self._due = set()
         self._task = None
+
+    def _queue(self, tp: TopicPartition, progress: Progress) -> None:
+        self._latest[tp] = progress
+        self._due.add(tp)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._keep_committing())
 
     async def _keep_committing(self) -> None:
         while self._due:
-            offsets = self._due
-            self._due = {}
+            due = self._due
+            self._due = set()
             try:
-                await self._commit(offsets)
+                await self._commit({tp: self._latest[tp].encode() for tp in due})
             except BROKER_FAILURES as error:
                 log.debug("the group's offsets were not committed: %r", error)
-                self._due = offsets | self._due
+                self._due |= due
             await asyncio.sleep(_INTERVAL_SECONDS)

@@ -7,12 +7,17 @@ from zlib import crc32
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.structs import OffsetAndMetadata
 
 from factmill.processors.step import Outgoing
-from factmill.streams.kafka.aiokafka_hooks import append_all
+from factmill.streams.kafka.aiokafka_hooks import append_all, compressing_batch
+from factmill.streams.kafka.connection import BATCH_BYTES
 from factmill.telemetry import tracing
 
 RecordsByPartition = dict[TopicPartition, Sequence[Outgoing]]
+
+# The largest records fit the topics' `max.message.bytes` only when they are compressed.
+_COMPRESSED_ABOVE = 7 * 2**20
 
 
 def by_partition(topic: str, records: Sequence[Outgoing], partitions: int) -> RecordsByPartition:
@@ -29,7 +34,7 @@ async def send_all(producer: AIOKafkaProducer, outgoing: RecordsByPartition) -> 
     ends: dict[TopicPartition, int] = {}
     while outgoing:
         # Each partition gets a batch, and aiokafka puts those for one broker into one request.
-        batches = {tp: _fill(producer.create_batch(), records, now) for tp, records in outgoing.items()}
+        batches = {tp: _fill(_new_batch(producer, records[0]), records, now) for tp, records in outgoing.items()}
         sends = [await producer.send_batch(batch, tp.topic, partition=tp.partition) for tp, batch in batches.items()]
         outcomes = await asyncio.gather(*sends)
         sent = {tp: batch.record_count() for tp, batch in batches.items()}
@@ -42,7 +47,7 @@ async def transact(
     producer: AIOKafkaProducer,
     outgoing: RecordsByPartition,
     timeout: float,
-    offsets: tuple[Mapping[TopicPartition, int], str] | None = None,
+    offsets: tuple[Mapping[TopicPartition, OffsetAndMetadata], str] | None = None,
 ) -> dict[TopicPartition, int]:
     """Commit records, and a group's offsets if given, together. After an error, only fencing tells if it did."""
     # aiokafka retries without end, and would commit even after a send had failed.
@@ -53,6 +58,13 @@ async def transact(
             await producer.send_offsets_to_transaction(*offsets)
         await producer.commit_transaction()
     return ends
+
+
+def _new_batch(producer: AIOKafkaProducer, first: Outgoing) -> BatchBuilder:
+    """Return an empty batch. A record that is larger than a batch is always the first and only one of its own."""
+    if len(first[1] or b"") > _COMPRESSED_ABOVE:
+        return compressing_batch(producer, BATCH_BYTES)
+    return producer.create_batch()
 
 
 def _fill(batch: BatchBuilder, records: Sequence[Outgoing], now: int) -> BatchBuilder:

@@ -1,6 +1,8 @@
 """One partition of a stage's table: a local RocksDB copy of its changelog, never ahead of it."""
 
+import errno
 import logging
+import os
 import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
@@ -9,8 +11,9 @@ import msgspec
 import rocksdict
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from factmill.errors import StorageError
+from factmill.errors import FactmillError, StorageError
 from factmill.streams.kafka.aiokafka_hooks import log_ends, position_of
+from factmill.streams.kafka.stage_progress import changelog_cut_short
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,11 @@ class Table:
         # The changelog is the write-ahead log. After a crash the copy is older, its mark with it.
         self._unlogged = rocksdict.WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
+
+    @property
+    def offset(self) -> int:
+        """The copy holds the changelog up to here."""
+        return self._mark.offset
 
     def get(self, key: bytes, /) -> bytes | None:
         try:
@@ -96,6 +104,9 @@ class Table:
         began = time.time()
         end = (await log_ends(consumer, [tp]))[tp]
         self._open(end)
+        if self._mark.offset > end:
+            # This is the only copy of what the brokers have lost, so it is kept.
+            raise FactmillError(changelog_cut_short(tp, end, self._mark.offset).detail)
         start = self._mark.offset
         as_of = self._mark.time
         moved_at = time.monotonic()
@@ -144,6 +155,8 @@ class Table:
             mark = msgspec.json.decode(row, type=_Mark) if row else _Mark(instance, 0, time.time())
             reason = self._why_unusable(mark, end)
         except Exception as error:
+            if _is_the_machines_fault(error):
+                raise self._failure(error) from error
             reason = f"it cannot be read ({error})"
         if reason:
             log.warning("rebuilding the copy of %s/%d, because %s", *self.changelog, reason)
@@ -157,7 +170,7 @@ class Table:
         self._mark = mark
 
     def _why_unusable(self, mark: _Mark, end: int) -> str | None:
-        if mark.instance != self._mark.instance or mark.offset > end:
+        if mark.instance != self._mark.instance:
             return "it is from another deployment"
         # Half of the tombstones' life is left for the catching up itself.
         if mark.offset + 1 < end and time.time() - mark.time > self._tombstone_life / 2:
@@ -166,3 +179,9 @@ class Table:
 
     def _failure(self, error: Exception) -> StorageError:
         return StorageError(f"the local copy of {self.changelog.topic}/{self.changelog.partition} failed: {error}")
+
+
+def _is_the_machines_fault(error: Exception) -> bool:
+    """Tell a full disk, a limit or a permission from damage to the files. RocksDB says which only in its message."""
+    message = str(error)
+    return message.startswith("IO error") and os.strerror(errno.ENOENT) not in message

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
 
 from factmill.errors import Unavailable
+from factmill.streams.kafka import open_files
 from factmill.streams.kafka.aiokafka_hooks import abandon
-from factmill.streams.kafka.connection import BROKER_FAILURES, FORBIDDEN
+from factmill.streams.kafka.connection import BROKER_FAILURES, INCURABLE
 from factmill.streams.kafka.partition_task import Fetch, PartitionTask, TaskHost
 from factmill.streams.kafka.sending import RecordsByPartition, transact
 from factmill.telemetry import metrics
@@ -34,6 +35,7 @@ class TransactionGroup:
         self.name = name
         self.is_open = False
         self.tasks = {tp: task for task in tasks for tp in task.inputs}
+        self.is_slow = any(task.stage.slow for task in tasks)
         self._host = host
         self._locks = {task: asyncio.Lock() for task in tasks}
         self._producer: AIOKafkaProducer | None = None
@@ -43,6 +45,10 @@ class TransactionGroup:
         self._is_closed = False
         self._opening = asyncio.create_task(self._keep_opening(0))
 
+    def restored_offsets(self) -> list[int]:
+        """Return how far each table has been restored. These move while the group is opening."""
+        return [task.table.offset for task in self._locks]
+
     async def process(self, tp: TopicPartition, fetch: Fetch | None) -> None:
         """Commit a fetch, a batch at a time. Raises only what no retry can cure."""
         task = self.tasks[tp]
@@ -50,7 +56,7 @@ class TransactionGroup:
             try:
                 while fetch and self.is_open:
                     fetch = await task.process(tp, fetch, self._commit)
-            except FORBIDDEN:
+            except INCURABLE:
                 raise
             except BROKER_FAILURES as error:
                 self._open_again(_RETRY_SECONDS, f"a batch may not have been committed ({error!r})")
@@ -113,13 +119,13 @@ class TransactionGroup:
             # If we were fenced by a rightful owner, the rebalance closes us before we can fence it back.
             await asyncio.sleep(delay)
             try:
-                self._producer = await deployment.connection.producer(f"{deployment.group}-{self.name}")
+                await self._fence()
                 async with asyncio.TaskGroup() as opening:
                     for task in self._locks:
                         opening.create_task(task.open())
             except Exception as failure:
                 error = failure.exceptions[0] if isinstance(failure, ExceptionGroup) else failure
-                if isinstance(error, FORBIDDEN) or not isinstance(error, BROKER_FAILURES):
+                if isinstance(error, INCURABLE) or not isinstance(error, BROKER_FAILURES):
                     self._host.fail(error)
                     return
                 log.warning("%s: cannot open yet (%r)", self.name, error)
@@ -127,6 +133,14 @@ class TransactionGroup:
             else:
                 self.is_open = not self._is_closed
                 return
+
+    async def _fence(self) -> None:
+        deployment = self._host.deployment
+        try:
+            self._producer = await deployment.connection.producer(f"{deployment.group}-{self.name}")
+        except BROKER_FAILURES as error:
+            open_files.raise_if_exhausted(error)
+            raise
 
     async def _halt(self) -> None:
         """Wait until no task has a batch in hand. None takes another, since the group is not open."""

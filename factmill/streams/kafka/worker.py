@@ -6,7 +6,7 @@ import itertools
 import logging
 import signal
 from collections.abc import AsyncIterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,22 @@ import mode
 import uvloop
 from aiokafka import TopicPartition
 
-from factmill.errors import FactmillError, StorageError
+from factmill.errors import StorageError
+from factmill.processors.topics import USER_INPUTS, Topic
 from factmill.settings import Settings
+from factmill.streams.kafka import open_files
+from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import tune_for_worker
+from factmill.streams.kafka.connection import BROKER_FAILURES, Connection
 from factmill.streams.kafka.deployment import KafkaDeployment, changelog
-from factmill.streams.kafka.engine import KafkaEngine
-from factmill.streams.kafka.faust_hooks import BatchApp, FaustStoreFiles, RawSchema, TaskTables
+from factmill.streams.kafka.faust_hooks import BatchApp, FaustStoreFiles, RawSchema, TaskAssignor, TaskTables
 from factmill.streams.kafka.group_offsets import GroupOffsets
 from factmill.streams.kafka.inbox import Inbox
 from factmill.streams.kafka.partition_task import PartitionTask
+from factmill.streams.kafka.provisioning import create_lost_inputs, prepare
+from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.transaction_group import TransactionGroup
+from factmill.streams.kafka.watchdog import Watchdog
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 from factmill.telemetry import metrics, tracing
@@ -47,7 +53,7 @@ class Worker(BatchApp):
 
     logger = BatchApp.logger
 
-    def __init__(self, deployment: KafkaDeployment, folder: Path) -> None:
+    def __init__(self, deployment: KafkaDeployment, admin: Admin, folder: Path) -> None:
         super().__init__(
             deployment.group,
             loop=asyncio.get_running_loop(),
@@ -55,6 +61,7 @@ class Worker(BatchApp):
             tabledir=folder / "tables",
             store="rocksdb://",
             TableManager=TaskTables,
+            PartitionAssignor=TaskAssignor,
             agent_supervisor=mode.CrashingSupervisor,
             table_standby_replicas=0,
             topic_allow_declare=False,
@@ -63,12 +70,17 @@ class Worker(BatchApp):
             web_enabled=False,
         )
         self.deployment = deployment
+        self.admin = admin
+        self.is_member = False
+        self.groups: list[TransactionGroup] = []
+        self.input_ids: dict[Topic, str] = {}
         self.group_of = {}
         self.inboxes = {}
         self.failure: BaseException | None = None
         self.finished = asyncio.Event()
         self._store_files = {stage: self._declare(stage) for stage in deployment.topology.stages}
         self.progress = GroupOffsets(self.consumer.commit_offsets)
+        self.watchdog = Watchdog(self)
         self._closing = asyncio.Lock()
         self.on_partitions_revoked.connect(self._on_revoked, weak=False)
 
@@ -83,34 +95,74 @@ class Worker(BatchApp):
     async def crash(self, reason: BaseException) -> None:
         self.fail(reason)
 
+    def ask_to_rejoin(self, reason: str) -> None:
+        self.watchdog.ask_to_rejoin(reason)
+
+    async def rejoin(self) -> None:
+        """Give up every partition, and join the group again with new clients."""
+        await self.close_tasks()
+        await self.consumer.replace_consumer()
+
+    async def raise_if_refused(self) -> None:
+        await self.consumer.raise_if_refused()
+
+    def recreated_input(self) -> str | None:
+        """Say which input the last survey found to be another topic than the one that was assigned."""
+        for topic, topic_id in self.input_ids.items():
+            if self.deployment.topic_id(topic) != topic_id:
+                return f"the topic {self.deployment.name(topic)} was deleted or created again"
+        return None
+
     async def on_tasks_assigned(self, assigned: set[TopicPartition]) -> None:
         await self.close_tasks()
-        grown = [tp.topic for tp in assigned if tp.partition >= self.deployment.partitions]
-        if grown:
-            problem = f"the topic {grown[0]} has been given more partitions, which its state cannot follow"
-            self.fail(FactmillError(problem))
         if self.finished.is_set():
             return
-        partitions = sorted({tp.partition for tp in assigned})
-        log.info("working on partitions %s of %d", partitions, self.deployment.partitions)
+        deployment = self.deployment
+        partitions = sorted({tp.partition % deployment.partitions for tp in assigned})
+        log.info("working on partitions %s of %d", partitions, deployment.partitions)
         metrics.REBALANCES.inc()
-        groups = self._start_groups(assigned, partitions)
-        self.group_of = {tp: (task.stage, group) for group in groups for tp, task in group.tasks.items()}
+        self.input_ids = {topic: deployment.topic_id(topic) for topic in self._user_inputs()}
+        self.groups = self._start_groups(assigned, partitions)
+        self.group_of = {tp: (task.stage, group) for group in self.groups for tp, task in group.tasks.items()}
         self.inboxes = {}
+        self.is_member = True
+
+    def _user_inputs(self) -> list[Topic]:
+        return [topic for stage in self._store_files for topic in stage.inputs if topic in USER_INPUTS]
 
     def _start_groups(self, assigned: set[TopicPartition], partitions: list[int]) -> list[TransactionGroup]:
         tasks: dict[str, list[PartitionTask]] = {}
         for (stage, files), partition in itertools.product(self._store_files.items(), partitions):
+            inputs = self._inputs_of(stage, partition, assigned)
             # A stage that only some workers have, such as embed, is shared out among those.
-            if all(TopicPartition(self.deployment.name(topic), partition) in assigned for topic in stage.inputs):
+            if set(inputs.values()) == set(stage.inputs):
                 name = f"{stage.transaction_group or stage.name}-{partition}"
-                tasks.setdefault(name, []).append(PartitionTask(self, stage, partition, files))
+                tasks.setdefault(name, []).append(PartitionTask(self, stage, partition, inputs, files))
         return [TransactionGroup(self, name, members) for name, members in tasks.items()]
+
+    def _inputs_of(self, stage: Stage, partition: int, assigned: set[TopicPartition]) -> dict[TopicPartition, Topic]:
+        """Return those of the assigned partitions that one task reads."""
+        inputs = {}
+        for topic in stage.inputs:
+            name = self.deployment.name(topic)
+            numbers = [partition]
+            if topic in USER_INPUTS:
+                count = 1 + max((tp.partition for tp in assigned if tp.topic == name), default=-1)
+                numbers = list(range(partition, count, self.deployment.partitions))
+            for number in numbers:
+                if TopicPartition(name, number) in assigned:
+                    inputs[TopicPartition(name, number)] = topic
+        return inputs
 
     async def close_tasks(self) -> None:
         """Finish the batches in hand, and give up every partition."""
         async with self._closing:
-            groups = {group for _, group in self.group_of.values()}
+            groups = self.groups
+            for inbox in self.inboxes.values():
+                # What was fetched may be of a topic that has since been created again.
+                inbox.fetches = {}
+            self.is_member = False
+            self.groups = []
             self.group_of = {}
             self.inboxes = {}
             await asyncio.gather(*(group.close() for group in groups))
@@ -119,21 +171,42 @@ class Worker(BatchApp):
     async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
         await self.close_tasks()
 
+    async def _process(self, stage: Stage, inbox: Inbox) -> None:
+        inbox.is_taken = True
+        fetches = inbox.fetches
+        inbox.fetches = {}
+        groups = {tp: self.group_of[tp][1] for tp in fetches if tp in self.group_of}
+        if groups and await self._reads_assigned_topics(stage):
+            await asyncio.gather(*(group.process(tp, fetches[tp]) for tp, group in groups.items()))
+
+    async def _reads_assigned_topics(self, stage: Stage) -> bool:
+        """Tell whether what has been fetched from the user's inputs is of the topics that the positions are in.
+
+        A fetch names its topic, so only asking afterwards tells. If the answer is no, the worker starts again.
+        """
+        expected = {
+            self.deployment.name(topic): self.input_ids[topic] for topic in stage.inputs if topic in USER_INPUTS
+        }
+        if not expected:
+            return True
+        try:
+            found = await self.admin.topics(list(expected))
+        except BROKER_FAILURES as error:
+            self.ask_to_rejoin(f"the brokers did not say which topic was read ({error!r})")
+            return False
+        for name, topic_id in expected.items():
+            if name not in found or found[name].id != topic_id:
+                self.ask_to_rejoin(f"the topic {name} was deleted or created again")
+                return False
+        return True
+
     def _declare(self, stage: Stage) -> FaustStoreFiles:
         """Declare a stage's agent and table to Faust, and return the table's files."""
 
         async def run_stage(inboxes: AsyncIterable[Inbox]) -> None:
             async for inbox in inboxes:
-                inbox.is_taken = True
-                fetches = inbox.fetches
-                inbox.fetches = {}
-                work = []
-                for tp, fetch in fetches.items():
-                    if tp in self.group_of:
-                        _, group = self.group_of[tp]
-                        work.append(group.process(tp, fetch))
                 try:
-                    await asyncio.gather(*work)
+                    await self._process(stage, inbox)
                 except Exception as error:
                     self.fail(error)
 
@@ -147,33 +220,46 @@ class Worker(BatchApp):
 
 def run_worker(settings: Settings, topology: Topology) -> None:
     """Work until SIGTERM or SIGINT, then finish the batches in hand and leave the group. Takes over the process."""
-    with closing(KafkaEngine(settings, topology)) as engine:
-        deployment = engine.deployment
-    deployment.require_sound()
+    open_files.raise_limit()
     tune_for_worker()
-    with (
-        metrics_port(settings.metrics, metrics.REGISTRY),
-        tracing.exporting(settings.traces),
-        _own_folder(settings.data / "workers") as folder,
-        deployment.connection.plain_errors(),
-    ):
-        uvloop.run(_work(deployment, folder))
+    connection = Connection(settings)
+    with connection.plain_errors():
+        uvloop.run(_open_and_work(connection, topology))
 
 
-async def _work(deployment: KafkaDeployment, folder: Path) -> None:
-    worker = Worker(deployment, folder)
+async def _open_and_work(connection: Connection, topology: Topology) -> None:
+    settings = connection.settings
+    await connection.probe()
+    admin = await Admin.open(connection)
+    try:
+        deployment = await prepare(connection, admin, topology)
+        await StageProgress(deployment, admin).require_state()
+        if settings.kafka.create_topics:
+            await create_lost_inputs(deployment, admin, USER_INPUTS)
+        with tracing.exporting(settings.traces), _own_folder(settings.data / "workers") as folder:
+            worker = Worker(deployment, admin, folder)
+            probes = {"/healthz": worker.watchdog.why_not_live, "/readyz": worker.watchdog.why_not_ready}
+            with metrics_port(settings.metrics, metrics.REGISTRY, probes):
+                log.info("joining %s at %s, with tables in %s", deployment.group, connection.address, folder)
+                await _work(worker)
+    finally:
+        await admin.close()
+
+
+async def _work(worker: Worker) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, worker.finished.set)
-    log.info("joining %s at %s, with tables in %s", deployment.group, deployment.connection.address, folder)
     try:
         await worker.start()
+        watchdog = asyncio.create_task(worker.watchdog.run())
         # Otherwise each full collection walks all of Faust, and holds up the batches in flight.
         gc.freeze()
         await worker.finished.wait()
+        watchdog.cancel()
         await worker.close_tasks()
     finally:
         with suppress(TimeoutError):
-            await asyncio.wait_for(worker.stop(), deployment.connection.timeout)
+            await asyncio.wait_for(worker.stop(), worker.deployment.connection.timeout)
     if worker.failure:
         raise worker.failure
 

@@ -1,0 +1,97 @@
+"""The `manifest` topic: what a deployment was made by, and the id and size that each of its topics has had."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+from aiokafka import TopicPartition
+
+from factmill.errors import FactmillError
+from factmill.processors.topics import Topic
+from factmill.streams.kafka.aiokafka_hooks import abandon
+from factmill.streams.kafka.connection import Connection
+from factmill.streams.kafka.sending import send_all
+from factmill.streams.kafka.topic_metadata import TopicInfo
+from factmill.streams.manifest import Manifest
+
+MANIFEST = Topic("manifest", "compacted")
+
+
+class _Entry(Manifest):
+    """One record of the topic. Each repeats the manifest, so that a release which knows only that can read it."""
+
+    topics: dict[str, TopicInfo] = {}
+    """These were new or had changed. Their names have no prefix."""
+    time: float = 0
+
+
+class TopicVersion(NamedTuple):
+    """An id and a size that a topic has had, and when they were first seen."""
+
+    id: str
+    partitions: int
+    time: float
+
+
+@dataclass
+class ManifestLog:
+    """All that the topic holds."""
+
+    manifest: Manifest | None = None
+    versions: dict[str, list[TopicVersion]] = field(default_factory=dict)
+    """Each topic's versions, oldest first, under its name without the prefix."""
+
+    def first_id(self, topic: Topic) -> str:
+        """Return the id that a topic had when it was first recorded, or an empty one."""
+        return next((version.id for version in self.versions.get(topic.name, []) if version.id), "")
+
+    def changed_at(self, topic: Topic) -> float:
+        """Return when a topic's latest version was first seen, or 0."""
+        return max((version.time for version in self.versions.get(topic.name, [])), default=0)
+
+    def is_change(self, name: str, found: TopicInfo) -> bool:
+        """Tell whether a topic is new, recreated or grown. What a broker that lags says of it is none of those."""
+        sizes = [version.partitions for version in self.versions.get(name, []) if version.id == found.id]
+        return found.partitions > max(sizes, default=0)
+
+    def add(self, entry: _Entry) -> None:
+        # The first manifest of the highest format counts, so that workers who start together agree.
+        if self.manifest is None or entry.format > self.manifest.format:
+            self.manifest = Manifest(entry.format, entry.instance, entry.shape)
+        for name, found in entry.topics.items():
+            if self.is_change(name, found):
+                self.versions.setdefault(name, []).append(TopicVersion(found.id, found.partitions, entry.time))
+
+
+async def read_log(connection: Connection) -> ManifestLog:
+    """Read the topic, which must exist."""
+    tp = _partition(connection)
+    log = ManifestLog()
+    async for record in connection.read_all(tp):
+        try:
+            log.add(msgspec.json.decode(record.value or b"", type=_Entry))
+        except msgspec.DecodeError as error:
+            raise FactmillError(f"{tp.topic} holds something that is not factmill's manifest: {error}") from None
+    return log
+
+
+async def append_to_log(connection: Connection, manifest: Manifest, topics: Mapping[str, TopicInfo]) -> ManifestLog:
+    """Write a manifest and some topics, and return the whole log. The manifest that counts may be another writer's."""
+    entry = _Entry(manifest.format, manifest.instance, manifest.shape, dict(topics), time.time())
+    # A key of its own keeps each record through compaction.
+    record = (uuid.uuid4().hex.encode(), msgspec.json.encode(entry))
+    producer = await connection.producer()
+    try:
+        async with asyncio.timeout(3 * connection.timeout):
+            await send_all(producer, {_partition(connection): [record]})
+    finally:
+        await abandon(producer)
+    return await read_log(connection)
+
+
+def _partition(connection: Connection) -> TopicPartition:
+    return TopicPartition(connection.settings.topic_prefix + MANIFEST.name, 0)

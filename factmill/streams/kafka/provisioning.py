@@ -1,0 +1,155 @@
+"""Opening a deployment: creating the topics that it has never had, checking its settings, and migrating it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection
+
+from factmill.errors import FactmillError
+from factmill.processors.topics import ARTIFACTS, USER_INPUTS, Topic
+from factmill.streams.kafka.admin import Admin
+from factmill.streams.kafka.connection import Connection
+from factmill.streams.kafka.deployment import KafkaDeployment, changelog, wanted_topics
+from factmill.streams.kafka.manifest_log import MANIFEST, append_to_log, read_log
+from factmill.streams.kafka.survey import survey, topic_faults
+from factmill.streams.manifest import FORMAT, Manifest, migrations_from
+from factmill.streams.topology import Topology
+
+log = logging.getLogger(__name__)
+
+MIGRATIONS: dict[int, Callable[[KafkaDeployment], Awaitable[None]]] = {}
+"""Each migration leads from an old format to the next.
+
+The manifest is raised after the last, so each must be safe to repeat.
+"""
+
+_ALWAYS_CREATED = frozenset(
+    """
+    artifacts arrivals rechecks versions provenance support facts content-updates tallies knowledge relationships
+    dead-letters replayed vectors questions answers flushes watches watch-checks watch-states feedback judgments rankers
+    normalize-changelog track-changelog dedup-changelog synthesize-changelog manifest
+    """.split()  # noqa: SIM905
+)
+"""Every deployment has had these from its start, although the first release's manifests name no topics."""
+
+_ADVICE = "`factmill topics` lists what to create"
+_POLL_SECONDS = 0.05
+
+
+async def prepare(connection: Connection, admin: Admin, topology: Topology) -> KafkaDeployment:
+    """Open a deployment, or refuse one that was built on other settings or by a newer release.
+
+    A topic that the deployment has had is never created again here. Its loss is among the deployment's faults.
+    """
+    kafka = connection.settings.kafka
+    deployment = KafkaDeployment(connection, topology, kafka.partitions)
+    is_new = await _find_existing(deployment, admin)
+    if "partitions" not in kafka.model_fields_set:
+        deployment.partitions = _existing_partitions(deployment)
+    shape = topology.rules.shape() | {"kafka.partitions": deployment.partitions}
+    store_name = f"the deployment {connection.settings.topic_prefix}* at {connection.address}"
+
+    def check_manifest() -> None:
+        if deployment.log.manifest:
+            migrations_from(deployment.log.manifest.format, MIGRATIONS, store_name)
+            deployment.log.manifest.check_shape(shape, store_name, "another topic prefix")
+
+    check_manifest()
+    wanted = wanted_topics(topology, deployment.partitions)
+    if is_new:
+        await _create_missing(deployment, admin, wanted)
+        await _write_first_manifest(deployment, admin, Manifest.new(shape))
+        check_manifest()
+    else:
+        await _create_missing(deployment, admin, [topic for topic in wanted if not _has_had(deployment, topic)])
+    await survey(deployment, admin)
+    for name in deployment.topics.keys() - deployment.configs.keys():
+        log.warning("may not read the configuration of %s, so it is not checked", name)
+    await _migrate(deployment, shape, store_name)
+    return deployment
+
+
+async def create_lost_inputs(deployment: KafkaDeployment, admin: Admin, topics: Collection[Topic]) -> None:
+    """Create those of the topics that are the user's inputs and are gone.
+
+    Only a process that is about to write one, or is starting to read it, does this. Its owner may be replacing it.
+    """
+    lost = [topic for topic in topics if topic in USER_INPUTS and not deployment.topic_partitions(topic)]
+    if lost:
+        await _create_missing(deployment, admin, lost)
+        await survey(deployment, admin)
+
+
+async def _find_existing(deployment: KafkaDeployment, admin: Admin) -> bool:
+    """Find the topics and read the manifest. Returns whether the deployment is new."""
+    wanted = wanted_topics(deployment.topology, deployment.partitions)
+    deployment.topics = await admin.topics([deployment.name(topic) for topic in wanted])
+    await _read_manifest(deployment)
+    if deployment.log.manifest:
+        return False
+    changelogs = [tp for stage in deployment.topology.stages for tp in deployment.topic_partitions(changelog(stage))]
+    ends = await admin.ends(changelogs)
+    if not any(ends.values()):
+        return True
+    # Either the manifest has been lost, or a worker has written it and begun since we looked.
+    deployment.topics = await admin.topics([deployment.name(topic) for topic in wanted])
+    await _read_manifest(deployment)
+    return False
+
+
+async def _read_manifest(deployment: KafkaDeployment) -> None:
+    if deployment.topic_partitions(MANIFEST):
+        deployment.log = await read_log(deployment.connection)
+
+
+def _existing_partitions(deployment: KafkaDeployment) -> int:
+    """Return the partition count that a deployment was made with. A new one takes it from topics that exist."""
+    if deployment.log.manifest:
+        stored = deployment.log.manifest.shape["kafka.partitions"]
+        assert isinstance(stored, int)
+        return stored
+    for topic in (changelog(deployment.topology.stages[0]), ARTIFACTS):
+        if deployment.topic_partitions(topic):
+            return len(deployment.topic_partitions(topic))
+    return deployment.partitions
+
+
+def _has_had(deployment: KafkaDeployment, topic: Topic) -> bool:
+    return topic.name in _ALWAYS_CREATED or topic.name in deployment.log.versions
+
+
+async def _create_missing(deployment: KafkaDeployment, admin: Admin, topics: Collection[Topic]) -> None:
+    names = {deployment.name(topic) for topic in topics} - deployment.topics.keys()
+    wanted = wanted_topics(deployment.topology, deployment.partitions)
+    missing = {deployment.name(topic): needs for topic, needs in wanted.items() if deployment.name(topic) in names}
+    if not missing:
+        return
+    if not deployment.connection.settings.kafka.create_topics:
+        raise FactmillError(f"{len(missing)} topics are missing, such as {next(iter(missing))}; {_ADVICE}")
+    refusals = await admin.create(missing)
+    for name, reason in refusals.items():
+        advice = "lower the setting limits.size" if "max.message.bytes" in reason else _ADVICE
+        raise FactmillError(f"cannot create the topic {name}: {reason}; {advice}")
+    async with asyncio.timeout(3 * deployment.connection.timeout):
+        while not missing.keys() <= deployment.topics.keys():
+            await asyncio.sleep(_POLL_SECONDS)
+            deployment.topics |= await admin.topics(list(missing))
+
+
+async def _write_first_manifest(deployment: KafkaDeployment, admin: Admin, manifest: Manifest) -> None:
+    """Write the manifest, unless the topics are not fit for use. They may then still be replaced."""
+    deployment.configs = await admin.configs(list(deployment.topics))
+    deployment.log.manifest = manifest
+    deployment.faults = topic_faults(deployment)
+    deployment.require_sound()
+    wanted = wanted_topics(deployment.topology, deployment.partitions)
+    topics = {topic.name: deployment.topics[deployment.name(topic)] for topic in wanted}
+    deployment.log = await append_to_log(deployment.connection, manifest, topics)
+
+
+async def _migrate(deployment: KafkaDeployment, shape: dict[str, object], store_name: str) -> None:
+    manifest = deployment.log.manifest
+    if manifest is None or manifest.format == FORMAT:
+        return
+    for migrate in migrations_from(manifest.format, MIGRATIONS, store_name):
+        await migrate(deployment)
+    deployment.log = await append_to_log(deployment.connection, Manifest(FORMAT, manifest.instance, shape), {})
