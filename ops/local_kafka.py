@@ -1,4 +1,4 @@
-"""A real, single-node Apache Kafka on loopback, for people and tests without Docker. Needs Java 17 and Maven.
+"""A real Apache Kafka on loopback, for people and tests without Docker. Needs Java 17 and Maven.
 
 python ops/local_kafka.py start|stop [--port 9092]
 """
@@ -19,7 +19,7 @@ from pathlib import Path
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 POM = Path(__file__).resolve().parent / "kafka" / "pom.xml"
-_JAVA = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+_JAVA = ["java", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
 _ONE_NODE = {
     "process.roles": "broker,controller",
     "node.id": "1",
@@ -83,18 +83,21 @@ class Broker:
         config: Mapping[str, str] | None = None,
         listeners: Mapping[str, int] | None = None,
         format_options: Sequence[str] = (),
+        *,
+        java_options: Sequence[str] = ("-Xmx1g",),
     ) -> None:
         self.folder = folder
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self._format_options = format_options
+        self._java_options = java_options
         self._process: subprocess.Popen[bytes] | None = None
-        controller = free_port()
-        ports = {"PLAINTEXT": self.port, "CONTROLLER": controller, **(listeners or {})}
+        ports = {"PLAINTEXT": self.port, "CONTROLLER": free_port(), **(listeners or {})}
         self._config = {
             **_ONE_NODE,
             "log.dirs": str(folder / "data"),
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.quorum.voters": f"1@127.0.0.1:{ports['CONTROLLER']}",
             "listeners": ",".join(f"{name}://127.0.0.1:{number}" for name, number in ports.items()),
             "listener.security.protocol.map": ",".join(
                 f"{name}:{'PLAINTEXT' if name == 'CONTROLLER' else name}" for name in ports
@@ -109,11 +112,10 @@ class Broker:
         self.folder.mkdir(parents=True, exist_ok=True)
         properties, log_path = self.folder / "server.properties", self.folder / "kafka.log"
         properties.write_text("".join(f"{name}={value}\n" for name, value in self._config.items()))
-        java = [*_JAVA, "-cp", classpath()]
+        java = [*_JAVA, *self._java_options, "-cp", classpath()]
         with log_path.open("ab") as log:
             if not (self.folder / "data" / "meta.properties").exists():
-                cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-                options = ["format", f"--cluster-id={cluster}", "--config", str(properties), *self._format_options]
+                options = ["format", f"--cluster-id={self.cluster_id}", f"--config={properties}", *self._format_options]
                 subprocess.run([*java, "kafka.tools.StorageTool", *options], check=True, stdout=log, stderr=log)
             self._process = process = subprocess.Popen(
                 [*java, "kafka.Kafka", properties],
@@ -129,6 +131,12 @@ class Broker:
                 raise SystemExit(f"Kafka did not start; see {log_path}.")
             time.sleep(0.1)
         return process.pid
+
+    def stop(self) -> None:
+        """Shut down in order. In a cluster, the broker first hands over the partitions that it leads."""
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
 
     def kill(self) -> None:
         if self._process:
