@@ -8,10 +8,11 @@ retrieval/learning/rankers.py   follows the learned ranking models
 cache/sweeper.py                writes to Redis and the disk, and erases withdrawn text from every tier
 watches/runner.py               runs the `watches` job for a caller of `follow_watches`
 api/feeds.py                    follows a topic for the clients of /v1/events
-streams/kafka/engine.py         runs the event loop of the Kafka clients
+streams/kafka/engine.py         runs the event loop of the Kafka clients, and surveys the topics on it
+telemetry/exposition.py         serves the metrics port
 cli/heap.py                     gives freed memory back to the system
 
-A worker runs none of these but the last. Its loops are the Faust agents of streams/kafka/worker.py.
+A worker runs none of these but the last two. Its loops are the Faust agents and the watchdog of streams/kafka/worker.py.
 """
 
 import logging

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from factmill.application.dead_letters import open_letters
 from factmill.errors import FactmillError, Unavailable
-from factmill.models.reports import Fault, Health, StageStatus, Status
+from factmill.models.reports import Fault, StageStatus, Status, StoreHealth
 from factmill.processors.topics import Topic
 from factmill.retrieval.index.validity import why_index_is_ahead
 from factmill.settings import Settings
@@ -158,7 +158,7 @@ def _is_damaged(faults: Sequence[Fault]) -> bool:
     return any(fault.kind != "stalled" for fault in faults)
 
 
-def _health(faults: Sequence[Fault], workers: int | None, lag: int) -> Health:
+def _health(faults: Sequence[Fault], workers: int | None, lag: int) -> StoreHealth:
     if _is_damaged(faults):
         return "damaged"
     if faults:

@@ -60,7 +60,7 @@ FaultKind = Literal[
     "index_ahead",
     "stalled",
 ]
-Health = Literal["ok", "catching up", "no workers", "stalled", "damaged"]
+StoreHealth = Literal["ok", "catching up", "no workers", "stalled", "damaged"]
 
 
 class Fault(Frozen):
@@ -76,7 +76,7 @@ class Status(Frozen):
 
     engine: Literal["embedded", "kafka"]
     location: str
-    health: Health = Field(description="It is `ok` only when nothing waits and nothing is being skipped.")
+    health: StoreHealth = Field(description="It is `ok` only when nothing waits and nothing is being skipped.")
     workers: int | None = Field(description="Null when embedded.")
     artifacts: int
     facts: int

@@ -9,7 +9,7 @@ import msgspec
 
 from factmill.errors import FactmillError, UsageError
 
-FORMAT = 1
+FORMAT = 2
 """The format version covers the SQLite schema, the rows of every stage and the internal topics.
 
 To change any of them, raise it and add a migration under the old number to each engine's MIGRATIONS.

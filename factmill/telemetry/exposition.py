@@ -16,8 +16,8 @@ from factmill.settings.telemetry import Metrics
 
 log = logging.getLogger(__name__)
 
-Probe = Callable[[], str | None]
-"""A probe returns why it fails, or None. It is called from the server's threads."""
+HealthCheck = Callable[[], str | None]
+"""A check returns why it fails, or None. It is called from the server's threads."""
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -31,7 +31,7 @@ class _Ipv6Server(ThreadingWSGIServer):
 
 @contextmanager
 def metrics_port(
-    settings: Metrics, registry: CollectorRegistry, probes: Mapping[str, Probe] | None = None
+    settings: Metrics, registry: CollectorRegistry, probes: Mapping[str, HealthCheck] | None = None
 ) -> Iterator[None]:
     """Serve the registry meanwhile, if a port is set. `probes` are served under their paths."""
     if settings.port is None:
@@ -54,7 +54,7 @@ def metrics_port(
         server.server_close()
 
 
-def _application(registry: CollectorRegistry, probes: Mapping[str, Probe]) -> WSGIApplication:
+def _application(registry: CollectorRegistry, probes: Mapping[str, HealthCheck]) -> WSGIApplication:
     serve_metrics: WSGIApplication = make_wsgi_app(registry)
 
     def application(request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

@@ -21,6 +21,8 @@ MAY_BE_ZERO = (
     "backlog",
     "recoveries",
     "rebalances",
+    "stalls",
+    "faults",
     "errors_total",
     "degraded",
     "unsupported",

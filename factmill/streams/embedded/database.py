@@ -24,7 +24,13 @@ from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
 FILE_NAME = "factmill.db"
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], object]] = {}
+
+
+def _keep_as_it_is(db: sqlite3.Connection) -> None:
+    """Format 2 only adds tables and optional fields. Any table that is missing is created after the migrations."""
+
+
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], object]] = {1: _keep_as_it_is}
 """Each migration leads from an old format to the next. They run in the transaction that raises the version."""
 
 _LOCK_TIMEOUT_SECONDS = 600

@@ -50,6 +50,9 @@ class KafkaDeployment:
         """Return a topic's name on the broker."""
         return self.connection.settings.topic_prefix + topic.name
 
+    def wanted_names(self) -> list[str]:
+        return [self.name(topic) for topic in wanted_topics(self.topology, self.partitions)]
+
     def topic_id(self, topic: Topic) -> str:
         """Return a topic's id, which is empty if the topic is gone or the brokers give none."""
         found = self.topics.get(self.name(topic))

@@ -70,7 +70,7 @@ class Fetch(NamedTuple):
     records: list[Record]
 
 
-class _Checkpoint(Checkpoint):
+class _TaskCheckpoint(Checkpoint):
     """A checkpoint on Kafka. An offset is under its topic's name, with `/p` if p is not the task's own partition."""
 
     topic_ids: dict[str, str] = {}
@@ -93,7 +93,7 @@ class PartitionTask:
         log_topic = changelog(stage)
         tp = TopicPartition(deployment.name(log_topic), partition)
         self.table = Table(files, tp, deployment.instance, deployment.tombstone_life(log_topic))
-        self._checkpoint = _Checkpoint()
+        self._checkpoint = _TaskCheckpoint()
 
     def position(self, tp: TopicPartition) -> int:
         """Return the next offset of an input that is to be processed."""
@@ -105,7 +105,7 @@ class PartitionTask:
         try:
             async with connection.consuming([self.table.changelog]) as consumer:
                 await self.table.restore(consumer, timeout=3 * connection.timeout)
-                self._checkpoint = _Checkpoint.load(self.table.get(_CHECKPOINT), self.stage)
+                self._checkpoint = _TaskCheckpoint.load(self.table.get(_CHECKPOINT), self.stage)
                 self._forget_recreated_inputs()
                 await self._bring_positions_into_range(consumer)
         except Exception as error:

@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
 
+from aiokafka import errors
+
 from factmill.errors import FactmillError
 from factmill.processors.topics import ARTIFACTS, USER_INPUTS, Topic
 from factmill.streams.kafka.admin import Admin
@@ -16,7 +18,12 @@ from factmill.streams.topology import Topology
 
 log = logging.getLogger(__name__)
 
-MIGRATIONS: dict[int, Callable[[KafkaDeployment], Awaitable[None]]] = {}
+
+async def _keep_as_it_is(deployment: KafkaDeployment) -> None:
+    """Format 2 only adds fields and messages. The survey has already recorded the topics' ids."""
+
+
+MIGRATIONS: dict[int, Callable[[KafkaDeployment], Awaitable[None]]] = {1: _keep_as_it_is}
 """Each migration leads from an old format to the next.
 
 The manifest is raised after the last, so each must be safe to repeat.
@@ -81,9 +88,13 @@ async def create_lost_inputs(deployment: KafkaDeployment, admin: Admin, topics: 
 
 async def _find_existing(deployment: KafkaDeployment, admin: Admin) -> bool:
     """Find the topics and read the manifest. Returns whether the deployment is new."""
-    wanted = wanted_topics(deployment.topology, deployment.partitions)
-    deployment.topics = await admin.topics([deployment.name(topic) for topic in wanted])
-    await _read_manifest(deployment)
+    try:
+        await _read_topics_and_manifest(deployment, admin)
+    except errors.TopicAuthorizationFailedError:
+        if not deployment.connection.settings.kafka.create_topics:
+            raise
+        # Someone with no rights yet is best told which topics have to be created for them.
+        return True
     if deployment.log.manifest:
         return False
     changelogs = [tp for stage in deployment.topology.stages for tp in deployment.topic_partitions(changelog(stage))]
@@ -91,12 +102,12 @@ async def _find_existing(deployment: KafkaDeployment, admin: Admin) -> bool:
     if not any(ends.values()):
         return True
     # Either the manifest has been lost, or a worker has written it and begun since we looked.
-    deployment.topics = await admin.topics([deployment.name(topic) for topic in wanted])
-    await _read_manifest(deployment)
+    await _read_topics_and_manifest(deployment, admin)
     return False
 
 
-async def _read_manifest(deployment: KafkaDeployment) -> None:
+async def _read_topics_and_manifest(deployment: KafkaDeployment, admin: Admin) -> None:
+    deployment.topics = await admin.topics(deployment.wanted_names())
     if deployment.topic_partitions(MANIFEST):
         deployment.log = await read_log(deployment.connection)
 

@@ -26,7 +26,7 @@ _WARNING_SECONDS = 86_400
 
 async def survey(deployment: KafkaDeployment, admin: Admin) -> None:
     """Bring the deployment's topics, configs and faults up to date, and record what has changed in the manifest."""
-    names = [deployment.name(topic) for topic in wanted_topics(deployment.topology, deployment.partitions)]
+    names = deployment.wanted_names()
     topics, configs = await asyncio.gather(admin.topics(names), admin.configs(names))
     if set(names) - topics.keys() - deployment.missing:
         # The broker that answered may not have heard of a new topic yet.
