@@ -18,6 +18,8 @@ PARTITIONS = 3
 _SPREAD_STAGES = ("normalize", "track", "dedup", "extract", "link")
 """Every partition of these has work, so a worker with any one partition reaches their commits."""
 _VISITOR = "visitor"
+_FEED = 30
+_BACKLOG = 90
 
 
 class Chaos:
@@ -150,8 +152,11 @@ class Chaos:
         }
 
     def _start(self, name, command=COMMAND):
-        self._workers[name] = self._deployment.start_worker(command, FACTMILL_DATA=str(self._folder(name)))
-        return self._workers[name]
+        worker = self._deployment.start_worker(command, FACTMILL_DATA=str(self._folder(name)))
+        self._workers[name] = worker
+        # With the stream running meanwhile, a start takes five times as long on two cores.
+        until(lambda: "joining" in worker.log.read_text() or worker.poll())
+        return worker
 
     def _stop(self, name):
         worker = self._workers[name]
@@ -177,17 +182,16 @@ class Chaos:
         assert visitor.returncode == status, visitor.log.read_text()
 
     def _while_dead(self, broker):
-        self._admin.produce("artifacts", self._stream.take(300))
+        self._admin.produce("artifacts", self._stream.take(_BACKLOG))
         broker.kill()
         self._work_a_while(everywhere=True)
         broker.start()
 
     def _work_a_while(self, everywhere=False):
-        """Wait for some more of the stream. With `everywhere`, no partition may be left behind."""
-        target = len(self._stream.artifacts) + self._dice.randrange(20, 100)
+        """Wait for some more of the stream. With `everywhere`, that is more than any partition can be left behind."""
+        target = len(self._stream.artifacts) + self._dice.randrange(10, 50)
         if everywhere:
-            # The stream is held back by no more than this, so all that was sent before has then been processed too.
-            target += 200
+            target += _BACKLOG + _FEED
         self._feed_until(lambda: self._handled >= target)
 
     def _feed_until(self, condition):
@@ -195,7 +199,7 @@ class Chaos:
             with suppress(FactmillError):
                 [track] = [stage.counts for stage in self._engine.stages() if stage.name == "track"]
                 self._handled = sum(track.get(outcome, 0) for outcome in ("applied", "unchanged", "stale"))
-            if len(self._stream.artifacts) - self._handled < 200:
+            if len(self._stream.artifacts) - self._handled < _BACKLOG:
                 self._feed()
             for worker in self._workers.values():
                 assert worker.poll() is None, worker.log.read_text()
@@ -204,4 +208,4 @@ class Chaos:
         until(fed, 240)
 
     def _feed(self):
-        self._admin.produce("artifacts", self._stream.take(60))
+        self._admin.produce("artifacts", self._stream.take(_FEED))
