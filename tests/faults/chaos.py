@@ -33,7 +33,7 @@ class Chaos:
         self._dice = dice
         self._engine = services_of(deployment.mill).engine
         self._admin = TopicAdmin(deployment)
-        self._handled = 0
+        self._last_handled = 0
         self._workers = {}
         for name in "ab":
             self._start(name)
@@ -44,11 +44,12 @@ class Chaos:
         began = time.monotonic()
         getattr(self, fault)()
         self.injected[fault] += 1
-        self._work_a_while()
+        self._work_everywhere()
         print(f"{self.injected.total():>4} {fault}: {time.monotonic() - began:.0f} s", flush=True)
 
     def kill_worker(self):
         name = self._dice.choice("ab")
+        self._work_a_while()
         self._workers.pop(name).kill()
         self._start(name)
 
@@ -59,7 +60,7 @@ class Chaos:
         paused = self._workers[self._dice.choice("ab")]
         self._feed()
         paused.send_signal(signal.SIGSTOP)
-        self._work_a_while(everywhere=True)
+        self._work_everywhere()
         paused.send_signal(signal.SIGCONT)
 
     def kill_in_commit(self):
@@ -68,7 +69,7 @@ class Chaos:
     def pause_in_commit(self):
         zombie = self._start(_VISITOR, saboteur.command(signal_in_commit=self._commit_step() | {"how": "SIGSTOP"}))
         self._feed_until(lambda: psutil.Process(zombie.pid).status() == psutil.STATUS_STOPPED)
-        self._work_a_while(everywhere=True)
+        self._work_everywhere()
         zombie.send_signal(signal.SIGCONT)
         self._work_a_while()
         self._stop(_VISITOR)
@@ -171,6 +172,7 @@ class Chaos:
 
     def _while_stopped(self, change):
         name = self._dice.choice("ab")
+        self._feed()
         self._stop(name)
         change(self._folder(name))
         self._start(name)
@@ -184,28 +186,33 @@ class Chaos:
     def _while_dead(self, broker):
         self._admin.produce("artifacts", self._stream.take(_BACKLOG))
         broker.kill()
-        self._work_a_while(everywhere=True)
+        self._work_everywhere()
         broker.start()
 
-    def _work_a_while(self, everywhere=False):
-        """Wait for some more of the stream. With `everywhere`, that is more than any partition can be left behind."""
+    def _work_a_while(self):
         target = len(self._stream.artifacts) + self._dice.randrange(10, 50)
-        if everywhere:
-            target += _BACKLOG + _FEED
-        self._feed_until(lambda: self._handled >= target)
+        self._feed_until(lambda: self._handled() >= target)
+
+    def _work_everywhere(self):
+        """Send more, and wait until all that was ever sent is in track's table. That takes every partition."""
+        self._feed()
+        until(lambda: self._handled() >= len(self._stream.artifacts), 240)
 
     def _feed_until(self, condition):
         def fed():
-            with suppress(FactmillError):
-                [track] = [stage.counts for stage in self._engine.stages() if stage.name == "track"]
-                self._handled = sum(track.get(outcome, 0) for outcome in ("applied", "unchanged", "stale"))
-            if len(self._stream.artifacts) - self._handled < _BACKLOG:
+            if len(self._stream.artifacts) - self._handled() < _BACKLOG:
                 self._feed()
-            for worker in self._workers.values():
-                assert worker.poll() is None, worker.log.read_text()
             return condition()
 
         until(fed, 240)
+
+    def _handled(self):
+        for worker in self._workers.values():
+            assert worker.poll() is None, worker.log.read_text()
+        with suppress(FactmillError):
+            [track] = [stage.counts for stage in self._engine.stages() if stage.name == "track"]
+            self._last_handled = sum(track.get(outcome, 0) for outcome in ("applied", "unchanged", "stale"))
+        return self._last_handled
 
     def _feed(self):
         self._admin.produce("artifacts", self._stream.take(_FEED))
