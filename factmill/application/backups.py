@@ -27,12 +27,21 @@ from factmill.errors import FactmillError, UsageError
 from factmill.models.fields import Frozen
 from factmill.models.records import DeadLetter
 from factmill.models.reports import IngestReport
+from factmill.models.rules import Shape
 from factmill.processors.dead_letters import letter_record
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import DEAD_LETTERS, FACTS, FEEDBACK, PROVENANCE, VERSIONS, WATCHES, Topic
 from factmill.settings import Settings
 from factmill.streams.embedded.copies import copy_database
-from factmill.streams.embedded.database import FILE_NAME, MIGRATIONS, connect, storage_errors, topic_table
+from factmill.streams.embedded.database import (
+    FILE_NAME,
+    MIGRATIONS,
+    connect,
+    read_manifest,
+    storage_errors,
+    topic_table,
+    write_manifest,
+)
 from factmill.streams.embedded.engine import EmbeddedEngine
 from factmill.streams.engine import Delivery, Engine, read_to_end
 from factmill.streams.manifest import Manifest, migrations_from
@@ -93,7 +102,7 @@ def restore(mill: Mill, file: Path) -> tuple[Backup, IngestReport | None]:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with _scratch(folder) as scratch:
             backup = _unpack(file, scratch)
-            _renew_instance(scratch / FILE_NAME, mill.settings, str(file))
+            _renew_instance(scratch / FILE_NAME, services_of(mill).topology.shape, str(file))
             report = None if is_embedded else _send(scratch, mill)
             for name in _SIDE_FILES:
                 if (scratch / name).exists() and not (folder / name).exists():
@@ -156,15 +165,19 @@ def _unpack(file: Path, scratch: Path) -> Backup:
         raise FactmillError(f"{file} is damaged, or is not a factmill backup: {why}") from None
 
 
-def _renew_instance(database: Path, settings: Settings, file: str) -> None:
+def _renew_instance(database: Path, shape: Shape, file: str) -> None:
     """Give the restored store an identity of its own, so that no index, cache or cursor of the original fits it."""
     try:
         with closing(connect(database)) as db:
             migrations_from(db.execute("PRAGMA user_version").fetchone()[0] or 1, MIGRATIONS, file)
-            old = msgspec.json.decode(db.execute("SELECT body FROM manifest").fetchone()[0], type=Manifest)
-            old.check_shape(settings.shape(), file, "another data folder")
-            new = msgspec.structs.replace(old, instance=Manifest.new(old.shape).instance)
-            db.execute("UPDATE manifest SET body = ?", (msgspec.json.encode(new),))
+            old = read_manifest(db)
+            old.check_edition(shape, file)
+            for change in old.changes(shape):
+                raise UsageError(
+                    f"{change.as_refusal(file)}. "
+                    "Restore it with the old settings, and then run `factmill apply` with the new ones"
+                )
+            write_manifest(db, msgspec.structs.replace(old, instance=Manifest.new(old.shape).instance))
     except sqlite3.Error as error:
         raise FactmillError(f"the store in {file} cannot be restored: {error}") from None
 

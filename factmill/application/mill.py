@@ -11,6 +11,7 @@ from factmill.application.services import Services
 from factmill.errors import UsageError
 from factmill.models.answers import Answer, Event, Question, Report, ReportRequest, Turn
 from factmill.models.artifact import Artifact
+from factmill.models.changes import ApplyReport
 from factmill.models.entities import EntityView, Similar
 from factmill.models.feedback import Feedback, FeedbackReceipt, LearningStatus
 from factmill.models.records import DeadLetter, Fact, Knowledge, Provenance, Relationship
@@ -19,6 +20,7 @@ from factmill.models.search import Context, SearchResults
 from factmill.models.watches import Watch, WatchUpdate
 from factmill.settings import Settings
 from factmill.sources.objects import ArtifactLike
+from factmill.streams.engine import OnSwept
 
 if TYPE_CHECKING:
     from factmill.retrieval.request import Scorer
@@ -98,8 +100,16 @@ class Mill:
         """Send dead letters in again, or just close them with `discard`: those with these ids or reason, or all."""
         return self._services.dead_letters.replay(ids, reason, discard, scope, all_scopes)
 
+    def apply(self, *, dry_run: bool = False, wait: bool = False, progress: OnSwept | None = None) -> ApplyReport:
+        """Make this Mill's settings the store's own, and derive again what they change. Other work goes on meanwhile.
+
+        Embedded, it returns when that is done; on Kafka, with `wait`. A `dry_run` writes nothing, and estimates the
+        effect from a sample. `progress` gets the rows that each stage has done, for the stages that have not finished.
+        """
+        return self._services.applying.apply(dry_run, wait, progress)
+
     def wait(self, timeout: float | None = None) -> None:
-        """Wait until everything sent before the call is processed, and searchable if this Mill has searched."""
+        """Wait until what was sent or applied before is processed, and searchable if this Mill has searched."""
         self._services.pipeline.wait(timeout)
 
     def embed(self, progress: OnEmbedded | None = None) -> int:

@@ -43,15 +43,26 @@ class PipelineService:
         self._open_follower = open_follower
 
     def wait(self, timeout: float | None = None) -> None:
+        """Wait as `wait_for_input` does, and also until everything is derived under the rules in force."""
+        began = time.monotonic()
+        self._engine.wait(timeout)
+        if self._engine.sweeps():
+            self._engine.finish_sweeps(_remaining(timeout, began))
+            self._engine.wait(_remaining(timeout, began))
+        self._wait_for_index(timeout, began)
+
+    def wait_for_input(self, timeout: float | None = None) -> None:
         """Wait until everything sent before the call is processed, and searchable if the index is open."""
         began = time.monotonic()
         self._engine.wait(timeout)
+        self._wait_for_index(timeout, began)
+
+    def _wait_for_index(self, timeout: float | None, began: float) -> None:
         follower = self._open_follower()
         if follower is None:
             return
-        remaining = None if timeout is None else began + timeout - time.monotonic()
         try:
-            follower.catch_up(remaining)
+            follower.catch_up(_remaining(timeout, began))
         except TimeoutError:
             raise FactmillError(f"the input is stored, but was not searchable within {timeout:g} s") from None
 
@@ -64,7 +75,7 @@ class PipelineService:
         return Status(
             engine="kafka" if self._settings.broker else "embedded",
             location=self._settings.broker or str(self._settings.data),
-            health=_health(faults, workers, lag),
+            health=_health(faults, workers, stages),
             workers=workers,
             artifacts=current_count(stages, "artifacts"),
             facts=current_count(stages, "facts"),
@@ -122,7 +133,7 @@ class PipelineService:
         except Unavailable as error:
             log.warning("Search goes on by keyword, because %s", error)
         if done:
-            self.wait()
+            self.wait_for_input()
         return done
 
     def run_stages(self, stop: threading.Event) -> None:
@@ -154,15 +165,21 @@ def embedding_backlog(stages: Iterable[StageStatus]) -> int:
     return sum(stage.lag for stage in stages if stage.name == "embed")
 
 
+def _remaining(timeout: float | None, began: float) -> float | None:
+    return None if timeout is None else began + timeout - time.monotonic()
+
+
 def _is_damaged(faults: Sequence[Fault]) -> bool:
     return any(fault.kind != "stalled" for fault in faults)
 
 
-def _health(faults: Sequence[Fault], workers: int | None, lag: int) -> StoreHealth:
+def _health(faults: Sequence[Fault], workers: int | None, stages: Sequence[StageStatus]) -> StoreHealth:
     if _is_damaged(faults):
         return "damaged"
     if faults:
         return "stalled"
     if workers == 0:
         return "no workers"
-    return "catching up" if lag else "ok"
+    if any(stage.lag or stage.swept is not None for stage in stages):
+        return "catching up"
+    return "ok"

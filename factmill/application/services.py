@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
+from factmill.application.applying import ApplyService
 from factmill.application.arguments import checked_scope
 from factmill.application.dead_letters import DeadLetterService
 from factmill.application.exports import ExportService
@@ -124,22 +125,35 @@ class Services:
 
     @_service
     def engine(self) -> Engine:
+        """The first use after an upgrade, or after an `apply` that was cut short, derives what is missing."""
+        self.engine_as_found.resume_sweeps()
+        return self.engine_as_found
+
+    @_service
+    def engine_as_found(self) -> Engine:
+        return self._own(self._open_engine(any_rules=False))
+
+    def _open_engine(self, any_rules: bool) -> Engine:
         if self.settings.broker:
             from factmill.streams.kafka.engine import KafkaEngine
 
-            return self._own(KafkaEngine(self.settings, self.topology))
+            return KafkaEngine(self.settings, self.topology, any_rules)
 
         from factmill.streams.embedded.engine import EmbeddedEngine
 
-        return self._own(EmbeddedEngine(self.settings.data, self.topology))
+        return EmbeddedEngine(self.settings.data, self.topology, any_rules)
+
+    @_service
+    def applying(self) -> ApplyService:
+        return ApplyService(self.settings, self.topology, lambda: self._open_engine(any_rules=True))
 
     @_service
     def pipeline(self) -> PipelineService:
-        return PipelineService(self.settings, self.engine, self.topology, lambda: vars(self).get("follower"))
+        return PipelineService(self.settings, self.engine_as_found, self.topology, lambda: vars(self).get("follower"))
 
     @_service
     def ingestion(self) -> IngestService:
-        return IngestService(self.settings, lambda: self.engine, lambda: self.pipeline.wait())  # noqa: PLW0108
+        return IngestService(self.settings, lambda: self.engine, lambda: self.pipeline.wait_for_input())  # noqa: PLW0108
 
     @_service
     def sync(self) -> SyncService:

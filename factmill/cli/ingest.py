@@ -67,7 +67,7 @@ def ingest(
             )
             if wait:
                 show("waiting for the workers", None)
-                mill.wait()
+                late.services_of(mill).pipeline.wait_for_input()
         if not no_embed:
             embed_with_progress(mill)
     finish(report, as_json, summary_of(report))

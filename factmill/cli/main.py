@@ -10,6 +10,7 @@ import typer
 from factmill import __version__
 from factmill.cli import (
     answers,
+    apply,
     demo,
     enrich,
     evaluation,
@@ -42,6 +43,7 @@ _MODULES = (
     enrich,
     evaluation,
     kafka,
+    apply,
     operations,
 )
 

@@ -9,6 +9,7 @@ from factmill.cli import late
 from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import AllScopesFlag, JsonFlag, WaitFlag, load_settings, open_mill, with_settings
 from factmill.cli.output import counted, finish, log_to_stderr, print_json, say
+from factmill.cli.progress import sweeps_in_words
 
 if TYPE_CHECKING:
     from factmill.application.backups import Backup
@@ -50,6 +51,9 @@ def _say_status(found: "Status") -> None:
         say(f"fault: {fault.detail}")
     for warning in found.warnings:
         say(f"warning: {warning.detail}")
+    sweeps = {stage.name: stage.swept for stage in found.stages if stage.swept is not None}
+    if sweeps:
+        say(f"deriving again under new rules: {sweeps_in_words(sweeps)}")
     say(f"artifacts: {found.artifacts:,}   facts: {found.facts:,}   dead letters: {found.dead_letters:,}\n")
     say(f"{'stage':<12}{'lag':>9}   so far")
     for stage in found.stages:

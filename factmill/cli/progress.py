@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from factmill.application.mill import Mill
     from factmill.models.reports import IngestReport
 
-_NOTICE_SECONDS = 15
+NOTICE_SECONDS = 15
 
 NoEmbedFlag = Annotated[bool, typer.Option("--no-embed", help="Leave the vectors to the next ingest or serve.")]
 
@@ -28,6 +29,11 @@ def summary_of(report: "IngestReport") -> str:
     if report.masked:
         text += f" Masked {counted(report.masked, 'secret')}."
     return text
+
+
+def sweeps_in_words(sweeps: Mapping[str, int]) -> str:
+    """Say how far each stage has got that has not finished its sweep."""
+    return ", ".join(f"{stage} has done {counted(rows, 'row')}" for stage, rows in sweeps.items())
 
 
 def embed_with_progress(mill: "Mill") -> None:
@@ -48,7 +54,7 @@ def embed_or_stop(mill: "Mill") -> None:
         nonlocal noticed
         show(f"{done:,} of {due:,} facts", done / due if due else None)
         now = time.monotonic()
-        if now - noticed > _NOTICE_SECONDS and 0 < done < due and not sys.stderr.isatty():
+        if now - noticed > NOTICE_SECONDS and 0 < done < due and not sys.stderr.isatty():
             noticed = now
             left = (now - began) / done * (due - done)
             warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. Ctrl-C loses nothing.")

@@ -49,6 +49,9 @@ class StageStatus(Frozen):
     name: str
     lag: int = Field(description="Input not yet processed. On Kafka it is in offsets, so commit markers count too.")
     counts: dict[str, int] = Field(description="What the stage has done with its input, ever.")
+    swept: int | None = Field(
+        None, description="While the stage derives its results again under new rules, how many rows it has done."
+    )
 
 
 FaultKind = Literal[

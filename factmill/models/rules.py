@@ -1,12 +1,21 @@
 """The settings that the stages read. They live here so that the stages stay free of I/O."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
 
 from factmill.models.fields import Section, Source
 from factmill.models.intake_rules import IntakeRules
 from factmill.models.link_rules import LinkRules
+
+EDITION = 1
+"""The edition of the built-in rules. Raise it when a stage finds something else in the same artifacts.
+
+Every store then derives its results again on first use.
+"""
+
+Shape = dict[str, Any]
+"""The rules that stored state is built on, by the names of their settings."""
 
 _OTHER = "other"
 _CONFIDENCE = {
@@ -41,12 +50,24 @@ class Rules(LinkRules, IntakeRules):
         """Return the confidence that the settings give to a source."""
         return self.confidence.get(source, self.confidence[_OTHER])
 
-    def shape(self) -> dict[str, object]:
-        """Return the settings that stored state was built on, by name. Changing one takes a rebuild."""
+    def shape(self) -> Shape:
+        """Return the settings that stored state is built on, by name. Changing one takes `apply`."""
         return {
+            "edition": EDITION,
             "dedup.compare": self.dedup.compare,
             "dedup.keep_case": self.dedup.keep_case,
             "confidence": self.confidence,
             "related_sources": self.related_sources,
             **self.link_shape(),
         }
+
+    def with_shape(self, shape: Shape) -> Self:
+        """Return a copy with a shape's values in place of its own. No default is laid under them."""
+        rules = self
+        for name in (self.shape().keys() & shape.keys()) - {"edition"}:
+            field, _, entry = name.partition(".")
+            value = shape[name]
+            if entry:
+                value = getattr(rules, field).model_copy(update={entry: value})
+            rules = rules.model_copy(update={field: value})
+        return rules

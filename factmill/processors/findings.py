@@ -1,11 +1,12 @@
 """Turns what a key has worked out into records: only the difference from what it had worked out before."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
+from zlib import crc32
 
 from factmill.models.rules import Rules
 from factmill.processors.link.rules import CAUSAL_LABELS
-from factmill.processors.messages import pack
+from factmill.processors.messages import Message, pack
 from factmill.processors.notes import Address, Finding, LinkEnd, Note, newest_first
 from factmill.processors.relationships import Link
 from factmill.processors.step import Step
@@ -16,6 +17,31 @@ Results = dict[Link | Address, Any]
 
 # A finding goes in one section at the entity where it starts, and in another where it ends.
 _SECTIONS = {label.name: (label.active.section, label.passive.section) for label in CAUSAL_LABELS}
+
+
+class Concluded(Message):
+    """A checksum of each result that was emitted. Running the rules again would not tell, once they have changed."""
+
+    links: list[tuple[Link, int]] = []
+    notes: list[tuple[Address, int]] = []
+
+    @classmethod
+    def of(cls, results: Results) -> Self:
+        concluded = cls()
+        for target, result in results.items():
+            if isinstance(target, Link):
+                concluded.links.append((target, crc32(pack(result))))
+            else:
+                concluded.notes.append((target, crc32(pack(result))))
+        return concluded
+
+    def beside(self, now: Results) -> Results:
+        """Return what to give `publish` as the results before. A checksum stands in for one that is no longer so."""
+        before: Results = {}
+        for target, checksum in (*self.links, *self.notes):
+            is_unchanged = target in now and crc32(pack(now[target])) == checksum
+            before[target] = now[target] if is_unchanged else checksum
+        return before
 
 
 def publish(scope: str, before: Results, after: Results, step: Step) -> None:

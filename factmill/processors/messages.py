@@ -112,6 +112,12 @@ class Moved(Message, tag=3):
     arrival: Arrival
 
 
+class Rederive(Message, tag=4):
+    """sweep → track: work out an artifact's support again, under the rules that are now in force."""
+
+    key: bytes
+
+
 class SupporterRow(Message):
     """An artifact as one of a fact's supporters."""
 
@@ -132,6 +138,8 @@ class Support(Message):
     drop: bytes | None = None
     add: SupporterRow | None = None
     replaced_by: str | None = None
+    is_rederived: bool = False
+    """The rules have changed and the artifact has not, so a fact that reads as before is not emitted again."""
 
 
 class Tally(Message):

@@ -49,6 +49,11 @@ class State:
     def delete(self, key: bytes) -> None:
         self.changes[key] = None
 
+    def forget_unchanged(self) -> None:
+        """Drop the writes that would leave their rows as they are."""
+        self.changes = {key: value for key, value in self.changes.items() if self.stored.get(key) != value}
+        self._ordered = []
+
     def scan(self, prefix: bytes, limit: int, after: bytes | None = None) -> list[tuple[bytes, bytes]]:
         """Return the first `limit` rows under a prefix, with the prefix cut from their keys.
 

@@ -3,6 +3,7 @@
 State:
     t<scope>/<source>/<partition>  each dedup partition's latest tally
     s<scope>/<source>              the lowest fact id of a source that leads any
+    p<scope>                       how many of the scope's sources were allowed links, when they were last emitted
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from factmill.models.records import MAX_DERIVED_FROM, Knowledge
 from factmill.models.rules import Rules
 from factmill.processors.messages import Tally, pack, read_tally
 from factmill.processors.relationships import Link
-from factmill.processors.step import Record, Step
+from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import KNOWLEDGE, RELATIONSHIPS
 
 _MAX_PARTITIONS = 4096
@@ -22,48 +23,64 @@ _MAX_PARTITIONS = 4096
 class Synthesize:
     """The processor of the synthesize stage."""
 
-    def __init__(self, rules: Rules) -> None:
-        self._related_sources = rules.related_sources
+    def __init__(self, rules: Rules, first_rules: Rules) -> None:
+        self._limit = rules.related_sources
+        self._first_limit = first_rules.related_sources
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         by_scope: dict[str, list[Tally]] = {}
         for record in records:
             by_scope.setdefault((record.key or b"").decode(), []).append(read_tally(record.value or b""))
         for scope, tallies in by_scope.items():
-            before = self._paired_sources(scope, step)
-            changed = []
-            for tally in tallies:
-                if _store(scope, tally, step):
-                    changed.append(tally.source)
-            for source in dict.fromkeys(changed):
-                _summarize(scope, source, step)
-            after = self._paired_sources(scope, step)
-            if after != before:
-                _relate(scope, before, after, step)
+            self._apply(scope, tallies, step)
 
-    def _paired_sources(self, scope: str, step: Step) -> dict[str, str]:
-        """Return the sources that get links, as many as the setting allows, each with its lowest fact id."""
-        rows = step.state.scan(f"s{scope}/".encode(), self._related_sources)
-        return {source.decode(): lowest.decode() for source, lowest in rows}
+    def _apply(self, scope: str, tallies: list[Tally], step: Step) -> None:
+        limit_key = f"p{scope}".encode()
+        stored_limit = step.state.get(limit_key)
+        before = _paired_sources(scope, int(stored_limit or self._first_limit), step)
+        sources = dict.fromkeys(tally.source for tally in tallies)
+        known = {source: _summary(scope, source, step) for source in sources}
+        for tally in tallies:
+            _store(scope, tally, step)
+        for source in sources:
+            knowledge = _summary(scope, source, step)
+            if knowledge != known[source]:
+                _publish(knowledge, step)
+        after = _paired_sources(scope, self._limit, step)
+        if after != before:
+            _relate(scope, before, after, step)
+        limit = b"%d" % self._limit
+        if limit != stored_limit:
+            step.state.put(limit_key, limit)
 
 
-def _store(scope: str, tally: Tally, step: Step) -> bool:
-    """Store a tally, and tell whether it was newer than the stored one."""
+def relate_again(key: bytes, tally: bytes) -> Outgoing:
+    """Return a stored tally as a record. It changes nothing, but has its scope's sources paired again."""
+    scope, _, _ = key.partition(b"/")
+    return scope, tally
+
+
+def _paired_sources(scope: str, limit: int, step: Step) -> dict[str, str]:
+    """Return the sources that get links, each with its lowest fact id."""
+    rows = step.state.scan(f"s{scope}/".encode(), limit)
+    return {source.decode(): lowest.decode() for source, lowest in rows}
+
+
+def _store(scope: str, tally: Tally, step: Step) -> None:
+    """Store a tally, unless the stored one is as new."""
     key = f"t{scope}/{tally.source}/{tally.partition}".encode()
     row = step.state.get(key)
     # Only a replayed dead letter can be out of order.
-    is_newer = row is None or read_tally(row).seq < tally.seq
-    if is_newer:
+    if row is None or read_tally(row).seq < tally.seq:
         step.state.put(key, pack(tally))
-    return is_newer
 
 
-def _summarize(scope: str, source: str, step: Step) -> None:
-    """Add up a source's tallies from all partitions, and emit its knowledge."""
+def _summary(scope: str, source: str, step: Step) -> Knowledge:
+    """Add up a source's tallies from all partitions."""
     tallies = [read_tally(row) for _, row in step.state.scan(f"t{scope}/{source}/".encode(), _MAX_PARTITIONS)]
     count = sum(tally.count for tally in tallies)
     lowest = list(islice(merge(*(tally.lowest for tally in tallies)), MAX_DERIVED_FROM))
-    knowledge = Knowledge(
+    return Knowledge(
         id=f"source:{source}",
         scope=scope,
         kind="source",
@@ -72,10 +89,13 @@ def _summarize(scope: str, source: str, step: Step) -> None:
         count=count,
         derived_from=lowest,
     )
-    row_key = f"s{scope}/{source}".encode()
-    key = f"{scope}/{knowledge.id}".encode()
-    if count:
-        step.state.put(row_key, lowest[0].encode())
+
+
+def _publish(knowledge: Knowledge, step: Step) -> None:
+    row_key = f"s{knowledge.scope}/{knowledge.subject}".encode()
+    key = f"{knowledge.scope}/{knowledge.id}".encode()
+    if knowledge.count:
+        step.state.put(row_key, knowledge.derived_from[0].encode())
         step.emit(KNOWLEDGE, key, knowledge.model_dump_json().encode())
     else:
         step.state.delete(row_key)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from factmill.errors import StorageError
 from factmill.models.records import Origin
@@ -14,7 +15,9 @@ from factmill.models.reports import Fault, StageStatus
 from factmill.processors.messages import Arrival
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.topics import Topic
+from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
+from factmill.streams.sweeps import SweepCursor
 
 Positions = dict[str, dict[int, int]]
 """The next offset to read, by topic name and partition."""
@@ -22,6 +25,9 @@ Positions = dict[str, dict[int, int]]
 
 Compute = Callable[[Record, Origin], list[tuple[Topic, Outgoing]]]
 """Turns one request into the records that answer it."""
+
+OnSwept = Callable[[Mapping[str, int]], None]
+"""The callback gets what `Engine.sweeps` returns."""
 
 
 class Bookmark(NamedTuple):
@@ -53,14 +59,24 @@ class Checkpoint(msgspec.Struct):
     offsets: dict[str, int] = {}
     counts: dict[str, int] = {}
     edition: str = ""
+    basis: str = ""
+    """The digest of the rules that the stage last ran under."""
+    sweep: SweepCursor | None = None
+    """It is None unless some results may still be those of other rules."""
 
     @classmethod
     def load(cls, stored: bytes | None, stage: Stage) -> Self:
         """Decode a checkpoint. If the stage's edition has changed since, its offsets start again from zero."""
-        found = msgspec.json.decode(stored, type=cls) if stored else cls()
+        found = msgspec.json.decode(stored, type=cls) if stored else cls(basis=stage.basis)
         if found.edition != stage.edition:
             return cls({}, found.counts, stage.edition)
         return found
+
+    def under(self, stage: Stage) -> Self:
+        """Return the checkpoint to go on from. If the stage's rules have changed, its sweep starts from the top."""
+        if stage.sweep is None or self.basis == stage.basis:
+            return self
+        return replace(self, basis=stage.basis, sweep=SweepCursor(end=self.offsets.get(stage.sweep.topic.name, 0)))
 
     def add(self, counts: Mapping[str, int]) -> None:
         for name, count in counts.items():
@@ -128,6 +144,22 @@ class Engine(Protocol):
     def instance(self) -> str:
         """Names this store's history. Positions saved under another name mean nothing here."""
 
+    @property
+    def manifest(self) -> Manifest:
+        """The rules in force. The stages follow them, whatever settings the engine was opened with."""
+
+    def apply(self) -> None:
+        """Put the rules that the engine was opened with in force. The stages that they change then sweep."""
+
+    def sweeps(self) -> dict[str, int]:
+        """Return the name of each stage that has a sweep to finish, with how many rows it has done."""
+
+    def finish_sweeps(self, timeout: float | None = None, on_progress: OnSwept | None = None) -> None:
+        """Return once every sweep is done. Its output may still be on its way through the stages."""
+
+    def resume_sweeps(self) -> None:
+        """Finish the sweeps, unless a worker or another process is there to do that."""
+
     def send(self, delivery: Delivery) -> list[bytes]:
         """Return once the delivery is durable, with the dead letters that it is known to have caused."""
 
@@ -135,9 +167,9 @@ class Engine(Protocol):
         """Return once every stage but the slow ones has processed what was sent before the call."""
 
     def advance(self, stage: Stage) -> int:
-        """Run one batch of a slow stage, and return its size. That is 0 if none is due, or if workers run the stages.
+        """Run one batch of a stage that is slow, behind or sweeping, and return its size.
 
-        Raises Unavailable if the stage does.
+        That is 0 if none is due, or if workers run the stages. Raises Unavailable if the stage does.
         """
 
     def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:

@@ -1,13 +1,15 @@
-"""What a store was made by: its format version, and the settings that its state was built on."""
+"""What a store was made by: its format version, and the rules that are in force in it."""
 
-import json
 import uuid
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from factmill.errors import FactmillError, UsageError
+from factmill.models.changes import SettingChange
+from factmill.models.rules import Rules, Shape
 
 FORMAT = 2
 """The format version covers the SQLite schema, the rows of every stage and the internal topics.
@@ -15,36 +17,112 @@ FORMAT = 2
 To change any of them, raise it and add a migration under the old number to each engine's MIGRATIONS.
 """
 
+PARTITIONS = "kafka.partitions"
+"""This is the one entry of a shape that `apply` cannot change."""
+
+_FORMAT_1_DEFAULTS: Shape = {
+    "dedup.compare": "full",
+    "dedup.keep_case": False,
+    "confidence": {
+        "gitlab": 0.95,
+        "youtrack": 0.95,
+        "github": 0.95,
+        "jira": 0.95,
+        "git": 0.95,
+        "analytics": 0.85,
+        "alertmanager": 0.85,
+        "other": 0.70,
+    },
+    "related_sources": 50,
+    "links.patterns": {},
+    "links.names": {},
+    "links.cosine": 0.9,
+}
+"""A manifest of format 1 does not hold the defaults that it was written with. These are frozen."""
+
 Migration = TypeVar("Migration")
 
 
 class Manifest(msgspec.Struct):
-    """A store's record of itself. `instance` names its history, and `shape` holds the settings that it needs."""
+    """A store's record of itself."""
 
     format: int
     instance: str
-    shape: dict[str, object]
+    """It names the store's history."""
+    shape: Shape
+    """The rules in force."""
+    number: int = 0
+    """It goes up by one whenever the rules change."""
+    defaults: Shape = {}
+    """The defaults of the release that wrote this. A value that equals its default counts as unset."""
+    first_shape: Shape = {}
+    """The rules of a store that began in format 1. Its rows do not say what they were derived under."""
 
     @classmethod
-    def new(cls, shape: dict[str, object]) -> "Manifest":
-        return cls(FORMAT, uuid.uuid4().hex, shape)
+    def new(cls, shape: Shape) -> "Manifest":
+        return cls(FORMAT, uuid.uuid4().hex, shape, defaults=Rules().shape())
 
-    def check_shape(self, shape: Mapping[str, object], store_name: str, rebuild_target: str) -> None:
-        """Refuse settings that the stored state was not built on. `rebuild_target` says where to rebuild."""
-        for name, wanted in shape.items():
-            stored = self.shape.get(name, wanted)
-            if isinstance(stored, dict) and isinstance(wanted, dict) and stored != wanted:
-                entry = min(key for key in stored | wanted if stored.get(key) != wanted.get(key))
-                name = f"{name}.{entry}"
-                stored = stored.get(entry)
-                wanted = wanted.get(entry)
-            if stored != wanted:
-                raise UsageError(
-                    f"{store_name} was built with {name} = {_shown(stored)}, not {_shown(wanted)}. "
-                    "To change it, rebuild: "
-                    f"`factmill export artifacts --all-scopes > artifacts.jsonl` with the old setting, "
-                    f"then `factmill ingest artifacts.jsonl` with the new one and {rebuild_target}"
-                )
+    def upgraded(self, wanted: Shape) -> "Manifest":
+        """Return the manifest with this release's edition, and its defaults for what neither side has set.
+
+        If that changes nothing, it returns the manifest itself.
+        """
+        old_defaults = self.defaults or _FORMAT_1_DEFAULTS
+        new_defaults = Rules().shape()
+        shape = _with_new_defaults(self.shape, old_defaults, wanted, new_defaults)
+        if shape == self.shape and new_defaults == self.defaults:
+            return self
+        first_shape = self.first_shape if self.defaults else self.shape
+        return replace(self, shape=shape, number=self.number + 1, defaults=new_defaults, first_shape=first_shape)
+
+    def applied(self, wanted: Shape) -> "Manifest":
+        """Return the manifest with the wanted rules in force. If they are already, it returns the manifest itself."""
+        upgraded = self.upgraded(wanted)
+        if not self.changes(wanted):
+            return upgraded
+        return replace(upgraded, shape=wanted, number=self.number + 1)
+
+    def changes(self, wanted: Shape) -> list[SettingChange]:
+        """List what the user's settings would change. An edition or a default that a release has changed is not."""
+        old = _entries(self.upgraded(wanted).shape)
+        new = _entries(wanted)
+        changed = sorted(name for name in old | new if old.get(name) != new.get(name))
+        return [SettingChange(setting=name, old=old.get(name), new=new.get(name)) for name in changed]
+
+    def why_too_new(self, wanted: Shape) -> str | None:
+        """Say so if the rules are from a newer release, whose results this one would undo."""
+        stored = self.shape.get("edition", 1)
+        if stored <= wanted["edition"]:
+            return None
+        return (
+            f"the rules in force are of edition {stored}, from a newer release; "
+            f"this one has edition {wanted['edition']}. Upgrade factmill"
+        )
+
+    def check_edition(self, wanted: Shape, store_name: str) -> None:
+        reason = self.why_too_new(wanted)
+        if reason:
+            raise FactmillError(f"{store_name}: {reason}")
+
+    def check_partitions(self, wanted: Shape, store_name: str) -> None:
+        """Refuse another partition count than the state is tied to."""
+        stored = self.shape.get(PARTITIONS)
+        if stored != wanted.get(PARTITIONS):
+            raise UsageError(
+                f"{store_name} was built with {PARTITIONS} = {stored}, not {wanted[PARTITIONS]}. "
+                "To change it, rebuild: "
+                "`factmill export artifacts --all-scopes > artifacts.jsonl` with the old setting, "
+                "then `factmill ingest artifacts.jsonl` with the new one and another topic prefix"
+            )
+
+    def check_shape(self, wanted: Shape, store_name: str) -> None:
+        """Refuse settings that are not in force."""
+        for change in self.changes(wanted):
+            raise UsageError(
+                f"{change.as_refusal(store_name)}. "
+                "To change it in place, run `factmill apply` with the new settings. "
+                "For a copy, run `factmill export artifacts --all-scopes` with the old ones"
+            )
 
 
 def migrations_from(stored: int, migrations: Mapping[int, Migration], store_name: str) -> list[Migration]:
@@ -56,5 +134,27 @@ def migrations_from(stored: int, migrations: Mapping[int, Migration], store_name
     return [migrations[number] for number in range(stored, FORMAT)]
 
 
-def _shown(value: object) -> str:
-    return "unset" if value is None else json.dumps(value)
+def _with_new_defaults(stored: Shape, old_defaults: Shape, wanted: Shape, new_defaults: Shape) -> Shape:
+    """Go through the settings, and through the entries of those that are tables."""
+    shape = {}
+    for name in stored | wanted:
+        values = [side.get(name) for side in (stored, old_defaults, wanted, new_defaults)]
+        value, old_default, wanted_value, new_default = values
+        if isinstance(wanted_value, dict):
+            value = _with_new_defaults(*(table or {} for table in values))
+        elif value == old_default and wanted_value == new_default:
+            value = new_default
+        if value is not None:
+            shape[name] = value
+    return shape
+
+
+def _entries(shape: Shape) -> dict[str, Any]:
+    """Give each entry of a table a name of its own, such as `confidence.wiki`."""
+    entries = {}
+    for name, value in shape.items():
+        if isinstance(value, dict):
+            entries |= {f"{name}.{key}": entry for key, entry in value.items()}
+        else:
+            entries[name] = value
+    return entries

@@ -10,6 +10,7 @@ from factmill.models.intake_rules import Limits
 from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, with_key, without_payload
 from factmill.processors.step import Outgoing, Processor, Record, Step
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
+from factmill.streams.sweeps import InputSweep, TableSweep
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,12 @@ class Stage:
     """When this changes, the stage reads its inputs again from the start, and keeps its state. They must be kept."""
     is_restricted: Callable[[bytes], bool] | None = None
     """A stage that reads users' own input tells by this which failed records a dead letter must not hold."""
+    sweep: TableSweep | InputSweep | None = None
+    """A stage whose results depend on the rules derives them again by this when the rules change."""
+
+    @property
+    def basis(self) -> str:
+        return self.sweep.basis if self.sweep else ""
 
     def run(self, topic: Topic, records: Sequence[Record], step: Step, limits: Limits) -> None:
         """Process records into `step`. A record that makes the processor raise becomes a dead letter.
@@ -43,10 +50,21 @@ class Stage:
         A failing batch is halved until the record stands alone, and what a failed attempt wrote is dropped.
         Raises only when the machine is at fault.
         """
+        self._run(self.inputs[topic], topic, records, step, limits)
+
+    def run_sweep(self, records: Sequence[Record], step: Step, limits: Limits) -> None:
+        """Process the records of one step of the sweep, as `run` does. Rows that it leaves equal are not written."""
+        sweep = self.sweep
+        assert sweep is not None
+        processor = sweep.processor if isinstance(sweep, InputSweep) else self.inputs[sweep.topic]
+        self._run(processor, sweep.topic, records, step, limits)
+        step.state.forget_unchanged()
+
+    def _run(self, processor: Processor, topic: Topic, records: Sequence[Record], step: Step, limits: Limits) -> None:
         rows = step.state if step.state.changes else step.state.stored
         attempt = Step(rows, step.topic, step.partition)
         try:
-            self.inputs[topic](records, attempt)
+            processor(records, attempt)
             self._check(attempt, limits)
         except (StorageError, Unavailable, MemoryError, OSError):
             raise
@@ -58,8 +76,8 @@ class Stage:
             step.absorb(attempt)
             return
         half = len(records) // 2
-        self.run(topic, records[:half], step, limits)
-        self.run(topic, records[half:], step, limits)
+        self._run(processor, topic, records[:half], step, limits)
+        self._run(processor, topic, records[half:], step, limits)
 
     def _check(self, step: Step, limits: Limits) -> None:
         """Raise for a record that the broker would refuse. Its batch would otherwise be retried for ever."""

@@ -20,25 +20,28 @@ watches, watch-states ─▶ watch monitor ─▶ watch-checks ─▶ watch resp
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from factmill.errors import FactmillError
 from factmill.models.records import Origin
-from factmill.models.rules import Rules
+from factmill.models.rules import Rules, Shape
 from factmill.processors import topics as t
 from factmill.processors.dedup.stage import dedup, recheck_support
 from factmill.processors.embed import Embed, Embedder
 from factmill.processors.extract.stage import Extract
-from factmill.processors.link.stage import LinkStage
-from factmill.processors.match.stage import Match, gather_vectors
+from factmill.processors.link.stage import LinkStage, conclude_again
+from factmill.processors.match.stage import Match, gather_vectors, judge_again
 from factmill.processors.normalize.stage import Normalize
 from factmill.processors.notes import recheck_note, recheck_version
 from factmill.processors.step import Outgoing, Record
-from factmill.processors.synthesize import Synthesize
-from factmill.processors.track.stage import Track
+from factmill.processors.synthesize import Synthesize, relate_again
+from factmill.processors.track.stage import Track, describe_again
 from factmill.processors.track.support import Rank, leader_order
 from factmill.streams.engine import Compute, Engine
+from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
+from factmill.streams.sweeps import InputSweep, TableSweep, basis_of
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class Topology:
     rules: Rules
     stages: tuple[Stage, ...]
     """Upstream stages come first. A stage may feed itself, to spread a large fan-out over bounded steps."""
+    embedders: Sequence[Embedder] = ()
+    number: int = 0
+    """The number of the manifest that the rules are from."""
+    obstacle: str | None = None
+    """Why this process cannot run the stages under these rules. It may still send and read."""
 
     def __post_init__(self) -> None:
         inputs = [topic for stage in self.stages for topic in stage.inputs]
@@ -58,9 +66,36 @@ class Topology:
         named = [topic for stage in self.stages for topic in (*stage.inputs, *stage.outputs)]
         return list(dict.fromkeys([*named, *t.OUTSIDE_STAGES]))
 
+    @property
+    def shape(self) -> Shape:
+        return self.rules.shape()
 
-def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank = leader_order) -> Topology:
-    """Declare the stages. `embed` runs only if there is an embedder, and the last three only if linking is on."""
+    def stage(self, name: str) -> Stage:
+        return next(stage for stage in self.stages if stage.name == name)
+
+    def under(self, manifest: Manifest) -> "Topology":
+        """Return the same stages under the rules that a manifest puts in force."""
+        rules = self.rules.with_shape(manifest.shape)
+        topology = self
+        if rules.shape() != self.shape or manifest.first_shape:
+            topology = build_topology(rules, self.embedders, first_rules=rules.with_shape(manifest.first_shape))
+        return replace(topology, number=manifest.number, obstacle=manifest.why_too_new(self.shape))
+
+    def require_runnable(self) -> None:
+        """Raise FactmillError if this process must not run the stages."""
+        if self.obstacle:
+            raise FactmillError(self.obstacle)
+
+
+def build_topology(
+    rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank = leader_order, first_rules: Rules | None = None
+) -> Topology:
+    """Declare the stages. `embed` runs only if there is an embedder, and the last three only if linking is on.
+
+    `first_rules` are those that any rows of format 1 were derived under.
+    """
+    first_rules = first_rules or rules
+    shape = rules.shape()
     normalize = Normalize(rules)
     track = Track(rules, rank)
     embed = Embed(embedders)
@@ -76,6 +111,7 @@ def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank 
             "track",
             inputs={t.ARRIVALS: track, t.RECHECKS: track.recheck},
             outputs=(t.VERSIONS, t.PROVENANCE, t.SUPPORT, t.RECHECKS),
+            sweep=TableSweep(basis_of(shape, "dedup", "confidence"), t.RECHECKS, b"a", describe_again),
             transaction_group="facts",
         ),
         Stage(
@@ -87,8 +123,9 @@ def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank 
         ),
         Stage(
             "synthesize",
-            inputs={t.TALLIES: Synthesize(rules)},
+            inputs={t.TALLIES: Synthesize(rules, first_rules)},
             outputs=(t.KNOWLEDGE, t.RELATIONSHIPS),
+            sweep=TableSweep(basis_of(shape, "related_sources"), t.TALLIES, b"t", relate_again),
             transaction_group="facts",
         ),
     ]
@@ -104,17 +141,20 @@ def build_topology(rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank 
             )
         )
     if rules.links.enabled:
-        stages += _linking_stages(rules)
-    return Topology(rules, tuple(stages))
+        stages += _linking_stages(rules, first_rules, shape)
+    return Topology(rules, tuple(stages), embedders)
 
 
-def _linking_stages(rules: Rules) -> list[Stage]:
+def _linking_stages(rules: Rules, first_rules: Rules, shape: Shape) -> list[Stage]:
+    extract = Extract(rules)
+    extract_basis = basis_of(shape, "dedup", "confidence", "links.patterns", "links.names")
     return [
         Stage(
             "extract",
-            inputs={t.VERSIONS: Extract(rules)},
+            inputs={t.VERSIONS: extract},
             outputs=(t.RELATIONSHIPS, t.NOTES, t.WORDINGS),
             redo={t.VERSIONS: recheck_version},
+            sweep=InputSweep(extract_basis, t.VERSIONS, extract.read_again),
             transaction_group="links",
         ),
         Stage(
@@ -122,13 +162,15 @@ def _linking_stages(rules: Rules) -> list[Stage]:
             inputs={t.VECTORS: gather_vectors, t.WORDINGS: Match(rules)},
             outputs=(t.RELATIONSHIPS, t.NOTES, t.WORDINGS),
             redo={t.WORDINGS: partial(recheck_note, t.WORDINGS)},
+            sweep=TableSweep(basis_of(shape, "confidence", "links.cosine"), t.WORDINGS, b"f", judge_again),
             transaction_group="links",
         ),
         Stage(
             "link",
-            inputs={t.NOTES: LinkStage(rules)},
+            inputs={t.NOTES: LinkStage(rules, first_rules)},
             outputs=(t.RELATIONSHIPS, t.KNOWLEDGE, t.NOTES),
             redo={t.NOTES: partial(recheck_note, t.NOTES)},
+            sweep=TableSweep(basis_of(shape, "confidence"), t.NOTES, b"h", conclude_again),
             transaction_group="links",
         ),
     ]

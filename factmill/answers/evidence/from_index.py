@@ -109,6 +109,8 @@ def passages_of(
     has_title = (fact.body or is_record) and not shown["parent"]
     title = head.title if has_title else ""
     is_whole = is_record or bool(shown["parent"])
+    # A fact has its leader's confidence under the rules in force, which may be newer than this process's settings.
+    confidence = fact.confidence if shown["source"] == fact.source else rules.confidence_of(shown["source"])
     for stretch in _stretches(index, head, numbers, is_whole):
         yield SourcePassage(
             text=_without_title(stretch.text, title),
@@ -118,7 +120,7 @@ def passages_of(
             fact_id=fact.id,
             page=stretch.page or _if_instance(metadata.get("page"), int, str),
             section=stretch.section or _if_instance(metadata.get("section"), str),
-            confidence=rules.confidence_of(shown["source"]),
+            confidence=confidence,
             supporters=fact.supporter_count,
             score=score,
             similarity=_similarity(stretch, cosines, is_whole),

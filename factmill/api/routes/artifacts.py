@@ -69,5 +69,5 @@ def _ingest(body: bytes, access: Access, scope: str, wait: bool) -> IngestReport
                 access.scope(named)
     report = access.services.ingestion.take(payloads(), scope, is_only_scope=access.scopes == (scope,))
     if wait:
-        mill.wait(WAIT_SECONDS)
+        access.services.pipeline.wait_for_input(WAIT_SECONDS)
     return report

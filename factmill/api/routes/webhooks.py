@@ -54,5 +54,5 @@ def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> Inge
         raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")
     report = services_of(mill).ingestion.take([payload], scope, is_only_scope=True)
     if wait:
-        mill.wait(WAIT_SECONDS)
+        services_of(mill).pipeline.wait_for_input(WAIT_SECONDS)
     return report

@@ -130,6 +130,9 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
         supporters = _read_supporters(row) if row else _Supporters()
         old_leader = supporters.leader
         prefix = b"s" + key + b"/"
+        old_fact = None
+        if old_leader and all(support.is_rederived for support in supports):
+            old_fact = supporters.fact(old_leader)
         cause = None
         for support in supports:
             if _apply(support, supporters, prefix, step):
@@ -139,7 +142,10 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
         leader = supporters.leader
         if leader:
             state.changes[row_key] = pack(supporters)
-            facts.append((key, supporters.fact(leader)))
+            fact = supporters.fact(leader)
+            if fact == old_fact:
+                continue
+            facts.append((key, fact))
             change = "updated" if old_leader else "added"
         elif old_leader:
             state.changes[row_key] = None

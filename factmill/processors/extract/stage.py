@@ -43,15 +43,23 @@ class Extract:
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         latest = {record.key or b"": record.value or b"" for record in records}
         for key, value in latest.items():
-            self._apply(key, value, step)
+            old = _sent_for(key, step)
+            # The same version comes again only from a replay, which wants everything sent again.
+            is_replay = old.version == crc32(value)
+            self._apply(key, value, old, _NOTHING if is_replay else old, step)
 
-    def _apply(self, key: bytes, value: bytes, step: Step) -> None:
-        version = read_version(value)
-        row = step.state.get(key)
-        old = _read_sent(row) if row else _NOTHING
+    def read_again(self, records: Sequence[Record], step: Step) -> None:
+        """Read versions again under the rules in force, and send what differs. One that is outdated is passed over."""
+        for record in records:
+            key = record.key or b""
+            old = _sent_for(key, step)
+            if record.value and old.version == crc32(record.value):
+                self._apply(key, record.value, old, old, step)
+
+    def _apply(self, key: bytes, value: bytes, old: _Sent, known: _Sent, step: Step) -> None:
+        """Withdraw what is only in `old`, and send what differs from `known`."""
+        version = read_version(value) if value else _deletion_of(key)
         new = _Sent(crc32(value))
-        # The same version comes again only from a replay, which wants everything sent again.
-        known = _NOTHING if old.version == new.version else old
         notes: list[tuple[Address, bytes]] = []
         if not version.deleted:
             extraction = self._read(version)
@@ -67,7 +75,7 @@ class Extract:
                 step.emit(WORDINGS, version.scope.encode(), note)
         if not version.deleted:
             step.state.changes[key] = pack(new)
-        elif row:
+        elif old is not _NOTHING:
             step.state.changes[key] = None
 
     def _read(self, version: Version) -> Extraction:
@@ -79,6 +87,18 @@ class Extract:
             rank = leader_order(version, self._rules.confidence_of(version.source))
             extraction.notes[Address("", fact, rank)] = wording_of(version, text, extraction.role, extraction.link_end)
         return extraction
+
+
+def _sent_for(key: bytes, step: Step) -> _Sent:
+    row = step.state.get(key)
+    return _read_sent(row) if row else _NOTHING
+
+
+def _deletion_of(key: bytes) -> Version:
+    """Return the deletion that a tombstone stands for. Compaction may have removed the deletion itself."""
+    scope, _, ref = key.decode().partition("/")
+    source, _, artifact_id = ref.partition(":")
+    return Version(artifact_id, source, scope, deleted=True)
 
 
 def _changed_links(scope: str, extraction: Extraction, known: _Sent, new: _Sent) -> list[tuple[bytes, bytes]]:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from factmill.models.records import MAX_DERIVED_FROM
+from factmill.processors.findings import Concluded
 from factmill.processors.messages import Message
 from factmill.processors.notes import Finding, Mention, Owner, Reading
 from factmill.processors.paged_map import FirstPage, PagedMap
@@ -57,6 +58,8 @@ class EntityState(Message):
     """Claims about this entity and another, which has been resolved already."""
     readings: FirstPage[Reading] | None = None
     findings: dict[str, FirstPage[Finding]] = {}
+    concluded: Concluded | None = None
+    """What was last emitted for the readings and findings. A row of format 1 does not say."""
 
     def listed(self, section: str) -> list[Finding]:
         """Return the findings on a section's first page."""

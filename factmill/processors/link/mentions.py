@@ -1,4 +1,8 @@
-"""Keeps an entity's mentions: whom they refer to, what they claim, and the order that they came in."""
+"""Keeps an entity's mentions: whom they refer to, what they claim, and the order that they came in.
+
+What an entry has emitted is worked out again from the entry, so the links that a given entry yields are frozen. To
+change them, have extract write another mention, such as one with a new field, and raise the edition.
+"""
 
 from msgspec.structs import replace
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from zlib import crc32
 
 from factmill.models.rules import Rules
-from factmill.processors.findings import Results, announce, publish
+from factmill.processors.findings import Concluded, Results, announce, publish
 from factmill.processors.link.conflicts import disputed_values, false_status, undone_work
 from factmill.processors.link.entity_state import EntityState, open_section, read_entity_state
 from factmill.processors.link.mentions import Mentions
@@ -16,19 +16,22 @@ from factmill.processors.link.views import view_record
 from factmill.processors.messages import pack
 from factmill.processors.notes import Mention, Note, read_note
 from factmill.processors.state import State
-from factmill.processors.step import Record, Step
+from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import KNOWLEDGE, NOTES
 
 # These sections depend on who the owners are. Each has a note that carries its sweep on.
 _SWEEPS = {"mentions": "sweep mentions", "relays": "sweep relays"}
 _SWEPT = {sweep: section for section, sweep in _SWEEPS.items()}
+_CONCLUDE_AGAIN = "conclude again"
+"""A note for this section stores nothing. Like any note, it has its key's conclusions drawn again."""
 
 
 class LinkStage:
     """The link stage. It applies a batch's notes key by key."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, first_rules: Rules) -> None:
         self._rules = rules
+        self._first_rules = first_rules
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         by_key: dict[bytes, list[Note]] = {}
@@ -42,9 +45,13 @@ class LinkStage:
         scope, _, name = key.decode().partition("/")
         row = state.get(b"h" + key)
         entity_state = read_entity_state(row) if row else EntityState()
-        before = self._conclusions(scope, name, entity_state)
+        concluded = entity_state.concluded
+        if concluded is None:
+            concluded = Concluded.of(_conclusions(scope, name, entity_state, self._first_rules))
         mention_notes, sweeps = _store_all_but_mentions(key, notes, entity_state, state)
-        after = self._conclusions(scope, name, entity_state)
+        after = _conclusions(scope, name, entity_state, self._rules)
+        before = concluded.beside(after)
+        entity_state.concluded = Concluded.of(after)
         for section in _SWEEPS:
             if section in mention_notes or section in sweeps:
                 mentions = Mentions(entity_state, section, key, state)
@@ -62,19 +69,28 @@ class LinkStage:
         elif row:
             state.changes[b"h" + key] = None
 
-    def _conclusions(self, scope: str, name: str, entity_state: EntityState) -> Results:
-        """Return what follows from the first pages, other than those of mentions."""
-        results: Results = {}
-        if entity_state.readings:
-            results |= disputed_values(scope, name, entity_state.readings.values(), self._rules)
-        if entity_state.findings:
-            for finding in entity_state.listed("votes"):
-                results |= announce(scope, finding)
-            if "reverts" in entity_state.findings:
-                results |= undone_work(name, entity_state)
-            if entity_state.listed("lost"):
-                results |= false_status(scope, name, entity_state, self._rules)
-        return results
+
+def conclude_again(key: bytes, row: bytes) -> Outgoing:
+    """Return the note with which a sweep brings a key's conclusions and view under the rules in force."""
+    return key, pack(Note(_CONCLUDE_AGAIN, b""))
+
+
+def _conclusions(scope: str, name: str, entity_state: EntityState, rules: Rules) -> Results:
+    """Return what follows from the first pages, other than those of mentions.
+
+    This also tells what a row of format 1 has emitted. A release that concludes otherwise must keep this for those.
+    """
+    results: Results = {}
+    if entity_state.readings:
+        results |= disputed_values(scope, name, entity_state.readings.values(), rules)
+    if entity_state.findings:
+        for finding in entity_state.listed("votes"):
+            results |= announce(scope, finding)
+        if "reverts" in entity_state.findings:
+            results |= undone_work(name, entity_state)
+        if entity_state.listed("lost"):
+            results |= false_status(scope, name, entity_state, rules)
+    return results
 
 
 def _store_all_but_mentions(
@@ -92,7 +108,7 @@ def _store_all_but_mentions(
         elif note.section in _SWEPT:
             section = _SWEPT[note.section]
             sweeps[section] = min(note.slot, sweeps.get(section, note.slot))
-        else:
+        elif note.section != _CONCLUDE_AGAIN:
             old = open_section(entity_state, note.section, key, state).set(note.slot, note.body)
             if note.section == "owners" and old != note.body:
                 sweeps = {section: b"" for section in _SWEEPS if getattr(entity_state, section)}

@@ -24,10 +24,12 @@ from factmill.processors.match.words import words_of
 from factmill.processors.messages import Message, pack
 from factmill.processors.notes import Finding, Note, QuantizedVector, Wording, read_note
 from factmill.processors.paged_map import FirstPage, PagedMap
-from factmill.processors.step import Record, Step
+from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import WORDINGS
 
 BUCKET_PAGE = 16
+_JUDGE_AGAIN = b"again"
+"""A note for this slot has its fact's pairs judged again. A supporter's slot is its rank, which is longer."""
 
 
 class _FactState(Message):
@@ -55,6 +57,12 @@ def gather_vectors(records: Sequence[Record], step: Step) -> None:
         scope, _, fact_id = (record.key or b"").partition(b"/")
         vector = _first_vector(record.value) if record.value else None
         step.emit(WORDINGS, scope, pack(Note(fact_id.decode(), b"", vector)))
+
+
+def judge_again(key: bytes, row: bytes) -> Outgoing:
+    """Return the note with which a sweep brings a fact's pairs under the rules in force."""
+    scope, _, fact_id = key.partition(b"/")
+    return scope, pack(Note(fact_id.decode(), _JUDGE_AGAIN))
 
 
 def _first_vector(record: bytes) -> QuantizedVector | None:
@@ -101,12 +109,15 @@ class _ScopeBatch:
         fact = _read_fact(row) if row else _FactState(FirstPage())
         was = fact.leader, fact.direction
         supporters: PagedMap[Any] = PagedMap(fact.supporters, 1, self._state, b"s" + key, _read_wording)
+        is_swept = False
         for note in notes:
-            if note.slot:
+            if note.slot == _JUDGE_AGAIN:
+                is_swept = True
+            elif note.slot:
                 supporters.set(note.slot, note.body)
             else:
                 fact.direction = note.body if isinstance(note.body, QuantizedVector) else None
-        if (fact.leader, fact.direction) != was:
+        if is_swept or (fact.leader, fact.direction) != was:
             self._rebucket(fact_id, fact)
         if fact.supporters.count or fact.direction:
             self._state.changes[b"f" + key] = pack(fact)

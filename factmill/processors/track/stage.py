@@ -23,6 +23,7 @@ from factmill.processors.messages import (
     Message,
     Moved,
     Recheck,
+    Rederive,
     RowClaim,
     Support,
     Sweep,
@@ -35,7 +36,7 @@ from factmill.processors.messages import (
 )
 from factmill.processors.normalize.decode import check_size
 from factmill.processors.normalize.stage import VERSION_SLACK
-from factmill.processors.step import Record, Step
+from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import DEAD_LETTERS, PROVENANCE, RECHECKS, SUPPORT, VERSIONS
 from factmill.processors.track.rows import check_same_row, moved, with_owner
 from factmill.processors.track.support import Rank, describe, leader_order
@@ -54,7 +55,7 @@ class _CurrentVersion(Message):
 
 
 _read_current = msgspec.msgpack.Decoder(_CurrentVersion).decode
-_read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck | Moved).decode
+_read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck | Moved | Rederive).decode
 
 
 class Track:
@@ -69,13 +70,15 @@ class Track:
             self._take(read_arrival(record.value or b""), step)
 
     def recheck(self, records: Sequence[Record], step: Step) -> None:
-        """Go on with sweeps of comments and with moved rows, and publish again what a replay asks for."""
+        """Go on with sweeps of comments and with moved rows, and do what a replay or new rules ask for."""
         for record in records:
             message = _read_recheck(record.value or b"")
             if isinstance(message, Sweep):
                 self._sweep(record.key or b"", message, step)
             elif isinstance(message, Moved):
                 self._take(message.arrival, step)
+            elif isinstance(message, Rederive):
+                self._rederive(message.key, record.timestamp, step)
             else:
                 self._publish_again(message, record.timestamp, step)
 
@@ -127,6 +130,26 @@ class Track:
             left = Support(version.ref, arrived, drop=recheck.rank)
             step.emit(SUPPORT, f"{version.scope}/{recheck.fact_id}".encode(), pack(left))
         self._publish(version.key, version, stored.version, stored, arrived, step)
+
+    def _rederive(self, key: bytes, now: int, step: Step) -> None:
+        """Move an artifact's support if the rules give it another fact or rank. Its version is not emitted."""
+        row = step.state.get(b"a" + key)
+        stored = _read_current(row) if row else None
+        if stored is None or stored.fact_id is None:
+            return
+        version = read_version(stored.version)
+        ref = version.ref
+        fact, supporter, provenance = describe(version, ref, self._rules, self._rank)
+        if (fact, supporter.rank) == (stored.fact_id, stored.rank):
+            return
+        has_moved = fact != stored.fact_id
+        support = Support(ref, now, drop=None if has_moved else stored.rank, add=supporter, is_rederived=True)
+        step.emit(SUPPORT, f"{version.scope}/{fact}".encode(), pack(support))
+        if has_moved:
+            withdrawal = Support(ref, now, drop=stored.rank, replaced_by=fact, is_rederived=True)
+            step.emit(SUPPORT, f"{version.scope}/{stored.fact_id}".encode(), pack(withdrawal))
+            step.emit(PROVENANCE, key, provenance)
+        step.state.put(b"a" + key, pack(replace(stored, fact_id=fact, rank=supporter.rank)))
 
     def _apply(self, new: Version, arrival: Arrival, step: Step) -> str:
         """Apply one arrival, and return the name of the count that it adds to. Raises InvalidInput."""
@@ -198,6 +221,11 @@ class Track:
             withdrawal = Support(ref, arrived, drop=old_rank, replaced_by=new_row.fact_id)
             step.emit(SUPPORT, f"{version.scope}/{old_fact}".encode(), pack(withdrawal))
         step.state.put(b"a" + key, pack(new_row))
+
+
+def describe_again(key: bytes, row: bytes) -> Outgoing:
+    """Return the recheck with which a sweep brings an artifact's row under the rules in force."""
+    return thread_key(key), pack(Rederive(key))
 
 
 def _stored_version(step: Step, key: bytes) -> Version | None:

@@ -17,9 +17,11 @@ from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS, expire_record
 from factmill.streams.engine import Checkpoint
 from factmill.streams.flow import Flow
 from factmill.streams.stage import Stage
+from factmill.streams.sweeps import InputSweep
 from factmill.streams.topology import Topology
 
 _READ_BYTES = 16 * 2**20
+_SWEEP_RECORDS = 2000
 
 
 def end_of(db: sqlite3.Connection, topic: Topic) -> int:
@@ -45,7 +47,7 @@ def read_from(db: sqlite3.Connection, topic: Topic, offset: int, limit: int) -> 
 
 def read_checkpoint(db: sqlite3.Connection, stage: Stage) -> Checkpoint:
     row = db.execute("SELECT body FROM checkpoints WHERE stage = ?", (stage.name,)).fetchone()
-    return Checkpoint.load(row and row[0], stage)
+    return Checkpoint.load(row and row[0], stage).under(stage)
 
 
 class _SqliteRows:
@@ -134,6 +136,24 @@ class Batch(Flow):
             if records:
                 return topic, records
         return None
+
+    def sweep(self, stage: Stage) -> int:
+        """Take the next step of a stage's sweep, and return its size. The last step counts as one record."""
+        checkpoint = self.checkpoint(stage)
+        cursor = checkpoint.sweep
+        sweep = stage.sweep
+        if cursor is None or sweep is None:
+            return 0
+        if isinstance(sweep, InputSweep):
+            stored = read_from(self._db, sweep.topic, cursor.offset, _SWEEP_RECORDS)
+            stored_end = stored[-1].offset + 1 if stored else cursor.end
+            records, checkpoint.sweep = sweep.next_step(stored, stored_end, cursor, _SWEEP_RECORDS)
+        else:
+            records, checkpoint.sweep = sweep.next_step(self.rows(stage), cursor, _SWEEP_RECORDS, self.now)
+        step = Step(self.rows(stage), sweep.topic.name)
+        stage.run_sweep(records, step, self.topology.rules.limits)
+        self.accept(stage, step)
+        return len(records) or 1
 
     def finish(self) -> None:
         """Run the stages until no work is left, and store their checkpoints."""

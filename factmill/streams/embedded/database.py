@@ -1,6 +1,6 @@
 """The data folder's SQLite file: opening it, its schema and its migrations.
 
-manifest        one row; the format version is the file's `user_version`
+manifest        one row, with the rules in force; the format version is the file's `user_version`
 checkpoints     each stage's offsets and counts
 commits         the recent commits, for readers' bookmarks
 compacted       the offset up to which each topic's old tombstones are removed
@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from factmill.errors import StorageError
+from factmill.models.rules import Shape
 from factmill.processors.topics import Topic
 from factmill.streams.embedded import commits
 from factmill.streams.manifest import FORMAT, Manifest, migrations_from
@@ -80,8 +81,11 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
             db.execute("ROLLBACK")
 
 
-def open_database(path: Path, topology: Topology) -> tuple[sqlite3.Connection, Manifest]:
-    """Create, migrate or just check the file, and return the connection to write with."""
+def open_database(path: Path, topology: Topology, any_rules: bool = False) -> sqlite3.Connection:
+    """Create, migrate or just check the file, and return the connection to write with.
+
+    Unless `any_rules` is set, the topology's rules must be in force, or differ only by what an upgrade brings.
+    """
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     db = connect(path)
     try:
@@ -99,12 +103,30 @@ def open_database(path: Path, topology: Topology) -> tuple[sqlite3.Connection, M
         if _stored_format(db) != FORMAT or tables.keys() - present:
             with transaction(db):
                 _upgrade(db, tables, topology, str(path.parent))
-        manifest = msgspec.json.decode(db.execute("SELECT body FROM manifest").fetchone()[0], type=Manifest)
-        manifest.check_shape(topology.rules.shape(), str(path.parent), "another data folder")
+        read_manifest(db).check_edition(topology.shape, str(path.parent))
+        if not any_rules:
+            _take_up_rules(db, topology.shape, str(path.parent))
     except BaseException:
         db.close()
         raise
-    return db, manifest
+    return db
+
+
+def read_manifest(db: sqlite3.Connection) -> Manifest:
+    return msgspec.json.decode(db.execute("SELECT body FROM manifest").fetchone()[0], type=Manifest)
+
+
+def write_manifest(db: sqlite3.Connection, manifest: Manifest) -> None:
+    db.execute("UPDATE manifest SET body = ?", (msgspec.json.encode(manifest),))
+
+
+def _take_up_rules(db: sqlite3.Connection, shape: Shape, store_name: str) -> None:
+    """Refuse other settings than those in force, and put this release's edition and defaults in force."""
+    manifest = read_manifest(db)
+    manifest.check_shape(shape, store_name)
+    if manifest.upgraded(shape) is not manifest:
+        with transaction(db):
+            write_manifest(db, read_manifest(db).upgraded(shape))
 
 
 def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology, store_name: str) -> None:
@@ -114,7 +136,7 @@ def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology,
     for name, columns in tables.items():
         db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
     if not stored:
-        db.execute("INSERT INTO manifest VALUES (?)", (msgspec.json.encode(Manifest.new(topology.rules.shape())),))
+        db.execute("INSERT INTO manifest VALUES (?)", (msgspec.json.encode(Manifest.new(topology.shape)),))
     commits.record_commit(db, time.time_ns() // 1_000_000)
     db.execute(f"PRAGMA user_version = {FORMAT}")
 

@@ -3,12 +3,15 @@
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from factmill.errors import StorageError
+import filelock
+
+from factmill.errors import FactmillError, StorageError
 from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
@@ -20,42 +23,104 @@ from factmill.streams.embedded.database import (
     connect,
     file_id,
     open_database,
+    read_manifest,
     storage_errors,
     topic_table,
     transaction,
+    write_manifest,
 )
 from factmill.streams.embedded.reader import SqliteReader
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
-from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, Positions, TopicReader
+from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, TopicReader
+from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
 log = logging.getLogger(__name__)
 
 _REQUEST_POLL_INTERVAL = 0.1
+# Other writers look for the write lock more often than this, so they get their turn between a sweep's steps.
+_SWEEP_GAP_SECONDS = 0.005
 
 
 class EmbeddedEngine:
-    """The `Engine` on one SQLite file. Several processes may share its folder."""
+    """The `Engine` on one SQLite file. Several processes may share its folder.
 
-    def __init__(self, folder: Path, topology: Topology) -> None:
+    With `any_rules`, it opens a store that has other rules in force than the topology's.
+    """
+
+    def __init__(self, folder: Path, topology: Topology, any_rules: bool = False) -> None:
         self._path = folder / FILE_NAME
-        self._topology = topology
+        self._given = topology
+        self._followed: tuple[Manifest, Topology] | None = None
         self._lock = threading.Lock()
         self._folder = folder
         self._copy: TemporaryDirectory[str] | None = None
         """Holds the copy that is read in place of a read-only folder."""
         with storage_errors(self._path):
             try:
-                self._open()
+                self._open(any_rules)
             except sqlite3.Error as error:
                 if not needs_a_copy(self._path, error):
                     raise
-                self._open_a_copy()
+                self._open_a_copy(any_rules)
 
     @property
     def instance(self) -> str:
-        return self._manifest.instance
+        return self._instance
+
+    @property
+    def manifest(self) -> Manifest:
+        with storage_errors(self._path), closing(self._connect()) as db:
+            return read_manifest(db)
+
+    def apply(self) -> None:
+        with self._writing():
+            manifest = read_manifest(self._db)
+            manifest.check_edition(self._given.shape, str(self._folder))
+            write_manifest(self._db, manifest.applied(self._given.shape))
+
+    def sweeps(self) -> dict[str, int]:
+        with self._snapshot() as (db, topology):
+            cursors = {stage.name: read_checkpoint(db, stage).sweep for stage in topology.stages}
+        return {name: cursor.done for name, cursor in cursors.items() if cursor}
+
+    def finish_sweeps(self, timeout: float | None = None, on_progress: OnSwept | None = None) -> None:
+        if self._copy or not self.sweeps():
+            return
+        began = time.monotonic()
+        with self._sweeper_lock():
+            while due := self.sweeps():
+                if timeout is not None and time.monotonic() - began > timeout:
+                    raise FactmillError(f"the results were not derived again within {timeout:g} s")
+                if on_progress:
+                    on_progress(due)
+                self._sweep(next(iter(due)))
+
+    def resume_sweeps(self) -> None:
+        if self._copy or not self.sweeps():
+            return
+        with self._sweeper_lock() as is_alone:
+            if is_alone:
+                log.info("Deriving the results in %s again, since the rules have changed.", self._folder)
+                self.finish_sweeps()
+
+    @contextmanager
+    def _sweeper_lock(self) -> Iterator[bool]:
+        """Show that this process is sweeping, and yield whether no other is. Any number may sweep at once."""
+        lock = filelock.FileLock(self._folder / "sweep.lock", timeout=0)
+        with storage_errors(self._path), suppress(filelock.Timeout):
+            lock.acquire()
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+    def _sweep(self, name: str) -> int:
+        with self._batch() as batch:
+            size = batch.sweep(batch.topology.stage(name))
+        time.sleep(_SWEEP_GAP_SECONDS)
+        return size
 
     def send(self, delivery: Delivery) -> list[bytes]:
         with self._batch() as batch:
@@ -66,25 +131,33 @@ class EmbeddedEngine:
         return batch.dead_letters[sent:]
 
     def wait(self, timeout: float | None = None) -> None:
-        for stage in self._topology.stages:
-            while not stage.slow and self.advance(stage):
+        for stage in self._given.stages:
+            while not stage.slow and self._catch_up(stage.name):
                 pass
 
     def advance(self, stage: Stage) -> int:
+        size = self._catch_up(stage.name)
+        if not size and stage.sweep and not self._copy and stage.name in self.sweeps():
+            return self._sweep(stage.name)
+        return size
+
+    def _catch_up(self, name: str) -> int:
         """Run one batch of a stage that is behind its stored inputs, and return how many records that was.
 
         The work is done on a snapshot, without the write lock, and dropped if another process did it meanwhile.
         """
-        with storage_errors(self._path), closing(self._connect()) as db:
-            db.execute("BEGIN")
-            snapshot = Batch(db, self._topology)
+        with self._snapshot() as (db, topology):
+            snapshot = Batch(db, topology)
+            stage = topology.stage(name)
             backlog = snapshot.backlog(stage)
             if not backlog:
                 return 0
             topic, records = backlog
+            offsets = snapshot.checkpoint(stage).offsets
             step = snapshot.process(stage, topic, records) if stage.slow else None
         with self._batch() as batch:
-            if batch.checkpoint(stage).offsets == snapshot.checkpoint(stage).offsets:
+            stage = batch.topology.stage(name)
+            if batch.checkpoint(stage).offsets == offsets:
                 batch.checkpoint(stage).offsets[topic.name] = records[-1].offset + 1
                 batch.accept(stage, step or batch.process(stage, topic, records))
         return len(records)
@@ -132,16 +205,16 @@ class EmbeddedEngine:
 
     def stages(self) -> list[StageStatus]:
         statuses = []
-        with storage_errors(self._path), closing(self._connect()) as db:
-            db.execute("BEGIN")
-            for stage in self._topology.stages:
+        with self._snapshot() as (db, topology):
+            for stage in topology.stages:
                 checkpoint = read_checkpoint(db, stage)
                 lag = 0
                 for topic in stage.inputs:
                     if topic.kept != "until read":
                         query = f"SELECT count(*) FROM {topic_table(topic)} WHERE offset >= ?"
                         lag += db.execute(query, (checkpoint.offsets.get(topic.name, 0),)).fetchone()[0]
-                statuses.append(StageStatus(name=stage.name, lag=lag, counts=checkpoint.counts))
+                swept = checkpoint.sweep.done if checkpoint.sweep else None
+                statuses.append(StageStatus(name=stage.name, lag=lag, counts=checkpoint.counts, swept=swept))
         return statuses
 
     def diagnose(self) -> Diagnosis:
@@ -159,14 +232,36 @@ class EmbeddedEngine:
 
     @contextmanager
     def _batch(self) -> Iterator[Batch]:
+        with self._writing():
+            topology = self._topology_in_force(self._db)
+            topology.require_runnable()
+            batch = Batch(self._db, topology)
+            yield batch
+            batch.finish()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         if self._copy:
             raise StorageError(f"{self._folder} is read-only")
         with self._lock, storage_errors(self._path):
             self._reopen_if_replaced()
             with transaction(self._db):
-                batch = Batch(self._db, self._topology)
-                yield batch
-                batch.finish()
+                yield
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[tuple[sqlite3.Connection, Topology]]:
+        """Read the store as it is at one moment, without the write lock."""
+        with storage_errors(self._path), closing(self._connect()) as db:
+            db.execute("BEGIN")
+            yield db, self._topology_in_force(db)
+
+    def _topology_in_force(self, db: sqlite3.Connection) -> Topology:
+        """The manifest is read in the caller's transaction, so no batch runs under rules that have been replaced."""
+        manifest = read_manifest(db)
+        followed = self._followed
+        if followed is None or followed[0] != manifest:
+            followed = self._followed = manifest, self._given.under(manifest)
+        return followed[1]
 
     def _connect(self) -> sqlite3.Connection:
         """Open a connection to read with."""
@@ -175,21 +270,22 @@ class EmbeddedEngine:
                 self._reopen_if_replaced()
         return connect(self._path)
 
-    def _open(self) -> None:
-        self._db, self._manifest = open_database(self._path, self._topology)
+    def _open(self, any_rules: bool) -> None:
+        self._db = open_database(self._path, self._given, any_rules)
+        self._instance = read_manifest(self._db).instance
         self._file_id = file_id(self._path)
 
-    def _open_a_copy(self) -> None:
+    def _open_a_copy(self, any_rules: bool) -> None:
         log.info("%s is read-only, so a temporary copy of its store is read.", self._folder)
         self._copy = TemporaryDirectory(prefix="factmill-")
         copy = Path(self._copy.name) / FILE_NAME
         copy_database(self._path, copy)
         self._path = copy
-        self._open()
+        self._open(any_rules)
 
     def _reopen_if_replaced(self) -> None:
         """What is written to a file that has lost its name is lost. The caller holds the lock."""
         if file_id(self._path) != self._file_id:
             replaced = self._db
-            self._open()
+            self._open(any_rules=False)
             replaced.close()

@@ -193,6 +193,16 @@ class Connection:
         finally:
             await consumer.stop()
 
+    async def read_some(self, tp: TopicPartition, offset: int) -> tuple[list[Record], int]:
+        """Fetch once from an offset before the partition's end. Returns the committed records, and the next offset."""
+        async with asyncio.timeout(3 * self.timeout), self.consuming([tp]) as consumer:
+            consumer.seek(tp, offset)
+            while True:
+                fetched = await consumer.getmany(timeout_ms=100)
+                reached = position_of(consumer, tp) or offset
+                if reached > offset:
+                    return fetched.get(tp, []), reached
+
     async def read_all(self, tp: TopicPartition) -> AsyncIterator[Record]:
         """Yield the committed records of one partition, up to where it ends now."""
         async with self.consuming([tp]) as consumer:

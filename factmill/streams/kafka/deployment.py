@@ -27,6 +27,7 @@ class KafkaDeployment:
 
     connection: Connection
     topology: Topology
+    """Once the deployment is open, these are the stages under the rules in force."""
     partitions: int
     """Every topic of our own has this many. The user's inputs may have any number."""
     log: ManifestLog = field(default_factory=ManifestLog)
@@ -45,6 +46,19 @@ class KafkaDeployment:
     @property
     def instance(self) -> str:
         return self.log.manifest.instance if self.log.manifest else "unknown"
+
+    @property
+    def store_name(self) -> str:
+        return f"the deployment {self.connection.settings.topic_prefix}* at {self.connection.address}"
+
+    def follow(self, log: ManifestLog) -> None:
+        """Take in the manifest topic as it has just been read, and the rules that it puts in force."""
+        if log.end < self.log.end:
+            return
+        manifest = log.manifest
+        if manifest and manifest.number != self.topology.number:
+            self.topology = self.topology.under(manifest)
+        self.log = log
 
     def name(self, topic: Topic) -> str:
         """Return a topic's name on the broker."""

@@ -16,17 +16,18 @@ from factmill.models.reports import Fault, StageStatus
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
-from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, Positions, TopicReader
+from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, TopicReader
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import abandon
 from factmill.streams.kafka.connection import BROKER_FAILURES, Connection
-from factmill.streams.kafka.provisioning import create_lost_inputs, prepare
+from factmill.streams.kafka.provisioning import Accepted, apply_rules, create_lost_inputs, prepare
 from factmill.streams.kafka.reader import KafkaReader
 from factmill.streams.kafka.responder import PendingRequest, Responder
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
 from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.survey import input_warnings, missing_inputs, survey
 from factmill.streams.kafka.traces import parents_of, stamped
+from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.topic_view import TopicView
 from factmill.streams.topology import Topology
@@ -36,14 +37,20 @@ log = logging.getLogger(__name__)
 
 ResultT = TypeVar("ResultT")
 _POLL_SECONDS = 0.025
+_SWEEP_POLL_SECONDS = 0.2
 _REQUEST_WAIT_SECONDS = 0.25
 _CLOSE_SECONDS = 2
 
 
 class KafkaEngine:
-    """The `Engine` on Kafka. Its clients live on an event loop in a thread of its own, so callers need none."""
+    """The `Engine` on Kafka. Its clients live on an event loop in a thread of its own, so callers need none.
 
-    def __init__(self, settings: Settings, topology: Topology) -> None:
+    With `any_rules`, it opens a deployment that has other rules in force than the topology's.
+    """
+
+    def __init__(self, settings: Settings, topology: Topology, any_rules: bool = False) -> None:
+        accepted: Accepted = "any rules" if any_rules else "current rules"
+        self._given = topology
         self._connection = Connection(settings)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="factmill-kafka", daemon=True)
@@ -55,7 +62,7 @@ class KafkaEngine:
             self.run(self._connection.probe())
             self._admin = self.run(Admin.open(self._connection))
             self._closers.append(self._admin.close)
-            self.deployment = self.run(prepare(self._connection, self._admin, topology))
+            self.deployment = self.run(prepare(self._connection, self._admin, topology, accepted))
             self._progress = StageProgress(self.deployment, self._admin)
             self.run(self._start_surveys())
         except BaseException:
@@ -65,6 +72,38 @@ class KafkaEngine:
     @property
     def instance(self) -> str:
         return self.deployment.instance
+
+    @property
+    def manifest(self) -> Manifest:
+        manifest = self.deployment.log.manifest
+        if manifest is None:
+            self.deployment.require_sound()
+        assert manifest is not None
+        return manifest
+
+    def apply(self) -> None:
+        self.run(apply_rules(self.deployment, self._admin, self._given))
+
+    def sweeps(self) -> dict[str, int]:
+        return self.run(self._progress.sweeps())
+
+    def finish_sweeps(self, timeout: float | None = None, on_progress: OnSwept | None = None) -> None:
+        began = time.monotonic()
+        next_check = began + self._connection.timeout
+        while due := self.sweeps():
+            self.deployment.require_sound()
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise FactmillError(f"the results were not derived again within {timeout:g} s")
+            if on_progress:
+                on_progress(due)
+            if time.monotonic() > next_check:
+                next_check += 60
+                if not self.workers():
+                    log.warning("the new rules are in force, and wait for a worker: start `factmill worker`")
+            time.sleep(_SWEEP_POLL_SECONDS)
+
+    def resume_sweeps(self) -> None:
+        """The workers do that."""
 
     def run(self, work: Coroutine[Any, Any, ResultT]) -> ResultT:
         """Run a coroutine on the engine's loop, and block until it returns. Raises StorageError."""

@@ -36,6 +36,10 @@ class Progress(NamedTuple):
     """This tells which topic of that name the position belongs to. It is 0 if that is not known."""
     time: int = 0
     """The position last moved, or was at the end, at this many seconds since the epoch. It is 0 if not known."""
+    rules: int = 0
+    """The task runs under the manifest with this number."""
+    swept: int | None = None
+    """While the task sweeps, it has done this many rows."""
 
     @classmethod
     def decode(cls, position: int, metadata: str) -> "Progress":
@@ -44,11 +48,26 @@ class Progress(NamedTuple):
         except msgspec.DecodeError:
             # A tool has moved the offset.
             return cls(position)
-        return cls(position, counts, counts.pop("@changelog", 0), counts.pop("@topic", 0), counts.pop("@time", 0))
+        return cls(
+            position,
+            counts,
+            changelog_end=counts.pop("@changelog", 0),
+            topic_digest=counts.pop("@topic", 0),
+            time=counts.pop("@time", 0),
+            rules=counts.pop("@rules", 0),
+            swept=counts.pop("@swept", None),
+        )
 
     def encode(self) -> tuple[int, str]:
         """Return the offset and its metadata. That is one flat object of numbers, as every release expects."""
-        fields = {"@changelog": self.changelog_end, "@topic": self.topic_digest, "@time": self.time}
+        fields = {
+            "@changelog": self.changelog_end,
+            "@topic": self.topic_digest,
+            "@time": self.time,
+            "@rules": self.rules,
+        }
+        if self.swept is not None:
+            fields["@swept"] = self.swept
         return self.position, msgspec.json.encode({**self.counts, **fields}).decode()
 
 

@@ -1,4 +1,4 @@
-"""The `manifest` topic: what a deployment was made by, and the id and size that each of its topics has had."""
+"""The `manifest` topic: the rules that a deployment has had, and the id and size that each of its topics has had."""
 
 import asyncio
 import time
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 from aiokafka import TopicPartition
+from msgspec.structs import asdict
 
 from factmill.errors import FactmillError
 from factmill.processors.topics import Topic
@@ -28,6 +29,9 @@ class _Entry(Manifest):
     """These were new or had changed. Their names have no prefix."""
     time: float = 0
 
+    def manifest(self) -> Manifest:
+        return Manifest(**{name: getattr(self, name) for name in Manifest.__struct_fields__})
+
 
 class TopicVersion(NamedTuple):
     """An id and a size that a topic has had, and when they were first seen."""
@@ -42,6 +46,10 @@ class ManifestLog:
     """All that the topic holds."""
 
     manifest: Manifest | None = None
+    earlier: list[Manifest] = field(default_factory=list)
+    """These were in force before it."""
+    end: int = 0
+    """The topic has been read up to this offset."""
     versions: dict[str, list[TopicVersion]] = field(default_factory=dict)
     """Each topic's versions, oldest first, under its name without the prefix."""
 
@@ -59,9 +67,12 @@ class ManifestLog:
         return found.partitions > max(sizes, default=0)
 
     def add(self, entry: _Entry) -> None:
-        # The first manifest of the highest format counts, so that workers who start together agree.
-        if self.manifest is None or entry.format > self.manifest.format:
-            self.manifest = Manifest(entry.format, entry.instance, entry.shape)
+        # Of two manifests with one format and number the first counts, so that processes which write together agree.
+        current = self.manifest
+        if current is None or (entry.format, entry.number) > (current.format, current.number):
+            self.manifest = entry.manifest()
+            if current:
+                self.earlier.append(current)
         for name, found in entry.topics.items():
             if self.is_change(name, found):
                 self.versions.setdefault(name, []).append(TopicVersion(found.id, found.partitions, entry.time))
@@ -76,12 +87,13 @@ async def read_log(connection: Connection) -> ManifestLog:
             log.add(msgspec.json.decode(record.value or b"", type=_Entry))
         except msgspec.DecodeError as error:
             raise FactmillError(f"{tp.topic} holds something that is not factmill's manifest: {error}") from None
+        log.end = record.offset + 1
     return log
 
 
 async def append_to_log(connection: Connection, manifest: Manifest, topics: Mapping[str, TopicInfo]) -> ManifestLog:
     """Write a manifest and some topics, and return the whole log. The manifest that counts may be another writer's."""
-    entry = _Entry(manifest.format, manifest.instance, manifest.shape, dict(topics), time.time())
+    entry = _Entry(**asdict(manifest), topics=dict(topics), time=time.time())
     # A key of its own keeps each record through compaction.
     record = (uuid.uuid4().hex.encode(), msgspec.json.encode(entry))
     producer = await connection.producer()

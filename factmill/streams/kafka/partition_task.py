@@ -9,6 +9,8 @@
    and fetched again, so nothing that Faust drops or repeats in a rebalance can lose or double a record.
 5. A position in the user's input is kept with the topic's id, and the worker checks that id after each fetch.
    In a topic with another id, reading starts again from the beginning.
+6. Each batch runs under the newest rules that the worker knows, and its checkpoint names them. A task never goes back
+   to a lower number: a worker that finds a higher one than it knows reads the manifest before it opens the task.
 
 So any doubt about a commit has one cure, which is also the cure for a crash: fence, and open again.
 
@@ -30,21 +32,26 @@ from factmill.processors.step import Record, Step
 from factmill.processors.topics import ARTIFACTS, USER_INPUTS, Topic
 from factmill.streams.engine import Checkpoint
 from factmill.streams.kafka import open_files
+from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import log_ends
 from factmill.streams.kafka.deployment import KafkaDeployment, changelog
 from factmill.streams.kafka.group_offsets import GroupOffsets, Progress, digest_of
+from factmill.streams.kafka.manifest_log import MANIFEST
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition
-from factmill.streams.kafka.survey import REBUILD_ADVICE
+from factmill.streams.kafka.survey import REBUILD_ADVICE, follow_manifest
 from factmill.streams.kafka.table import StoreFiles, Table
 from factmill.streams.kafka.topic_metadata import ids_differ
 from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.stage import Stage
+from factmill.streams.sweeps import InputSweep, SweepCursor, SweepStep
 from factmill.telemetry import tracing
 from factmill.telemetry.batches import observe_batch
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT = b"\x00checkpoint"
+# New input waits behind one step at most.
+_SWEEP_RECORDS = 250
 
 Commit = Callable[[RecordsByPartition], Awaitable[dict[TopicPartition, int]]]
 
@@ -53,6 +60,7 @@ class TaskHost(Protocol):
     """What partition tasks need of their worker."""
 
     deployment: KafkaDeployment
+    admin: Admin
     progress: GroupOffsets
     input_ids: dict[Topic, str]
     """The ids that the user's inputs had when the partitions were assigned."""
@@ -75,6 +83,8 @@ class _TaskCheckpoint(Checkpoint):
 
     topic_ids: dict[str, str] = {}
     """The id of each of the user's inputs that the offsets are in."""
+    rules: int = 0
+    """The number of the manifest that the last batch ran under."""
 
 
 class PartitionTask:
@@ -94,6 +104,14 @@ class PartitionTask:
         tp = TopicPartition(deployment.name(log_topic), partition)
         self.table = Table(files, tp, deployment.instance, deployment.tombstone_life(log_topic))
         self._checkpoint = _TaskCheckpoint()
+        self._read_again = Fetch(0, 0, [])
+        """A sweep of the input has fetched these records."""
+
+    @property
+    def has_sweep(self) -> bool:
+        """Whether the task has rows to sweep, or new rules to take up."""
+        is_behind = self._checkpoint.rules < self._deployment.topology.number
+        return self.stage.sweep is not None and (is_behind or self._checkpoint.sweep is not None)
 
     def position(self, tp: TopicPartition) -> int:
         """Return the next offset of an input that is to be processed."""
@@ -105,7 +123,7 @@ class PartitionTask:
         try:
             async with connection.consuming([self.table.changelog]) as consumer:
                 await self.table.restore(consumer, timeout=3 * connection.timeout)
-                self._checkpoint = _TaskCheckpoint.load(self.table.get(_CHECKPOINT), self.stage)
+                await self._load_checkpoint()
                 self._forget_recreated_inputs()
                 await self._bring_positions_into_range(consumer)
         except Exception as error:
@@ -136,15 +154,70 @@ class PartitionTask:
             for span in spans:
                 tracing.describe(span, {"topic": tp.topic, "partition": tp.partition, "records": len(batch)})
             began = time.perf_counter()
-            step = await self._compute(tp, batch)
+            stage, checkpoint = self._in_force()
+            step = await self._compute(stage, tp, batch)
             seconds = time.perf_counter() - began
             traces = [carrier for carrier in map(tracing.carrier, spans) if carrier]
-            await self._store(step, tp, end, commit, traces)
+            offsets = checkpoint.offsets | {self._offset_name(tp): end}
+            await self._store(step, replace(checkpoint, offsets=offsets), commit, traces)
         if batch:
             observe_batch(self.stage.name, len(batch), seconds, step)
         if not rest:
             return None
         return Fetch(end, fetch.end, rest)
+
+    async def fetch_for_sweep(self) -> None:
+        """Fetch what the next step of a sweep of the input needs. Batches may be processed meanwhile."""
+        cursor = self._checkpoint.sweep
+        sweep = self.stage.sweep
+        if not (cursor and isinstance(sweep, InputSweep)) or self._has_fetched(cursor):
+            return
+        tp = TopicPartition(self._deployment.name(sweep.topic), self._partition)
+        records, end = await self._deployment.connection.read_some(tp, cursor.offset)
+        self._read_again = Fetch(cursor.offset, end, records)
+
+    async def sweep(self, commit: Commit) -> None:
+        """Commit the next step of the sweep. If the new rules do not concern the stage, only their number is."""
+        stage, checkpoint = self._in_force()
+        assert stage.sweep is not None
+        step = Step(self.table, self._deployment.name(stage.sweep.topic), self._partition)
+        records, cursor = self._next_of_sweep(stage, checkpoint)
+        stage.run_sweep(records, step, self._deployment.topology.rules.limits)
+        await self._store(step, replace(checkpoint, sweep=cursor), commit, [])
+        if cursor is None:
+            self._read_again = Fetch(0, 0, [])
+
+    def _next_of_sweep(self, stage: Stage, checkpoint: _TaskCheckpoint) -> SweepStep:
+        cursor = checkpoint.sweep
+        sweep = stage.sweep
+        if cursor is None or sweep is None:
+            return [], None
+        if not isinstance(sweep, InputSweep):
+            return sweep.next_step(self.table, cursor, _SWEEP_RECORDS, time.time_ns() // 1_000_000)
+        if not self._has_fetched(cursor):
+            return [], cursor
+        return sweep.next_step(self._read_again.records, self._read_again.end, cursor, _SWEEP_RECORDS)
+
+    def _has_fetched(self, cursor: SweepCursor) -> bool:
+        """Tell whether the records at a cursor are in hand, or there are none."""
+        return cursor.end == 0 or self._read_again.start <= cursor.offset < self._read_again.end
+
+    async def _load_checkpoint(self) -> None:
+        deployment = self._deployment
+        stored = self.table.get(_CHECKPOINT)
+        self._checkpoint = _TaskCheckpoint.load(stored, deployment.topology.stage(self.stage.name))
+        if self._checkpoint.rules > deployment.topology.number:
+            await follow_manifest(deployment, self._host.admin)
+        if self._checkpoint.rules > deployment.topology.number:
+            # The broker that answered is behind, so the task is opened again.
+            raise errors.StaleMetadata(deployment.name(MANIFEST))
+
+    def _in_force(self) -> tuple[Stage, _TaskCheckpoint]:
+        """Return the stage under the newest rules that the worker knows, and the checkpoint to go on from."""
+        topology = self._deployment.topology
+        topology.require_runnable()
+        stage = topology.stage(self.stage.name)
+        return stage, replace(self._checkpoint.under(stage), rules=topology.number)
 
     def _offset_name(self, tp: TopicPartition) -> str:
         name = self.inputs[tp].name
@@ -181,22 +254,21 @@ class PartitionTask:
                 self._checkpoint.add({"expired": starts[tp] - position})
             self._checkpoint.offsets[self._offset_name(tp)] = starts[tp]
 
-    async def _compute(self, tp: TopicPartition, records: Sequence[Record]) -> Step:
+    async def _compute(self, stage: Stage, tp: TopicPartition, records: Sequence[Record]) -> Step:
         topic = self.inputs[tp]
         step = Step(self.table, tp.topic, tp.partition)
         limits = self._deployment.topology.rules.limits
-        if records and self.stage.slow:
-            await asyncio.to_thread(self.stage.run, topic, records, step, limits)
+        if records and stage.slow:
+            await asyncio.to_thread(stage.run, topic, records, step, limits)
         elif records:
-            self.stage.run(topic, records, step, limits)
+            stage.run(topic, records, step, limits)
         return step
 
     async def _store(
-        self, step: Step, source: TopicPartition, end: int, commit: Commit, traces: list[tracing.Carrier]
+        self, step: Step, checkpoint: _TaskCheckpoint, commit: Commit, traces: list[tracing.Carrier]
     ) -> None:
-        """Commit a step's outputs, state changes and position, and only then write the local table."""
-        offsets = self._checkpoint.offsets | {self._offset_name(source): end}
-        checkpoint = replace(self._checkpoint, offsets=offsets, counts=dict(self._checkpoint.counts))
+        """Commit a step's outputs, state changes and checkpoint, and only then write the local table."""
+        checkpoint = replace(checkpoint, counts=dict(checkpoint.counts))
         checkpoint.add(step.counts)
         step.state.put(_CHECKPOINT, msgspec.json.encode(checkpoint))
         changes = list(step.state.changes.items())
@@ -217,11 +289,17 @@ class PartitionTask:
         self._report_progress()
 
     def _report_progress(self) -> None:
+        checkpoint = self._checkpoint
         for tp, topic in self.inputs.items():
-            digest = digest_of(self._input_ids.get(topic, ""))
-            self._host.progress.note(
-                tp, Progress(self.position(tp), self._checkpoint.counts, self.table.offset, digest)
+            progress = Progress(
+                self.position(tp),
+                checkpoint.counts,
+                changelog_end=self.table.offset,
+                topic_digest=digest_of(self._input_ids.get(topic, "")),
+                rules=checkpoint.rules,
+                swept=checkpoint.sweep.done if checkpoint.sweep else None,
             )
+            self._host.progress.note(tp, progress)
 
 
 def _parents(topic: Topic, batch: Sequence[Record]) -> Sequence[tracing.Carrier | None]:

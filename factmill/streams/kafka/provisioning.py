@@ -3,17 +3,21 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from typing import Literal
 
 from aiokafka import errors
+from msgspec.structs import replace
 
 from factmill.errors import FactmillError
+from factmill.models.rules import Shape
 from factmill.processors.topics import ARTIFACTS, USER_INPUTS, Topic
 from factmill.streams.kafka.admin import Admin
-from factmill.streams.kafka.connection import Connection
+from factmill.streams.kafka.connection import FORBIDDEN, Connection
 from factmill.streams.kafka.deployment import KafkaDeployment, changelog, wanted_topics
 from factmill.streams.kafka.manifest_log import MANIFEST, append_to_log, read_log
 from factmill.streams.kafka.survey import survey, topic_faults
-from factmill.streams.manifest import FORMAT, Manifest, migrations_from
+from factmill.streams.manifest import FORMAT, PARTITIONS, Manifest, migrations_from
 from factmill.streams.topology import Topology
 
 log = logging.getLogger(__name__)
@@ -41,9 +45,14 @@ _ALWAYS_CREATED = frozenset(
 _ADVICE = "`factmill topics` lists what to create"
 _POLL_SECONDS = 0.05
 
+Accepted = Literal["current rules", "earlier rules", "any rules"]
+"""Which settings a deployment may be opened with. Whichever they are, it runs under the rules in force."""
 
-async def prepare(connection: Connection, admin: Admin, topology: Topology) -> KafkaDeployment:
-    """Open a deployment, or refuse one that was built on other settings or by a newer release.
+
+async def prepare(
+    connection: Connection, admin: Admin, topology: Topology, accepted: Accepted = "current rules"
+) -> KafkaDeployment:
+    """Open a deployment, or refuse one that has other rules in force or is from a newer release.
 
     A topic that the deployment has had is never created again here. Its loss is among the deployment's faults.
     """
@@ -52,27 +61,39 @@ async def prepare(connection: Connection, admin: Admin, topology: Topology) -> K
     is_new = await _find_existing(deployment, admin)
     if "partitions" not in kafka.model_fields_set:
         deployment.partitions = _existing_partitions(deployment)
-    shape = topology.rules.shape() | {"kafka.partitions": deployment.partitions}
-    store_name = f"the deployment {connection.settings.topic_prefix}* at {connection.address}"
-
-    def check_manifest() -> None:
-        if deployment.log.manifest:
-            migrations_from(deployment.log.manifest.format, MIGRATIONS, store_name)
-            deployment.log.manifest.check_shape(shape, store_name, "another topic prefix")
-
-    check_manifest()
+    shape = topology.shape | {PARTITIONS: deployment.partitions}
+    _check_manifest(deployment, shape, accepted)
     wanted = wanted_topics(topology, deployment.partitions)
     if is_new:
         await _create_missing(deployment, admin, wanted)
         await _write_first_manifest(deployment, admin, Manifest.new(shape))
-        check_manifest()
+        _check_manifest(deployment, shape, accepted)
     else:
         await _create_missing(deployment, admin, [topic for topic in wanted if not _has_had(deployment, topic)])
     await survey(deployment, admin)
     for name in deployment.topics.keys() - deployment.configs.keys():
         log.warning("may not read the configuration of %s, so it is not checked", name)
-    await _migrate(deployment, shape, store_name)
+    await _migrate(deployment)
+    if deployment.log.manifest and accepted != "any rules":
+        await _upgrade_rules(deployment, deployment.log.manifest, shape)
+    if deployment.log.manifest:
+        deployment.topology = topology.under(deployment.log.manifest)
     return deployment
+
+
+async def apply_rules(deployment: KafkaDeployment, admin: Admin, topology: Topology) -> None:
+    """Put a topology's rules in force. If another process writes a manifest at the same time, ours comes after it."""
+    shape = topology.shape | {PARTITIONS: deployment.partitions}
+    await survey(deployment, admin)
+    deployment.require_sound()
+    while True:
+        manifest = deployment.log.manifest
+        assert manifest is not None
+        manifest.check_edition(shape, deployment.store_name)
+        applied = manifest.applied(shape)
+        if applied is manifest:
+            return
+        deployment.follow(await append_to_log(deployment.connection, applied, {}))
 
 
 async def create_lost_inputs(deployment: KafkaDeployment, admin: Admin, topics: Collection[Topic]) -> None:
@@ -84,6 +105,32 @@ async def create_lost_inputs(deployment: KafkaDeployment, admin: Admin, topics: 
     if lost:
         await _create_missing(deployment, admin, lost)
         await survey(deployment, admin)
+
+
+def _check_manifest(deployment: KafkaDeployment, shape: Shape, accepted: Accepted) -> None:
+    manifest = deployment.log.manifest
+    if manifest is None:
+        return
+    store_name = deployment.store_name
+    migrations_from(manifest.format, MIGRATIONS, store_name)
+    manifest.check_edition(shape, store_name)
+    manifest.check_partitions(shape, store_name)
+    changes = manifest.changes(shape)
+    if not changes or accepted == "any rules":
+        return
+    if accepted == "earlier rules" and any(not earlier.changes(shape) for earlier in deployment.log.earlier):
+        names = ", ".join(change.setting for change in changes)
+        log.warning("`factmill apply` has changed %s since these settings; following the rules in force", names)
+        return
+    manifest.check_shape(shape, store_name)
+
+
+async def _upgrade_rules(deployment: KafkaDeployment, manifest: Manifest, shape: Shape) -> None:
+    """Put this release's edition and defaults in force. Someone who may only read leaves that to a worker."""
+    upgraded = manifest.upgraded(shape)
+    if upgraded is not manifest:
+        with suppress(*FORBIDDEN):
+            deployment.follow(await append_to_log(deployment.connection, upgraded, {}))
 
 
 async def _find_existing(deployment: KafkaDeployment, admin: Admin) -> bool:
@@ -115,7 +162,7 @@ async def _read_topics_and_manifest(deployment: KafkaDeployment, admin: Admin) -
 def _existing_partitions(deployment: KafkaDeployment) -> int:
     """Return the partition count that a deployment was made with. A new one takes it from topics that exist."""
     if deployment.log.manifest:
-        stored = deployment.log.manifest.shape["kafka.partitions"]
+        stored = deployment.log.manifest.shape[PARTITIONS]
         assert isinstance(stored, int)
         return stored
     for topic in (changelog(deployment.topology.stages[0]), ARTIFACTS):
@@ -157,10 +204,10 @@ async def _write_first_manifest(deployment: KafkaDeployment, admin: Admin, manif
     deployment.log = await append_to_log(deployment.connection, manifest, topics)
 
 
-async def _migrate(deployment: KafkaDeployment, shape: dict[str, object], store_name: str) -> None:
+async def _migrate(deployment: KafkaDeployment) -> None:
     manifest = deployment.log.manifest
     if manifest is None or manifest.format == FORMAT:
         return
-    for migrate in migrations_from(manifest.format, MIGRATIONS, store_name):
+    for migrate in migrations_from(manifest.format, MIGRATIONS, deployment.store_name):
         await migrate(deployment)
-    deployment.log = await append_to_log(deployment.connection, Manifest(FORMAT, manifest.instance, shape), {})
+    deployment.follow(await append_to_log(deployment.connection, replace(manifest, format=FORMAT), {}))

@@ -56,7 +56,25 @@ class StageProgress:
         total = Counter[str]()
         for report in self._latest_by_task(reports).values():
             total.update(report.counts)
-        return StageStatus(name=stage.name, lag=lag, counts=dict(total))
+        return StageStatus(name=stage.name, lag=lag, counts=dict(total), swept=self._swept(stage, reports))
+
+    async def sweeps(self) -> dict[str, int]:
+        """Return the stages that have a sweep to finish, with how many rows each has done."""
+        topology = self._deployment.topology
+        if not topology.number:
+            return {}
+        reports = await self.reports([stage.sweep.topic for stage in topology.stages if stage.sweep])
+        swept = {stage.name: self._swept(stage, reports) for stage in topology.stages}
+        return {name: rows for name, rows in swept.items() if rows is not None}
+
+    def _swept(self, stage: Stage, reports: dict[TopicPartition, Progress]) -> int | None:
+        """A task that has not taken up the rules in force yet may have a sweep ahead of it."""
+        if stage.sweep is None:
+            return None
+        deployment = self._deployment
+        own = [reports.get(tp, Progress()) for tp in deployment.topic_partitions(stage.sweep.topic)]
+        due = [report for report in own if report.swept is not None or report.rules < deployment.topology.number]
+        return sum(report.swept or 0 for report in due) if due else None
 
     async def stall(self, stage: Stage) -> Fault | None:
         """Return a fault if a partition has input that can be read, and has not moved for too long."""

@@ -13,7 +13,7 @@ from factmill.processors.topics import USER_INPUTS, Topic
 from factmill.streams.kafka.admin import Admin, TopicConfig
 from factmill.streams.kafka.connection import FORBIDDEN
 from factmill.streams.kafka.deployment import KafkaDeployment, wanted_topics
-from factmill.streams.kafka.manifest_log import MANIFEST, TopicVersion, append_to_log
+from factmill.streams.kafka.manifest_log import MANIFEST, TopicVersion, append_to_log, read_log
 from factmill.streams.kafka.topic_metadata import ids_differ
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _WARNING_SECONDS = 86_400
 
 
 async def survey(deployment: KafkaDeployment, admin: Admin) -> None:
-    """Bring the deployment's topics, configs and faults up to date, and record what has changed in the manifest."""
+    """Bring the deployment's topics, faults and rules up to date, and record what has changed in the manifest."""
     names = deployment.wanted_names()
     topics, configs = await asyncio.gather(admin.topics(names), admin.configs(names))
     if set(names) - topics.keys() - deployment.missing:
@@ -37,7 +37,15 @@ async def survey(deployment: KafkaDeployment, admin: Admin) -> None:
     deployment.configs = configs
     deployment.faults = topic_faults(deployment)
     if not deployment.faults:
+        await follow_manifest(deployment, admin)
         await _record_changes(deployment)
+
+
+async def follow_manifest(deployment: KafkaDeployment, admin: Admin) -> None:
+    """Read the manifest again if it has grown."""
+    ends = await admin.ends(deployment.topic_partitions(MANIFEST))
+    if max(ends.values(), default=0) > deployment.log.end:
+        deployment.follow(await read_log(deployment.connection))
 
 
 def topic_faults(deployment: KafkaDeployment) -> list[Fault]:
@@ -128,12 +136,10 @@ async def _record_changes(deployment: KafkaDeployment) -> None:
             changed[topic.name] = found
     if not changed or deployment.log.manifest is None:
         return
-    written = None
+    known = list(input_warnings(deployment))
     # Someone who may only read leaves the record to the next writer.
     with suppress(*FORBIDDEN):
-        written = await append_to_log(deployment.connection, deployment.log.manifest, changed)
-    known = list(input_warnings(deployment))
-    deployment.log = written or deployment.log
+        deployment.follow(await append_to_log(deployment.connection, deployment.log.manifest, changed))
     for warning in input_warnings(deployment):
         if warning not in known:
             log.warning("%s", warning.detail)

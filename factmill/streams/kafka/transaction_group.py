@@ -7,7 +7,8 @@ whole core busy, and every stage queued behind the others' commits.
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
 
@@ -53,15 +54,32 @@ class TransactionGroup:
         """Commit a fetch, a batch at a time. Raises only what no retry can cure."""
         task = self.tasks[tp]
         async with self._locks[task]:
-            try:
+            with self._opening_again_on_failure():
                 while fetch and self.is_open:
                     fetch = await task.process(tp, fetch, self._commit)
-            except INCURABLE:
-                raise
-            except BROKER_FAILURES as error:
-                self._open_again(_RETRY_SECONDS, f"a batch may not have been committed ({error!r})")
-            except Unavailable as error:
-                self._open_again(self._host.deployment.connection.timeout, str(error))
+
+    async def sweep(self) -> bool:
+        """Commit one step of each task's sweep, and return whether any had one. Raises as `process` does."""
+        due = [task for task in self._locks if self.is_open and task.has_sweep]
+        for task in due:
+            with self._opening_again_on_failure():
+                await task.fetch_for_sweep()
+            async with self._locks[task]:
+                with self._opening_again_on_failure():
+                    if self.is_open:
+                        await task.sweep(self._commit)
+        return bool(due)
+
+    @contextmanager
+    def _opening_again_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except INCURABLE:
+            raise
+        except BROKER_FAILURES as error:
+            self._open_again(_RETRY_SECONDS, f"a batch may not have been committed ({error!r})")
+        except Unavailable as error:
+            self._open_again(self._host.deployment.connection.timeout, str(error))
 
     async def close(self) -> None:
         """Finish the batches in hand, then close the producer and the tasks."""

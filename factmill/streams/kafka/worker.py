@@ -46,6 +46,7 @@ _ROCKSDB = {
     "bloom_filter_size": 10,
     "max_open_files": 64,
 }
+_SWEEP_POLL_SECONDS = 0.1
 
 
 class Worker(BatchApp):
@@ -168,6 +169,16 @@ class Worker(BatchApp):
             await asyncio.gather(*(group.close() for group in groups))
             await self.progress.settle(timeout=1)
 
+    async def keep_sweeping(self) -> None:
+        """Take the tasks' sweeps forward until cancelled. One step runs at a time, so that new input has its turn."""
+        try:
+            while True:
+                swept = [await group.sweep() for group in self.groups]
+                if not any(swept):
+                    await asyncio.sleep(_SWEEP_POLL_SECONDS)
+        except Exception as error:
+            self.fail(error)
+
     async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
         await self.close_tasks()
 
@@ -232,7 +243,7 @@ async def _open_and_work(connection: Connection, topology: Topology) -> None:
     await connection.probe()
     admin = await Admin.open(connection)
     try:
-        deployment = await prepare(connection, admin, topology)
+        deployment = await prepare(connection, admin, topology, "earlier rules")
         await StageProgress(deployment, admin).require_state()
         if settings.kafka.create_topics:
             await create_lost_inputs(deployment, admin, USER_INPUTS)
@@ -252,11 +263,13 @@ async def _work(worker: Worker) -> None:
     try:
         await worker.start()
         watchdog = asyncio.create_task(worker.watchdog.run())
+        sweeps = asyncio.create_task(worker.keep_sweeping())
         # Otherwise each full collection walks all of Faust, and holds up the batches in flight.
         gc.freeze()
         await worker.finished.wait()
         watchdog.cancel()
         await worker.close_tasks()
+        sweeps.cancel()
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(worker.stop(), worker.deployment.connection.timeout)
