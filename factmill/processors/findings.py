@@ -38,7 +38,8 @@ class Concluded(Message):
     def beside(self, now: Results) -> Results:
         """Return what to give `publish` as the results before. A checksum stands in for one that is no longer so."""
         before: Results = {}
-        for target, checksum in (*self.links, *self.notes):
+        checksums: list[tuple[Link | Address, int]] = [*self.links, *self.notes]
+        for target, checksum in checksums:
             is_unchanged = target in now and crc32(pack(now[target])) == checksum
             before[target] = now[target] if is_unchanged else checksum
         return before

@@ -151,7 +151,7 @@ def _with_new_defaults(stored: Shape, old_defaults: Shape, wanted: Shape, new_de
 
 def _entries(shape: Shape) -> dict[str, Any]:
     """Give each entry of a table a name of its own, such as `confidence.wiki`."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for name, value in shape.items():
         if isinstance(value, dict):
             entries |= {f"{name}.{key}": entry for key, entry in value.items()}
