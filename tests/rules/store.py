@@ -54,7 +54,9 @@ def emitting(mill):
     """Returns a function that gives the keys which each public topic has been sent since the call."""
 
     def records():
-        return {topic.name: {(record.key, record.offset) for record in published(mill, topic)} for topic in PUBLIC_TOPICS}
+        return {
+            topic.name: {(record.key, record.offset) for record in published(mill, topic)} for topic in PUBLIC_TOPICS
+        }
 
     def emitted():
         keys = {name: sorted(key.decode() for key, _ in now - before[name]) for name, now in records().items()}

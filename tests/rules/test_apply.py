@@ -51,7 +51,7 @@ def test_a_new_name_emits_only_the_links_that_it_makes(store):
 
     [link] = [link for link in mill.relationships() if link.to == "service:billing"]
     assert link.from_ == "youtrack:PAY-1"
-    assert emitted() == {"relationships": [f"default/{link.id}"], "knowledge": ["default/entity:service:billing"]}
+    assert emitted() == {"relationships": [f"default/{link.id}"]}
 
 
 def test_a_confidence_for_a_source_that_has_sent_nothing_emits_nothing(store):
@@ -109,7 +109,7 @@ def test_a_process_that_was_open_follows_the_rules_in_force(store):
 
     named = [link.from_ for link in old.relationships() if link.to == "service:billing"]
     assert sorted(named) == ["youtrack:PAY-1", "youtrack:PAY-3"]
-    assert old.entity("service:billing") is not None
+    assert len(old.show("service:billing").links) == 2
 
 
 def test_the_command_says_what_it_changes(store):
