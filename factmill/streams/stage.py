@@ -41,6 +41,11 @@ class Stage:
     """A stage whose results depend on the rules derives them again by this when the rules change."""
 
     @property
+    def group(self) -> str:
+        """A stage that names no transaction group has one of its own."""
+        return self.transaction_group or self.name
+
+    @property
     def basis(self) -> str:
         return self.sweep.basis if self.sweep else ""
 

@@ -19,7 +19,7 @@ watches, watch-states ─▶ watch monitor ─▶ watch-checks ─▶ watch resp
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -56,6 +56,8 @@ class Topology:
     """The number of the manifest that the rules are from."""
     obstacle: str | None = None
     """Why this process cannot run the stages under these rules. It may still send and read."""
+    postponed: frozenset[str] = frozenset()
+    """The stages with these names are left out until their topics exist."""
 
     def __post_init__(self) -> None:
         inputs = [topic for stage in self.stages for topic in stage.inputs]
@@ -78,8 +80,13 @@ class Topology:
         rules = self.rules.with_shape(manifest.shape)
         topology = self
         if rules.shape() != self.shape or manifest.first_shape:
-            topology = build_topology(rules, self.embedders, first_rules=rules.with_shape(manifest.first_shape))
+            first_rules = rules.with_shape(manifest.first_shape)
+            topology = build_topology(rules, self.embedders, first_rules=first_rules, postponed=self.postponed)
         return replace(topology, number=manifest.number, obstacle=manifest.why_too_new(self.shape))
+
+    def postponing(self, names: Collection[str]) -> "Topology":
+        """Return all the stages that the rules call for, but for those with these names."""
+        return build_topology(self.rules, self.embedders, postponed=frozenset(names))
 
     def require_runnable(self) -> None:
         """Raise FactmillError if this process must not run the stages."""
@@ -88,11 +95,16 @@ class Topology:
 
 
 def build_topology(
-    rules: Rules, embedders: Sequence[Embedder] = (), rank: Rank = leader_order, first_rules: Rules | None = None
+    rules: Rules,
+    embedders: Sequence[Embedder] = (),
+    rank: Rank = leader_order,
+    first_rules: Rules | None = None,
+    postponed: frozenset[str] = frozenset(),
 ) -> Topology:
     """Declare the stages. `embed` runs only if there is an embedder, and the last three only if linking is on.
 
-    `first_rules` are those that any rows of format 1 were derived under.
+    `first_rules` are those that any rows of format 1 were derived under. No stage may write to a topic that is new
+    with a `postponed` one, and a stage that begins to do so must have another basis, so that it sweeps.
     """
     first_rules = first_rules or rules
     shape = rules.shape()
@@ -142,7 +154,8 @@ def build_topology(
         )
     if rules.links.enabled:
         stages += _linking_stages(rules, first_rules, shape)
-    return Topology(rules, tuple(stages), embedders)
+    running = tuple(stage for stage in stages if stage.name not in postponed)
+    return Topology(rules, running, embedders, postponed=postponed)
 
 
 def _linking_stages(rules: Rules, first_rules: Rules, shape: Shape) -> list[Stage]:

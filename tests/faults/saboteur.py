@@ -132,6 +132,14 @@ def deaf_consumer(nth, for_good=False):
     faust_hooks._Thread.fetch = deafened
 
 
+def short_sweep_steps(records):
+    """Make a sweep of a small store take many commits."""
+    from factmill.streams.embedded import batch
+    from factmill.streams.kafka import partition_task
+
+    batch._SWEEP_RECORDS = partition_task._SWEEP_RECORDS = records
+
+
 def killed_ingest(nth):
     """Die with a batch's writes made, some of them spilled to the file, and not yet committed."""
     from factmill.streams.embedded.batch import Batch

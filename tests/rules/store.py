@@ -47,6 +47,7 @@ def assert_like_a_fresh_ingest(mill, **rules):
     found = exports(mill)
     with Harness(**rules) as fresh:
         fresh.mill.ingest(map(json.loads, found["artifacts"]))
+        fresh.mill.embed()
         assert_same(found, exports(fresh.mill))
 
 

@@ -1,16 +1,22 @@
 """`apply` changes a store's rules in place, on both engines."""
 
 import json
+import struct
 
 import pytest
 
 from factmill import UsageError
+from factmill.application.mill import services_of
+from factmill.processors.embed import vectors_record
+from factmill.processors.topics import VECTORS
+from factmill.streams.engine import Delivery
 from factmill.testing import commit, issue, metric
 from tests.faults.workload import Workload, check_content_updates
 from tests.rules.store import assert_like_a_fresh_ingest, emitting
 from tests.support import exports, factmill, until
 
 BILLING = {"links": {"names": {"service:billing": ["biller"]}}}
+SLOW = ("sluggish", "laggy")
 CHANGES = [
     {"dedup": {"keep_case": True}},
     {"dedup": {"compare": "headline"}},
@@ -71,6 +77,25 @@ def test_a_fact_whose_leader_changes_is_updated_once(store):
     assert (fact.provenance.ref, fact.confidence) == ("wiki:runbook", 0.99)
     assert emitted()["facts"] == emitted()["content-updates"] == [f"default/{fact.id}"]
     assert not emitted().keys() & {"versions", "provenance"}
+
+
+def test_a_new_cosine_judges_the_stored_vectors_again(store):
+    mill = store.fill([{"id": n, "source": "wiki", "content": f"Checkout is {word}"} for n, word in enumerate(SLOW)])
+    delivery = Delivery()
+    for fact, vector in zip(mill.facts(), [(1, 0, 0, 0), (1, 0.4, 0, 0)], strict=True):
+        key = f"default/{fact.id}".encode()
+        delivery.add(VECTORS, (key, vectors_record(key, {"model": struct.pack("<4f", *vector)}, 1)))
+    services_of(mill).engine.send(delivery)
+    mill.wait(120)
+
+    def near_duplicates(mill):
+        return sum(link.type == "near_duplicate" for link in mill.relationships())
+
+    # The cosine of the two vectors is 0.93.
+    assert near_duplicates(mill) == 1
+    assert store.open(links={"cosine": 0.95}).apply(dry_run=True).estimate.records["relationships"].removed == 1
+    assert near_duplicates(store.apply(links={"cosine": 0.95})) == 0
+    assert near_duplicates(store.apply()) == 1
 
 
 def test_a_dry_run_counts_the_effect_and_writes_nothing(store):

@@ -35,6 +35,8 @@ class KafkaDeployment:
     """The topics that exist, under their names on the broker."""
     missing: set[str] = field(default_factory=set)
     """The names of those that the last survey did not find."""
+    awaited: list[str] = field(default_factory=list)
+    """The names of those that the postponed stages wait for."""
     configs: dict[str, TopicConfig] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     """What is wrong with the topics. Nothing is written meanwhile, but a rebuild can read what is left."""

@@ -25,7 +25,7 @@ from factmill.streams.kafka.reader import KafkaReader
 from factmill.streams.kafka.responder import PendingRequest, Responder
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
 from factmill.streams.kafka.stage_progress import StageProgress
-from factmill.streams.kafka.survey import input_warnings, missing_inputs, survey
+from factmill.streams.kafka.survey import input_warnings, missing_inputs, postponed_stages, survey
 from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
@@ -292,7 +292,9 @@ class KafkaEngine:
         deployment = self.deployment
         await survey(deployment, self._admin)
         faults = deployment.faults or await self._progress.lost_state()
-        diagnosis = Diagnosis(faults + missing_inputs(deployment), list(input_warnings(deployment)))
+        diagnosis = Diagnosis(
+            faults + missing_inputs(deployment), [*input_warnings(deployment), *postponed_stages(deployment)]
+        )
         if faults or not await self._admin.members(deployment.group):
             return diagnosis
         for stage in deployment.topology.stages:

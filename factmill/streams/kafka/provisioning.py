@@ -16,8 +16,9 @@ from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.connection import FORBIDDEN, Connection
 from factmill.streams.kafka.deployment import KafkaDeployment, changelog, wanted_topics
 from factmill.streams.kafka.manifest_log import MANIFEST, append_to_log, read_log
-from factmill.streams.kafka.survey import survey, topic_faults
+from factmill.streams.kafka.survey import postponed_stages, survey, topic_faults
 from factmill.streams.manifest import FORMAT, PARTITIONS, Manifest, migrations_from
+from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,10 @@ Accepted = Literal["current rules", "earlier rules", "any rules"]
 """Which settings a deployment may be opened with. Whichever they are, it runs under the rules in force."""
 
 
+class _CannotCreate(FactmillError):
+    """The settings or the brokers do not let us create a topic."""
+
+
 async def prepare(
     connection: Connection, admin: Admin, topology: Topology, accepted: Accepted = "current rules"
 ) -> KafkaDeployment:
@@ -63,13 +68,12 @@ async def prepare(
         deployment.partitions = _existing_partitions(deployment)
     shape = topology.shape | {PARTITIONS: deployment.partitions}
     _check_manifest(deployment, shape, accepted)
-    wanted = wanted_topics(topology, deployment.partitions)
     if is_new:
-        await _create_missing(deployment, admin, wanted)
+        await _create_missing(deployment, admin, wanted_topics(topology, deployment.partitions))
         await _write_first_manifest(deployment, admin, Manifest.new(shape))
         _check_manifest(deployment, shape, accepted)
     else:
-        await _create_missing(deployment, admin, [topic for topic in wanted if not _has_had(deployment, topic)])
+        await _add_new_topics(deployment, admin)
     await survey(deployment, admin)
     for name in deployment.topics.keys() - deployment.configs.keys():
         log.warning("may not read the configuration of %s, so it is not checked", name)
@@ -77,7 +81,9 @@ async def prepare(
     if deployment.log.manifest and accepted != "any rules":
         await _upgrade_rules(deployment, deployment.log.manifest, shape)
     if deployment.log.manifest:
-        deployment.topology = topology.under(deployment.log.manifest)
+        deployment.topology = deployment.topology.under(deployment.log.manifest)
+    for warning in postponed_stages(deployment):
+        log.warning("%s", warning.detail)
     return deployment
 
 
@@ -171,6 +177,33 @@ def _existing_partitions(deployment: KafkaDeployment) -> int:
     return deployment.partitions
 
 
+async def _add_new_topics(deployment: KafkaDeployment, admin: Admin) -> None:
+    """Create the topics that the deployment has never had. If we may not, the new stages wait for them."""
+    try:
+        await _create_missing(deployment, admin, _new_topics(deployment))
+    except _CannotCreate:
+        whole = deployment.topology
+        deployment.topics |= await admin.topics(deployment.wanted_names())
+        awaited = _new_topics(deployment)
+        groups = {stage.group for stage in whole.stages if _waits_for(deployment, stage, awaited)}
+        deployment.topology = whole.postponing([stage.name for stage in whole.stages if stage.group in groups])
+        if _new_topics(deployment):
+            raise
+        deployment.awaited = [deployment.name(topic) for topic in awaited]
+
+
+def _new_topics(deployment: KafkaDeployment) -> list[Topic]:
+    """Return the wanted topics that the deployment neither has nor has had."""
+    wanted = wanted_topics(deployment.topology, deployment.partitions)
+    return [topic for topic in wanted if not (deployment.topic_partitions(topic) or _has_had(deployment, topic))]
+
+
+def _waits_for(deployment: KafkaDeployment, stage: Stage, awaited: Collection[Topic]) -> bool:
+    """Tell whether a stage is new, and needs one of some topics."""
+    needed = {topic.name for topic in (*stage.inputs, *stage.outputs, changelog(stage))}
+    return not _has_had(deployment, changelog(stage)) and any(topic.name in needed for topic in awaited)
+
+
 def _has_had(deployment: KafkaDeployment, topic: Topic) -> bool:
     return topic.name in _ALWAYS_CREATED or topic.name in deployment.log.versions
 
@@ -182,11 +215,11 @@ async def _create_missing(deployment: KafkaDeployment, admin: Admin, topics: Col
     if not missing:
         return
     if not deployment.connection.settings.kafka.create_topics:
-        raise FactmillError(f"{len(missing)} topics are missing, such as {next(iter(missing))}; {_ADVICE}")
+        raise _CannotCreate(f"{len(missing)} topics are missing, such as {next(iter(missing))}; {_ADVICE}")
     refusals = await admin.create(missing)
     for name, reason in refusals.items():
         advice = "lower the setting limits.size" if "max.message.bytes" in reason else _ADVICE
-        raise FactmillError(f"cannot create the topic {name}: {reason}; {advice}")
+        raise _CannotCreate(f"cannot create the topic {name}: {reason}; {advice}")
     async with asyncio.timeout(3 * deployment.connection.timeout):
         while not missing.keys() <= deployment.topics.keys():
             await asyncio.sleep(_POLL_SECONDS)

@@ -26,6 +26,7 @@ _WARNING_SECONDS = 86_400
 
 async def survey(deployment: KafkaDeployment, admin: Admin) -> None:
     """Bring the deployment's topics, faults and rules up to date, and record what has changed in the manifest."""
+    await _take_up_postponed_stages(deployment, admin)
     names = deployment.wanted_names()
     topics, configs = await asyncio.gather(admin.topics(names), admin.configs(names))
     if set(names) - topics.keys() - deployment.missing:
@@ -46,6 +47,27 @@ async def follow_manifest(deployment: KafkaDeployment, admin: Admin) -> None:
     ends = await admin.ends(deployment.topic_partitions(MANIFEST))
     if max(ends.values(), default=0) > deployment.log.end:
         deployment.follow(await read_log(deployment.connection))
+
+
+async def _take_up_postponed_stages(deployment: KafkaDeployment, admin: Admin) -> None:
+    manifest = deployment.log.manifest
+    if not (manifest and deployment.awaited):
+        return
+    found = await admin.topics(deployment.awaited)
+    deployment.awaited = [name for name in deployment.awaited if name not in found]
+    if not deployment.awaited:
+        deployment.topology = deployment.topology.postponing([]).under(manifest)
+
+
+def postponed_stages(deployment: KafkaDeployment) -> list[Fault]:
+    """Return a warning if some stages wait for topics that we may not create."""
+    if not deployment.awaited:
+        return []
+    detail = (
+        f"the work goes on without {', '.join(sorted(deployment.topology.postponed))} until these topics exist: "
+        f"{', '.join(deployment.awaited)}. `factmill topics` lists how to create them"
+    )
+    return [Fault(kind="topic_missing", topic=deployment.awaited[0], detail=detail)]
 
 
 def topic_faults(deployment: KafkaDeployment) -> list[Fault]:

@@ -49,6 +49,8 @@ class WatchedWorker(Protocol):
 
     async def raise_if_refused(self) -> None: ...
 
+    def restart_for_new_stages(self) -> None: ...
+
     def fail(self, error: BaseException) -> None: ...
 
 
@@ -137,6 +139,7 @@ class Watchdog:
     async def _check_topics(self) -> None:
         await survey(self._deployment, self._worker.admin)
         await self._stages.require_state()
+        self._worker.restart_for_new_stages()
         missing = missing_inputs(self._deployment)
         for fault in missing:
             if fault not in self._missing:

@@ -4,7 +4,9 @@ import asyncio
 import gc
 import itertools
 import logging
+import os
 import signal
+import sys
 from collections.abc import AsyncIterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -79,6 +81,7 @@ class Worker(BatchApp):
         self.inboxes = {}
         self.failure: BaseException | None = None
         self.finished = asyncio.Event()
+        self.must_restart = False
         self._store_files = {stage: self._declare(stage) for stage in deployment.topology.stages}
         self.progress = GroupOffsets(self.consumer.commit_offsets)
         self.watchdog = Watchdog(self)
@@ -89,6 +92,13 @@ class Worker(BatchApp):
         """Stop the worker. It exits with the first error that it was given."""
         self.failure = self.failure or error
         self.finished.set()
+
+    def restart_for_new_stages(self) -> None:
+        """Stop and start again if postponed stages have got their topics, since Faust takes no agent once it runs."""
+        if len(self.deployment.topology.stages) > len(self._store_files) and not self.finished.is_set():
+            log.info("the topics that were missing exist now, so the worker starts again with every stage")
+            self.must_restart = True
+            self.finished.set()
 
     async def rewind(self, offsets: dict[TopicPartition, int]) -> None:
         await self.consumer.rewind(offsets)
@@ -137,7 +147,7 @@ class Worker(BatchApp):
             inputs = self._inputs_of(stage, partition, assigned)
             # A stage that only some workers have, such as embed, is shared out among those.
             if set(inputs.values()) == set(stage.inputs):
-                name = f"{stage.transaction_group or stage.name}-{partition}"
+                name = f"{stage.group}-{partition}"
                 tasks.setdefault(name, []).append(PartitionTask(self, stage, partition, inputs, files))
         return [TransactionGroup(self, name, members) for name, members in tasks.items()]
 
@@ -235,10 +245,13 @@ def run_worker(settings: Settings, topology: Topology) -> None:
     tune_for_worker()
     connection = Connection(settings)
     with connection.plain_errors():
-        uvloop.run(_open_and_work(connection, topology))
+        must_restart = uvloop.run(_open_and_work(connection, topology))
+    if must_restart:
+        os.execv(sys.executable, sys.orig_argv)
 
 
-async def _open_and_work(connection: Connection, topology: Topology) -> None:
+async def _open_and_work(connection: Connection, topology: Topology) -> bool:
+    """Returns whether the worker must start again."""
     settings = connection.settings
     await connection.probe()
     admin = await Admin.open(connection)
@@ -253,13 +266,18 @@ async def _open_and_work(connection: Connection, topology: Topology) -> None:
             with metrics_port(settings.metrics, metrics.REGISTRY, probes):
                 log.info("joining %s at %s, with tables in %s", deployment.group, connection.address, folder)
                 await _work(worker)
+                return worker.must_restart
     finally:
         await admin.close()
 
 
 async def _work(worker: Worker) -> None:
+    def stop_for_good() -> None:
+        worker.must_restart = False
+        worker.finished.set()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, worker.finished.set)
+        asyncio.get_running_loop().add_signal_handler(number, stop_for_good)
     try:
         await worker.start()
         watchdog = asyncio.create_task(worker.watchdog.run())
