@@ -101,10 +101,14 @@ def deployed(broker: Broker, **settings: object) -> Iterator[Deployment]:
 
 
 @contextmanager
-def following(broker: Broker, topic: str) -> Iterator[Consumer]:
-    """A stock `read_committed` consumer, from the start of a topic."""
+def following(broker: Broker, topic: str, from_now: bool = False) -> Iterator[Consumer]:
+    """A stock `read_committed` consumer, from the start of a topic or from where it ends now."""
     consumer = Consumer({"bootstrap.servers": broker.address, "group.id": "bench", "enable.auto.commit": False})
-    consumer.assign([TopicPartition(topic, partition, 0) for partition in range(PARTITIONS)])
+    partitions = [TopicPartition(topic, partition, 0) for partition in range(PARTITIONS)]
+    if from_now:
+        for partition in partitions:
+            _, partition.offset = consumer.get_watermark_offsets(partition)
+    consumer.assign(partitions)
     try:
         yield consumer
     finally:
