@@ -78,7 +78,7 @@ def settings() -> str:
             "| File | `keep_case = true` under `[dedup]` |",
             '| Python | `Mill(dedup={"keep_case": True})` |\n',
             "What Kubernetes sets for a Service, such as `FACTMILL_METRICS_PORT=tcp://…`, is passed over.",
-            "Settings that stored state was built on [cannot change without a rebuild](guarantees.md#rebuilding).\n",
+            "Settings that stored state was built on are changed with [`factmill apply`](rules.md).\n",
             "| Setting | Default | |\n| --- | --- | --- |",
             *_settings(Settings.alone(), ""),
         ]

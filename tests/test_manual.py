@@ -68,7 +68,7 @@ def test_the_tutorial_prints_what_it_says():
         ("reports", "release_notes@"),
         ("agents", "Plan: hierarchical"),
         ("learning", "Model: none"),
-        ("guarantees", "accepted, 0 refused"),
+        ("rules", "Applied 1 change"),
     ],
 )
 def test_a_page_s_commands_work_on_the_sample(page, expected):

@@ -110,9 +110,9 @@ class Manifest(msgspec.Struct):
         if stored != wanted.get(PARTITIONS):
             raise UsageError(
                 f"{store_name} was built with {PARTITIONS} = {stored}, not {wanted[PARTITIONS]}. "
-                "To change it, rebuild: "
-                "`factmill export artifacts --all-scopes > artifacts.jsonl` with the old setting, "
-                "then `factmill ingest artifacts.jsonl` with the new one and another topic prefix"
+                "To change it, rebuild under another topic prefix: "
+                "`factmill export artifacts --all-scopes --wait` with the old setting, and ingest that with the new. "
+                "docs/rules.md has every step"
             )
 
     def check_shape(self, wanted: Shape, store_name: str) -> None:
