@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from factmill.errors import FactmillError, UsageError
+from factmill.hooks import hook
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "Watch",
     "WatchUpdate",
     "enrich",
+    "hook",
     "synthesize",
 ]
 

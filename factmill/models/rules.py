@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator
 
 from factmill.models.fields import Section, Source
+from factmill.models.hook_rules import EXTRACT_HOOKS, HookRules
 from factmill.models.intake_rules import IntakeRules
 from factmill.models.link_rules import LinkRules
 
@@ -30,7 +31,7 @@ class Dedup(Section):
     keep_case: bool = Field(False, description="Texts that differ in letter case are different facts.")
 
 
-class Rules(LinkRules, IntakeRules):
+class Rules(HookRules, LinkRules, IntakeRules):
     """Everything that decides what the stages make of their input."""
 
     dedup: Dedup = Dedup()
@@ -59,12 +60,16 @@ class Rules(LinkRules, IntakeRules):
             "confidence": self.confidence,
             "related_sources": self.related_sources,
             **self.link_shape(),
+            **self.hook_shape(),
         }
 
     def with_shape(self, shape: Shape) -> Self:
-        """Return a copy with a shape's values in place of its own. No default is laid under them."""
+        """Return a copy with a shape's values in place of its own. No default is laid under them.
+
+        The hooks stay as they are, since a shape has only their names.
+        """
         rules = self
-        for name in (self.shape().keys() & shape.keys()) - {"edition"}:
+        for name in (self.shape().keys() & shape.keys()) - {"edition", EXTRACT_HOOKS}:
             field, _, entry = name.partition(".")
             value = shape[name]
             if entry:

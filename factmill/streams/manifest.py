@@ -140,7 +140,8 @@ def _with_new_defaults(stored: Shape, old_defaults: Shape, wanted: Shape, new_de
     for name in stored | wanted:
         values = [side.get(name) for side in (stored, old_defaults, wanted, new_defaults)]
         value, old_default, wanted_value, new_default = values
-        if isinstance(wanted_value, dict):
+        is_optional_and_absent = value is None and new_default is None
+        if isinstance(wanted_value, dict) and not is_optional_and_absent:
             value = _with_new_defaults(*(table or {} for table in values))
         elif value == old_default and wanted_value == new_default:
             value = new_default
