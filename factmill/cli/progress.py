@@ -28,6 +28,8 @@ def summary_of(report: "IngestReport") -> str:
         text += f" Passed over {report.unchanged:,} unchanged."
     if report.masked:
         text += f" Masked {counted(report.masked, 'secret')}."
+    if report.dropped:
+        text += f" Transforms dropped {counted(report.dropped, 'artifact')}."
     return text
 
 

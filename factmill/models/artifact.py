@@ -54,7 +54,7 @@ class Artifact(Frozen):
         known = {name: value for name, value in given.items() if name in FIELDS and value is not None}
         metadata = known.get("metadata", {})
         if isinstance(metadata, dict):
-            known["metadata"] = _with_unknown_fields(metadata, given)
+            known["metadata"] = with_unknown_fields(metadata, given)
         return known
 
     @model_validator(mode="after")
@@ -68,7 +68,7 @@ class Artifact(Frozen):
 FIELDS = frozenset(Artifact.model_fields)
 
 
-def _with_unknown_fields(metadata: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def with_unknown_fields(metadata: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Copy metadata, and add the unknown fields. A name that holds another value already gets `_` in front."""
     merged = dict(metadata)
     for name in sorted(given.keys() - FIELDS):

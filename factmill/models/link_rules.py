@@ -41,11 +41,16 @@ class Links(Section):
     @classmethod
     def _check_names(cls, names: dict[str, list[str]]) -> dict[str, list[str]]:
         for entity in names:
-            kind, _, name = entity.partition(":")
-            if not name.strip():
-                raise ValueError(f"{entity!r} is not an entity; write <kind>:<name>, such as service:billing")
-            _check_kind(kind)
+            check_entity(entity)
         return names
+
+
+def check_entity(entity: str) -> None:
+    """Raise ValueError unless this names an entity that a user may add."""
+    kind, _, name = entity.partition(":")
+    if not name.strip():
+        raise ValueError(f"{entity!r} is not an entity; write <kind>:<name>, such as service:billing")
+    _check_kind(kind)
 
 
 def _check_kind(kind: str) -> None:

@@ -130,7 +130,7 @@ class DeadLetter(Frozen):
     payload: str = Field(description="The original, cut only if it was over the size limit.")
     encoding: Literal["utf-8", "base64"] = Field("utf-8", description="How payload holds the original bytes.")
     cut: bool = False
-    stage: str | None = Field(None, description="The stage that failed on it, if the reason is processor_failed.")
+    stage: str | None = Field(None, description="The stage that failed on it, if a stage or its hook raised.")
     key: str | None = Field(None, description="The record's key, if it is needed to send the record again.")
     withheld: bool = Field(
         False, description="The payload is left out: it may hold restricted text, or the caller is no admin."
@@ -138,6 +138,7 @@ class DeadLetter(Frozen):
     scope_known: bool | None = Field(
         None, description="Unless this is true, the input may belong to another scope than `scope`."
     )
+    transformed: bool | None = Field(None, description="True if the payload has passed the transforms already.")
 
     @property
     def original(self) -> bytes:

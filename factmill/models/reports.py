@@ -27,6 +27,7 @@ class IngestReport(Frozen):
     ignored: int = Field(0, description="Read, but with nothing to keep, such as a ping.")
     unchanged: int = Field(0, description="Files and commits that were not read, since they are already stored.")
     masked: int = Field(0, description="Secrets that were masked.")
+    dropped: int = Field(0, description="Artifacts that a transform dropped. A record left with none is `ignored`.")
     problems: list[Problem] = Field([], description=f"The first {MAX_PROBLEMS} of the rejected.")
 
 

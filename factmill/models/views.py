@@ -1,7 +1,7 @@
 """The merged view: what the partial facts about one thing add up to."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -41,6 +41,7 @@ class View(Frozen):
     title: str | None = None
     status: str | None = None
     resolution: str | None = None
+    attributes: dict[str, Any] = Field({}, description="What extract hooks say of an issue or a merge request.")
     timeline: list[Event] = Field([], description="What names the entity, oldest first.")
     fixes: list[Cause] = Field([], description="What fixes it.")
     blockers: list[Cause] = []

@@ -15,6 +15,8 @@ to_json = msgspec.json.Encoder(order="deterministic").encode
 COMMENT_MARK = "/comment-"
 KEPT_OUT = "kept_out"
 """A deletion with this set in its metadata is undone only by a whole version, and never by a partial one."""
+TRANSFORMED_HEADER = "factmill-transformed"
+"""A record of `artifacts` that has this header is not given to the worker's transforms."""
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):
@@ -89,6 +91,8 @@ class Arrival(Message):
     arrived: int
     origin: tuple[str, int | None, int | None]
     """A file, None and a line; or a topic, a partition and an offset."""
+    is_transformed: bool = False
+    """No transform may run on it any more. On Kafka it travels with `TRANSFORMED_HEADER`."""
 
 
 class Sweep(Message, tag=1):
