@@ -4,16 +4,19 @@ import base64
 import hashlib
 import re
 
+from factmill.models.intake_rules import Limits
 from factmill.models.records import DeadLetter, Origin
 from factmill.processors.messages import to_json
 from factmill.processors.normalize.lenient import parse_leniently
 from factmill.processors.normalize.secrets import mask_text
-from factmill.processors.step import Outgoing
+from factmill.processors.step import Outgoing, Record
+
+HOOK_FAILED = "hook_failed"
 
 _MAX_DETAIL = 2000
 _MAX_KEY = 8192
 # The detail of these reasons is an exception's type, a colon and its message.
-_UNEXPECTED_ERRORS = ("processor_failed", "answer_failed")
+_UNEXPECTED_ERRORS = ("processor_failed", "answer_failed", HOOK_FAILED)
 _ESCAPE_SLACK = 4096
 # This is enough to see the end of a secret that the size limit falls inside.
 _OVERHANG = 8192
@@ -73,6 +76,22 @@ def dead_letter(
     )
 
 
+def stage_letter(
+    stage: str,
+    error: InvalidInput,
+    origin: Origin,
+    record: Record,
+    scope: str,
+    limits: Limits,
+    scope_known: bool | None,
+) -> DeadLetter:
+    """Return the dead letter for a record that a stage failed on, with all that `replay` needs."""
+    # Base64 adds a third, and the letter has to fit its topic.
+    size_limit = limits.record_size * 7 // 10
+    letter = dead_letter(error, origin, record.value or b"", scope, size_limit, scope_known=scope_known)
+    return with_key(letter, record.key or b"").model_copy(update={"stage": stage})
+
+
 def belongs_to(original: bytes, scope: str) -> bool | None:
     """Tell whether an input names this scope or none. Returns None if it cannot be read to its end."""
     value = parse_leniently(original)
@@ -86,6 +105,11 @@ def belongs_to(original: bytes, scope: str) -> bool | None:
 def with_key(letter: DeadLetter, key: bytes) -> DeadLetter:
     """Return a letter with its record's key, for a record that cannot be sent again without it."""
     return letter.model_copy(update={"key": key.decode(errors="replace")[:_MAX_KEY]})
+
+
+def as_transformed(letter: DeadLetter) -> DeadLetter:
+    """Return a letter whose payload `replay` will not give to a transform."""
+    return letter.model_copy(update={"transformed": True})
 
 
 def without_payload(letter: DeadLetter) -> DeadLetter:

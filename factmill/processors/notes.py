@@ -19,6 +19,9 @@ from factmill.processors.topics import RECHECKS, Topic
 _SHORT_SHA = 7
 _COMMIT_KEY_LENGTH = len("commit:") + _SHORT_SHA
 
+LABELLED = "labelled"
+"""This section has the links that hooks make. Each is a mention, with a claim for each label."""
+
 
 class LinkEnd(Message):
     """An artifact as one end of a link."""
@@ -125,7 +128,14 @@ class QuantizedVector(Message, tag=6):
     data: bytes
 
 
-Body = Owner | Mention | Finding | Reading | Wording | QuantizedVector
+class Attributes(Message, tag=7):
+    """What hooks say of the artifact that is the entity."""
+
+    party: LinkEnd
+    json: bytes
+
+
+Body = Owner | Mention | Finding | Reading | Wording | QuantizedVector | Attributes
 
 
 class Note(Message):
@@ -168,7 +178,7 @@ def recheck_version(key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
 def recheck_note(topic: Topic, key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
     """Have what an artifact says read again, since it may say something else by now."""
     note = read_note(value)
-    if isinstance(note.body, Owner | Mention | Reading | Wording) and note.section != "relays":
+    if isinstance(note.body, Owner | Mention | Reading | Wording | Attributes) and note.section != "relays":
         scope, _, _ = key.partition(b"/")
         return recheck_version(scope + b"/" + note.body.party.ref.encode(), value)
     return topic, (key, value)

@@ -1,6 +1,7 @@
 """Reads everything that one version of an artifact says about other things."""
 
 from collections import Counter
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -35,6 +36,8 @@ class Extraction:
     def __init__(self, version: Version, text: tuple[str, str], fact_id: str, gazetteer: Gazetteer) -> None:
         self.entities: dict[str, tuple[float, str, str]] = {}
         self.notes: dict[Address, Body] = {}
+        self.attributes: dict[str, Any] = {}
+        """Only hooks give attributes."""
         self.role = identity.role_of(version)
         self._version = version
         self._project = identity.project_of(version)

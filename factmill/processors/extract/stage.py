@@ -8,8 +8,11 @@ from zlib import crc32
 
 import msgspec
 
+from factmill.hooks import HookFailed
 from factmill.models.rules import Rules
+from factmill.processors.dead_letters import HOOK_FAILED, InvalidInput, letter_record, stage_letter
 from factmill.processors.extract.entities import Gazetteer
+from factmill.processors.extract.hooks import run_hooks
 from factmill.processors.extract.reader import Extraction
 from factmill.processors.extract.wordings import wording_of
 from factmill.processors.fact_text import fact_id, fact_text
@@ -17,7 +20,7 @@ from factmill.processors.messages import Message, Version, pack, read_version
 from factmill.processors.notes import Address, Note
 from factmill.processors.relationships import Link
 from factmill.processors.step import Record, Step
-from factmill.processors.topics import NOTES, RELATIONSHIPS, WORDINGS
+from factmill.processors.topics import DEAD_LETTERS, NOTES, RELATIONSHIPS, WORDINGS
 from factmill.processors.track.support import leader_order
 
 
@@ -27,6 +30,8 @@ class _Sent(Message):
     version: int = 0
     entities: dict[str, int] = {}
     notes: dict[Address, int] = {}
+    failures: int = 0
+    """The checksum of what the dead letter says, if any hook failed on this version."""
 
 
 _read_sent = msgspec.msgpack.Decoder(_Sent).decode
@@ -41,12 +46,12 @@ class Extract:
         self._gazetteer = Gazetteer(rules.links)
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
-        latest = {record.key or b"": record.value or b"" for record in records}
-        for key, value in latest.items():
+        latest = {record.key or b"": record for record in records}
+        for key, record in latest.items():
             old = _sent_for(key, step)
             # The same version comes again only from a replay, which wants everything sent again.
-            is_replay = old.version == crc32(value)
-            self._apply(key, value, old, _NOTHING if is_replay else old, step)
+            is_replay = old.version == crc32(record.value or b"")
+            self._apply(record, old, _NOTHING if is_replay else old, step)
 
     def read_again(self, records: Sequence[Record], step: Step) -> None:
         """Read versions again under the rules in force, and send what differs. One that is outdated is passed over."""
@@ -54,15 +59,20 @@ class Extract:
             key = record.key or b""
             old = _sent_for(key, step)
             if record.value and old.version == crc32(record.value):
-                self._apply(key, record.value, old, old, step)
+                self._apply(record, old, old, step)
 
-    def _apply(self, key: bytes, value: bytes, old: _Sent, known: _Sent, step: Step) -> None:
+    def _apply(self, record: Record, old: _Sent, known: _Sent, step: Step) -> None:
         """Withdraw what is only in `old`, and send what differs from `known`."""
+        key = record.key or b""
+        value = record.value or b""
         version = read_version(value) if value else _deletion_of(key)
         new = _Sent(crc32(value))
         notes: list[tuple[Address, bytes]] = []
         if not version.deleted:
             extraction = self._read(version)
+            if self._rules.hooks.extract:
+                failures = run_hooks(self._rules.hooks.extract, value, extraction)
+                self._report(failures, record, version.scope, known, new, step)
             step.outputs[RELATIONSHIPS].extend(_changed_links(version.scope, extraction, known, new))
             notes = _changed_notes(extraction, known, new)
         _withdraw_links(version, old, new, step)
@@ -87,6 +97,19 @@ class Extract:
             rank = leader_order(version, self._rules.confidence_of(version.source))
             extraction.notes[Address("", fact, rank)] = wording_of(version, text, extraction.role, extraction.link_end)
         return extraction
+
+    def _report(
+        self, failures: list[HookFailed], record: Record, scope: str, known: _Sent, new: _Sent, step: Step
+    ) -> None:
+        """Enter the hooks' failures in `new`, and write one dead letter for them unless it has been written."""
+        if not failures:
+            return
+        error = InvalidInput(HOOK_FAILED, "; ".join(map(str, failures)))
+        new.failures = crc32(error.detail.encode(errors="replace"))
+        if new.failures != known.failures:
+            letter = stage_letter("extract", error, step.origin(record), record, scope, self._rules.limits, True)
+            step.emit(DEAD_LETTERS, *letter_record(letter))
+            step.counts["hook_failed"] += 1
 
 
 def _sent_for(key: bytes, step: Step) -> _Sent:

@@ -12,7 +12,7 @@ import msgspec
 from factmill.models.records import MAX_DERIVED_FROM
 from factmill.processors.findings import Concluded
 from factmill.processors.messages import Message
-from factmill.processors.notes import Finding, Mention, Owner, Reading
+from factmill.processors.notes import LABELLED, Attributes, Finding, Mention, Owner, Reading
 from factmill.processors.paged_map import FirstPage, PagedMap
 from factmill.processors.state import State
 
@@ -60,6 +60,9 @@ class EntityState(Message):
     findings: dict[str, FirstPage[Finding]] = {}
     concluded: Concluded | None = None
     """What was last emitted for the readings and findings. A row of format 1 does not say."""
+    labelled: FirstPage[ResolvedMention] | None = None
+    """The links that hooks make to the artifact in the key."""
+    attributes: FirstPage[Attributes] | None = None
 
     def listed(self, section: str) -> list[Finding]:
         """Return the findings on a section's first page."""
@@ -68,7 +71,7 @@ class EntityState(Message):
     def tidy(self) -> bool:
         """Drop the sections that are empty, and return whether any is left."""
         self.findings = {section: page for section, page in self.findings.items() if page.count}
-        pages = (self.owners, self.mentions, self.relays, self.readings)
+        pages = (self.owners, self.mentions, self.relays, self.readings, self.labelled, self.attributes)
         return bool(self.findings) or any(page and page.count for page in pages)
 
 
@@ -84,6 +87,8 @@ _SECTIONS = {
     "facts": (MAX_DERIVED_FROM, _reader(int)),
     "relays": (4, _reader(ResolvedMention)),
     "readings": (16, _reader(Reading)),
+    LABELLED: (4, _reader(ResolvedMention)),
+    "attributes": (1, _reader(Attributes)),
 }
 _FINDING_PAGES = {"votes": 1, "fixed": 100}
 _read_finding = _reader(Finding)

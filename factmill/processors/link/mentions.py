@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from factmill.processors.findings import Results, link_of
 from factmill.processors.link.entity_state import EntityState, Neighbour, ResolvedMention, open_section
-from factmill.processors.notes import Address, Claim, Finding, Mention, Owner, key_name
+from factmill.processors.notes import LABELLED, Address, Claim, Finding, Mention, Owner, key_name
 from factmill.processors.paged_map import PagedMap
 from factmill.processors.relationships import Link
 from factmill.processors.state import State
@@ -25,6 +25,7 @@ class Mentions:
         self._entity_state = entity_state
         self._scope, _, self._name = key.decode().partition("/")
         self._entries: PagedMap[ResolvedMention] = open_section(entity_state, section, key, state)
+        self._is_labelled = section == LABELLED
         self._has_timeline = section == "mentions" and not self._name.startswith("commit:")
         self._facts: PagedMap[int] | None = None
         if self._has_timeline:
@@ -59,7 +60,9 @@ class Mentions:
                 old and new and (old.mention, old.entity, old.owners) == (new.mention, new.entity, new.owners)
             )
             for entry, results in ((old, before), (new, after)):
-                if entry and entry.entity:
+                if entry and self._is_labelled:
+                    self._labelled_links(entry, results)
+                elif entry and entry.entity:
                     self._sequence(slot, entry, results)
                     if not only_reordered:
                         self._links(entry, entry.entity, results)
@@ -125,6 +128,14 @@ class Mentions:
             return
         link = Link(self._scope, "temporal_sequence", link_end.ref, newer.ref, None, self._name)
         results[link] = (1.0, (link_end.fact_id, newer.fact_id), "the next about the same entity", self._name)
+
+    def _labelled_links(self, entry: ResolvedMention, results: Results) -> None:
+        start = entry.mention.party
+        for owner in entry.owners:
+            end = owner.party
+            for claim in entry.mention.claims:
+                link = Link(self._scope, "references", start.ref, end.ref, claim.label, self._name)
+                results[link] = (claim.confidence, (start.fact_id, end.fact_id), claim.rule, None)
 
     def _links(self, entry: ResolvedMention, entity: str, results: Results) -> None:
         mention = entry.mention

@@ -138,6 +138,18 @@ DIRECTIONS = {
 VIEW_LISTS = {direction.view_field: key for key, direction in DIRECTIONS.items() if direction.view_field}
 """For each causal list of a view, in order, its key in `DIRECTIONS`."""
 
-_OWN_SECTIONS = ("conflicts", "facts", "lost", "mentions", "owners", "readings", "relays", "undone", "votes")
+_OWN_SECTIONS = (
+    "attributes",
+    "conflicts",
+    "facts",
+    "labelled",
+    "lost",
+    "mentions",
+    "owners",
+    "readings",
+    "relays",
+    "undone",
+    "votes",
+)
 _SECTIONS = [*_OWN_SECTIONS, *(direction.section for direction in DIRECTIONS.values())]
 assert len(_SECTIONS) == len(set(_SECTIONS)), "each direction of a label needs a section of its own"

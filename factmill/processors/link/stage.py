@@ -1,7 +1,8 @@
 """link: gather the notes about each key, and emit what has changed in what follows from them.
 
-A key is an entity, one minute of a metric, or the id of a cause. Several artifacts can state one cause, so they
-vote at its id, and the surest gives the evidence. A cause between two named things takes a hop through each.
+A key is an entity, one minute of a metric, the id of a cause, or a ref that hooks may link to. Several artifacts can
+state one cause, so they vote at its id, and the surest gives the evidence. A cause between two named things takes a
+hop through each.
 """
 
 from collections.abc import Sequence
@@ -14,13 +15,13 @@ from factmill.processors.link.entity_state import EntityState, open_section, rea
 from factmill.processors.link.mentions import Mentions
 from factmill.processors.link.views import view_record
 from factmill.processors.messages import pack
-from factmill.processors.notes import Mention, Note, read_note
+from factmill.processors.notes import LABELLED, Mention, Note, read_note
 from factmill.processors.state import State
 from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import KNOWLEDGE, NOTES
 
 # These sections depend on who the owners are. Each has a note that carries its sweep on.
-_SWEEPS = {"mentions": "sweep mentions", "relays": "sweep relays"}
+_SWEEPS = {"mentions": "sweep mentions", "relays": "sweep relays", LABELLED: "sweep labelled"}
 _SWEPT = {sweep: section for section, sweep in _SWEEPS.items()}
 _CONCLUDE_AGAIN = "conclude again"
 """A note for this section stores nothing. Like any note, it has its key's conclusions drawn again."""

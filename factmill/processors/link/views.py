@@ -23,6 +23,7 @@ def view_record(scope: str, name: str, entity_state: EntityState) -> bytes | Non
     view: dict[str, Any] = {"entity": name}
     if entity_state.owners and entity_state.owners.count:
         sentences = _add_owner(name, entity_state.owners.values()[0], view)
+        _add_attributes(entity_state, view)
     elif name.startswith("metric:") and entity_state.certain >= 1:
         sentences = ["Latest reading of " + entries[0].mention.words.rstrip(".")]
     elif entity_state.certain >= 2:
@@ -56,6 +57,14 @@ def _add_owner(name: str, owner: Owner, view: dict[str, Any]) -> list[str]:
     if standing:
         sentences.append("Status: " + ", ".join(dict.fromkeys(standing)))
     return sentences
+
+
+def _add_attributes(entity_state: EntityState, view: dict[str, Any]) -> None:
+    """Add what hooks say of the view's own artifact. Its slot is the lowest, as it is among the owners."""
+    if entity_state.attributes:
+        for attributes in entity_state.attributes.values():
+            if attributes.party.ref == view["ref"]:
+                view["attributes"] = msgspec.Raw(attributes.json)
 
 
 def _add_causes(entity_state: EntityState, view: dict[str, Any]) -> list[str]:
