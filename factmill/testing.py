@@ -28,7 +28,7 @@ class Harness:
 
     With no argument it is embedded in a temporary folder, has no embedder, and ignores the environment and
     `factmill.toml`; keyword arguments are settings. Given a Mill, such as one on Kafka, it works
-    in a scope of its own.
+    in a scope of its own. A hook is given by its name or as the function, as in `hooks={"transform": [redact]}`.
     """
 
     def __init__(self, mill: Mill | None = None, /, **settings: Any) -> None:

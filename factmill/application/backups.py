@@ -32,6 +32,7 @@ from factmill.processors.dead_letters import letter_record
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import DEAD_LETTERS, FACTS, FEEDBACK, PROVENANCE, VERSIONS, WATCHES, Topic
 from factmill.settings import Settings
+from factmill.sources.objects import read_objects
 from factmill.streams.embedded.copies import copy_database
 from factmill.streams.embedded.database import (
     FILE_NAME,
@@ -187,7 +188,8 @@ def _send(scratch: Path, mill: Mill) -> IngestReport:
     services = services_of(mill)
     kafka = services.engine
     with closing(EmbeddedEngine(scratch, services.topology)) as saved:
-        report = mill.ingest(version for _, version in saved.current(VERSIONS))
+        versions = read_objects(version for _, version in saved.current(VERSIONS))
+        report = services.ingestion.take(versions, None, transform=False)
         letters = (letter_record(DeadLetter.model_validate_json(body)) for body, _ in open_letters(saved, None))
         _copy(letters, DEAD_LETTERS, kafka)
         _copy(saved.current(WATCHES), WATCHES, kafka)

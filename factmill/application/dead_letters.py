@@ -18,6 +18,7 @@ from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.processors.dead_letters import InvalidInput, letter_record
 from factmill.processors.messages import Arrival
 from factmill.processors.normalize.stage import Normalize
+from factmill.processors.normalize.transforming import normalize_for
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, REPLAYED
 from factmill.settings import Settings
 from factmill.streams.engine import Delivery, Engine, read_to_end
@@ -171,10 +172,16 @@ def _resend_as_artifact(letter: DeadLetter, topology: Topology, delivery: Delive
         came_from = (origin.topic, origin.partition, origin.offset)
     else:
         came_from = (origin.file or "", None, origin.line)
-    normalize = Normalize(topology.rules)
+    rules = topology.rules
+    normalize = Normalize(rules, is_transformed=True) if letter.transformed else normalize_for(rules)
     admitted, refusals = normalize.admit_items(letter.original, letter.scope, key=(letter.key or "").encode())
     if refusals and refusals[0].payload == letter.original:
         raise refusals[0].error
     for key, version in admitted:
-        delivery.arrivals.append((key, Arrival(version, time.time_ns() // 1_000_000, came_from)))
+        arrival = Arrival(version, time.time_ns() // 1_000_000, came_from, normalize.is_transformed)
+        delivery.arrivals.append((key, arrival))
+    for refusal in refusals:
+        if normalize.is_transformed and not refusal.is_transformed:
+            # A new letter would have no payload, so this one stays open.
+            raise refusal.error
     return [normalize.letter(refusal, origin, letter.scope) for refusal in refusals]

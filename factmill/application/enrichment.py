@@ -19,7 +19,7 @@ from factmill.models.rules import Rules
 from factmill.processors import topics
 from factmill.processors.dead_letters import letter_record
 from factmill.processors.messages import pack, thread_key
-from factmill.processors.normalize.stage import Normalize
+from factmill.processors.normalize.transforming import normalize_for
 from factmill.processors.relationships import Link
 from factmill.sources.objects import ArtifactLike, read_objects
 from factmill.sources.paths import read_json
@@ -114,7 +114,7 @@ def _artifacts_in(envelope: Mapping[str, Any]) -> Any:
 
 
 def _run(payloads: list[Payload], rules: Rules) -> MemoryFlow:
-    arrivals, letters = admit_all(payloads, Normalize(rules), DEFAULT_SCOPE, 0, Counter())
+    arrivals, letters = admit_all(payloads, normalize_for(rules), DEFAULT_SCOPE, 0, Counter())
     order = {key: b"%012d" % position for position, key in enumerate(dict(arrivals))}
     flow = MemoryFlow(build_topology(rules, rank=lambda version, confidence: order[version.key]))
     flow.push(topics.DEAD_LETTERS, [letter_record(letter) for letter in letters])

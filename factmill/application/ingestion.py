@@ -15,8 +15,11 @@ from factmill.models.link_rules import ENTITY_KINDS
 from factmill.models.records import Origin
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.processors.messages import read_version
+from factmill.processors.normalize.stage import Normalize
+from factmill.processors.normalize.transforming import normalize_for
 from factmill.processors.topics import ARTIFACTS, VERSIONS, Topic
 from factmill.settings import Settings
+from factmill.sources import files
 from factmill.sources.objects import ArtifactLike, read_objects
 from factmill.sources.options import FileOptions
 from factmill.sources.paths import Paths
@@ -62,7 +65,17 @@ class IngestService:
                 share = source.bytes_read / source.bytes_in_all if source.bytes_in_all else None
                 on_progress(report, share)
 
-        report = self.take(source, scope, wait, on_batch)
+        intake = self._intake(scope, transform=file_options.transform)
+        if source.has_transformed_folder:
+            keys: set[bytes] = set()
+            refused_files: set[str] = set()
+            intake.keys = keys
+            intake.refused_files = refused_files
+            intake.take(source, on_batch)
+            report = intake.take(source.deletions_after_transform(_document_ids(keys, scope), refused_files))
+        else:
+            report = intake.take(source, on_batch)
+        self.settle(wait)
         return report.model_copy(update={"unchanged": source.unchanged})
 
     def delete(self, refs: Sequence[str], scope: str | None, wait: bool) -> IngestReport:
@@ -112,18 +125,23 @@ class IngestService:
         items: Iterable[SourceItem],
         scope: str | None,
         wait: bool = False,
-        on_batch: Callable[[IngestReport], None] | None = None,
         *,
         is_only_scope: bool = False,
+        transform: bool = True,
     ) -> IngestReport:
         """Send everything that a source yields, and return once it is durable.
 
         `is_only_scope` says that the sender can write to no other scope, so that even what cannot be read is its own.
+        Without `transform`, neither this process nor a worker runs its transform hooks.
         """
         scope = checked_scope(self._settings, scope)
-        report = Intake(self._engine(), self._settings, scope, is_only_scope).take(items, on_batch)
+        report = self._intake(scope, is_only_scope, transform).take(items)
         self.settle(wait)
         return report
+
+    def _intake(self, scope: str, is_only_scope: bool = False, transform: bool = True) -> Intake:
+        normalize = normalize_for(self._settings) if transform else Normalize(self._settings, is_transformed=True)
+        return Intake(self._engine(), normalize, scope, is_only_scope)
 
     def settle(self, wait: bool) -> None:
         """Wait for what was sent to be processed. On Kafka that happens only if the caller asked for it."""
@@ -138,6 +156,11 @@ class IngestService:
                 yield version
 
         return StoredVersions(versions_of)
+
+
+def _document_ids(keys: Iterable[bytes], scope: str) -> set[str]:
+    prefix = f"{scope}/{files.SOURCE}:".encode()
+    return {key.removeprefix(prefix).decode() for key in keys if key.startswith(prefix)}
 
 
 def _entity_problem(entity: str, position: int) -> Problem:

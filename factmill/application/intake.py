@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from factmill.application.dead_letters import problem_of
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
-from factmill.models.rules import Rules
 from factmill.processors.dead_letters import belongs_to, letter_record, without_payload
 from factmill.processors.messages import Arrival, read_version
 from factmill.processors.normalize.stage import Admitted, Normalize, Refusal
@@ -38,15 +37,15 @@ def admit_all(
 ) -> tuple[list[tuple[bytes, Arrival]], list[DeadLetter]]:
     """Return the artifacts under their keys, and what was refused. `counts` gains what was `ignored` and `masked`.
 
-    It also gains `split_off`, for the records that parting a page from its broken items has added.
-    `is_only_scope` says that the sender can write to no other scope.
+    It also gains what a transform `dropped`, and `split_off`, for the records that parting a page from its
+    broken items has added. `is_only_scope` says that the sender can write to no other scope.
     """
     arrivals: list[tuple[bytes, Arrival]] = []
     letters = []
     for payload in payloads:
         admitted, refusals = _admit(payload, normalize, scope, counts)
         for key, version in admitted:
-            arrivals.append((key, Arrival(version, now, (payload.file, None, payload.line))))
+            arrivals.append((key, Arrival(version, now, (payload.file, None, payload.line), normalize.is_transformed)))
         for refusal in refusals:
             letter = _letter(refusal, payload, normalize, scope, is_only_scope)
             letters.append(without_payload(letter) if payload.is_restricted else letter)
@@ -87,19 +86,21 @@ def _may_name_scope(payload: Payload) -> bool:
 
 def scopes_of(data: bytes, normalize: Normalize, scope: str) -> set[str]:
     """Return the scopes in which an input, or its dead letters, would land. An artifact may name its own."""
-    admitted, refusals = normalize.admit_items(data, scope)
-    of_artifacts = {key.partition(b"/")[0].decode() for key, _ in admitted}
+    keys, refusals = normalize.keys_named(data, scope)
+    of_artifacts = {key.partition(b"/")[0].decode() for key in keys}
     return of_artifacts | {refusal.error.scope or scope for refusal in refusals}
 
 
 class Intake:
     """Runs normalize's checks in the client, so that an error names its file and line on either engine."""
 
-    def __init__(self, engine: Engine, rules: Rules, scope: str, is_only_scope: bool = False) -> None:
+    def __init__(self, engine: Engine, normalize: Normalize, scope: str, is_only_scope: bool = False) -> None:
         self.keys: set[bytes] | None = None
         """If this is set, it gains the key of each artifact that is admitted."""
+        self.refused_files: set[str] | None = None
+        """If this is set, it gains the file of each input that is refused."""
         self._engine = engine
-        self._normalize = Normalize(rules)
+        self._normalize = normalize
         self._scope = scope
         self._is_only_scope = is_only_scope
         self._counts: Counter[str] = Counter()
@@ -118,6 +119,7 @@ class Intake:
             rejected=self._rejected,
             ignored=ignored,
             masked=self._counts["masked"],
+            dropped=self._counts["dropped"],
             problems=self._problems,
         )
 
@@ -159,6 +161,8 @@ class Intake:
 
     def _count_letter(self, letter: DeadLetter) -> None:
         self._rejected += 1
+        if self.refused_files is not None and letter.origin.file:
+            self.refused_files.add(letter.origin.file)
         if len(self._problems) < MAX_PROBLEMS:
             self._problems.append(problem_of(letter))
 

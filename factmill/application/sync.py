@@ -12,6 +12,7 @@ from factmill.application.sync_selection import ProjectSelection
 from factmill.application.sync_writer import SyncWriter
 from factmill.errors import Unavailable, UsageError
 from factmill.models.reports import SyncReport
+from factmill.processors.normalize.transforming import normalize_for
 from factmill.settings import Settings
 from factmill.sources.sync import FOLLOWERS
 from factmill.sources.sync.client import TrackerClient
@@ -55,12 +56,13 @@ class SyncService:
         tracker = getattr(self._settings, service)
         if not tracker.url:
             raise UsageError(f"give the site's address with --url or FACTMILL_{service.upper()}_URL")
-        intake = Intake(self._engine, self._settings, scope)
+        intake = Intake(self._engine, normalize_for(self._settings), scope)
         writer = SyncWriter(intake, self._ingestion.stored_versions(scope), service, scope, reconcile, on_progress)
         cursors = CursorFiles(self._settings.data, service, tracker.url, scope)
         confidential = self._settings.intake.confidential
         # A cursor means nothing to another store, and says too much or too little if what is let in has changed.
-        basis = [self._engine.instance, confidential]
+        transforms = [f"{hook.name} {hook.version}" for hook in self._settings.hooks.transform]
+        basis = [self._engine.instance, confidential, *transforms]
         token = tracker.token.get_secret_value() if tracker.token else None
 
         with closing(TrackerClient(service, tracker.url, token)) as client:

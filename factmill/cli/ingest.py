@@ -40,6 +40,9 @@ def ingest(
         str | None, _file_option("--name", "NAME", "What starts a folder's file ids, if not its name.")
     ] = None,
     code: Annotated[bool, typer.Option("--code", help="Also take a git repository's source files.")] = False,
+    no_transform: Annotated[
+        bool, typer.Option("--no-transform", help="Skip `hooks.transform`, as for an export that has passed it.")
+    ] = False,
     no_embed: NoEmbedFlag = False,
     wait: WaitFlag = False,
     as_json: JsonFlag = False,
@@ -57,6 +60,7 @@ def ingest(
         "project": project,
         "parent": parent,
         "code": code,
+        "transform": not no_transform,
         "map": {field: title for field, _, title in pairs},
     }
     overrides = {"intake": {"date_order": date_order}} if date_order else {}

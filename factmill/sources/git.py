@@ -29,10 +29,13 @@ def is_repository(path: Path) -> bool:
     return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
 
 
-def read_commits(path: Path, stored_commits: Mapping[str, StoredVersion]) -> Iterator[Payload | None]:
+def read_commits(
+    path: Path, stored_commits: Mapping[str, StoredVersion], again: bool = False
+) -> Iterator[Payload | None]:
     """Yield the history of the branch that is checked out, with None for each commit that is already stored.
 
-    Then come the deletions of stored commits that an amend, a rebase or a reset has left behind.
+    With `again`, those are yielded too. Then come the deletions of stored commits that an amend, a rebase or a reset
+    has left behind.
     """
     project, site = _project(path)
     missing = {sha for sha, stored in stored_commits.items() if stored.type and stored.project == project}
@@ -40,8 +43,9 @@ def read_commits(path: Path, stored_commits: Mapping[str, StoredVersion]) -> Ite
         sha, parents, time, author, message = entry.decode(errors="replace").split("\n", 4)
         if sha in missing:
             missing.remove(sha)
-            yield None
-            continue
+            if not again:
+                yield None
+                continue
         commit = {
             "id": sha,
             "source": "git",

@@ -20,6 +20,7 @@ class FileOptions(Section):
     parent: Ref | None = None
     name: str | None = Field(None, pattern=r"^[^/]+$")
     code: bool = False
+    transform: bool = True
 
     @field_validator("encoding")
     @classmethod

@@ -51,6 +51,9 @@ class Paths:
     """Iterates over the payloads in files, folders, git repositories and `-`.
 
     A missing path raises UsageError before anything is read. `bytes_read` and `unchanged` grow during the iteration.
+
+    A transform may rename, split, drop or rewrite what is read, so the stored versions then do not tell what has
+    changed. Everything is yielded, and a folder's deletions wait for `deletions_after_transform`.
     """
 
     def __init__(
@@ -65,6 +68,7 @@ class Paths:
         self._options = options
         self._stored = stored
         self._names = names
+        self._has_transform = options.transform and bool(rules.hooks.transform)
         self._skipped: list[Path] = []
         self._roots = [self._expand(Path(path)) for path in paths]
         if options.name and len({root.folder.resolve() for root in self._roots}) > 1:
@@ -79,9 +83,29 @@ class Paths:
                 yield from self._commits(root)
             for file in root.wanted:
                 yield from self._read(root, file)
-            yield from self._deletions(root)
+            if root.present is not None and not self._has_transform:
+                yield from self._deletions(root, root.present)
         if self._skipped:
             self._log_skipped()
+
+    @property
+    def has_transformed_folder(self) -> bool:
+        return self._has_transform and not all(root.is_lone_file for root in self._roots)
+
+    def deletions_after_transform(self, admitted_ids: set[str], refused_files: set[str]) -> Iterator[Payload]:
+        """Yield a deletion for each of the folders' stored documents that the transform has not made again.
+
+        A file that was refused or not read keeps what is stored under an id that starts with its own.
+        """
+        skipped = set(self._skipped)
+        for root in self._roots:
+            if root.present is None:
+                continue
+            read = [file for file in root.wanted if root.folder / file not in skipped]
+            sound = [file for file in read if _printable(root.folder / file) not in refused_files]
+            unread_ids = tuple(root.present - _file_ids(root.name, sound))
+            of_unread = {stored for stored in self._stored_under(root.name) if stored.startswith(unread_ids)}
+            yield from self._deletions(root, admitted_ids | of_unread)
 
     def _expand(self, path: Path) -> _Root:
         is_stdin = str(path) == STDIN
@@ -129,17 +153,17 @@ class Paths:
         return self._names.other_owner(root.name, root.folder)
 
     def _commits(self, root: _Root) -> Iterator[Payload]:
-        for commit in read_commits(root.folder, self._stored.of("git")):
+        for commit in read_commits(root.folder, self._stored.of("git"), self._has_transform):
             if commit is None:
                 self.unchanged += 1
             else:
                 yield commit
 
-    def _deletions(self, root: _Root) -> Iterator[Payload]:
-        """Yield a deletion for each stored document that is no longer in the folder."""
-        if root.present is None or self._other_owner(root):
+    def _deletions(self, root: _Root, kept_ids: set[str]) -> Iterator[Payload]:
+        """Yield a deletion for each of the folder's other stored documents."""
+        if self._other_owner(root):
             return
-        for gone in sorted(self._stored_under(root.name) - root.present):
+        for gone in sorted(self._stored_under(root.name) - kept_ids):
             yield Payload(to_json(deletion(files.SOURCE, gone)), gone)
 
     def _log_skipped(self) -> None:
@@ -209,10 +233,13 @@ class Paths:
         if not document:
             if stored and stored.type:
                 yield Payload(to_json(deletion(files.SOURCE, file_id)), name)
-        elif stored and stored.digest == document["metadata"]["digest"]:
-            self.unchanged += 1
-        else:
+        elif not stored or stored.digest != document["metadata"]["digest"]:
             yield Payload(to_json(document), name)
+        elif self._has_transform:
+            # The stored time is kept, so a file that was only touched makes no new version.
+            yield Payload(to_json(document | {"updated": stored.time}), name)
+        else:
+            self.unchanged += 1
 
     def _claim_name(self, root: _Root) -> None:
         owner = self._other_owner(root)

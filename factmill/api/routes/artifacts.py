@@ -13,7 +13,7 @@ from factmill.application.intake import scopes_of
 from factmill.models.artifact import Artifact
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
-from factmill.processors.normalize.stage import Normalize
+from factmill.processors.normalize.transforming import normalize_for
 from factmill.sources.paths import read_json
 from factmill.sources.payload import Payload
 
@@ -63,7 +63,7 @@ def _ingest(body: bytes, access: Access, scope: str, wait: bool) -> IngestReport
         raise HTTPException(415, "a compressed body is not accepted: the size limit could not be held")
     if access.scopes is not None:
         # An artifact may name a scope of its own, which the token must open too.
-        normalize = Normalize(mill.settings)
+        normalize = normalize_for(mill.settings)
         for payload in payloads():
             for named in scopes_of(payload.data, normalize, scope):
                 access.scope(named)

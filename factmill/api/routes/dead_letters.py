@@ -13,7 +13,7 @@ from factmill.models.fields import Frozen, Scope, Section
 from factmill.models.records import DeadLetter
 from factmill.models.reports import IngestReport
 from factmill.processors.dead_letters import without_payload
-from factmill.processors.normalize.stage import Normalize
+from factmill.processors.normalize.transforming import normalize_for
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"])
 
@@ -96,7 +96,7 @@ def _check_destinations(ids: list[str], reason: str | None, scope: str, access: 
     """A payload that could not be read when it arrived may turn out to name a scope of its own. Raises 403."""
     if access.scopes is None:
         return
-    normalize = Normalize(access.mill.settings)
+    normalize = normalize_for(access.mill.settings)
     for letter, _ in access.services.dead_letters.chosen(ids, reason, scope):
         if not scopes_of(letter.original, normalize, letter.scope).issubset(access.scopes):
             detail = "one of these letters belongs to a scope that this token does not open; name the others by `ids`"

@@ -10,7 +10,7 @@ from factmill.api.routes.artifacts import WAIT_SECONDS
 from factmill.application.mill import Mill, services_of
 from factmill.models.fields import Scope
 from factmill.models.reports import IngestReport
-from factmill.processors.normalize.stage import Normalize
+from factmill.processors.normalize.transforming import normalize_for
 from factmill.sources.payload import Payload
 from factmill.sources.signatures import PROOFS
 
@@ -49,8 +49,8 @@ async def webhook(
 def _take(mill: Mill, service: str, body: bytes, scope: str, wait: bool) -> IngestReport:
     """One service's secret opens only that service's artifacts, in the scope of the address."""
     payload = Payload(body, f"POST /v1/webhooks/{service}")
-    admitted, _ = Normalize(mill.settings).admit_items(body, scope)
-    if not all(key.startswith(f"{scope}/{service}:".encode()) for key, _ in admitted):
+    keys, _ = normalize_for(mill.settings).keys_named(body, scope)
+    if not all(key.startswith(f"{scope}/{service}:".encode()) for key in keys):
         raise HTTPException(422, f"this is not a payload from {service} for the scope {scope!r}")
     report = services_of(mill).ingestion.take([payload], scope, is_only_scope=True)
     if wait:

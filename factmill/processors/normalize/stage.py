@@ -12,8 +12,24 @@ from factmill.models.artifact import FIELDS, Artifact
 from factmill.models.fields import DEFAULT_SCOPE, check_name, explain, parse_time, split_ref
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, with_key, without_payload
-from factmill.processors.messages import KEPT_OUT, Arrival, RowClaim, Version, pack, thread_key, to_json
+from factmill.processors.dead_letters import (
+    InvalidInput,
+    as_transformed,
+    dead_letter,
+    letter_record,
+    with_key,
+    without_payload,
+)
+from factmill.processors.messages import (
+    KEPT_OUT,
+    TRANSFORMED_HEADER,
+    Arrival,
+    RowClaim,
+    Version,
+    pack,
+    thread_key,
+    to_json,
+)
 from factmill.processors.normalize.decode import check_depth, check_size, decode
 from factmill.processors.normalize.fast_path import read_canonical
 from factmill.processors.normalize.lenient import parse_leniently
@@ -46,12 +62,19 @@ class Refusal(NamedTuple):
 
     error: InvalidInput
     payload: bytes
+    is_transformed: bool = False
+    """The payload is a transform's result, or comes from a sender who wants no transform."""
 
 
 class Normalize:
-    """The processor of the normalize stage. Clients call it too, to refuse bad input with its file and line."""
+    """The processor of the normalize stage. Clients call it too, to refuse bad input with its file and line.
 
-    def __init__(self, rules: Rules) -> None:
+    It runs no transform hooks; `normalize_for` returns one that does. `is_transformed` says that what it admits needs
+    no transform any more.
+    """
+
+    def __init__(self, rules: Rules, is_transformed: bool = False) -> None:
+        self.is_transformed = is_transformed
         self._limits = rules.limits
         self._admission = rules.intake
         self._schemas = {kind: compile_schema(schema) for kind, schema in rules.schemas.items()}
@@ -59,13 +82,16 @@ class Normalize:
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         arrivals = step.outputs[ARRIVALS]
         for record in records:
+            is_marked = _has_transformed_header(record)
             if record.value is None:
                 admitted, refusals = _admit_tombstone(record)
+            elif is_marked:
+                admitted, refusals = self.admit_transformed(record.value, DEFAULT_SCOPE, step.counts, record.key)
             else:
                 admitted, refusals = self.admit_items(record.value, DEFAULT_SCOPE, step.counts, record.key)
             for refusal in refusals:
                 letter = self.letter(refusal, step.origin(record), DEFAULT_SCOPE)
-                if record.key and is_row_key(record.key) and not letter.withheld:
+                if record.key and is_row_key(record.key) and not (letter.withheld or letter.transformed):
                     letter = with_key(letter, self._masked(record.key))
                 step.emit(DEAD_LETTERS, *letter_record(letter))
                 step.counts["rejected"] += 1
@@ -73,14 +99,17 @@ class Normalize:
                 step.counts["ignored"] += 1
             origin = (step.topic, step.partition, record.offset)
             for key, version in admitted:
-                arrivals.append((thread_key(key), pack(Arrival(version, record.timestamp, origin))))
+                arrival = Arrival(version, record.timestamp, origin, is_marked or self.is_transformed)
+                arrivals.append((thread_key(key), pack(arrival)))
 
     def letter(self, refusal: Refusal, origin: Origin, scope: str, scope_known: bool | None = None) -> DeadLetter:
         """Return a refusal's dead letter. It is cut, masked and rid of restricted text as the settings say."""
-        error, payload = refusal
+        error, payload, is_transformed = refusal
         mask_secrets = self._admission.mask_secrets
         letter = dead_letter(error, origin, payload, scope, self._limits.size, mask_secrets, scope_known=scope_known)
-        return without_payload(letter) if self.is_restricted(payload) else letter
+        if self.is_restricted(payload):
+            return without_payload(letter)
+        return as_transformed(letter) if is_transformed else letter
 
     def _masked(self, key: bytes) -> bytes:
         return mask_text(key.decode(errors="replace"))[0].encode() if self._admission.mask_secrets else key
@@ -89,13 +118,34 @@ class Normalize:
         """Tell whether a refused input may hold text that the settings keep out."""
         return not self._admission.confidential and may_be_restricted(raw)
 
+    def must_withhold(self, raw: bytes) -> bool:
+        """Tell whether an input on which this processor has raised must stay out of its dead letter."""
+        return self.is_restricted(raw)
+
+    def keys_named(self, raw: bytes, scope: str) -> tuple[list[bytes], list[Refusal]]:
+        """Return the keys that an input asks to write, and what is refused of it, to check a sender's rights by."""
+        admitted, refusals = self.admit_items(raw, scope)
+        return [key for key, _ in admitted], refusals
+
     def admit_items(
         self, raw: bytes, scope: str, counts: Counter[str] | None = None, key: bytes | None = None
     ) -> tuple[list[Admitted], list[Refusal]]:
-        """Return the artifacts in one input as `admit` does, and what was refused of it.
+        """Return the artifacts in one input as `admit` does, and what was refused of it."""
+        if self.is_transformed:
+            return self.admit_transformed(raw, scope, counts, key)
+        return self._admit_sound_items(raw, scope, counts, key)
 
-        A page or an array that fails is halved until each broken item stands alone.
-        """
+    def admit_transformed(
+        self, raw: bytes, scope: str, counts: Counter[str] | None = None, key: bytes | None = None
+    ) -> tuple[list[Admitted], list[Refusal]]:
+        """Do as `admit_items` does, for an input that must not be given to a transform."""
+        admitted, refusals = self._admit_sound_items(raw, scope, counts, key)
+        return admitted, [refusal._replace(is_transformed=True) for refusal in refusals]
+
+    def _admit_sound_items(
+        self, raw: bytes, scope: str, counts: Counter[str] | None, key: bytes | None
+    ) -> tuple[list[Admitted], list[Refusal]]:
+        """A page or an array that fails is halved until each broken item stands alone."""
         admitted: list[Admitted] = []
         refusals = []
         room = self._limits.size + _LETTERS_SLACK
@@ -236,6 +286,11 @@ class Normalize:
         except ValidationError as error:
             raise InvalidInput("invalid_artifact", explain(error)) from None
         return artifact
+
+
+def _has_transformed_header(record: Record) -> bool:
+    """Only a record that was fetched from Kafka has headers."""
+    return any(name == TRANSFORMED_HEADER for name, _ in getattr(record, "headers", ()))
 
 
 def _without_claim(fields: dict[str, Any]) -> tuple[dict[str, Any], RowClaim | None]:
