@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from factmill.errors import StorageError, Unavailable
 from factmill.models.fields import DEFAULT_SCOPE, check_name
 from factmill.models.intake_rules import Limits
-from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, with_key, without_payload
+from factmill.processors.dead_letters import InvalidInput, letter_record, stage_letter, without_payload
 from factmill.processors.step import Outgoing, Processor, Record, Step
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
 from factmill.streams.sweeps import InputSweep, TableSweep
@@ -94,14 +94,10 @@ class Stage:
     def _emit_dead_letter(self, topic: Topic, record: Record, error: Exception, step: Step, limits: Limits) -> None:
         origin = step.origin(record)
         log.error("%s failed on the record at %s, which is now a dead letter", self.name, origin, exc_info=error)
-        key = record.key or b""
-        value = record.value or b""
-        scope, scope_known = _scope_of(topic, key)
+        scope, scope_known = _scope_of(topic, record.key or b"")
         failure = InvalidInput("processor_failed", f"{self.name} raised {type(error).__name__}: {error}")
-        # Base64 adds a third, and the letter has to fit its topic.
-        letter = dead_letter(failure, origin, value, scope, limits.record_size * 7 // 10, scope_known=scope_known)
-        letter = with_key(letter, key).model_copy(update={"stage": self.name})
-        if self.is_restricted and self.is_restricted(value):
+        letter = stage_letter(self.name, failure, origin, record, scope, limits, scope_known)
+        if self.is_restricted and self.is_restricted(record.value or b""):
             letter = without_payload(letter)
         step.emit(DEAD_LETTERS, *letter_record(letter))
         step.counts["failed"] += 1

@@ -24,6 +24,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from factmill.errors import FactmillError
+from factmill.models.hook_rules import EXTRACT_HOOKS
 from factmill.models.records import Origin
 from factmill.models.rules import Rules, Shape
 from factmill.processors import topics as t
@@ -32,13 +33,14 @@ from factmill.processors.embed import Embed, Embedder
 from factmill.processors.extract.stage import Extract
 from factmill.processors.link.stage import LinkStage, conclude_again
 from factmill.processors.match.stage import Match, gather_vectors, judge_again
-from factmill.processors.normalize.stage import Normalize
+from factmill.processors.normalize.transforming import normalize_for
 from factmill.processors.notes import recheck_note, recheck_version
 from factmill.processors.step import Outgoing, Record
 from factmill.processors.synthesize import Synthesize, relate_again
 from factmill.processors.track.stage import Track, describe_again
 from factmill.processors.track.support import Rank, leader_order
 from factmill.streams.engine import Compute, Engine
+from factmill.streams.hooks_in_force import hooks_in_force
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.sweeps import InputSweep, TableSweep, basis_of
@@ -75,11 +77,12 @@ class Topology:
 
     def under(self, manifest: Manifest) -> "Topology":
         """Return the same stages under the rules that a manifest puts in force."""
-        rules = self.rules.with_shape(manifest.shape)
+        hooks, lacking_hook = hooks_in_force(manifest.shape, self.rules.hooks.extract)
+        rules = self.rules.with_shape(manifest.shape).with_extract_hooks(hooks)
         topology = self
-        if rules.shape() != self.shape or manifest.first_shape:
+        if rules.shape() != self.shape or manifest.first_shape or self.obstacle:
             topology = build_topology(rules, self.embedders, first_rules=rules.with_shape(manifest.first_shape))
-        return replace(topology, number=manifest.number, obstacle=manifest.why_too_new(self.shape))
+        return replace(topology, number=manifest.number, obstacle=manifest.why_too_new(self.shape) or lacking_hook)
 
     def require_runnable(self) -> None:
         """Raise FactmillError if this process must not run the stages."""
@@ -96,7 +99,7 @@ def build_topology(
     """
     first_rules = first_rules or rules
     shape = rules.shape()
-    normalize = Normalize(rules)
+    normalize = normalize_for(rules)
     track = Track(rules, rank)
     embed = Embed(embedders)
     stages = [
@@ -104,7 +107,7 @@ def build_topology(
             "normalize",
             inputs={t.ARTIFACTS: normalize},
             outputs=(t.ARRIVALS,),
-            is_restricted=normalize.is_restricted,
+            is_restricted=normalize.must_withhold,
             transaction_group="facts",
         ),
         Stage(
@@ -147,7 +150,7 @@ def build_topology(
 
 def _linking_stages(rules: Rules, first_rules: Rules, shape: Shape) -> list[Stage]:
     extract = Extract(rules)
-    extract_basis = basis_of(shape, "dedup", "confidence", "links.patterns", "links.names")
+    extract_basis = basis_of(shape, "dedup", "confidence", "links.patterns", "links.names", EXTRACT_HOOKS)
     return [
         Stage(
             "extract",

@@ -244,6 +244,7 @@ async def _open_and_work(connection: Connection, topology: Topology) -> None:
     admin = await Admin.open(connection)
     try:
         deployment = await prepare(connection, admin, topology, "earlier rules")
+        deployment.topology.require_runnable()
         await StageProgress(deployment, admin).require_state()
         if settings.kafka.create_topics:
             await create_lost_inputs(deployment, admin, USER_INPUTS)
