@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from factmill.models.records import Origin
 from factmill.models.rules import Rules
-from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
+from factmill.processors.dead_letters import InvalidInput, as_transformed, dead_letter, letter_record
 from factmill.processors.messages import (
     COMMENT_MARK,
     Arrival,
@@ -94,6 +94,8 @@ class Track:
         except InvalidInput as error:
             origin = _origin_of(arrival)
             letter = dead_letter(error, origin, arrival.version, new.scope, self._rules.limits.size, scope_known=True)
+            if arrival.is_transformed:
+                letter = as_transformed(letter)
             step.emit(DEAD_LETTERS, *letter_record(letter))
             outcome = "rejected"
         step.counts[outcome] += 1

@@ -47,8 +47,9 @@ def append_all(batch: BatchBuilder, records: Sequence[tuple[bytes | None, bytes 
     append = batch._builder.append
     no_headers: list[object] = []
     count = 0
-    for key, value in records:
-        if append(count, timestamp, key, value, no_headers) is None:
+    for record in records:
+        key, value = record
+        if append(count, timestamp, key, value, getattr(record, "headers", no_headers)) is None:
             break
         count += 1
     batch._relative_offset = count

@@ -13,6 +13,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from factmill.errors import FactmillError, StorageError
 from factmill.models.records import Origin
 from factmill.models.reports import Fault, StageStatus
+from factmill.processors.messages import TRANSFORMED_HEADER, Arrival
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
@@ -26,7 +27,7 @@ from factmill.streams.kafka.responder import PendingRequest, Responder
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
 from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.survey import input_warnings, missing_inputs, survey
-from factmill.streams.kafka.traces import parents_of, stamped
+from factmill.streams.kafka.traces import parents_of, stamped, with_headers
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.topic_view import TopicView
@@ -115,7 +116,7 @@ class KafkaEngine:
             future.cancel()
 
     def send(self, delivery: Delivery) -> list[bytes]:
-        artifacts = [(key, arrival.version) for key, arrival in delivery.arrivals]
+        artifacts = [_artifact_record(key, arrival) for key, arrival in delivery.arrivals]
         by_topic = delivery.records | {ARTIFACTS: delivery.records.get(ARTIFACTS, []) + artifacts}
         by_topic = {topic: records for topic, records in by_topic.items() if records}
         with tracing.span("send", kind="PRODUCER") as span:
@@ -302,3 +303,10 @@ class KafkaEngine:
             elif stall:
                 diagnosis.faults.append(stall)
         return diagnosis
+
+
+def _artifact_record(key: bytes, arrival: Arrival) -> Outgoing:
+    record = (key, arrival.version)
+    if arrival.is_transformed:
+        return with_headers(record, [(TRANSFORMED_HEADER, b"1")])
+    return record

@@ -12,7 +12,6 @@ from aiokafka.structs import OffsetAndMetadata
 from factmill.processors.step import Outgoing
 from factmill.streams.kafka.aiokafka_hooks import append_all, compressing_batch
 from factmill.streams.kafka.connection import BATCH_BYTES
-from factmill.telemetry import tracing
 
 RecordsByPartition = dict[TopicPartition, Sequence[Outgoing]]
 
@@ -69,12 +68,6 @@ def _new_batch(producer: AIOKafkaProducer, first: Outgoing) -> BatchBuilder:
 
 def _fill(batch: BatchBuilder, records: Sequence[Outgoing], now: int) -> BatchBuilder:
     """Fill a batch with as many records as fit. An empty batch takes a record of any size."""
-    if tracing.is_on():
-        for record in records:
-            headers = getattr(record, "headers", [])
-            if batch.append(key=record[0], value=record[1], timestamp=now, headers=headers) is None:
-                break
-    else:
-        append_all(batch, records, now)
+    append_all(batch, records, now)
     batch.close()
     return batch

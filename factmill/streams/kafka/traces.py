@@ -25,11 +25,17 @@ class Stamped(tuple[bytes | None, bytes | None]):
     headers: RecordHeaders
 
 
+def with_headers(record: Outgoing, headers: RecordHeaders) -> Outgoing:
+    """Return a record with these headers after any that it has."""
+    result = Stamped(record)
+    result.headers = [*getattr(record, "headers", ()), *headers]
+    return result
+
+
 def stamped(records: Sequence[Outgoing], carriers: Iterable[Carrier]) -> Sequence[Outgoing]:
     """Return the records, with the traces' headers on the first."""
-    first = Stamped(records[0])
-    first.headers = [(name, value.encode()) for carrier in carriers for name, value in carrier.items()]
-    return [first, *records[1:]]
+    headers = [(name, value.encode()) for carrier in carriers for name, value in carrier.items()]
+    return [with_headers(records[0], headers), *records[1:]]
 
 
 def parents_of(records: Iterable[Record]) -> list[Carrier]:
