@@ -1,5 +1,6 @@
 """Commands that follow links."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +14,7 @@ from factmill.processors.link.rules import DIRECTIONS, VIEW_LISTS
 
 if TYPE_CHECKING:
     from factmill.models.entities import EntityView
+    from factmill.models.records import Relationship
     from factmill.models.views import Cause, Conflict, Event
 
 # A view has no list for these links. Each is known by its label or type, and by whether it starts at the thing shown.
@@ -46,6 +48,9 @@ def show(
         say("Status: " + joined(", ", *dict.fromkeys([view.status, view.resolution])))
     if view.provenance and view.provenance.url:
         say(view.provenance.url)
+    if view.attributes:
+        pairs = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in view.attributes.items()]
+        say("Attributes: " + ", ".join(pairs))
     _section(view, "Conflicts", "conflicts", [_conflict(conflict) for conflict in view.conflicts])
     for field, key in VIEW_LISTS.items():
         _section(view, DIRECTIONS[key].heading, field, [_cause(cause) for cause in getattr(view, field)])
@@ -93,7 +98,7 @@ def _other_links(view: "EntityView") -> None:
     groups: dict[str, list[str]] = {}
     for link in view.links:
         starts_here = link.from_ == view.ref
-        heading = _OTHER_HEADINGS.get((link.label or link.type, starts_here))
+        heading = _heading(link, starts_here)
         other = link.to if starts_here else link.from_
         if heading and other != view.entity:
             groups.setdefault(heading, []).append(_END_OF_SHA.sub("", other))
@@ -104,6 +109,12 @@ def _other_links(view: "EntityView") -> None:
         if len(names) > _MAX_LINKS:
             line += f" and {len(names) - _MAX_LINKS} more"
         say(line)
+
+
+def _heading(link: "Relationship", starts_here: bool) -> str | None:
+    if link.type == "references" and link.label:
+        return f"Refers to ({link.label})" if starts_here else f"Referred to by ({link.label})"
+    return _OTHER_HEADINGS.get((link.label or link.type, starts_here))
 
 
 def _event(event: "Event") -> str:

@@ -116,7 +116,8 @@ def _lead(subject: SourcePassage, linked: _Linked, is_undone: bool) -> str:
 
 def _is_reverted(ref: str, evidence: Evidence, depth: int = 4) -> bool:
     """Reverting a revert puts the change back."""
-    reverts = (link.from_ for link in evidence.links(ref) if link.label == "reverts" and link.to == ref)
+    causes = (link for link in evidence.links(ref) if link.type == "causal_dependency")
+    reverts = (link.from_ for link in causes if link.label == "reverts" and link.to == ref)
     return depth > 0 and any(not _is_reverted(revert, evidence, depth - 1) for revert in reverts)
 
 

@@ -41,7 +41,7 @@ function neighboursOf(own, links) {
     for (const link of links.filter((link) => link.type === type)) {
       const isIncoming = own.includes(link.to);
       const name = isIncoming ? link.from : link.to;
-      const words = verb ?? link.label;
+      const words = type === "references" ? (link.label ?? verb) : (verb ?? link.label);
       const sentence = `${shortRef(link.from)} ${words} ${shortRef(link.to)}`;
       if (!own.includes(name) && !found.has(name)) {
         found.set(name, { name, isIncoming, words, look, sentence, isEntity: type === "entity_mentions" && !isIncoming });

@@ -105,7 +105,7 @@ def _lists(
         if link.type == "conflicting_facts":
             sides = {"label": link.label, "preferred": start, "other": end, "why": link.evidence.rule, "words": words}
             lists.setdefault("conflicts", []).append(Conflict.model_validate(sides))
-        elif direction and direction.view_field:
+        elif link.type == "causal_dependency" and direction and direction.view_field:
             other = end if is_active else start
             cause = Cause(**dict(other), confidence=link.confidence, words=words)
             lists.setdefault(direction.view_field, []).append(cause)
