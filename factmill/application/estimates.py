@@ -4,10 +4,21 @@ from collections.abc import Iterator
 from heapq import nsmallest
 from zlib import crc32
 
+from factmill.application.stored_hook_results import with_stored_results
 from factmill.models.changes import Estimate, RecordChanges
 from factmill.processors.messages import Arrival, pack, read_version, thread_key
 from factmill.processors.step import Outgoing
-from factmill.processors.topics import ARRIVALS, FACTS, KNOWLEDGE, PROVENANCE, RELATIONSHIPS, VECTORS, VERSIONS, Topic
+from factmill.processors.topics import (
+    ARRIVALS,
+    DEAD_LETTERS,
+    FACTS,
+    KNOWLEDGE,
+    PROVENANCE,
+    RELATIONSHIPS,
+    VECTORS,
+    VERSIONS,
+    Topic,
+)
 from factmill.streams.engine import Engine
 from factmill.streams.flow import MemoryFlow
 from factmill.streams.topology import Topology
@@ -19,6 +30,7 @@ def estimate(engine: Engine, old: Topology, new: Topology) -> Estimate:
     """Compare the sample's results. Links and duplicates whose other end is outside the sample are not seen."""
     sample, artifacts = _sample(engine)
     arrivals = [(thread_key(key), pack(Arrival(version, 0, ("sample", None, None)))) for key, version in sample]
+    old = with_stored_results(old, engine, {key for key, _ in sample})
     flows = [MemoryFlow(old), MemoryFlow(new)]
     for flow in flows:
         flow.push(ARRIVALS, arrivals)
@@ -30,6 +42,9 @@ def estimate(engine: Engine, old: Topology, new: Topology) -> Estimate:
         topic.name: _compare(_live(before, topic), _live(after, topic))
         for topic in (FACTS, PROVENANCE, KNOWLEDGE, RELATIONSHIPS)
     }
+    new_letters = set(after.written[DEAD_LETTERS]) - set(before.written[DEAD_LETTERS])
+    if new_letters:
+        records[DEAD_LETTERS.name] = RecordChanges(added=len(new_letters))
     return Estimate(artifacts=artifacts, sampled=len(sample), records=records)
 
 
