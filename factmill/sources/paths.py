@@ -227,7 +227,7 @@ class Paths:
         """Yield a document if it has changed, or its deletion if it has become empty."""
         self._claim_name(root)
         file_id = _file_id(root.name, file)
-        stored = self._stored.of(files.SOURCE).get(file_id)
+        stored = self._stored_document(file_id)
         time = _version_time(root.folder / file, stored)
         document = files.read_document(chunks, file_id, time, self._rules, self._options)
         if not document:
@@ -240,6 +240,12 @@ class Paths:
             yield Payload(to_json(document | {"updated": stored.time}), name)
         else:
             self.unchanged += 1
+
+    def _stored_document(self, file_id: str) -> StoredVersion | None:
+        if self._has_transform:
+            # The document may be stored as parts.
+            return self._stored.newest_starting_with(files.SOURCE, file_id)
+        return self._stored.of(files.SOURCE).get(file_id)
 
     def _claim_name(self, root: _Root) -> None:
         owner = self._other_owner(root)

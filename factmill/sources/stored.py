@@ -3,15 +3,18 @@
 import json
 import os
 import tempfile
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from factmill.errors import FactmillError
+from factmill.models.fields import EPOCH
 from factmill.processors.messages import Version, read_version
 
 _FORMAT = 1
+_LAST_CHARACTER = "\U0010ffff"
 
 
 class StoredVersion(NamedTuple):
@@ -30,6 +33,7 @@ class StoredVersions:
     def __init__(self, versions: Callable[[str], Iterable[bytes]]) -> None:
         self._versions = versions
         self._sources: dict[str, dict[str, StoredVersion]] = {}
+        self._sorted_ids: dict[str, list[str]] = {}
 
     def of(self, source: str) -> dict[str, StoredVersion]:
         """Return a source's stored versions by artifact id, deleted ones included."""
@@ -37,6 +41,16 @@ class StoredVersions:
             versions = map(read_version, self._versions(source))
             self._sources[source] = {version.id: _summary(version) for version in versions}
         return self._sources[source]
+
+    def newest_starting_with(self, source: str, prefix: str) -> StoredVersion | None:
+        """Return the newest of the versions whose ids have a prefix. On a tie, one that is not deleted is preferred."""
+        versions = self.of(source)
+        if source not in self._sorted_ids:
+            self._sorted_ids[source] = sorted(versions)
+        ids = self._sorted_ids[source]
+        matching = ids[bisect_left(ids, prefix) : bisect_left(ids, prefix + _LAST_CHARACTER)]
+        found = [versions[artifact_id] for artifact_id in matching]
+        return max(found, key=lambda version: (version.time or EPOCH, version.type is not None), default=None)
 
 
 def _summary(version: Version) -> StoredVersion:

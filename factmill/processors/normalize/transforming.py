@@ -115,9 +115,7 @@ class TransformingNormalize(Normalize):
         claim = artifact.pop(ROW_CLAIM, None)
         artifact_id = artifact.get("id")
         scope = artifact["scope"]
-        results = run_transforms(self._hooks, artifact)
-        if not results:
-            counts["dropped"] += 1
+        results = run_transforms(self._hooks, artifact, counts)
         outcome = _Transformed([], [])
         for result in results:
             if claim and result.get("id") == artifact_id:

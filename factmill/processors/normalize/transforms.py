@@ -1,7 +1,9 @@
 """Runs the user's transform hooks on one artifact, and checks what they return."""
 
 import traceback
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -15,11 +17,17 @@ _INHERITED = ("scope", "partial")
 """A result that lacks one of these gets its input's. A partial record would otherwise replace the whole artifact."""
 
 
-def run_transforms(hooks: Sequence[Hook], artifact: ArtifactFields) -> list[ArtifactFields]:
-    """Give the artifact to the first hook, and each result to the next. Raises HookFailed, which quotes no input."""
+def run_transforms(hooks: Sequence[Hook], artifact: ArtifactFields, counts: Counter[str]) -> list[ArtifactFields]:
+    """Give the artifact to the first hook, and each result to the next. `counts` gains what they have `dropped`.
+
+    Raises HookFailed, whose message quotes no input.
+    """
     artifacts = [artifact]
     for hook in hooks:
-        artifacts = [result for each in artifacts for result in _results(hook, each)]
+        results = [_results(hook, each) for each in artifacts]
+        if [] in results:
+            counts["dropped"] += results.count([])
+        artifacts = list(chain.from_iterable(results))
     return artifacts
 
 
