@@ -10,6 +10,7 @@ import re
 import factmill
 
 VERSION_VARIABLE = "EXAMPLE_HOOK_VERSION"
+CARD = "4111111111111111"
 _KEY = re.compile(r"PAY-(\d+)", re.IGNORECASE)
 
 

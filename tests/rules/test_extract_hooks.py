@@ -21,6 +21,8 @@ ARTIFACTS = [
     commit("a" * 40, "Fix lint", updated=1_770_000_002),
     {"id": "1", "source": "wiki", "content": "How cards work", "updated": 1_770_000_003},
 ]
+# Each `apply` takes seconds on Kafka, where one test goes through all that differs.
+embedded_only = pytest.mark.parametrize("store", ["embedded"], indirect=True)
 
 
 def extracting(*hooks):
@@ -188,6 +190,7 @@ def test_an_error_that_would_stop_a_stage_is_only_the_hooks(error):
         assert teams(harness) == [("youtrack:PAY-1", "team:youtrack")]
 
 
+@embedded_only
 def test_each_change_of_hooks_ends_like_a_fresh_ingest_and_none_undoes_it(store):
     stream = Workload("hooks", things=30)
     stream.take(400)
@@ -200,13 +203,13 @@ def test_each_change_of_hooks_ends_like_a_fresh_ingest_and_none_undoes_it(store)
         mill.ingest(stream.artifacts[300 + number :: 2])
         mill.wait(120)
 
-        assert list(mill.relationships(scope="red")) != []
+        assert any(link.label == "documented_in" for link in mill.relationships(scope="red"))
         assert_like_a_fresh_ingest(mill, **extracting(*hooks))
 
 
+@embedded_only
 def test_a_hook_that_raises_leaves_one_letter_and_the_built_in_links(store):
-    artifacts = [ARTIFACTS[0], commit("b" * 40, "Fix lint for PAY-1")]
-    mill = store.fill(artifacts) and store.apply(**extracting(triage_3))
+    mill = store.fill([ARTIFACTS[0], commit("b" * 40, "Fix lint for PAY-1")], **extracting(triage_3))
 
     [letter] = mill.dead_letters()
     assert (letter.reason, letter.stage, letter.key) == ("hook_failed", "extract", f"default/gitlab:{'b' * 40}")
@@ -228,10 +231,11 @@ def test_a_hook_that_raises_leaves_one_letter_and_the_built_in_links(store):
 
 
 def test_a_new_version_takes_apply_and_a_process_that_lacks_it_only_reads(store):
-    old = store.fill(ARTIFACTS) and store.apply(**extracting(TRIAGE))
+    store.fill(ARTIFACTS)
+    old = store.apply(**extracting(TRIAGE, triage_3))
     assert labelled(old) == [("youtrack:PAY-2", "follows", "youtrack:PAY-1")]
     emitted = emitting(old)
-    new = store.open(**extracting(triage_at("2")))
+    new = store.open(**extracting(triage_at("2"), triage_3))
     with pytest.raises(UsageError, match=f'hooks.extract.{TRIAGE} = "1", not "2".*`factmill apply`'):
         new.status()
 
@@ -248,11 +252,13 @@ def test_a_new_version_takes_apply_and_a_process_that_lacks_it_only_reads(store)
         with pytest.raises(FactmillError, match=lack):
             old.ingest([issue("PAY-3", "Refunds fail")])
     new.wait(120)
-    assert labelled(old) == [("youtrack:PAY-2", "documented_in", "wiki:1")]
+    assert ("youtrack:PAY-2", "documented_in", "wiki:1") in labelled(old)
     assert old.show("PAY-2").attributes == {"tier": 2, "status": None}
     assert old.status().health == "ok"
-    # One link went and one came, and the two issues' attributes changed. The teams are as they were.
+    # One link came, one is now the other hook's, and the two issues' attributes changed. The teams are as they were.
     assert {topic: len(keys) for topic, keys in emitted().items()} == {"relationships": 2, "knowledge": 2}
+    assert len(published(old, DEAD_LETTERS)) == 1
+    assert_like_a_fresh_ingest(new, **extracting(triage_at("2"), triage_3))
 
 
 def test_a_dry_run_compares_with_what_is_stored_if_the_old_version_is_gone(tmp_path):
