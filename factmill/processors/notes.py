@@ -128,14 +128,14 @@ class QuantizedVector(Message, tag=6):
     data: bytes
 
 
-class Attributes(Message, tag=7):
+class HookAttributes(Message, tag=7):
     """What hooks say of the artifact that is the entity."""
 
     party: LinkEnd
     json: bytes
 
 
-Body = Owner | Mention | Finding | Reading | Wording | QuantizedVector | Attributes
+Body = Owner | Mention | Finding | Reading | Wording | QuantizedVector | HookAttributes
 
 
 class Note(Message):
@@ -178,7 +178,7 @@ def recheck_version(key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
 def recheck_note(topic: Topic, key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
     """Have what an artifact says read again, since it may say something else by now."""
     note = read_note(value)
-    if isinstance(note.body, Owner | Mention | Reading | Wording | Attributes) and note.section != "relays":
+    if isinstance(note.body, Owner | Mention | Reading | Wording | HookAttributes) and note.section != "relays":
         scope, _, _ = key.partition(b"/")
         return recheck_version(scope + b"/" + note.body.party.ref.encode(), value)
     return topic, (key, value)

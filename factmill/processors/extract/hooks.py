@@ -14,7 +14,7 @@ from factmill.models.fields import EPOCH, explain
 from factmill.processors.extract.hook_results import HookLink, HookResult
 from factmill.processors.extract.reader import Extraction
 from factmill.processors.messages import to_json
-from factmill.processors.notes import LABELLED, Address, Attributes, Claim, LinkEnd, Mention, Owner
+from factmill.processors.notes import LABELLED, Address, Claim, HookAttributes, LinkEnd, Mention, Owner
 
 _ROLES_WITH_VIEWS = ("issue", "merge_request")
 
@@ -48,7 +48,7 @@ def run_hooks(hooks: Sequence[Hook], version: bytes, extraction: Extraction) -> 
         extraction.attributes = result.attributes | extraction.attributes
     home = extraction.link_end.home
     if extraction.attributes and home and extraction.role in _ROLES_WITH_VIEWS:
-        extraction.notes[Address(home, "attributes", slot)] = Attributes(link_end, to_json(extraction.attributes))
+        extraction.notes[Address(home, "attributes", slot)] = HookAttributes(link_end, to_json(extraction.attributes))
     return failures
 
 

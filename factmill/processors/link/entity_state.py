@@ -12,7 +12,7 @@ import msgspec
 from factmill.models.records import MAX_DERIVED_FROM
 from factmill.processors.findings import Concluded
 from factmill.processors.messages import Message
-from factmill.processors.notes import LABELLED, Attributes, Finding, Mention, Owner, Reading
+from factmill.processors.notes import LABELLED, Finding, HookAttributes, Mention, Owner, Reading
 from factmill.processors.paged_map import FirstPage, PagedMap
 from factmill.processors.state import State
 
@@ -62,7 +62,7 @@ class EntityState(Message):
     """What was last emitted for the readings and findings. A row of format 1 does not say."""
     labelled: FirstPage[ResolvedMention] | None = None
     """The links that hooks make to the artifact in the key."""
-    attributes: FirstPage[Attributes] | None = None
+    attributes: FirstPage[HookAttributes] | None = None
 
     def listed(self, section: str) -> list[Finding]:
         """Return the findings on a section's first page."""
@@ -88,7 +88,7 @@ _SECTIONS = {
     "relays": (4, _reader(ResolvedMention)),
     "readings": (16, _reader(Reading)),
     LABELLED: (4, _reader(ResolvedMention)),
-    "attributes": (1, _reader(Attributes)),
+    "attributes": (1, _reader(HookAttributes)),
 }
 _FINDING_PAGES = {"votes": 1, "fixed": 100}
 _read_finding = _reader(Finding)
