@@ -11,6 +11,7 @@ from factmill.application.backups import back_up, restore
 from factmill.application.mill import services_of
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS
 from factmill.streams.engine import Delivery
+from factmill.telemetry import tracing
 from factmill.testing import Harness, issue
 from tests.fakes.trackers import TOKEN, Trackers
 from tests.rules.example_hooks import CARD, name_of, screen, stamp
@@ -70,6 +71,14 @@ def test_ingest(mill):
     assert stamps(mill) == {"a": 1, "acme/pay#7": 1}
     assert (report.read, report.accepted, report.ignored, report.dropped) == (3, 2, 1, 1)
     assert "Paid with [card]" in [fact.content for fact in mill.facts()]
+
+
+def test_ingest_with_a_trace_in_the_headers_too(mill, monkeypatch):
+    monkeypatch.setattr(tracing, "carrier", lambda *span: {"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"})
+
+    mill.ingest([note(mill, "a")])
+
+    assert stamps(mill) == {"a": 1}
 
 
 def test_ingest_of_files(mill):
