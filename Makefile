@@ -23,7 +23,7 @@ test-lowest: $(BIN)/uv  ## The quick tests, with the lowest version of each depe
 	$(LOWEST)/bin/pytest -q -m "not services and not slow and not llm"
 
 chaos: $(READY)  ## The long form of the fault tests. SEED=n picks another run
-	FACTMILL_TEST_CHAOS=$(or $(SEED),1) $(BIN)/pytest tests/faults --timeout=1800 --capture=no
+	FACTMILL_TEST_CHAOS=$(or $(SEED),1) $(BIN)/pytest tests/faults tests/rules/test_random_changes.py --timeout=1800 --capture=no
 
 bench: $(READY)  ## Every benchmark, or one with ONLY=name. Needs FACTMILL_TEST_DATA
 	@for name in $(or $(ONLY),$(basename $(notdir $(wildcard benchmarks/bench_*.py)))); do \

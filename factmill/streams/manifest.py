@@ -111,8 +111,8 @@ class Manifest(msgspec.Struct):
             raise UsageError(
                 f"{store_name} was built with {PARTITIONS} = {stored}, not {wanted[PARTITIONS]}. "
                 "To change it, rebuild under another topic prefix: "
-                "`factmill export artifacts --all-scopes --wait` with the old setting, and ingest that with the new. "
-                "docs/rules.md has every step"
+                "`factmill export artifacts --all-scopes --wait` with the old setting, "
+                "and `factmill ingest --no-transform` of that with the new. docs/rules.md has every step"
             )
 
     def check_shape(self, wanted: Shape, store_name: str) -> None:

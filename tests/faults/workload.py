@@ -52,7 +52,7 @@ class Workload:
     def feed(self, mill, count):
         """As a producer that does not share our keys would."""
         records = [(self._random.randbytes(4), record) for record in self.take(count)]
-        services_of(mill).engine.send(Delivery(records={ARTIFACTS: records}))
+        services_of(mill).engine_as_found.send(Delivery(records={ARTIFACTS: records}))
 
     def undisturbed(self):
         with Harness() as calm:
