@@ -70,6 +70,11 @@ def micros(time: datetime) -> int:
     return (time - EPOCH) // _MICROSECOND
 
 
+def millis(time: datetime) -> int:
+    """Return a time as milliseconds since the epoch."""
+    return micros(time) // 1000
+
+
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which cannot be stored, with U+FFFD."""
     return _UNSTORABLE.sub("\ufffd", text)

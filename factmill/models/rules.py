@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
 
+from factmill.models.ages import Age
 from factmill.models.fields import Section, Source
 from factmill.models.intake_rules import IntakeRules
 from factmill.models.link_rules import LinkRules
@@ -39,6 +40,9 @@ class Rules(LinkRules, IntakeRules):
     )
     related_sources: int = Field(
         50, ge=0, le=300, description="`related_source` pairs up this many sources per scope, the first by name."
+    )
+    retention: dict[str, Age] = Field(
+        {}, description="For an artifact type, the age at which its artifacts are removed for good, such as `30d`."
     )
 
     @field_validator("confidence")

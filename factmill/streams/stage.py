@@ -11,6 +11,7 @@ from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_r
 from factmill.processors.step import Outgoing, Processor, Record, Step
 from factmill.processors.topics import ARTIFACTS, DEAD_LETTERS, Topic
 from factmill.streams.sweeps import InputSweep, TableSweep
+from factmill.streams.ticks import Ticks
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ class Stage:
     """A stage that reads users' own input tells by this which failed records a dead letter must not hold."""
     sweep: TableSweep | InputSweep | None = None
     """A stage whose results depend on the rules derives them again by this when the rules change."""
+    ticks: Ticks | None = None
+    """A stage whose results depend on the time is told by this when some has passed."""
 
     @property
     def basis(self) -> str:
