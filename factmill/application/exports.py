@@ -12,6 +12,7 @@ from factmill.application.unchecked_letters import checked
 from factmill.errors import UsageError
 from factmill.models.records import DeadLetter
 from factmill.processors import topics
+from factmill.processors.messages import Version, split_key, to_json
 from factmill.processors.step import Record
 from factmill.settings import Settings
 from factmill.streams.engine import Engine, reader_from_now
@@ -86,6 +87,10 @@ def _scope_of(topic: topics.Topic, record: Record) -> str:
 
 
 def _withdrawal(topic: topics.Topic, record: Record) -> bytes:
+    if topic is topics.VERSIONS:
+        # The artifact has expired. It is given as a deletion, so that every line can be ingested.
+        scope, source, artifact_id = split_key(record.key or b"")
+        return to_json(Version(artifact_id, source, scope, deleted=True))
     scope, _, name = (record.key or b"").decode().partition("/")
     key_field = "ref" if topic is topics.PROVENANCE else "id"
     return msgspec.json.encode({key_field: name, "scope": scope, "withdrawn": True})

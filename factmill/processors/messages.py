@@ -15,6 +15,10 @@ to_json = msgspec.json.Encoder(order="deterministic").encode
 COMMENT_MARK = "/comment-"
 KEPT_OUT = "kept_out"
 """A deletion with this set in its metadata is undone only by a whole version, and never by a partial one."""
+ERASED = "erased"
+"""A deletion with this in its metadata is an erasure. processors/track/erasure.py says what undoes it."""
+
+_MAX_ERASURE_MARK = 64
 
 
 class Message(msgspec.Struct, array_like=True, gc=False):
@@ -69,9 +73,31 @@ class Version(msgspec.Struct, omit_defaults=True, gc=False):
         return self.deleted and KEPT_OUT in self.metadata
 
     @property
+    def is_erased(self) -> bool:
+        return self.deleted and ERASED in self.metadata
+
+    @property
     def made(self) -> datetime | None:
         """The time that its fact carries."""
         return self.timestamp or self.updated or self.first_arrival
+
+
+def deletion_marks(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Return the part of its metadata that a deletion keeps."""
+    erased = metadata.get(ERASED)
+    is_digest = isinstance(erased, str) and len(erased) <= _MAX_ERASURE_MARK
+    if metadata.get(KEPT_OUT) is not True:
+        return {}
+    if erased is True or is_digest:
+        return {ERASED: erased, KEPT_OUT: True}
+    return {KEPT_OUT: True}
+
+
+def split_key(key: bytes) -> tuple[str, str, str]:
+    """Return the scope, the source and the id in an artifact's key."""
+    scope, _, ref = key.decode().partition("/")
+    source, _, artifact_id = ref.partition(":")
+    return scope, source, artifact_id
 
 
 def thread_key(key: bytes) -> bytes:
@@ -96,6 +122,8 @@ class Sweep(Message, tag=1):
 
     after: bytes | None
     arrived: int
+    erases: bool = False
+    """The comments are erased, even if the artifact has come back meanwhile."""
 
 
 class Recheck(Message, tag=2):
@@ -116,6 +144,12 @@ class Rederive(Message, tag=4):
     """sweep → track: work out an artifact's support again, under the rules that are now in force."""
 
     key: bytes
+
+
+class Tick(Message, tag=5):
+    """engine → track: it is now the time in this record's timestamp. Remove up to `limit` rows that have expired."""
+
+    limit: int
 
 
 class SupporterRow(Message):

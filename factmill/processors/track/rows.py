@@ -45,7 +45,7 @@ def check_same_row(new: Version, claim: RowClaim, stored: Version | None) -> Non
 def with_owner(current: Version, stored: Version | None) -> Version:
     """Keep a deleted row's server, or the row of another server would move into its ref and be stored twice."""
     if current.deleted and current.source == SOURCE and _server_of(stored):
-        return replace(current, metadata={"server": _server_of(stored)})
+        return replace(current, metadata=current.metadata | {"server": _server_of(stored)})
     return current
 
 

@@ -2,10 +2,13 @@
 
 State, under an artifact's key:
     a<key>  its version, and the support that it gives
-    d<key>  present while it is deleted; its comments look here, since its version may be large
+    d<key>  present while it is deleted; its comments look here, since its version may be large.
+            If it was erased, this holds when. Otherwise it holds 1.
 
-The comments of a deleted artifact are hidden rather than erased. They return with it, so the
-result does not depend on what was deleted on the way.
+expiry.py has the rows of retention.
+
+The comments of a deleted artifact are hidden rather than removed. They return with it, so the
+result does not depend on what was deleted on the way. The comments of an erased one are erased.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,20 +17,22 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from factmill.models.fields import millis
 from factmill.models.records import Origin
 from factmill.models.rules import Rules
 from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record
 from factmill.processors.messages import (
     COMMENT_MARK,
     Arrival,
-    Message,
     Moved,
     Recheck,
     Rederive,
     RowClaim,
     Support,
     Sweep,
+    Tick,
     Version,
+    deletion_marks,
     pack,
     read_arrival,
     read_version,
@@ -38,6 +43,9 @@ from factmill.processors.normalize.decode import check_size
 from factmill.processors.normalize.stage import VERSION_SLACK
 from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import DEAD_LETTERS, PROVENANCE, RECHECKS, SUPPORT, VERSIONS
+from factmill.processors.track.current import CurrentVersion, read_current, stored_version
+from factmill.processors.track.erasure import erasure_of, has_erased_content
+from factmill.processors.track.expiry import Expiry, update_entries
 from factmill.processors.track.rows import check_same_row, moved, with_owner
 from factmill.processors.track.support import Rank, describe, leader_order
 from factmill.processors.track.versions import is_stale, succeed
@@ -45,17 +53,10 @@ from factmill.processors.unnumbered_comments import versions_to_apply
 
 SWEEP_ROWS = 200
 
+_DELETED = b"1"
+_MARKER_GRACE_MS = 86_400_000
 
-class _CurrentVersion(Message):
-    """An artifact's row: its version, and the support that it gives. A hidden or deleted one gives none."""
-
-    version: bytes
-    fact_id: str | None = None
-    rank: bytes | None = None
-
-
-_read_current = msgspec.msgpack.Decoder(_CurrentVersion).decode
-_read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck | Moved | Rederive).decode
+_read_recheck = msgspec.msgpack.Decoder(Sweep | Recheck | Moved | Rederive | Tick).decode
 
 
 class Track:
@@ -64,13 +65,15 @@ class Track:
     def __init__(self, rules: Rules, rank: Rank = leader_order) -> None:
         self._rules = rules
         self._rank = rank
+        self.expiry = Expiry(rules.retention)
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         for record in records:
             self._take(read_arrival(record.value or b""), step)
+        update_entries(step.state)
 
     def recheck(self, records: Sequence[Record], step: Step) -> None:
-        """Go on with sweeps of comments and with moved rows, and do what a replay or new rules ask for."""
+        """Go on with sweeps of comments and with moved rows, and do what a replay, new rules or a tick ask for."""
         for record in records:
             message = _read_recheck(record.value or b"")
             if isinstance(message, Sweep):
@@ -79,8 +82,11 @@ class Track:
                 self._take(message.arrival, step)
             elif isinstance(message, Rederive):
                 self._rederive(message.key, record.timestamp, step)
+            elif isinstance(message, Tick):
+                self.expiry.tick(record.timestamp, message.limit, step)
             else:
                 self._publish_again(message, record.timestamp, step)
+        update_entries(step.state)
 
     def _take(self, arrival: Arrival, step: Step) -> None:
         new = read_version(arrival.version)
@@ -100,7 +106,9 @@ class Track:
 
     def _apply_to_row(self, new: Version, claim: RowClaim, arrival: Arrival, step: Step) -> str:
         """Apply a change to a database's row, or send it on to the id that the row has. Raises InvalidInput."""
-        old = _stored_version(step, new.key)
+        old = stored_version(step.state, new.key)
+        if old and old.is_erased and has_erased_content(old, new):
+            return "stale"
         elsewhere = moved(new, claim, old)
         if elsewhere:
             sent_on = replace(arrival, version=to_json(elsewhere))
@@ -114,8 +122,10 @@ class Track:
 
     def _apply_to_comment(self, new: Version, arrival: Arrival, step: Step) -> str:
         """Apply a comment, which may lack its id or be stored without it. Raises InvalidInput."""
+        if _is_from_before_erasure(new, step):
+            return "stale"
         outcomes = []
-        for version in versions_to_apply(new, partial(_stored_version, step), _comments_beside(step, new)):
+        for version in versions_to_apply(new, partial(stored_version, step.state), _comments_beside(step, new)):
             encoded = arrival.version if version is new else to_json(version)
             outcomes.append(self._apply(version, replace(arrival, version=encoded), step))
         return outcomes[0] if outcomes else "unchanged"
@@ -124,7 +134,7 @@ class Track:
         row = step.state.get(b"a" + recheck.key)
         if not row:
             return
-        stored = _read_current(row)
+        stored = read_current(row)
         version = read_version(stored.version)
         if recheck.fact_id and (recheck.fact_id, recheck.rank) != (stored.fact_id, stored.rank):
             left = Support(version.ref, arrived, drop=recheck.rank)
@@ -134,7 +144,7 @@ class Track:
     def _rederive(self, key: bytes, now: int, step: Step) -> None:
         """Move an artifact's support if the rules give it another fact or rank. Its version is not emitted."""
         row = step.state.get(b"a" + key)
-        stored = _read_current(row) if row else None
+        stored = read_current(row) if row else None
         if stored is None or stored.fact_id is None:
             return
         version = read_version(stored.version)
@@ -158,7 +168,7 @@ class Track:
         stored = None
         old = None
         if row:
-            stored = _read_current(row)
+            stored = read_current(row)
             if stored.version == arrival.version:
                 return "unchanged"
             old = read_version(stored.version)
@@ -168,31 +178,55 @@ class Track:
         encoded = arrival.version if current is new else to_json(current)
         if stored and stored.version == encoded:
             return "unchanged"
+        horizon = self.expiry.horizon_past(current, arrival.arrived, step.state)
+        if horizon is not None:
+            if stored is None and key == thread_key(key):
+                self._mark_too_old(current, horizon, arrival.arrived, step)
+            return "stale"
         check_size(len(encoded), self._rules.limits, VERSION_SLACK)
         self._publish(key, current, encoded, stored, arrival.arrived, step)
         was_deleted = old is not None and old.deleted
-        if current.deleted != was_deleted and key == thread_key(key):
-            step.state.changes[b"d" + key] = b"1" if current.deleted else None
+        if new.is_erased and key == thread_key(key):
+            step.state.put(b"d" + key, b"%d" % arrival.arrived)
+            self._sweep(key, Sweep(None, arrival.arrived, erases=True), step)
+        elif current.deleted != was_deleted and key == thread_key(key):
+            step.state.changes[b"d" + key] = _DELETED if current.deleted else None
             self._sweep(key, Sweep(None, arrival.arrived), step)
         return "applied"
 
+    def _mark_too_old(self, version: Version, horizon: int, arrived: int, step: Step) -> None:
+        """Leave a marker for a day, so that the comments which come with the artifact are hidden and go with it."""
+        key = version.key
+        deletion = Version(version.id, version.source, version.scope, updated=version.time, deleted=True)
+        marker = CurrentVersion(to_json(deletion), deleted_type=version.type, ages_from=horizon + _MARKER_GRACE_MS)
+        step.state.put(b"a" + key, pack(marker))
+        step.state.put(b"d" + key, _DELETED)
+        self._sweep(key, Sweep(None, arrived), step)
+
     def _sweep(self, key: bytes, sweep: Sweep, step: Step) -> None:
-        """Hide or show an artifact's comments, a bounded number at a time."""
+        """Hide, show or erase an artifact's comments, a bounded number at a time."""
         hide = step.state.get(b"d" + key) is not None
         rows = step.state.scan(b"a" + key + COMMENT_MARK.encode(), SWEEP_ROWS, sweep.after)
         for _, row in rows:
-            stored = _read_current(row)
+            stored = read_current(row)
             is_shown = stored.fact_id is not None
-            if hide != is_shown:
-                continue
-            version = read_version(stored.version)
-            if not version.deleted:
-                self._publish(version.key, version, stored.version, stored, sweep.arrived, step)
+            if sweep.erases:
+                self._erase_comment(stored, sweep.arrived, step)
+            elif hide == is_shown:
+                version = read_version(stored.version)
+                if not version.deleted:
+                    self._publish(version.key, version, stored.version, stored, sweep.arrived, step)
         if len(rows) == SWEEP_ROWS:
-            step.emit(RECHECKS, key, pack(Sweep(rows[-1][0], sweep.arrived)))
+            step.emit(RECHECKS, key, pack(replace(sweep, after=rows[-1][0])))
+
+    def _erase_comment(self, stored: CurrentVersion, arrived: int, step: Step) -> None:
+        comment = read_version(stored.version)
+        if not comment.is_erased:
+            marker = succeed(erasure_of(comment.source, comment.id, comment.scope), comment, arrived)
+            self._publish(marker.key, marker, to_json(marker), stored, arrived, step)
 
     def _publish(
-        self, key: bytes, version: Version, encoded: bytes, stored: _CurrentVersion | None, arrived: int, step: Step
+        self, key: bytes, version: Version, encoded: bytes, stored: CurrentVersion | None, arrived: int, step: Step
     ) -> None:
         """Store a version, emit it with its provenance, and move its support from the old fact to the new."""
         ref = version.ref
@@ -202,15 +236,17 @@ class Track:
             old_rank = stored.rank
         thread = thread_key(key)
         if version.deleted or (thread != key and step.state.get(b"d" + thread)):
-            new_row = _CurrentVersion(encoded)
+            new_row = _marker_row(version, encoded, stored, arrived) if version.deleted else CurrentVersion(encoded)
             gone = Version(version.id, version.source, version.scope, updated=version.time, deleted=True)
-            step.emit(VERSIONS, key, encoded if version.is_kept_out else to_json(gone))
+            if version.is_kept_out:
+                gone = replace(gone, metadata=deletion_marks(version.metadata))
+            step.emit(VERSIONS, key, to_json(gone))
             if old_fact:
                 step.emit(PROVENANCE, key, None)
                 step.counts["artifacts_removed"] += 1
         else:
             new_fact, supporter, provenance = describe(version, ref, self._rules, self._rank)
-            new_row = _CurrentVersion(encoded, new_fact, supporter.rank)
+            new_row = CurrentVersion(encoded, new_fact, supporter.rank)
             step.emit(VERSIONS, key, encoded)
             step.emit(PROVENANCE, key, provenance)
             support = Support(ref, arrived, drop=old_rank if old_fact == new_fact else None, add=supporter)
@@ -228,16 +264,29 @@ def describe_again(key: bytes, row: bytes) -> Outgoing:
     return thread_key(key), pack(Rederive(key))
 
 
-def _stored_version(step: Step, key: bytes) -> Version | None:
-    row = step.state.get(b"a" + key)
-    return read_version(_read_current(row).version) if row else None
+def _marker_row(version: Version, encoded: bytes, stored: CurrentVersion | None, arrived: int) -> CurrentVersion:
+    """Return a deletion's row, with what retention needs to remove it in the end. An erasure's marker stays."""
+    if stored is None or version.is_erased:
+        return CurrentVersion(encoded)
+    if stored.version == encoded:
+        return stored
+    deleted_type = stored.deleted_type or read_version(stored.version).type
+    return CurrentVersion(encoded, deleted_type=deleted_type, ages_from=None if version.time else arrived)
+
+
+def _is_from_before_erasure(comment: Version, step: Step) -> bool:
+    """Tell whether a comment's parent is erased, and the comment has no time after that erasure."""
+    erased_at = step.state.get(b"d" + thread_key(comment.key))
+    if erased_at is None or erased_at == _DELETED or comment.deleted:
+        return False
+    return comment.time is None or millis(comment.time) <= int(erased_at)
 
 
 def _comments_beside(step: Step, comment: Version) -> Iterator[Version]:
     """Yield the stored comments of a comment's parent. Keys are UTF-8, so none has the byte that ends the range."""
     prefix = b"a" + thread_key(comment.key) + COMMENT_MARK.encode()
     for _, row in step.state.between(prefix, prefix + b"\xff"):
-        yield read_version(_read_current(row).version)
+        yield read_version(read_current(row).version)
 
 
 def _origin_of(arrival: Arrival) -> Origin:

@@ -9,10 +9,13 @@ from factmill.models.artifact import is_blank
 from factmill.models.fields import EPOCH
 from factmill.processors.dead_letters import InvalidInput
 from factmill.processors.messages import Version
+from factmill.processors.track.erasure import keeps_out, marker_over
 
 
 def is_stale(new: Version, stored: Version) -> bool:
     """Tell whether a record is older than the stored version. On a tie the later arrival wins."""
+    if stored.is_erased and keeps_out(stored, new):
+        return True
     if new.partial and stored.is_kept_out:
         return True
     if _is_in_same_second(new, stored):
@@ -29,6 +32,10 @@ def _is_in_same_second(patch: Version, stored: Version) -> bool:
 
 def succeed(new: Version, stored: Version | None, arrived: int) -> Version:
     """Return the whole, timed version that a record which is not stale leaves behind. Raises InvalidInput."""
+    if new.is_erased:
+        return marker_over(new, stored)
+    if new.deleted and stored and stored.is_erased:
+        return replace(stored, updated=new.time)
     if new.partial:
         new = _fill_in(new, stored)
     if new.time is not None:

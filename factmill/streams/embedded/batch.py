@@ -22,6 +22,7 @@ from factmill.streams.topology import Topology
 
 _READ_BYTES = 16 * 2**20
 _SWEEP_RECORDS = 2000
+_TICK_ROWS = 2000
 
 
 def end_of(db: sqlite3.Connection, topic: Topic) -> int:
@@ -154,6 +155,19 @@ class Batch(Flow):
         stage.run_sweep(records, step, self.topology.rules.limits)
         self.accept(stage, step)
         return len(records) or 1
+
+    def due_tick(self, stage: Stage, more_rows: int = 0) -> list[Record]:
+        return stage.ticks.due(self.rows(stage), self.now, _TICK_ROWS + more_rows) if stage.ticks else []
+
+    def tick(self, stage: Stage, more_rows: int = 0) -> bool:
+        """Run a stage's tick if one is due, and return whether one has succeeded."""
+        records = self.due_tick(stage, more_rows)
+        if not records:
+            return False
+        assert stage.ticks is not None
+        step = self.process(stage, stage.ticks.topic, records)
+        self.accept(stage, step)
+        return not step.counts["failed"]
 
     def finish(self) -> None:
         """Run the stages until no work is left, and store their checkpoints."""

@@ -124,6 +124,9 @@ class EmbeddedEngine:
 
     def send(self, delivery: Delivery) -> list[bytes]:
         with self._batch() as batch:
+            for stage in batch.topology.stages:
+                # A tick may remove more rows than the delivery adds, so that expiry keeps up with any flow.
+                batch.tick(stage, more_rows=len(delivery.arrivals))
             for topic, records in delivery.records.items():
                 batch.push(topic, records)
             sent = len(batch.dead_letters)
@@ -132,14 +135,26 @@ class EmbeddedEngine:
 
     def wait(self, timeout: float | None = None) -> None:
         for stage in self._given.stages:
-            while not stage.slow and self._catch_up(stage.name):
+            while not stage.slow and (self._catch_up(stage.name) or self._tick(stage)):
                 pass
 
     def advance(self, stage: Stage) -> int:
         size = self._catch_up(stage.name)
         if not size and stage.sweep and not self._copy and stage.name in self.sweeps():
             return self._sweep(stage.name)
-        return size
+        return size or int(self._tick(stage))
+
+    def _tick(self, stage: Stage) -> bool:
+        """Run a stage's tick if one is due, and return whether one has succeeded. Looking takes no write lock."""
+        if stage.ticks is None or self._copy:
+            return False
+        with self._snapshot() as (db, topology):
+            if not Batch(db, topology).due_tick(stage):
+                return False
+        with self._batch() as batch:
+            has_ticked = batch.tick(batch.topology.stage(stage.name))
+        time.sleep(_SWEEP_GAP_SECONDS)
+        return has_ticked
 
     def _catch_up(self, name: str) -> int:
         """Run one batch of a stage that is behind its stored inputs, and return how many records that was.
