@@ -55,6 +55,9 @@ def _for_numbered(new: Version, read: Callable[[bytes], Version | None]) -> list
         return [new]
     marker = Version(stand_in_id, new.source, new.scope, deleted=True, metadata={KEPT_OUT: True})
     stand_in = read(marker.key)
+    if stand_in and stand_in.is_erased and read(new.key) is None:
+        # The erasure's marker is copied to the comment's own id, where it decides whether the comment may come back.
+        return [replace(stand_in, id=new.id), new]
     if stand_in is None or stand_in.is_kept_out:
         return [new]
     versions = [new]

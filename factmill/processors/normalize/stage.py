@@ -13,7 +13,7 @@ from factmill.models.fields import DEFAULT_SCOPE, check_name, explain, parse_tim
 from factmill.models.records import DeadLetter, Origin
 from factmill.models.rules import Rules
 from factmill.processors.dead_letters import InvalidInput, dead_letter, letter_record, with_key, without_payload
-from factmill.processors.messages import KEPT_OUT, Arrival, RowClaim, Version, pack, thread_key, to_json
+from factmill.processors.messages import Arrival, RowClaim, Version, deletion_marks, pack, thread_key, to_json
 from factmill.processors.normalize.decode import check_depth, check_size, decode
 from factmill.processors.normalize.fast_path import read_canonical
 from factmill.processors.normalize.lenient import parse_leniently
@@ -262,7 +262,7 @@ def _version(artifact: Artifact, scope: str) -> Version:
         scope = artifact.scope
     if artifact.deleted:
         deleted_at = artifact.updated or artifact.timestamp
-        metadata = {KEPT_OUT: True} if artifact.metadata.get(KEPT_OUT) is True else {}
+        metadata = deletion_marks(artifact.metadata)
         return Version(artifact.id, artifact.source, scope, updated=deleted_at, metadata=metadata, deleted=True)
     return Version(
         id=artifact.id,
