@@ -42,6 +42,7 @@ from factmill.streams.engine import Compute, Engine
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.sweeps import InputSweep, TableSweep, basis_of
+from factmill.streams.ticks import Ticks
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ def build_topology(
             inputs={t.ARRIVALS: track, t.RECHECKS: track.recheck},
             outputs=(t.VERSIONS, t.PROVENANCE, t.SUPPORT, t.RECHECKS),
             sweep=TableSweep(basis_of(shape, "dedup", "confidence"), t.RECHECKS, b"a", describe_again),
+            ticks=Ticks(t.RECHECKS, track.expiry.next_tick) if rules.retention else None,
             transaction_group="facts",
         ),
         Stage(

@@ -187,6 +187,18 @@ class PartitionTask:
         if cursor is None:
             self._read_again = Fetch(0, 0, [])
 
+    async def tick(self, commit: Commit) -> bool:
+        """Commit the stage's tick if one is due, and return whether one has succeeded."""
+        ticks = self.stage.ticks
+        records = ticks.due(self.table, time.time_ns() // 1_000_000, _SWEEP_RECORDS) if ticks else []
+        if not (ticks and records):
+            return False
+        stage, checkpoint = self._in_force()
+        step = Step(self.table, self._deployment.name(ticks.topic), self._partition)
+        stage.run(ticks.topic, records, step, self._deployment.topology.rules.limits)
+        await self._store(step, checkpoint, commit, [])
+        return not step.counts["failed"]
+
     def _next_of_sweep(self, stage: Stage, checkpoint: _TaskCheckpoint) -> SweepStep:
         cursor = checkpoint.sweep
         sweep = stage.sweep

@@ -7,7 +7,7 @@ whole core busy, and every stage queued behind the others' commits.
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
@@ -16,7 +16,7 @@ from factmill.errors import Unavailable
 from factmill.streams.kafka import open_files
 from factmill.streams.kafka.aiokafka_hooks import abandon
 from factmill.streams.kafka.connection import BROKER_FAILURES, INCURABLE
-from factmill.streams.kafka.partition_task import Fetch, PartitionTask, TaskHost
+from factmill.streams.kafka.partition_task import Commit, Fetch, PartitionTask, TaskHost
 from factmill.streams.kafka.sending import RecordsByPartition, transact
 from factmill.telemetry import metrics
 
@@ -69,6 +69,13 @@ class TransactionGroup:
                     if self.is_open:
                         await task.sweep(self._commit)
         return bool(due)
+
+    async def between_batches(self, task: PartitionTask, work: Callable[[Commit], Awaitable[bool]]) -> bool:
+        """Run `work` while a task has no batch in hand, and return its result. It is False if the group is not open."""
+        async with self._locks[task]:
+            with self._opening_again_on_failure():
+                return self.is_open and await work(self._commit)
+        return False
 
     @contextmanager
     def _opening_again_on_failure(self) -> Iterator[None]:

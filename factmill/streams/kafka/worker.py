@@ -47,6 +47,7 @@ _ROCKSDB = {
     "max_open_files": 64,
 }
 _SWEEP_POLL_SECONDS = 0.1
+_TICK_POLL_SECONDS = 1
 
 
 class Worker(BatchApp):
@@ -179,6 +180,20 @@ class Worker(BatchApp):
         except Exception as error:
             self.fail(error)
 
+    def tasks_in_groups(self) -> list[tuple[PartitionTask, TransactionGroup]]:
+        return list({task: group for group in self.groups for task in group.tasks.values()}.items())
+
+    async def keep_ticking(self) -> None:
+        """Run the tasks' ticks as they fall due, until cancelled."""
+        try:
+            while True:
+                timed = [(task, group) for task, group in self.tasks_in_groups() if task.stage.ticks]
+                ticked = [await group.between_batches(task, task.tick) for task, group in timed]
+                if not any(ticked):
+                    await asyncio.sleep(_TICK_POLL_SECONDS)
+        except Exception as error:
+            self.fail(error)
+
     async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
         await self.close_tasks()
 
@@ -264,12 +279,14 @@ async def _work(worker: Worker) -> None:
         await worker.start()
         watchdog = asyncio.create_task(worker.watchdog.run())
         sweeps = asyncio.create_task(worker.keep_sweeping())
+        ticks = asyncio.create_task(worker.keep_ticking())
         # Otherwise each full collection walks all of Faust, and holds up the batches in flight.
         gc.freeze()
         await worker.finished.wait()
         watchdog.cancel()
         await worker.close_tasks()
         sweeps.cancel()
+        ticks.cancel()
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(worker.stop(), worker.deployment.connection.timeout)
