@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from factmill.errors import StorageError
+from factmill.models.erasure import Remainder
 from factmill.models.records import Origin
 from factmill.models.reports import Fault, StageStatus
 from factmill.processors.messages import Arrival
@@ -25,6 +26,9 @@ Positions = dict[str, dict[int, int]]
 
 Compute = Callable[[Record, Origin], list[tuple[Topic, Outgoing]]]
 """Turns one request into the records that answer it."""
+
+RecordTests = Mapping[Topic, Callable[[Record], bool]]
+"""Each topic has a test that picks some of its records."""
 
 OnSwept = Callable[[Mapping[str, int]], None]
 """The callback gets what `Engine.sweeps` returns."""
@@ -186,6 +190,15 @@ class Engine(Protocol):
         self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
     ) -> TopicReader:
         """Open a reader at the given positions, or at the start where none is given."""
+
+    def finish_withdrawals(self) -> None:
+        """Wait as `wait` does, and have the slow stages withdraw what is gone too, as far as the engine can."""
+
+    def remove(self, unwanted: RecordTests) -> None:
+        """Remove records from topics that are kept by time, a topic after the other, if the engine can."""
+
+    def shred(self) -> list[Remainder]:
+        """Rid the store's files of all that has been withdrawn or removed, and return where some may stay."""
 
     def tombstone_life(self, topic: Topic) -> float:
         """Return the seconds for which a reader may be away from a compacted topic and still see every withdrawal."""

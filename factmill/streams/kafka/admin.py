@@ -9,6 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from factmill.streams.kafka.aiokafka_hooks import log_ends, send_to_any_broker
+from factmill.streams.kafka.config_changes import SetConfigsRequest
 from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.topic_metadata import TopicInfo, TopicsRequest, topics_in
 
@@ -16,7 +17,14 @@ ResultT = TypeVar("ResultT")
 
 TopicConfig = dict[str, str]
 
-_CONFIG_NAMES = ("cleanup.policy", "max.message.bytes", "delete.retention.ms")
+_CONFIG_NAMES = (
+    "cleanup.policy",
+    "max.message.bytes",
+    "delete.retention.ms",
+    "max.compaction.lag.ms",
+    "retention.ms",
+    "segment.ms",
+)
 _RETRY_SECONDS = 0.1
 
 
@@ -80,6 +88,15 @@ class Admin:
             return refusals
 
         return await self._retrying(ask)
+
+    async def configure(self, changes: Mapping[str, TopicConfig]) -> dict[str, str]:
+        """Set these entries of some topics, and leave their others. Returns the broker's reason for each refusal."""
+        response = await self._retrying(lambda: send_to_any_broker(self._client, SetConfigsRequest(changes)))
+        refusals = {}
+        for code, message, _, name in response.responses:
+            if code:
+                refusals[name] = str(message or errors.for_code(code).__name__).rstrip(".")
+        return refusals
 
     async def committed(
         self, group: str, partitions: Sequence[TopicPartition]

@@ -11,17 +11,19 @@ from typing import Any, TypeVar
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from factmill.errors import FactmillError, StorageError
+from factmill.models.erasure import Remainder
 from factmill.models.records import Origin
 from factmill.models.reports import Fault, StageStatus
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
-from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, TopicReader
+from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, RecordTests, TopicReader
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import abandon
 from factmill.streams.kafka.connection import BROKER_FAILURES, Connection
 from factmill.streams.kafka.provisioning import Accepted, apply_rules, create_lost_inputs, prepare
 from factmill.streams.kafka.reader import KafkaReader
+from factmill.streams.kafka.remainders import limit_compaction_lag, remainders
 from factmill.streams.kafka.responder import PendingRequest, Responder
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
 from factmill.streams.kafka.stage_progress import StageProgress
@@ -164,6 +166,19 @@ class KafkaEngine:
     ) -> TopicReader:
         return KafkaReader(self.run, self.deployment, topics, positions or {})
 
+    def finish_withdrawals(self) -> None:
+        self.wait()
+        slow_inputs = [topic for stage in self.deployment.topology.stages if stage.slow for topic in stage.inputs]
+        if slow_inputs and not self.run(self._is_processed_soon(slow_inputs)):
+            log.warning("Embedding is behind, so the erased text still has vectors. Erase again once it has caught up.")
+
+    def remove(self, unwanted: RecordTests) -> None:
+        """A broker removes a record only with all the earlier ones of its partition, so these wait for retention."""
+
+    def shred(self) -> list[Remainder]:
+        self.run(limit_compaction_lag(self.deployment, self._admin))
+        return self.run(remainders(self.deployment, self._admin))
+
     def tombstone_life(self, topic: Topic) -> float:
         return self.deployment.tombstone_life(topic)
 
@@ -256,6 +271,14 @@ class KafkaEngine:
             loops = [topic for topic in inputs if topic in stage.outputs]
             if loops:
                 await self._wait_until_quiet(loops)
+
+    async def _is_processed_soon(self, topics: Sequence[Topic]) -> bool:
+        try:
+            await asyncio.wait_for(self._wait_for(topics), self._connection.timeout)
+        except TimeoutError:
+            return False
+        await self._wait()
+        return True
 
     async def _wait_until_quiet(self, topics: Sequence[Topic]) -> None:
         """Wait until a stage has read the topics that it writes to itself, and has written no more to them."""

@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Protocol
 
 import msgspec
@@ -60,6 +61,10 @@ class Table:
         """The copy holds the changelog up to here."""
         return self._mark.offset
 
+    @property
+    def folder(self) -> Path:
+        return Path(self._db.path())
+
     def get(self, key: bytes, /) -> bytes | None:
         try:
             value: bytes | None = self._db.get(key)
@@ -95,6 +100,16 @@ class Table:
         try:
             self._db.write(batch, self._unlogged)
             self._flush_if_due()
+        except Exception as error:
+            raise self._failure(error) from error
+
+    def compact(self) -> None:
+        """Write every file anew, without the rows that have been replaced or deleted. It may run in another thread."""
+        options = rocksdict.CompactOptions()
+        options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
+        try:
+            self._db.flush()
+            self._db.compact_range(None, None, options)
         except Exception as error:
             raise self._failure(error) from error
 

@@ -29,6 +29,7 @@ from factmill.streams.kafka.inbox import Inbox
 from factmill.streams.kafka.partition_task import PartitionTask
 from factmill.streams.kafka.provisioning import create_lost_inputs, prepare
 from factmill.streams.kafka.stage_progress import StageProgress
+from factmill.streams.kafka.table_shredder import TableShredder
 from factmill.streams.kafka.transaction_group import TransactionGroup
 from factmill.streams.kafka.watchdog import Watchdog
 from factmill.streams.stage import Stage
@@ -267,12 +268,12 @@ async def _open_and_work(connection: Connection, topology: Topology) -> None:
             probes = {"/healthz": worker.watchdog.why_not_live, "/readyz": worker.watchdog.why_not_ready}
             with metrics_port(settings.metrics, metrics.REGISTRY, probes):
                 log.info("joining %s at %s, with tables in %s", deployment.group, connection.address, folder)
-                await _work(worker)
+                await _work(worker, folder)
     finally:
         await admin.close()
 
 
-async def _work(worker: Worker) -> None:
+async def _work(worker: Worker, folder: Path) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, worker.finished.set)
     try:
@@ -280,6 +281,7 @@ async def _work(worker: Worker) -> None:
         watchdog = asyncio.create_task(worker.watchdog.run())
         sweeps = asyncio.create_task(worker.keep_sweeping())
         ticks = asyncio.create_task(worker.keep_ticking())
+        shredder = asyncio.create_task(TableShredder(worker, folder).run())
         # Otherwise each full collection walks all of Faust, and holds up the batches in flight.
         gc.freeze()
         await worker.finished.wait()
@@ -287,6 +289,7 @@ async def _work(worker: Worker) -> None:
         await worker.close_tasks()
         sweeps.cancel()
         ticks.cancel()
+        shredder.cancel()
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(worker.stop(), worker.deployment.connection.timeout)
