@@ -13,6 +13,7 @@ from factmill.models.answers import Answer, Event, Question, Report, ReportReque
 from factmill.models.artifact import Artifact
 from factmill.models.changes import ApplyReport
 from factmill.models.entities import EntityView, Similar
+from factmill.models.erasure import EraseReport
 from factmill.models.feedback import Feedback, FeedbackReceipt, LearningStatus
 from factmill.models.records import DeadLetter, Fact, Knowledge, Provenance, Relationship
 from factmill.models.reports import IngestReport, Status, SyncReport
@@ -88,6 +89,14 @@ class Mill:
     def delete(self, *refs: str, scope: str | None = None, wait: bool = False) -> IngestReport:
         """Delete whichever version is current, and the comments with it. Ingesting that version again undoes it."""
         return self._services.ingestion.delete(refs, scope, wait)
+
+    def erase(self, *refs: str, scope: str | None = None, everything: bool = False) -> EraseReport:
+        """Delete artifacts with their comments, and remove their text from everything stored. This cannot be undone.
+
+        `everything` erases a whole `scope`, which must be named. On Kafka it waits for the workers, and the report
+        says how long the brokers may keep the text. If it is cut short, call it again.
+        """
+        return self._services.erasure.erase(refs, scope, everything)
 
     def replay(
         self,

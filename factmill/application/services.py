@@ -13,6 +13,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from factmill.application.applying import ApplyService
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from factmill.application.answers import AnswerService
     from factmill.application.cached import ResultCache
     from factmill.application.entities import EntityService
+    from factmill.application.erasure import ErasureService
     from factmill.application.feedback import FeedbackService
     from factmill.application.requests import SearchRequests
     from factmill.application.search import SearchService
@@ -166,15 +168,27 @@ class Services:
         return DeadLetterService(self.settings, self.engine, self.topology)
 
     @_service
+    def erasure(self) -> ErasureService:
+        from factmill.application.erasure import ErasureService
+
+        def catch_up_node() -> None:
+            sweeper = self.tiers.sweeper
+            self.follower.catch_up()
+            sweeper.settle()
+
+        return ErasureService(self.settings, lambda: self.engine, self.sessions, catch_up_node)
+
+    @_service
     def exports(self) -> ExportService:
         return ExportService(self.settings, self.engine)
 
     @_service
     def follower(self) -> IndexFollower:
         """The index follows the topics from its first use until `close`. It may not have caught up yet."""
+        from factmill.application.node_copies import shred_beside_index
         from factmill.retrieval.follower import IndexFollower
 
-        return self._own(IndexFollower(self.settings, self.engine))
+        return self._own(IndexFollower(self.settings, self.engine, partial(shred_beside_index, self.settings)))
 
     def wait_for_index(self) -> None:
         """Open the index, and wait until it has caught up for the first time."""

@@ -13,6 +13,7 @@ from factmill.cli import (
     apply,
     demo,
     enrich,
+    erase,
     evaluation,
     export,
     ingest,
@@ -32,6 +33,7 @@ from factmill.errors import FactmillError, UsageError
 _MODULES = (
     demo,
     ingest,
+    erase,
     search,
     answers,
     watches,

@@ -106,5 +106,11 @@ def load_settings(**overrides: Any) -> "Settings":
     return late.Settings(**flags | merged)
 
 
+def scope_on_command_line() -> str | None:
+    """Return the scope that a flag names. One from a variable or the settings file does not count."""
+    scope: str | None = _flags.get().get("scope")
+    return scope
+
+
 def open_mill(**overrides: Any) -> "Mill":
     return late.Mill(load_settings(**overrides))
