@@ -13,6 +13,7 @@ from pathlib import Path
 from factmill.errors import StorageError
 from factmill.models.answers import Turn
 from factmill.streams.embedded.database import connect, storage_errors
+from factmill.streams.embedded.shredding import shred_database
 from factmill.text.bm25 import bm25
 from factmill.text.words import terms
 
@@ -21,6 +22,7 @@ _DELETE_OLDEST = """
     DELETE FROM turns WHERE scope = ?1 AND session = ?2 AND number NOT IN (
         SELECT number FROM turns WHERE scope = ?1 AND session = ?2 ORDER BY number DESC LIMIT ?3
     )"""
+_DELETE = "DELETE FROM turns WHERE number IN (SELECT value FROM json_each(?))"
 _SELECT = "SELECT number, turn FROM turns WHERE scope = ?1 AND (?2 IS NULL OR session = ?2) ORDER BY number"
 
 Supports = Callable[[Sequence[str]], dict[str, str]]
@@ -49,13 +51,10 @@ class Sessions:
         if not self._path.exists():
             return []
         with self._open() as db:
-            rows = db.execute(_SELECT, (self._scope, session))
-            stored = {number: Turn.model_validate_json(turn) for number, turn in rows}
+            stored = self._stored(db, session)
             withdrawn = self._withdrawn(stored)
             if withdrawn:
-                db.execute(
-                    "DELETE FROM turns WHERE number IN (SELECT value FROM json_each(?))", [json.dumps(withdrawn)]
-                )
+                db.execute(_DELETE, [json.dumps(withdrawn)])
         turns = [turn for number, turn in stored.items() if number not in withdrawn]
         if query:
             return _matching(turns, query)
@@ -72,6 +71,23 @@ class Sessions:
         """Erase a session, and return how many turns it had."""
         with self._open() as db:
             return db.execute("DELETE FROM turns WHERE scope = ? AND session = ?", (self._scope, session)).rowcount
+
+    def remove(self, is_unwanted: Callable[[Turn], bool]) -> None:
+        """Erase the turns that a test picks. This needs no index."""
+        if not self._path.exists():
+            return
+        with self._open() as db:
+            unwanted = [number for number, turn in self._stored(db, None).items() if is_unwanted(turn)]
+            db.execute(_DELETE, [json.dumps(unwanted)])
+
+    def shred(self) -> None:
+        """Write the file anew. A page may keep a copy of a row that was moved before it was erased."""
+        if self._path.exists():
+            shred_database(self._path)
+
+    def _stored(self, db: sqlite3.Connection, session: str | None) -> dict[int, Turn]:
+        rows = db.execute(_SELECT, (self._scope, session))
+        return {number: Turn.model_validate_json(turn) for number, turn in rows}
 
     def _withdrawn(self, stored: dict[int, Turn]) -> list[int]:
         """Return the numbers of the turns that cite an artifact which has since changed or gone."""

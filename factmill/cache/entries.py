@@ -18,6 +18,9 @@ FORMAT = 2
 It is part of every key, of the disk tier's file name, of the prefix in Redis and of each watch's state.
 """
 
+BEYOND_ALL_POSITIONS = 2**62
+"""No entry's positions add up to this much."""
+
 _SHAPING_NOTHING = {"config", "data", "scope", "broker", "kafka", "server", "index", "redis", "cache", "watch"}
 """Any other setting is taken to shape results, so that a new one cannot be forgotten."""
 

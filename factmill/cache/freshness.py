@@ -64,7 +64,7 @@ class Freshness:
         Returns None if the journal no longer says.
         """
         catalog = self._follower.catalog
-        rows = sorted(catalog.journal(after, through, "kind IN ('withdrawn', 'flush', 'reset')"))
+        rows = sorted(catalog.journal(after, through, "kind IN ('withdrawn', 'flush', 'erasure', 'reset')"))
         if after > through or not catalog.reaches_back(after, through):
             return None
         return {tag(scope, key): seq for seq, scope, _, key, *_ in rows}

@@ -11,6 +11,7 @@ from collections import deque
 from typing import TYPE_CHECKING, TypeAlias
 
 from factmill.cache.disk import DiskTier
+from factmill.cache.entries import BEYOND_ALL_POSITIONS
 from factmill.cache.footprints import EVERYTHING
 from factmill.cache.freshness import Freshness
 from factmill.cache.memory import MemoryEntry, MemoryTier
@@ -30,7 +31,6 @@ _ROUND_SECONDS = 0.25
 _EXPIRY_SECONDS = 60
 _MAX_WAITING = 2000
 _WRITES_PER_ROUND = 200
-_BEYOND_ALL_POSITIONS = 2**62
 
 
 class Sweeper:
@@ -147,7 +147,7 @@ class Sweeper:
             after = min(after, saved)
         if must_clear or after < progress.emptied_seq:
             # The entries may be of a history that had come further than the index now has.
-            erased = tier.erase([EVERYTHING], _BEYOND_ALL_POSITIONS)
+            erased = tier.erase([EVERYTHING], BEYOND_ALL_POSITIONS)
         else:
             withdrawn = self._withdrawn(after, progress)
             erased = tier.erase(withdrawn, total_of(progress.searchable)) if withdrawn else 0

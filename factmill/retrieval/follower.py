@@ -16,6 +16,7 @@ from factmill.retrieval.index.catalog import Catalog, Change, IndexProgress
 from factmill.retrieval.index.folder import WRITE_LOCK, open_folder
 from factmill.retrieval.index.open_scopes import OpenScopes
 from factmill.retrieval.index.scope import ScopeIndex
+from factmill.retrieval.index.shredding import remove_unshredded_indexes
 from factmill.retrieval.index.validity import require_within
 from factmill.retrieval.index.vectors import VectorIndex
 from factmill.retrieval.index.writer import AT_WORK, IndexWriter
@@ -43,9 +44,10 @@ class IndexFollower:
     """Keeps this node's index current with the topics, on a thread of its own.
 
     It writes the index if it can get the folder's lock. Otherwise it follows what the process that has the lock writes.
+    After an erasure, the writer calls `shred_others` with the scope, for the node's other copies.
     """
 
-    def __init__(self, settings: Settings, engine: Engine) -> None:
+    def __init__(self, settings: Settings, engine: Engine, shred_others: Callable[[Catalog, str], None]) -> None:
         self.positions: Positions = {}
         """Everything before these is searchable, and the listeners have been told of it."""
         self.failure: FactmillError | None = None
@@ -54,6 +56,7 @@ class IndexFollower:
         """Whether a call of `catch_up` has returned yet."""
         self._settings = settings
         self._engine = engine
+        self._shred_others = shred_others
         self.folder = open_folder(settings, engine.instance)
         self.catalog = Catalog(self.folder)
         self._write_lock = FileLock(self.folder / WRITE_LOCK, thread_local=False)
@@ -175,7 +178,12 @@ class IndexFollower:
             self._write_lock.acquire(blocking=False)
             cutting = cutting_of(self._settings)
             scopes = self._settings.index.scopes
-            self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, self.scheduler.pause_indexer)
+            pause = self.scheduler.pause_indexer
+            self._writer = IndexWriter(self.catalog, self._engine, cutting, scopes, pause, self._on_erasure)
+
+    def _on_erasure(self, scope: str, erased_at: int) -> None:
+        self._shred_others(self.catalog, scope)
+        remove_unshredded_indexes(self._settings.data, erased_at)
 
     def _answer_ends_requests(self) -> None:
         # A request that comes after this count waits for the next round, since these ends may be older than it is.

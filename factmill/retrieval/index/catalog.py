@@ -55,11 +55,12 @@ class Change(NamedTuple):
     link         the start      the end
     withdrawn    the fact id, ref or link id of a record that was replaced or deleted, even one never held here
     flush        Cached results are void in the scope, or in all if it is empty.
+    erasure      The same, and the scope's keyword index and graphs have been replaced.
     reset        Anything may have changed, in any scope.
     """
 
     scope: str
-    kind: Literal["fact", "provenance", "vector", "link", "withdrawn", "flush", "reset"]
+    kind: Literal["fact", "provenance", "vector", "link", "withdrawn", "flush", "erasure", "reset"]
     key: str
     fact: int | None = None
     """The fact's number in this index."""
@@ -97,6 +98,8 @@ class IndexProgress(msgspec.Struct):
     """When the writer was last known to have read everything."""
     written_at: float = 0.0
     """When the oldest record of the last batch was written to its topic."""
+    erasures: dict[str, int] = {}
+    """The time of each erasure that has been read of and whose text is not shredded yet, by its scope."""
 
 
 def file_name(*names: str) -> str:
@@ -114,6 +117,10 @@ def index_folder(settings: Settings, instance: str) -> Path:
 
 def catalog_path(folder: Path) -> Path:
     return folder / "catalog.db"
+
+
+def graph_path(folder: Path, scope: str, model: str, dimensions: int) -> Path:
+    return folder / "graphs" / file_name(scope, model, str(dimensions))
 
 
 def total_of(positions: Positions) -> int:

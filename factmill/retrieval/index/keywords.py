@@ -74,6 +74,9 @@ class KeywordWriter:
     def commit(self) -> None:
         self._writer.commit()
 
+    def remove_unused_files(self) -> None:
+        self._writer.garbage_collect_files()
+
     def close(self) -> None:
         self._writer.wait_merging_threads()
 

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 
-from factmill.retrieval.index.catalog import Catalog, Change, file_name
+from factmill.retrieval.index.catalog import Catalog, Change, file_name, graph_path
 from factmill.retrieval.index.field_values import FieldValues
 from factmill.retrieval.index.keywords import Keywords, noting_failure
 from factmill.retrieval.index.queries import CatalogQueries
@@ -65,10 +65,16 @@ class ScopeIndex(CatalogQueries):
     def follow(self, changes: Sequence[Change] | None) -> None:
         """Take in changes that the catalog and the keyword index hold. None means that anything may have changed."""
         with self._lock:
-            if changes is None or any(change.kind in ("fact", "provenance") for change in changes):
+            has_erasure = any(change.kind == "erasure" for change in changes or ())
+            if has_erasure:
+                self._last_field_values = {}
+                for vector_index in self.loaded_vectors.values():
+                    if vector_index is not None:
+                        vector_index.discard_saved_graph()
+            if changes is None or has_erasure or any(change.kind in ("fact", "provenance") for change in changes):
                 self.keywords.reload()
                 self._field_values = {}
-            if changes is None:
+            if changes is None or has_erasure:
                 self.loaded_vectors = {}
                 return
             numbers = {change.fact for change in changes if change.fact}
@@ -82,7 +88,7 @@ class ScopeIndex(CatalogQueries):
         gone = set(numbers or ())
         for number, dimensions, data in self.vectors(model, numbers):
             if index is None:
-                graph_file = self._folder / "graphs" / file_name(self.scope, model, str(dimensions))
+                graph_file = graph_path(self._folder, self.scope, model, dimensions)
                 index = VectorIndex(dimensions, graph_file, self._exact_below)
             if dimensions == index.dimensions:
                 index.put(number, data)

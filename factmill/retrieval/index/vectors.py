@@ -32,6 +32,7 @@ class VectorIndex:
         self.dimensions = dimensions
         self.searches = 0
         self._graph_file = graph_file
+        self._is_discarded = False
         # hnswlib is an optional extra. Without it, every search is a scan.
         self._exact_below = exact_below if find_spec("hnswlib") else None
         self._lock = threading.Lock()
@@ -155,6 +156,13 @@ class VectorIndex:
         graph = self._graph or self._next_graph
         if graph and graph.unsaved:
             graph.save(self._graph_file)
+            if self._is_discarded:
+                self._graph_file.unlink(missing_ok=True)
+
+    def discard_saved_graph(self) -> None:
+        """Remove the graph's file, even if another thread is writing it. It holds vectors that have been removed."""
+        self._is_discarded = True
+        self._graph_file.unlink(missing_ok=True)
 
     def _needs_graph(self) -> bool:
         if self._exact_below is None:

@@ -2,6 +2,9 @@
 
 Records and their positions go into the catalog in one transaction, with a journal entry for each change. The keyword
 index then catches up with the journal. Doing that twice is harmless, so a crash at any point costs only a repeat.
+
+After an erasure's notice, the position in `flushes` counts as searchable only once the files have been shredded. So
+whoever has caught up with the notice, in any process, knows that they have been.
 """
 
 import logging
@@ -11,12 +14,16 @@ from pathlib import Path
 
 import msgspec
 
+from factmill.processors.topics import FLUSHES
 from factmill.retrieval.index.catalog import TABLES, Catalog, Change, IndexProgress, file_name, listed, total_of
 from factmill.retrieval.index.keywords import KeywordWriter
 from factmill.retrieval.index.records import CatalogWriter
+from factmill.retrieval.index.shredding import clear_link_ends, remove_graphs
 from factmill.retrieval.index.validity import require_within
 from factmill.streams.embedded.database import connect, transaction
+from factmill.streams.embedded.shredding import shred_database
 from factmill.streams.engine import Engine, PartitionRecords, Positions, PositionsLost, TombstonesExpired, has_reached
+from factmill.streams.erasures import erasures_in, note_shredded
 from factmill.streams.topology import INDEX_INPUTS
 from factmill.telemetry import metrics
 from factmill.text.passages import Cutting
@@ -47,16 +54,27 @@ WHERE supporters.scope = ?1 AND fact_id = value AND child.scope = ?1 AND child.p
 class IndexWriter:
     """Reads the topics into the catalog and the keyword indexes.
 
-    `pause` is called between small pieces of work, and may block.
+    `pause` is called between small pieces of work, and may block. `on_erasure` gets the scope and the time of an
+    erasure whose text has left the catalog, before that erasure counts as done.
     """
 
     def __init__(
-        self, catalog: Catalog, engine: Engine, cutting: Cutting, scopes: Collection[str], pause: Callable[[], None]
+        self,
+        catalog: Catalog,
+        engine: Engine,
+        cutting: Cutting,
+        scopes: Collection[str],
+        pause: Callable[[], None],
+        on_erasure: Callable[[str, int], None],
     ) -> None:
         self._catalog = catalog
         self._keywords_folder = catalog.path.parent / "keywords"
         self._engine = engine
         self._pause = pause
+        self._scopes = scopes
+        self._on_erasure = on_erasure
+        self._shred_at: Positions | None = None
+        """The withdrawals of the erasures that are waiting all come before these positions."""
         self._keyword_writers: dict[Path, KeywordWriter] = {}
         """The open writers by folder. The one that was used longest ago comes first."""
         self._db = connect(catalog.path)
@@ -105,11 +123,19 @@ class IndexWriter:
         runs = self._poll()
         if runs or self.reader.positions != self._progress.read:
             self._write_catalog(runs, deadline)
-        if self._progress.searchable != self._progress.read:
+        if self._progress.erasures and self._has_read_withdrawals():
+            self._shred()
+        if self._progress.searchable != self._next_searchable():
             self._index_journal()
             return True
         self._save_heartbeat()
         return False
+
+    def _next_searchable(self) -> Positions:
+        progress = self._progress
+        if not progress.erasures:
+            return progress.read
+        return progress.read | {FLUSHES.name: progress.searchable.get(FLUSHES.name, {})}
 
     def _poll(self) -> list[PartitionRecords]:
         before = self.reader.positions
@@ -146,6 +172,8 @@ class IndexWriter:
             while runs:
                 for run in runs:
                     self._catalog_writer.write(run, self._pause)
+                    if run.topic is FLUSHES:
+                        self._note_erasures(run)
                 if time.monotonic() >= deadline:
                     break
                 runs = self._poll()
@@ -155,6 +183,52 @@ class IndexWriter:
         if time.monotonic() < deadline:
             # The large page cache pays only in a bulk load. A trickle would fill it too, and keep it for good.
             self._db.execute("PRAGMA shrink_memory")
+
+    def _note_erasures(self, flushes: PartitionRecords) -> None:
+        erasures = erasures_in((record.key, record.value) for record in flushes.records)
+        if erasures:
+            self._progress.erasures |= erasures
+            self._shred_at = None
+
+    def _has_read_withdrawals(self) -> bool:
+        """The topics come in no order, so a notice may be read before the withdrawals that were written before it."""
+        if self._shred_at is None:
+            self._shred_at = self._checked_ends()
+        return has_reached(self._progress.read, self._shred_at)
+
+    def _shred(self) -> None:
+        """Write anew every file that may hold erased text. After a crash, all of this is done again."""
+        folder = self._catalog.path.parent
+        erasures = self._progress.erasures
+        served = [scope for scope in erasures if not self._scopes or scope in self._scopes]
+        for scope in served:
+            self._index_scope_anew(scope)
+            remove_graphs(self._db, folder, scope)
+            clear_link_ends(self._db, scope)
+            self._on_erasure(scope, erasures[scope])
+        if served:
+            shred_database(self._catalog.path)
+        note_shredded(folder, max(erasures.values()))
+        self._progress.erasures = {}
+        with transaction(self._db):
+            rows = [Change(scope, "erasure", "").row() for scope in served]
+            self._db.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+            self._save_progress()
+
+    def _index_scope_anew(self, scope: str) -> None:
+        """Replace a scope's keyword index in one commit. Its segments keep the terms of what was removed from them."""
+        folder = self._keywords_folder / file_name(scope)
+        if not folder.exists():
+            return
+        if folder in self._keyword_writers:
+            # A merge that is under way would keep the old segments.
+            self._keyword_writers.pop(folder).close()
+        writer = self._keyword_writer(folder)
+        writer.clear()
+        numbers = [number for (number,) in self._db.execute("SELECT number FROM facts WHERE scope = ?", (scope,))]
+        self._add_documents(writer, numbers)
+        writer.commit()
+        writer.remove_unused_files()
 
     def _save_heartbeat(self) -> None:
         """Note now and then that everything has been read. An index that was last current too long ago is rebuilt."""
@@ -177,7 +251,7 @@ class IndexWriter:
         for scope, changes in by_scope.items():
             self._index_scope(scope, changes)
         progress.indexed = last
-        progress.searchable = progress.read
+        progress.searchable = self._next_searchable()
         with transaction(self._db):
             self._save_mark()
             oldest_kept = max(last - _JOURNAL_KEPT, self._last_expired_mark())
@@ -205,6 +279,10 @@ class IndexWriter:
             return
         writer = self._keyword_writer(self._keywords_folder / file_name(scope))
         writer.remove(numbers)
+        self._add_documents(writer, numbers)
+        writer.commit()
+
+    def _add_documents(self, writer: KeywordWriter, numbers: list[int]) -> None:
         for number, title, parent, passages, parent_title in self._db.execute(_DOCUMENTS, (listed(numbers),)):
             self._pause()
             passage_terms = msgspec.json.decode(passages)
@@ -214,7 +292,6 @@ class IndexWriter:
                 writer.add(number, passage_terms, title="", parent=" ".join(parent_terms))
             else:
                 writer.add(number, passage_terms, title=" ".join(terms_of(title)), parent="")
-        writer.commit()
 
     def _keyword_writer(self, folder: Path) -> KeywordWriter:
         writer = self._keyword_writers.pop(folder, None) or KeywordWriter(folder)

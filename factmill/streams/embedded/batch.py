@@ -27,7 +27,12 @@ _TICK_ROWS = 2000
 
 def end_of(db: sqlite3.Connection, topic: Topic) -> int:
     """Return the offset that a topic's next record will get."""
-    return int(db.execute(f"SELECT coalesce(max(offset) + 1, 0) FROM {topic_table(topic)}").fetchone()[0])
+    end = int(db.execute(f"SELECT coalesce(max(offset) + 1, 0) FROM {topic_table(topic)}").fetchone()[0])
+    if topic.kept != "by time":
+        return end
+    # An erasure may have removed the last records.
+    row = db.execute("SELECT offset FROM compacted WHERE topic = ?", (topic.name,)).fetchone()
+    return max(end, int(row[0])) if row else end
 
 
 def read_from(db: sqlite3.Connection, topic: Topic, offset: int, limit: int) -> list[Record]:
@@ -94,6 +99,10 @@ class Batch(Flow):
         return _SqliteRows(self._db, stage)
 
     def save(self, stage: Stage, step: Step) -> None:
+        self.save_rows(stage, step)
+        self.checkpoint(stage).add(step.counts)
+
+    def save_rows(self, stage: Stage, step: Step) -> None:
         table = state_table(stage)
         changes = step.state.changes
         self._db.executemany(
@@ -103,7 +112,6 @@ class Batch(Flow):
         self._db.executemany(
             f"DELETE FROM {table} WHERE key = ?", [(key,) for key, value in changes.items() if value is None]
         )
-        self.checkpoint(stage).add(step.counts)
 
     def append(self, topic: Topic, records: Sequence[Outgoing]) -> tuple[int, Callable[[Stage], bool]]:
         if topic.kept == "until read":

@@ -3,7 +3,7 @@
 manifest        one row, with the rules in force; the format version is the file's `user_version`
 checkpoints     each stage's offsets and counts
 commits         the recent commits, for readers' bookmarks
-compacted       the offset up to which each topic's old tombstones are removed
+compacted       the offset up to which each topic's old tombstones, or its erased records, are removed
 state:<stage>   the stage's rows
 topic:<name>    a kept topic. A compacted one holds each key once, at its latest offset, recent tombstones too.
 """
@@ -72,7 +72,7 @@ def connect(path: Path) -> sqlite3.Connection:
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
     """Hold the folder's one write lock. Another process's batch is waited for."""
-    _execute_when_unlocked(db, "BEGIN IMMEDIATE")
+    execute_when_unlocked(db, "BEGIN IMMEDIATE")
     try:
         yield
         db.execute("COMMIT")
@@ -92,7 +92,7 @@ def open_database(path: Path, topology: Topology, any_rules: bool = False) -> sq
         migrations_from(_stored_format(db) or FORMAT, MIGRATIONS, str(path.parent))
         # Rows are about a kilobyte. Smaller pages cost system calls; larger ones, rewriting a big index.
         db.execute("PRAGMA page_size = 8192")
-        _execute_when_unlocked(db, "PRAGMA journal_mode = WAL")
+        execute_when_unlocked(db, "PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA cache_size = -262144")
         # A checkpoint writes each page once, however many batches have touched it since the last.
@@ -162,7 +162,8 @@ def _stored_format(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _execute_when_unlocked(db: sqlite3.Connection, statement: str) -> None:
+def execute_when_unlocked(db: sqlite3.Connection, statement: str) -> None:
+    """Run a statement that needs the write lock, once no other process holds that."""
     # SQLite's own wait backs off to 100 ms, and would seldom find the gap between a long ingest's batches.
     deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
     db.execute("PRAGMA busy_timeout = 0")

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import filelock
 
 from factmill.errors import FactmillError, StorageError
+from factmill.models.erasure import Remainder
 from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
@@ -29,9 +30,11 @@ from factmill.streams.embedded.database import (
     transaction,
     write_manifest,
 )
+from factmill.streams.embedded.idle_stages import withdraw_from_idle_stages
 from factmill.streams.embedded.reader import SqliteReader
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
-from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, TopicReader
+from factmill.streams.embedded.shredding import remove_records, shred_database
+from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, RecordTests, TopicReader
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
@@ -214,6 +217,22 @@ class EmbeddedEngine:
         self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
     ) -> TopicReader:
         return SqliteReader(self._path, self._connect, topics, positions or {}, bookmark)
+
+    def finish_withdrawals(self) -> None:
+        self.wait()
+        with self._writing():
+            topology = self._topology_in_force(self._db)
+            topology.require_runnable()
+            withdraw_from_idle_stages(self._db, topology)
+
+    def remove(self, unwanted: RecordTests) -> None:
+        with self._writing():
+            for topic, is_unwanted in unwanted.items():
+                remove_records(self._db, topic, is_unwanted)
+
+    def shred(self) -> list[Remainder]:
+        shred_database(self._path)
+        return []
 
     def tombstone_life(self, topic: Topic) -> float:
         return TOMBSTONE_LIFE_MS / 1000

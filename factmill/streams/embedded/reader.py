@@ -58,11 +58,15 @@ class SqliteReader:
 
     def _fetch(self) -> list[PartitionRecords]:
         fetched = []
+        moved = {}
         for topic, offset in self._next.items():
             records = read_from(self._db, topic, offset, _POLL_RECORDS)
             if records:
                 fetched.append(PartitionRecords(topic, 0, records))
-        moved = {run.topic: run.records[-1].offset + 1 for run in fetched}
+                moved[topic] = records[-1].offset + 1
+            elif topic.kept == "by time":
+                # An erasure may have removed the last records.
+                moved[topic] = max(offset, end_of(self._db, topic))
         bookmark = newest_bookmark(self._db)
         if any(offset < end_of(self._db, topic) for topic, offset in moved.items()):
             bookmark = bookmark._replace(caught_up_at=self.bookmark.caught_up_at)

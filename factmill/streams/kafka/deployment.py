@@ -15,6 +15,9 @@ from factmill.streams.kafka.topic_metadata import TopicInfo
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
 
+COMPACTION_LAG = "max.compaction.lag.ms"
+"""Without this, a topic that seldom changes may never be compacted, and would keep erased text."""
+
 _DAY = 86_400_000
 _RECORD_OVERHEAD = 2**16
 # Managed services, such as MSK Serverless, allow no larger `max.message.bytes` than this.
@@ -121,6 +124,7 @@ def wanted_topics(topology: Topology, partitions: int) -> dict[Topic, tuple[int,
         config = {"cleanup.policy": "delete", "retention.ms": str(topic.days * _DAY)}
         if topic.kept == "compacted":
             config = {"cleanup.policy": "compact", "delete.retention.ms": str(7 * _DAY), "segment.ms": str(_DAY)}
+            config[COMPACTION_LAG] = str(7 * _DAY)
         count = 1 if topic is MANIFEST else partitions
         wanted[topic] = (count, config | size)
     return wanted
