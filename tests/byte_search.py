@@ -8,38 +8,50 @@ import gzip
 import io
 import json
 import lzma
+import os
 import re
 import subprocess
 import zipfile
+from pathlib import Path
 
 import tantivy
 
 from factmill.text.terms import terms_of
+from tests import rocksdb_blocks
 
 _SEGMENT_FILE = re.compile(r"[0-9a-f]{32}\.")
 
 
-def files_with(folder, needle):
-    """The paths, relative to a folder, of the files that hold some bytes, or a word in any letter case.
-
-    Choose a word that looks random. RocksDB's compression leaves such a word as it is where a block first has it.
-    """
-    found = {path for path in folder.rglob("*") if path.is_file() and _holds(_read(path), needle)}
-    if isinstance(needle, str):
-        found |= {meta.parent for meta in folder.glob("**/keywords/*/meta.json") if _may_index(meta.parent, needle)}
+def files_with(folder, *needles):
+    """The paths, relative to a folder, of the files that hold any of some bytes or words, in any letter case."""
+    encoded = [needle.encode() if isinstance(needle, str) else needle for needle in needles]
+    found = {path for path in _files_in(folder) if _holds(_read(path), encoded)}
+    for word in (needle for needle in needles if isinstance(needle, str)):
+        found |= {meta.parent for meta in folder.glob("index/*/keywords/*/meta.json") if _may_index(meta.parent, word)}
     return sorted(path.relative_to(folder).as_posix() for path in found)
 
 
+def _files_in(folder):
+    """A running process may remove a file or a folder meanwhile."""
+    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+
+
 def _read(path):
-    """Another process reads the file, since closing it here would drop the locks that SQLite holds on it."""
-    return subprocess.run(["cat", path], capture_output=True, check=False).stdout
+    if ".db" in path.name:
+        # Closing a database's file in this process would drop the locks that SQLite holds on it.
+        return subprocess.run(["cat", path], capture_output=True, check=False).stdout
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
-def _holds(data, needle):
-    plain = needle.encode() if isinstance(needle, str) else needle
-    if plain.lower() in data.lower() or any(form in data for form in _in_base64(plain)):
-        return True
-    return any(_holds(member, needle) for member in _decompressed(data))
+def _holds(data, needles):
+    lowered = data.lower()
+    for needle in needles:
+        if needle.lower() in lowered or any(form in data for form in _in_base64(needle)):
+            return True
+    return any(_holds(member, needles) for member in _decompressed(data))
 
 
 def _in_base64(needle):
@@ -59,6 +71,8 @@ def _decompressed(data):
     elif data.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             yield from map(archive.read, archive.namelist())
+    elif rocksdb_blocks.is_table_file(data):
+        yield from rocksdb_blocks.compressed_blocks(data)
 
 
 def _may_index(folder, word):

@@ -27,10 +27,11 @@ from factmill.testing import Harness, comment, commit, deleted, issue
 from tests.byte_search import files_with
 from tests.cache.rig import Redis
 from tests.released import history
+from tests.released.history import RELEASES
 from tests.retention.leak import BYSTANDERS, CACHE_ALL, LEAK, QUESTION, SECRET, WORDS, leave_copies, places_with
 from tests.rules.store import assert_like_a_fresh_ingest
 from tests.serving import serve_command
-from tests.support import ROOT, factmill, json_lines, published, running, until
+from tests.support import factmill, json_lines, published, running, until
 
 DATA = Path("data")
 
@@ -44,7 +45,7 @@ def live(mill, scope=None):
 
 
 def assert_gone():
-    assert {word: files_with(DATA, word) for word in WORDS} == {word: [] for word in WORDS}
+    assert files_with(DATA, *WORDS) == []
 
 
 def use_the_topics(mill, scope="default"):
@@ -87,7 +88,7 @@ def test_no_byte_of_the_data_folder_holds_the_text():
         assert not services_of(mill).tiers.memory.items()
         assert [letter.payload for letter in mill.dead_letters()] == ['{"id": "PAY-10", "source": "youtrack"}']
         assert [turn.refs for turn in mill.history()] == [["youtrack:OPS-7"]]
-        assert mill.search("certificate").results[0].fact.provenance.ref == "youtrack:OPS-7"
+        assert mill.search("certificate").results[0].provenance.ref == "youtrack:OPS-7"
         assert_like_a_fresh_ingest(mill)
 
 
@@ -233,8 +234,8 @@ def test_a_tenant_is_erased_whole_and_the_others_are_untouched():
         assert (list(mill.facts()), len(mill.watches()), len(mill.history())) == (facts, 1, 1)
 
 
-def test_a_released_data_folder_is_erased_too(api):
-    [release] = sorted((ROOT / "tests" / "released" / "releases").iterdir())[:1]
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_a_released_data_folder_is_erased_too(release, api):
     with zipfile.ZipFile(release / "embedded-folder.zip") as archive:
         archive.extractall(DATA)
     with open_mill(**history.settings(api)) as mill:

@@ -77,7 +77,7 @@ def test_what_expires_is_withdrawn_like_a_deletion_and_stays_out(clock):
     old = commit("a1b2c3d4", "Fixes PAY-1 by raising the pool size", timestamp=clock.ago(20))
     with keeping(commit="30d") as mill:
         mill.ingest([issue("PAY-1", "Checkout hangs", timestamp=clock.ago(400)), old])
-        assert "gitlab:a1b2c3d4" in [hit.fact.provenance.ref for hit in mill.search("pool size").results]
+        assert "gitlab:a1b2c3d4" in [hit.provenance.ref for hit in mill.search("pool size").results]
         assert any(link.label == "fixes" for link in mill.relationships())
 
         clock.pass_days(11)

@@ -28,7 +28,7 @@ def stop(worker):
 
 
 def holds_none(folder):
-    return not any(files_with(folder, word) for word in WORDS)
+    return not files_with(folder, *WORDS)
 
 
 def refs(records):
@@ -90,7 +90,7 @@ def test_every_node_and_worker_shreds_its_copies_and_the_command_says_what_the_b
             with node(folder) as mill:
                 services_of(mill).wait_for_index()
                 assert holds_none(folder)
-                assert mill.search("certificate").results[0].fact.provenance.ref == "youtrack:OPS-7"
+                assert mill.search("certificate").results[0].provenance.ref == "youtrack:OPS-7"
 
     said = " ".join(done.stdout.replace(deployment.prefix, "").split())
     assert said.startswith("Erased 4 artifacts and 2 dead letters in the scope 'default'.")
