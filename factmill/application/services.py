@@ -172,9 +172,8 @@ class Services:
         from factmill.application.erasure import ErasureService
 
         def catch_up_node() -> None:
-            sweeper = self.tiers.sweeper
             self.follower.catch_up()
-            sweeper.settle()
+            self.tiers.sweeper.settle()
 
         return ErasureService(self.settings, lambda: self.engine, self.sessions, catch_up_node)
 
