@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import JsonFlag, open_mill, scope_on_command_line
 from factmill.cli.output import SOME_REFUSED, counted, print_json, say, warn
 from factmill.errors import UsageError
@@ -37,7 +38,11 @@ def erase(
                 f"Erase all artifacts, watches, sessions and feedback of the scope {scope!r} in {store} for good?"
             )
             typer.confirm(question, abort=True, err=True)
-        report = mill.erase(*refs or [], scope=scope, everything=everything)
+        with late.progress_bar("Erasing") as show:
+            show("writing the files anew", None)
+            report = mill.erase(*refs or [], scope=scope, everything=everything)
+    if everything and not report.erased:
+        warn(f"The scope {report.scope!r} had no artifacts.")
     for ref in report.unknown:
         warn(f"No artifact {ref} is stored in the scope {report.scope!r}. `factmill show` finds an artifact's ref.")
     if as_json:

@@ -7,6 +7,7 @@ latest notice stays for good. A folder that has been shredded has a file that na
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -31,8 +32,10 @@ def erasures_in(flushes: Iterable[Outgoing]) -> dict[str, int]:
     erasures = {}
     for key, value in flushes:
         if key and value and key.endswith(_KEY_END):
-            scope = key.removesuffix(_KEY_END).decode()
-            erasures[scope] = msgspec.json.decode(value, type=_Notice).erased_at
+            # A record that is malformed must not stop every node and worker for good.
+            with suppress(ValueError):
+                scope = key.removesuffix(_KEY_END).decode()
+                erasures[scope] = msgspec.json.decode(value, type=_Notice).erased_at
     return erasures
 
 

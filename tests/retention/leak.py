@@ -1,8 +1,10 @@
 """Issues whose text must go, and the ways in which a store comes to hold copies of it."""
 
+import base64
 import json
 
 from factmill.application.mill import services_of
+from factmill.processors.topics import VECTORS
 from factmill.testing import comment, deleted, issue
 from tests.byte_search import files_with
 
@@ -37,6 +39,14 @@ def places_with(folder, needle):
     """The kinds of file that hold something. A file of no known kind stands for itself."""
     paths = files_with(folder, needle)
     return {next((place for part, place in _PLACES.items() if part in path), path) for path in paths}
+
+
+def vector_of(mill, ref):
+    """The bytes of the vector of an artifact's fact, or None while it has none."""
+    [fact_id] = [record.fact_id for record in mill.provenance() if record.ref == ref]
+    for _, record in services_of(mill).engine.current(VECTORS, f"default/{fact_id}".encode()):
+        return base64.b64decode(json.loads(record)["embeddings"][0]["data"])
+    return None
 
 
 def leave_copies(mill, scope="default"):

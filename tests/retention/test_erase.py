@@ -1,6 +1,5 @@
 """After `erase`, the text is nowhere in the data folder, and the same version does not bring it back."""
 
-import base64
 import json
 import os
 import sqlite3
@@ -17,7 +16,7 @@ from factmill.application.erasure import ErasureService
 from factmill.application.mill import services_of
 from factmill.errors import StorageError
 from factmill.models.fields import parse_time
-from factmill.processors.topics import ANSWERS, FEEDBACK, JUDGMENTS, QUESTIONS, VECTORS
+from factmill.processors.topics import ANSWERS, FEEDBACK, JUDGMENTS, QUESTIONS
 from factmill.processors.track.stage import SWEEP_ROWS
 from factmill.processors.unnumbered_comments import stand_in_number
 from factmill.streams.embedded import shredding
@@ -27,8 +26,19 @@ from factmill.testing import Harness, comment, commit, deleted, issue
 from tests.byte_search import files_with
 from tests.cache.rig import Redis
 from tests.released import history
-from tests.released.history import RELEASES
-from tests.retention.leak import BYSTANDERS, CACHE_ALL, LEAK, QUESTION, SECRET, WORDS, leave_copies, places_with
+from tests.released.test_stores import RELEASES
+from tests.retention.leak import (
+    BYSTANDERS,
+    CACHE_ALL,
+    LEAK,
+    QUESTION,
+    REFUSED,
+    SECRET,
+    WORDS,
+    leave_copies,
+    places_with,
+    vector_of,
+)
 from tests.rules.store import assert_like_a_fresh_ingest
 from tests.serving import serve_command
 from tests.support import factmill, json_lines, published, running, until
@@ -100,9 +110,7 @@ def test_the_vectors_go_although_the_process_that_erases_has_no_model(api):
         services = services_of(mill)
         [vectors] = services.follower.scope("default").loaded_vectors.values()
         until(lambda: vectors._graph)
-        [fact_id] = [record.fact_id for record in mill.provenance() if record.ref == "youtrack:PAY-1"]
-        [record] = [record for record in published(mill, VECTORS) if record.key.decode().endswith(fact_id)]
-        vector = base64.b64decode(json.loads(record.value)["embeddings"][0]["data"])
+        vector = vector_of(mill, "youtrack:PAY-1")
     assert places_with(DATA, vector) == {"store", "catalog", "graphs"}
 
     with open_mill() as mill:
@@ -183,6 +191,21 @@ def test_an_erasure_that_was_cut_short_is_finished_by_running_it_again(monkeypat
     with open_mill() as mill:
         assert mill.erase("youtrack:PAY-1", "youtrack:PAY-2").unknown == []
 
+        assert_gone()
+
+
+def test_a_letter_goes_if_it_is_a_vendors_payload_of_the_artifact_or_has_its_text_but_not_for_a_shared_sentence():
+    template = "Please describe the steps to reproduce it."
+    description = f"{template} The password is {SECRET}."
+    payload = {"$type": "Issue", "idReadable": "PAY-1", "summary": REFUSED, "created": "some day"}
+    copy = issue("PAY-5", "Copied", description, updated="some day")
+    other = issue("PAY-6", "Unrelated, but see PAY-1", f"{template} Open the app.", updated="some day")
+    with open_mill() as mill:
+        mill.ingest([issue("PAY-1", "Checkout fails", description), payload, copy, other])
+
+        assert mill.erase("youtrack:PAY-1").dead_letters == 2
+
+        assert [json.loads(letter.payload)["id"] for letter in mill.dead_letters()] == ["PAY-6"]
         assert_gone()
 
 

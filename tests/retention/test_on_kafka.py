@@ -3,14 +3,27 @@
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import pytest
 
 from factmill import Mill, Settings
 from factmill.application.mill import services_of
+from factmill.streams.kafka.deployment import COMPACTION_LAG
 from factmill.testing import comment, issue, metric
 from tests.byte_search import files_with
-from tests.retention.leak import CACHE_ALL, HIDDEN, LEAK, SECRET, WORDS, ask_around, leave_copies, places_with
+from tests.fakes.embeddings import EmbeddingApi
+from tests.retention.leak import (
+    CACHE_ALL,
+    HIDDEN,
+    LEAK,
+    SECRET,
+    WORDS,
+    ask_around,
+    leave_copies,
+    places_with,
+    vector_of,
+)
 from tests.rules.store import assert_like_a_fresh_ingest
 from tests.support import Deployment, factmill, until
 from tests.topic_admin import TopicAdmin
@@ -25,10 +38,6 @@ def stop(worker):
     """A worker that is stopped writes its tables to disk."""
     worker.terminate()
     assert worker.wait() == 0
-
-
-def holds_none(folder):
-    return not files_with(folder, *WORDS)
 
 
 def refs(records):
@@ -54,61 +63,114 @@ def test_the_workers_settings_expire_artifacts(broker, tmp_path):
         assert_like_a_fresh_ingest(mill)
 
 
-def test_every_node_and_worker_shreds_its_copies_and_the_command_says_what_the_brokers_keep(broker, tmp_path):
-    running, stopped, new, workers = (tmp_path / name for name in ("running", "stopped", "new", "data/workers"))
-    with Deployment(broker.address, tmp_path, cache=CACHE_ALL) as deployment:
+class Erased(NamedTuple):
+    """A deployment after `erase`, the command's output with no prefix on the topics, and what must be gone."""
 
-        def node(folder):
-            return Mill(Settings.alone(**deployment.settings | {"data": folder}))
+    deployment: Deployment
+    running_node: Mill
+    said: str
+    needles: tuple
 
+
+def node_of(deployment, name, **settings):
+    return Mill(Settings.alone(**deployment.settings | {"data": deployment.folder / name} | settings))
+
+
+def set_topics_apart(deployment):
+    """Two have no limit, as in the first release, and the brokers refuse ours for the second. Two have their own."""
+    admin = TopicAdmin(deployment)
+    admin.configure("facts", {COMPACTION_LAG: NO_LIMIT})
+    admin.configure("provenance", {COMPACTION_LAG: NO_LIMIT, "min.compaction.lag.ms": str(30 * DAY * 1000)})
+    admin.configure("versions", {COMPACTION_LAG: str(2 * DAY * 1000)})
+    admin.configure("answers", {"retention.ms": "-1"})
+
+
+@pytest.fixture(scope="module")
+def erased(broker, tmp_path_factory):
+    """One node and one worker run during the erasure, and one of each does not."""
+    folder = tmp_path_factory.mktemp("erased")
+    workers = folder / "data" / "workers"
+    with (
+        EmbeddingApi() as api,
+        Deployment(broker.address, folder, cache=CACHE_ALL, **api.settings()) as deployment,
+        node_of(deployment, "running") as mill,
+    ):
         worker = deployment.start_worker()
-        with node(running) as mill:
-            leave_copies(mill)
-            with node(stopped) as other:
-                ask_around(other)
-            stop(worker)
-            # The second folder is that of a worker which is never started again.
-            shutil.copytree(workers / "0", workers / "1")
-            deployment.start_worker()
-            assert places_with(running, SECRET) == {"catalog", "keywords", "cache", "sessions"}
-            assert {path[0] for path in files_with(workers, HIDDEN)} == {"0", "1"}
-            admin = TopicAdmin(deployment)
-            admin.configure("facts", {"max.compaction.lag.ms": NO_LIMIT})
-            admin.configure("versions", {"max.compaction.lag.ms": str(2 * DAY * 1000)})
-            admin.configure("answers", {"retention.ms": "-1"})
+        leave_copies(mill)
+        vector = until(lambda: vector_of(mill, "youtrack:PAY-1"))
+        mill.wait()
+        with node_of(deployment, "stopped") as other:
+            ask_around(other)
+        stop(worker)
+        shutil.copytree(workers / "0", workers / "1")
+        assert {path[0] for path in files_with(workers, HIDDEN)} == {"0", "1"}
+        deployment.start_worker()
+        for name in ("running", "stopped"):
+            assert places_with(folder / name, SECRET) == {"catalog", "keywords", "cache", "sessions"}
+            assert "catalog" in places_with(folder / name, vector)
+        set_topics_apart(deployment)
 
-            done = factmill("erase", "youtrack:PAY-1", "youtrack:PAY-2", env=deployment.env)
+        done = factmill("erase", "youtrack:PAY-1", "youtrack:PAY-2", env=deployment.env)
 
-            until(lambda: holds_none(running) and holds_none(workers))
-            assert len(list(mill.dead_letters())) == 1
-            mill.ingest([LEAK], wait=True)
-            assert refs(mill.provenance()) == ["youtrack:OPS-7", "youtrack:OPS-8"]
-            assert_like_a_fresh_ingest(mill)
+        said = " ".join(f"{done.stdout} {done.stderr}".replace(deployment.prefix, "").split())
+        yield Erased(deployment, mill, said, (*WORDS, vector))
 
-        assert places_with(stopped, SECRET) == {"catalog", "keywords", "cache", "sessions"}
-        for folder in (stopped, new):
-            with node(folder) as mill:
-                services_of(mill).wait_for_index()
-                assert holds_none(folder)
-                assert mill.search("certificate").results[0].provenance.ref == "youtrack:OPS-7"
 
-    said = " ".join(done.stdout.replace(deployment.prefix, "").split())
+def test_a_running_node_shreds_its_folder(erased):
+    erased.running_node.wait()
+
+    assert files_with(erased.deployment.folder / "running", *erased.needles) == []
+
+
+@pytest.mark.parametrize("name", ["stopped", "new"])
+def test_a_node_that_starts_later_shreds_its_folder_before_it_answers(erased, name):
+    with node_of(erased.deployment, name) as mill:
+        services_of(mill).wait_for_index()
+
+        assert files_with(erased.deployment.folder / name, *erased.needles) == []
+        assert mill.search("certificate").results[0].provenance.ref == "youtrack:OPS-7"
+
+
+def test_a_worker_shreds_its_tables_and_removes_those_of_a_stopped_one(erased):
+    workers = erased.deployment.folder / "data" / "workers"
+
+    until(lambda: not files_with(workers, *erased.needles))
+
+    assert files_with(workers / "0", "Backups run at night")
+    assert not list(workers.glob("1/tables/*.db"))
+
+
+def test_the_dead_letters_are_closed_and_the_same_version_stays_out(erased):
+    mill = erased.running_node
+
+    mill.ingest([LEAK], wait=True)
+
+    assert refs(mill.provenance()) == ["youtrack:OPS-7", "youtrack:OPS-8"]
+    assert len(list(mill.dead_letters())) == 1
+    assert_like_a_fresh_ingest(mill)
+
+
+def test_the_command_says_how_long_each_topic_may_keep_the_text(erased):
+    said = erased.said
+
     assert said.startswith("Erased 4 artifacts and 2 dead letters in the scope 'default'.")
     assert "Until compaction, for at most 3 days: versions Until" in said
     assert re.search(r"Until compaction, for at most 8 days: [^:]*\bfacts,", said)
+    assert "Until compaction, with no known limit (max.compaction.lag.ms sets one): provenance Until" in said
+    assert "max.compaction.lag.ms could not be set on provenance" in said
     assert "Until retention, for at most 97 days: dead-letters" in said
     assert "Until retention, with no known limit (retention.ms sets one): answers" in said
 
 
-def test_topics_that_their_operator_manages_are_not_changed(shared_deployment):
-    shared_deployment.mill.wait()
-    TopicAdmin(shared_deployment).configure("knowledge", {"max.compaction.lag.ms": NO_LIMIT})
-    settings = shared_deployment.settings | {"data": "data", "kafka": {"create_topics": False}}
+def test_a_tenant_is_erased_and_topics_that_their_operator_manages_are_not_changed(erased):
+    deployment = erased.deployment
+    TopicAdmin(deployment).configure("knowledge", {COMPACTION_LAG: NO_LIMIT})
+    with node_of(deployment, "operator", scope="acme", kafka={"create_topics": False}) as mill:
+        mill.ingest([issue("A-1", "Upload fails")])
+        mill.add_watch("What fails?")
 
-    with Mill(Settings.alone(**settings)) as mill:
-        mill.ingest([LEAK], scope="managed")
-        report = mill.erase(scope="managed", everything=True)
+        report = mill.erase(scope="acme", everything=True)
 
-        assert (report.erased, list(mill.facts(scope="managed"))) == (1, [])
-    seconds = {each.place.removeprefix(shared_deployment.prefix): each.seconds for each in report.remainders}
+        assert (report.erased, list(mill.facts()), mill.watches()) == (1, [], [])
+    seconds = {each.place.removeprefix(deployment.prefix): each.seconds for each in report.remainders}
     assert (seconds["knowledge"], seconds["facts"]) == (None, 8 * DAY)

@@ -44,8 +44,8 @@ async def limit_compaction_lag(deployment: KafkaDeployment, admin: Admin) -> Non
         return
     refusals = await admin.configure(changes)
     if refusals:
-        name, reason = next(iter(refusals.items()))
-        log.warning("%s could not be set on %d topics, such as %s: %s", COMPACTION_LAG, len(refusals), name, reason)
+        reason = next(iter(refusals.values()))
+        log.warning("%s could not be set on %s: %s", COMPACTION_LAG, ", ".join(sorted(refusals)), reason)
     # The brokers learn of a change a moment after it has been accepted.
     pending = list(changes.keys() - refusals.keys())
     with suppress(TimeoutError):

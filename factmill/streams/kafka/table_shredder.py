@@ -61,6 +61,9 @@ class TableShredder:
         deployment = self._worker.deployment
         ends = await self._worker.admin.ends(deployment.topic_partitions(FLUSHES))
         for tp, end in ends.items():
+            if self._read.get(tp, 0) > end:
+                # The topic has been created again.
+                del self._read[tp]
             while self._read.get(tp, 0) < end:
                 records, self._read[tp] = await deployment.connection.read_some(tp, self._read.get(tp, 0))
                 erasures = erasures_in((record.key, record.value) for record in records)
@@ -77,7 +80,7 @@ class TableShredder:
         # Nothing is awaited from here on, so no table is opened meanwhile.
         tasks = self._worker.tasks_in_groups()
         if self._worker.is_member and all(group.is_open for _, group in tasks):
-            self._remove_copies(self._folder, in_use=[task.table.folder for task, _ in tasks])
+            self._remove_copies(self._folder, in_use=[task.table.folder.name for task, _ in tasks])
             self._remove_copies_of_stopped_workers()
 
     async def _has_withdrawn(self, task: PartitionTask) -> bool:
@@ -99,9 +102,9 @@ class TableShredder:
                 with suppress(filelock.Timeout), filelock.FileLock(folder / "lock", timeout=0):
                     self._remove_copies(folder, in_use=[])
 
-    def _remove_copies(self, folder: Path, in_use: Sequence[Path]) -> None:
+    def _remove_copies(self, folder: Path, in_use: Sequence[str]) -> None:
         for copy in self._unshredded_copies(folder):
-            if copy not in in_use:
+            if copy.name not in in_use:
                 shutil.rmtree(copy)
 
     def _unshredded_copies(self, folder: Path) -> list[Path]:
