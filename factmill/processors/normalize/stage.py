@@ -21,11 +21,11 @@ from factmill.processors.dead_letters import (
     without_payload,
 )
 from factmill.processors.messages import (
-    KEPT_OUT,
     TRANSFORMED_HEADER,
     Arrival,
     RowClaim,
     Version,
+    deletion_marks,
     pack,
     thread_key,
     to_json,
@@ -317,7 +317,7 @@ def _version(artifact: Artifact, scope: str) -> Version:
         scope = artifact.scope
     if artifact.deleted:
         deleted_at = artifact.updated or artifact.timestamp
-        metadata = {KEPT_OUT: True} if artifact.metadata.get(KEPT_OUT) is True else {}
+        metadata = deletion_marks(artifact.metadata)
         return Version(artifact.id, artifact.source, scope, updated=deleted_at, metadata=metadata, deleted=True)
     return Version(
         id=artifact.id,

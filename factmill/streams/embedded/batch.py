@@ -22,11 +22,17 @@ from factmill.streams.topology import Topology
 
 _READ_BYTES = 16 * 2**20
 _SWEEP_RECORDS = 2000
+_TICK_ROWS = 2000
 
 
 def end_of(db: sqlite3.Connection, topic: Topic) -> int:
     """Return the offset that a topic's next record will get."""
-    return int(db.execute(f"SELECT coalesce(max(offset) + 1, 0) FROM {topic_table(topic)}").fetchone()[0])
+    end = int(db.execute(f"SELECT coalesce(max(offset) + 1, 0) FROM {topic_table(topic)}").fetchone()[0])
+    if topic.kept != "by time":
+        return end
+    # An erasure may have removed the last records.
+    row = db.execute("SELECT offset FROM compacted WHERE topic = ?", (topic.name,)).fetchone()
+    return max(end, int(row[0])) if row else end
 
 
 def read_from(db: sqlite3.Connection, topic: Topic, offset: int, limit: int) -> list[Record]:
@@ -93,6 +99,10 @@ class Batch(Flow):
         return _SqliteRows(self._db, stage)
 
     def save(self, stage: Stage, step: Step) -> None:
+        self.save_rows(stage, step)
+        self.checkpoint(stage).add(step.counts)
+
+    def save_rows(self, stage: Stage, step: Step) -> None:
         table = state_table(stage)
         changes = step.state.changes
         self._db.executemany(
@@ -102,7 +112,6 @@ class Batch(Flow):
         self._db.executemany(
             f"DELETE FROM {table} WHERE key = ?", [(key,) for key, value in changes.items() if value is None]
         )
-        self.checkpoint(stage).add(step.counts)
 
     def append(self, topic: Topic, records: Sequence[Outgoing]) -> tuple[int, Callable[[Stage], bool]]:
         if topic.kept == "until read":
@@ -154,6 +163,19 @@ class Batch(Flow):
         stage.run_sweep(records, step, self.topology.rules.limits)
         self.accept(stage, step)
         return len(records) or 1
+
+    def due_tick(self, stage: Stage, more_rows: int = 0) -> list[Record]:
+        return stage.ticks.due(self.rows(stage), self.now, _TICK_ROWS + more_rows) if stage.ticks else []
+
+    def tick(self, stage: Stage, more_rows: int = 0) -> bool:
+        """Run a stage's tick if one is due, and return whether one has succeeded."""
+        records = self.due_tick(stage, more_rows)
+        if not records:
+            return False
+        assert stage.ticks is not None
+        step = self.process(stage, stage.ticks.topic, records)
+        self.accept(stage, step)
+        return not step.counts["failed"]
 
     def finish(self) -> None:
         """Run the stages until no work is left, and store their checkpoints."""

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import filelock
 
 from factmill.errors import FactmillError, StorageError
+from factmill.models.erasure import Remainder
 from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
@@ -29,9 +30,11 @@ from factmill.streams.embedded.database import (
     transaction,
     write_manifest,
 )
+from factmill.streams.embedded.idle_stages import withdraw_from_idle_stages
 from factmill.streams.embedded.reader import SqliteReader
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
-from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, TopicReader
+from factmill.streams.embedded.shredding import remove_records, shred_database
+from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, RecordTests, TopicReader
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
@@ -124,6 +127,9 @@ class EmbeddedEngine:
 
     def send(self, delivery: Delivery) -> list[bytes]:
         with self._batch() as batch:
+            for stage in batch.topology.stages:
+                # A tick may remove more rows than the delivery adds, so that expiry keeps up with any flow.
+                batch.tick(stage, more_rows=len(delivery.arrivals))
             for topic, records in delivery.records.items():
                 batch.push(topic, records)
             sent = len(batch.dead_letters)
@@ -132,14 +138,26 @@ class EmbeddedEngine:
 
     def wait(self, timeout: float | None = None) -> None:
         for stage in self._given.stages:
-            while not stage.slow and self._catch_up(stage.name):
+            while not stage.slow and (self._catch_up(stage.name) or self._tick(stage)):
                 pass
 
     def advance(self, stage: Stage) -> int:
         size = self._catch_up(stage.name)
         if not size and stage.sweep and not self._copy and stage.name in self.sweeps():
             return self._sweep(stage.name)
-        return size
+        return size or int(self._tick(stage))
+
+    def _tick(self, stage: Stage) -> bool:
+        """Run a stage's tick if one is due, and return whether one has succeeded. Looking takes no write lock."""
+        if stage.ticks is None or self._copy:
+            return False
+        with self._snapshot() as (db, topology):
+            if not Batch(db, topology).due_tick(stage):
+                return False
+        with self._batch() as batch:
+            has_ticked = batch.tick(batch.topology.stage(stage.name))
+        time.sleep(_SWEEP_GAP_SECONDS)
+        return has_ticked
 
     def _catch_up(self, name: str) -> int:
         """Run one batch of a stage that is behind its stored inputs, and return how many records that was.
@@ -199,6 +217,22 @@ class EmbeddedEngine:
         self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
     ) -> TopicReader:
         return SqliteReader(self._path, self._connect, topics, positions or {}, bookmark)
+
+    def finish_withdrawals(self) -> None:
+        self.wait()
+        with self._writing():
+            topology = self._topology_in_force(self._db)
+            topology.require_runnable()
+            withdraw_from_idle_stages(self._db, topology)
+
+    def remove(self, unwanted: RecordTests) -> None:
+        with self._writing():
+            for topic, is_unwanted in unwanted.items():
+                remove_records(self._db, topic, is_unwanted)
+
+    def shred(self) -> list[Remainder]:
+        shred_database(self._path)
+        return []
 
     def tombstone_life(self, topic: Topic) -> float:
         return TOMBSTONE_LIFE_MS / 1000

@@ -31,6 +31,7 @@ from factmill.streams.kafka.inbox import Inbox
 from factmill.streams.kafka.partition_task import PartitionTask
 from factmill.streams.kafka.provisioning import create_lost_inputs, prepare
 from factmill.streams.kafka.stage_progress import StageProgress
+from factmill.streams.kafka.table_shredder import TableShredder
 from factmill.streams.kafka.transaction_group import TransactionGroup
 from factmill.streams.kafka.watchdog import Watchdog
 from factmill.streams.stage import Stage
@@ -49,6 +50,7 @@ _ROCKSDB = {
     "max_open_files": 64,
 }
 _SWEEP_POLL_SECONDS = 0.1
+_TICK_POLL_SECONDS = 1
 
 
 class Worker(BatchApp):
@@ -189,6 +191,20 @@ class Worker(BatchApp):
         except Exception as error:
             self.fail(error)
 
+    def tasks_in_groups(self) -> list[tuple[PartitionTask, TransactionGroup]]:
+        return list({task: group for group in self.groups for task in group.tasks.values()}.items())
+
+    async def keep_ticking(self) -> None:
+        """Run the tasks' ticks as they fall due, until cancelled."""
+        try:
+            while True:
+                timed = [(task, group) for task, group in self.tasks_in_groups() if task.stage.ticks]
+                ticked = [await group.between_batches(task, task.tick) for task, group in timed]
+                if not any(ticked):
+                    await asyncio.sleep(_TICK_POLL_SECONDS)
+        except Exception as error:
+            self.fail(error)
+
     async def _on_revoked(self, *arguments: Any, **signal_details: Any) -> None:
         await self.close_tasks()
 
@@ -266,13 +282,13 @@ async def _open_and_work(connection: Connection, topology: Topology) -> bool:
             probes = {"/healthz": worker.watchdog.why_not_live, "/readyz": worker.watchdog.why_not_ready}
             with metrics_port(settings.metrics, metrics.REGISTRY, probes):
                 log.info("joining %s at %s, with tables in %s", deployment.group, connection.address, folder)
-                await _work(worker)
+                await _work(worker, folder)
                 return worker.must_restart
     finally:
         await admin.close()
 
 
-async def _work(worker: Worker) -> None:
+async def _work(worker: Worker, folder: Path) -> None:
     def stop_for_good() -> None:
         worker.must_restart = False
         worker.finished.set()
@@ -283,12 +299,16 @@ async def _work(worker: Worker) -> None:
         await worker.start()
         watchdog = asyncio.create_task(worker.watchdog.run())
         sweeps = asyncio.create_task(worker.keep_sweeping())
+        ticks = asyncio.create_task(worker.keep_ticking())
+        shredder = asyncio.create_task(TableShredder(worker, folder).run())
         # Otherwise each full collection walks all of Faust, and holds up the batches in flight.
         gc.freeze()
         await worker.finished.wait()
         watchdog.cancel()
         await worker.close_tasks()
         sweeps.cancel()
+        ticks.cancel()
+        shredder.cancel()
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(worker.stop(), worker.deployment.connection.timeout)
