@@ -12,11 +12,13 @@ from factmill.hooks import hook
 __version__ = "0.1.0"
 __all__ = [
     "Answer",
+    "ApplyReport",
     "Artifact",
     "ContentUpdate",
     "Context",
     "DeadLetter",
     "EntityView",
+    "EraseReport",
     "Fact",
     "FactmillError",
     "IngestReport",
@@ -43,7 +45,9 @@ if TYPE_CHECKING:
     from factmill.application.mill import Mill
     from factmill.models.answers import Answer, Report
     from factmill.models.artifact import Artifact
+    from factmill.models.changes import ApplyReport
     from factmill.models.entities import EntityView, Similar
+    from factmill.models.erasure import EraseReport
     from factmill.models.records import ContentUpdate, DeadLetter, Fact, Knowledge, Provenance, Relationship
     from factmill.models.reports import IngestReport, Status
     from factmill.models.search import Context, SearchResults
@@ -57,7 +61,9 @@ else:
         "application.mill": ["Mill"],
         "models.answers": ["Answer", "Report"],
         "models.artifact": ["Artifact"],
+        "models.changes": ["ApplyReport"],
         "models.entities": ["EntityView", "Similar"],
+        "models.erasure": ["EraseReport"],
         "models.records": ["ContentUpdate", "DeadLetter", "Fact", "Knowledge", "Provenance", "Relationship"],
         "models.reports": ["IngestReport", "Status"],
         "models.search": ["Context", "SearchResults"],

@@ -93,7 +93,7 @@ class IngestService:
                 continue
             # On Kafka a look-up reads a whole topic, which is too much for a warning.
             if not self._settings.broker and not self._is_known(ref, scope):
-                log.warning("No artifact %r is known in the scope %r, so there is nothing to erase.", ref, scope)
+                log.warning("No artifact %r is known in the scope %r, so there is nothing to delete.", ref, scope)
             deletions.append({"source": source, "id": artifact_id, "deleted": True})
         report = self.ingest(deletions, scope, wait)
         rejected = report.rejected + len(problems)
@@ -165,7 +165,7 @@ def _document_ids(keys: Iterable[bytes], scope: str) -> set[str]:
 
 def _entity_problem(entity: str, position: int) -> Problem:
     detail = (
-        f"{entity} is an entity, and no artifact with that ref is known, so nothing was erased. "
+        f"{entity} is an entity, and no artifact with that ref is known, so nothing was deleted. "
         "`factmill show` lists the artifacts that name it; delete or edit those"
     )
     return Problem(reason="not_an_artifact", detail=detail, origin=Origin(file="<refs>", line=position))

@@ -12,7 +12,8 @@ streams/kafka/engine.py         runs the event loop of the Kafka clients, and su
 telemetry/exposition.py         serves the metrics port
 cli/heap.py                     gives freed memory back to the system
 
-A worker runs none of these but the last two. Its own are the agents, sweeps and watchdog of streams/kafka/worker.py.
+A worker runs none of these but the last two. Its own are in streams/kafka/worker.py: the agents, the watchdog, the
+sweeps, the ticks and the shredder.
 """
 
 import logging

@@ -16,7 +16,7 @@ from factmill.processors.extract.hooks import run_hooks
 from factmill.processors.extract.reader import Extraction
 from factmill.processors.extract.wordings import wording_of
 from factmill.processors.fact_text import fact_id, fact_text
-from factmill.processors.messages import Message, Version, pack, read_version
+from factmill.processors.messages import Message, Version, pack, read_version, split_key
 from factmill.processors.notes import Address, Note
 from factmill.processors.relationships import Link
 from factmill.processors.step import Record, Step
@@ -119,8 +119,7 @@ def _sent_for(key: bytes, step: Step) -> _Sent:
 
 def _deletion_of(key: bytes) -> Version:
     """Return the deletion that a tombstone stands for. Compaction may have removed the deletion itself."""
-    scope, _, ref = key.decode().partition("/")
-    source, _, artifact_id = ref.partition(":")
+    scope, source, artifact_id = split_key(key)
     return Version(artifact_id, source, scope, deleted=True)
 
 

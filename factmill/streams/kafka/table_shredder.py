@@ -90,11 +90,10 @@ class TableShredder:
             self._slow_ends |= await self._worker.admin.ends(list(task.inputs))
         return all(task.position(tp) >= self._slow_ends[tp] for tp in task.inputs)
 
-    async def _compact(self, task: PartitionTask, commit: Commit) -> bool:
+    async def _compact(self, task: PartitionTask, commit: Commit) -> None:
         await asyncio.to_thread(task.table.compact)
         note_shredded(task.table.folder, self._erased_at)
         log.info("shredded the copy of %s/%d after an erasure", *task.table.changelog)
-        return True
 
     def _remove_copies_of_stopped_workers(self) -> None:
         for folder in self._folder.parent.iterdir():

@@ -64,17 +64,14 @@ class TransactionGroup:
         for task in due:
             with self._opening_again_on_failure():
                 await task.fetch_for_sweep()
-            async with self._locks[task]:
-                with self._opening_again_on_failure():
-                    if self.is_open:
-                        await task.sweep(self._commit)
+            await self.between_batches(task, task.sweep)
         return bool(due)
 
-    async def between_batches(self, task: PartitionTask, work: Callable[[Commit], Awaitable[bool]]) -> bool:
-        """Run `work` while a task has no batch in hand, and return its result. It is False if the group is not open."""
+    async def between_batches(self, task: PartitionTask, work: Callable[[Commit], Awaitable[bool | None]]) -> bool:
+        """Run `work` while a task has no batch in hand, if the group is open. Returns whether its result was true."""
         async with self._locks[task]:
             with self._opening_again_on_failure():
-                return self.is_open and await work(self._commit)
+                return self.is_open and bool(await work(self._commit))
         return False
 
     @contextmanager
