@@ -133,6 +133,11 @@ class Embed:
             step.state.delete(b"o" + key)
 
 
+def blank_row(key: bytes) -> tuple[bytes, bytes]:
+    """Return the row of a fact that has vectors of some unknown text. It is embedded again, or they are withdrawn."""
+    return b"d" + key, msgspec.msgpack.encode(_Done(b"", {}))
+
+
 def _add_vectors(embedder: Embedder, facts: Sequence[_FactVectors]) -> None:
     texts = [text for fact in facts for text in fact.texts]
     if not texts:

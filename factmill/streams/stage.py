@@ -39,6 +39,8 @@ class Stage:
     """A stage that reads users' own input tells by this which failed records a dead letter must not hold."""
     sweep: TableSweep | InputSweep | None = None
     """A stage whose results depend on the rules derives them again by this when the rules change."""
+    blank_row: Callable[[bytes], tuple[bytes, bytes]] | None = None
+    """A repair does not run a slow stage. This gives it the row that has the stage do a key of its output again."""
 
     @property
     def basis(self) -> str:

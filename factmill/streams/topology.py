@@ -28,7 +28,7 @@ from factmill.models.records import Origin
 from factmill.models.rules import Rules, Shape
 from factmill.processors import topics as t
 from factmill.processors.dedup.stage import dedup, recheck_support
-from factmill.processors.embed import Embed, Embedder
+from factmill.processors.embed import Embed, Embedder, blank_row
 from factmill.processors.extract.stage import Extract
 from factmill.processors.link.stage import LinkStage, conclude_again
 from factmill.processors.match.stage import Match, gather_vectors, judge_again
@@ -138,6 +138,7 @@ def build_topology(
                 batch_size=embed.batch_size,
                 slow=True,
                 edition=embed.edition,
+                blank_row=blank_row,
             )
         )
     if rules.links.enabled:

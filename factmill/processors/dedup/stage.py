@@ -9,7 +9,7 @@ A change costs the same however many supporters the fact has.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -28,9 +28,11 @@ from factmill.processors.messages import (
     thread_key,
     to_json,
 )
-from factmill.processors.state import State
+from factmill.processors.state import Rows, State
 from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import CONTENT_UPDATES, FACTS, RECHECKS, Topic
+
+SEQ_KEY = b"n"
 
 _encode = msgspec.json.Encoder().encode
 _read_supporter = msgspec.msgpack.Decoder(SupporterRow).decode
@@ -123,7 +125,7 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
     state = step.state
     facts = step.outputs[FACTS]
     updates = step.outputs[CONTENT_UPDATES]
-    seq = int(state.get(b"n") or 0)
+    seq = int(state.get(SEQ_KEY) or 0)
     for key, supports in _by_fact(records).items():
         row_key = b"f" + key
         row = state.get(row_key)
@@ -161,7 +163,7 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
         step.counts["facts_" + change] += 1
         if tallies:
             tallies.move(scope, fact_id, old_leader.source if old_leader else None, leader.source if leader else None)
-    state.put(b"n", b"%d" % seq)
+    state.put(SEQ_KEY, b"%d" % seq)
     return seq
 
 
@@ -196,6 +198,14 @@ def _apply(support: Support, supporters: _Supporters, prefix: bytes, step: Step)
             step.counts["duplicates"] += 1
     supporters.add(new, prefix, state)
     return True
+
+
+def facts_in(rows: Rows) -> Iterator[Outgoing]:
+    """Yield each fact of a table as it was last emitted."""
+    for row_key, row in rows.between(b"f", b"g"):
+        supporters = _read_supporters(row)
+        if supporters.leader:
+            yield row_key[1:], supporters.fact(supporters.leader)
 
 
 def recheck_support(key: bytes, value: bytes) -> tuple[Topic, Outgoing]:
