@@ -60,6 +60,7 @@ FaultKind = Literal[
     "topic_resized",
     "topic_misconfigured",
     "table_mismatch",
+    "repair_unfinished",
     "index_ahead",
     "stalled",
 ]

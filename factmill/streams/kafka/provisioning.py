@@ -65,11 +65,11 @@ async def prepare(
     _check_manifest(deployment, shape, accepted)
     wanted = wanted_topics(topology, deployment.partitions)
     if is_new:
-        await _create_missing(deployment, admin, wanted)
+        await create_missing(deployment, admin, wanted)
         await _write_first_manifest(deployment, admin, Manifest.new(shape))
         _check_manifest(deployment, shape, accepted)
     else:
-        await _create_missing(deployment, admin, [topic for topic in wanted if not _has_had(deployment, topic)])
+        await create_missing(deployment, admin, [topic for topic in wanted if not _has_had(deployment, topic)])
     await survey(deployment, admin)
     for name in deployment.topics.keys() - deployment.configs.keys():
         log.warning("may not read the configuration of %s, so it is not checked", name)
@@ -103,7 +103,7 @@ async def create_lost_inputs(deployment: KafkaDeployment, admin: Admin, topics: 
     """
     lost = [topic for topic in topics if topic in USER_INPUTS and not deployment.topic_partitions(topic)]
     if lost:
-        await _create_missing(deployment, admin, lost)
+        await create_missing(deployment, admin, lost)
         await survey(deployment, admin)
 
 
@@ -175,7 +175,8 @@ def _has_had(deployment: KafkaDeployment, topic: Topic) -> bool:
     return topic.name in _ALWAYS_CREATED or topic.name in deployment.log.versions
 
 
-async def _create_missing(deployment: KafkaDeployment, admin: Admin, topics: Collection[Topic]) -> None:
+async def create_missing(deployment: KafkaDeployment, admin: Admin, topics: Collection[Topic]) -> None:
+    """Create those of the topics that are not there. Raises FactmillError if we may not."""
     names = {deployment.name(topic) for topic in topics} - deployment.topics.keys()
     wanted = wanted_topics(deployment.topology, deployment.partitions)
     missing = {deployment.name(topic): needs for topic, needs in wanted.items() if deployment.name(topic) in names}
