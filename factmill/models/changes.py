@@ -1,7 +1,7 @@
 """What `apply` reports back."""
 
 import json
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -39,6 +39,27 @@ class Estimate(Frozen):
     records: dict[str, RecordChanges] = Field(description="The counts in the sample, by kind of export.")
 
 
+LossKind = Literal["missing", "recreated", "cut short", "differs"]
+
+
+class Loss(Frozen):
+    """A topic or a table that has lost records."""
+
+    name: str
+    kind: LossKind = Field(description="It `differs` if only its content shows the loss.")
+    not_recovered: str | None = Field(description="What a repair cannot bring back, if anything.")
+
+
+class RepairReport(Frozen):
+    """What a repair has found and written, or in a dry run what it would write."""
+
+    lost: list[Loss] = []
+    written: dict[str, RecordChanges] = Field({}, description="The records, by topic or table.")
+    checked: bool = Field(True, description="It is false if work that waits kept the results from being compared.")
+    stops_workers: bool = Field(False, description="Whether the workers exit, and have to be started again.")
+    to_create: list[str] = Field([], description="In a dry run that may not create topics, those that are missing.")
+
+
 class ApplyReport(Frozen):
     """What `apply` has changed, or in a dry run what it would change."""
 
@@ -46,6 +67,7 @@ class ApplyReport(Frozen):
     dry_run: bool = False
     done: bool = Field(False, description="Whether everything has been derived under these settings.")
     estimate: Estimate | None = Field(None, description="Only a dry run with changes has one.")
+    repair: RepairReport | None = Field(None, description="It is null unless a repair was asked for.")
 
 
 def _shown(value: object) -> str:
