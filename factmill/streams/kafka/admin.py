@@ -90,6 +90,12 @@ class Admin:
         found = await self._retrying(lambda: self._client.list_consumer_group_offsets(group, partitions=partitions))
         return {tp: (offset, metadata) for tp, (offset, metadata) in found.items() if offset >= 0}
 
+    async def commit(self, group: str, offsets: Mapping[TopicPartition, tuple[int, str]]) -> None:
+        """Set the offsets and their metadata for a group that has no members."""
+        async with AIOKafkaConsumer(**self._connection.consumer_options, group_id=group) as consumer:
+            consumer.assign(list(offsets))
+            await self._retrying(lambda: consumer.commit(dict(offsets)))
+
     async def members(self, group: str) -> int:
         """Count the members of a group."""
 

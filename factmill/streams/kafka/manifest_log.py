@@ -1,4 +1,4 @@
-"""The `manifest` topic: the rules that a deployment has had, and the id and size that each of its topics has had."""
+"""The `manifest` topic: the rules and repairs that a deployment has had, and each id and size of its topics."""
 
 import asyncio
 import time
@@ -6,20 +6,32 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 from aiokafka import TopicPartition
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from factmill.errors import FactmillError
+from factmill.models.changes import LossKind
 from factmill.processors.topics import Topic
+from factmill.streams.engine import Bookmark
 from factmill.streams.kafka.aiokafka_hooks import abandon
 from factmill.streams.kafka.connection import Connection
 from factmill.streams.kafka.sending import send_all
 from factmill.streams.kafka.topic_metadata import TopicInfo
 from factmill.streams.manifest import Manifest
+from factmill.streams.repair.losses import Losses, with_losses
 
 MANIFEST = Topic("manifest", "compacted")
+
+
+class RepairStep(msgspec.Struct, omit_defaults=True):
+    """What a record says of a repair. Each run of one has an id, which becomes the instance if that run finishes."""
+
+    begins: str = ""
+    losses: dict[str, LossKind] = {}
+    ends: str = ""
 
 
 class _Entry(Manifest):
@@ -28,6 +40,7 @@ class _Entry(Manifest):
     topics: dict[str, TopicInfo] = {}
     """These were new or had changed. Their names have no prefix."""
     time: float = 0
+    repair: RepairStep | None = None
 
     def manifest(self) -> Manifest:
         return Manifest(**{name: getattr(self, name) for name in Manifest.__struct_fields__})
@@ -52,9 +65,22 @@ class ManifestLog:
     """The topic has been read up to this offset."""
     versions: dict[str, list[TopicVersion]] = field(default_factory=dict)
     """Each topic's versions, oldest first, under its name without the prefix."""
+    losses: Losses = field(default_factory=dict)
+    """These have been recorded since the last repair that finished."""
+    repair: str = ""
+    """The id of the repair that has begun and not finished, if there is one."""
+    repaired: str = ""
+    """The id of the last repair that finished, if one has."""
+
+    @property
+    def bookmark(self) -> Bookmark | None:
+        """Readers keep this with their positions, which a repair makes worthless."""
+        if not self.repaired:
+            return None
+        return Bookmark(commit=0, token=crc32(self.repaired.encode()), caught_up_at=0)
 
     def first_id(self, topic: Topic) -> str:
-        """Return the id that a topic had when it was first recorded, or an empty one."""
+        """Return the id that a topic had when it was first recorded or last repaired, or an empty one."""
         return next((version.id for version in self.versions.get(topic.name, []) if version.id), "")
 
     def changed_at(self, topic: Topic) -> float:
@@ -73,9 +99,24 @@ class ManifestLog:
             self.manifest = entry.manifest()
             if current:
                 self.earlier.append(current)
+        if entry.repair:
+            self._add_repair(entry.repair, entry.topics)
+        if self.manifest and self.repaired:
+            # A record's writer may not have heard of the repair.
+            self.manifest = replace(self.manifest, instance=self.repaired)
         for name, found in entry.topics.items():
             if self.is_change(name, found):
                 self.versions.setdefault(name, []).append(TopicVersion(found.id, found.partitions, entry.time))
+
+    def _add_repair(self, step: RepairStep, topics: Mapping[str, TopicInfo]) -> None:
+        self.losses = with_losses(self.losses, step.losses)
+        self.repair = step.begins or self.repair
+        if step.ends and step.ends == self.repair:
+            self.repaired = step.ends
+            self.repair = ""
+            self.losses = {}
+            for name in topics:
+                self.versions.pop(name, None)
 
 
 async def read_log(connection: Connection) -> ManifestLog:
@@ -91,9 +132,11 @@ async def read_log(connection: Connection) -> ManifestLog:
     return log
 
 
-async def append_to_log(connection: Connection, manifest: Manifest, topics: Mapping[str, TopicInfo]) -> ManifestLog:
+async def append_to_log(
+    connection: Connection, manifest: Manifest, topics: Mapping[str, TopicInfo], repair: RepairStep | None = None
+) -> ManifestLog:
     """Write a manifest and some topics, and return the whole log. The manifest that counts may be another writer's."""
-    entry = _Entry(**asdict(manifest), topics=dict(topics), time=time.time())
+    entry = _Entry(**asdict(manifest), topics=dict(topics), time=time.time(), repair=repair)
     # A key of its own keeps each record through compaction.
     record = (uuid.uuid4().hex.encode(), msgspec.json.encode(entry))
     producer = await connection.producer()

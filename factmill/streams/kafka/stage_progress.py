@@ -12,7 +12,7 @@ from factmill.processors.topics import USER_INPUTS, Topic
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.deployment import KafkaDeployment, changelog
 from factmill.streams.kafka.group_offsets import Progress, digest_of
-from factmill.streams.kafka.survey import REBUILD_ADVICE
+from factmill.streams.kafka.survey import REPAIR_ADVICE
 from factmill.streams.stage import Stage
 
 # This is in units of `kafka.timeout`. A worker tries its own cure after three.
@@ -54,7 +54,7 @@ class StageProgress:
         ends = await self._admin.ends(list(reports))
         lag = sum(max(0, end - reports[tp].position) for tp, end in ends.items())
         total = Counter[str]()
-        for report in self._latest_by_task(reports).values():
+        for report in self.latest_by_task(reports).values():
             total.update(report.counts)
         return StageStatus(name=stage.name, lag=lag, counts=dict(total), swept=self._swept(stage, reports))
 
@@ -66,6 +66,11 @@ class StageProgress:
         reports = await self.reports([stage.sweep.topic for stage in topology.stages if stage.sweep])
         swept = {stage.name: self._swept(stage, reports) for stage in topology.stages}
         return {name: rows for name, rows in swept.items() if rows is not None}
+
+    async def newest_rules(self) -> int:
+        """Return the highest number of a manifest that any task has run under."""
+        reports = await self.reports([topic for stage in self._deployment.topology.stages for topic in stage.inputs])
+        return max((report.rules for report in reports.values()), default=0)
 
     def _swept(self, stage: Stage, reports: dict[TopicPartition, Progress]) -> int | None:
         """A task that has not taken up the rules in force yet may have a sweep ahead of it."""
@@ -98,20 +103,24 @@ class StageProgress:
         return Fault(kind="stalled", topic=tp.topic, detail=detail)
 
     async def lost_state(self) -> list[Fault]:
-        """Return a fault for each changelog that ends before what a worker has committed to it."""
+        """Return a fault for each topic of our own that ends before what a worker has committed to it or read."""
         deployment = self._deployment
         stages = deployment.topology.stages
         # The reports are read first, so that the ends are at least as new.
         reports = await self.reports([topic for stage in stages for topic in stage.inputs])
-        ends = await self.ends([changelog(stage) for stage in stages])
+        own_inputs = [topic for stage in stages for topic in stage.inputs if topic not in USER_INPUTS]
+        ends = await self.ends([*own_inputs, *map(changelog, stages)])
         faults = {}
+        for tp, report in reports.items():
+            if tp in ends and ends[tp] < report.position:
+                faults[tp.topic] = _input_cut_short(tp, ends[tp], report.position)
         for stage in stages:
             inputs = set(map(deployment.name, stage.inputs))
             own = {tp: report for tp, report in reports.items() if tp.topic in inputs}
-            for partition, report in self._latest_by_task(own).items():
+            for partition, report in self.latest_by_task(own).items():
                 tp = TopicPartition(deployment.name(changelog(stage)), partition)
                 if tp in ends and ends[tp] < report.changelog_end:
-                    faults[stage] = changelog_cut_short(tp, ends[tp], report.changelog_end)
+                    faults[tp.topic] = changelog_cut_short(tp, ends[tp], report.changelog_end)
         return list(faults.values())
 
     async def require_state(self) -> None:
@@ -120,7 +129,7 @@ class StageProgress:
         for fault in await self.lost_state():
             raise FactmillError(fault.detail)
 
-    def _latest_by_task(self, reports: dict[TopicPartition, Progress]) -> dict[int, Progress]:
+    def latest_by_task(self, reports: dict[TopicPartition, Progress]) -> dict[int, Progress]:
         """Return one report for each partition of a stage, from those of its inputs."""
         latest: dict[int, Progress] = {}
         for tp, report in reports.items():
@@ -131,10 +140,18 @@ class StageProgress:
         return latest
 
 
+def _input_cut_short(tp: TopicPartition, end: int, position: int) -> Fault:
+    detail = (
+        f"{tp.topic}/{tp.partition} ends at offset {end}, but was processed up to {position}, "
+        f"so the brokers have lost records. {REPAIR_ADVICE}"
+    )
+    return Fault(kind="table_mismatch", topic=tp.topic, detail=detail)
+
+
 def changelog_cut_short(tp: TopicPartition, end: int, committed: int) -> Fault:
     """Describe a changelog that has lost records which were acknowledged."""
     detail = (
         f"{tp.topic}/{tp.partition} ends at offset {end}, but its table was committed up to {committed}, "
-        f"so the brokers have lost state. {REBUILD_ADVICE}"
+        f"so the brokers have lost state. {REPAIR_ADVICE}"
     )
     return Fault(kind="table_mismatch", topic=tp.topic, detail=detail)

@@ -22,6 +22,10 @@ _FLUSH_SECONDS = 30
 _WORTH_FLUSHING = 2**20
 
 
+class CopyAhead(FactmillError):
+    """The local copy holds records that its changelog has lost."""
+
+
 class StoreFiles(Protocol):
     """Where a table's partitions are kept on disk."""
 
@@ -54,6 +58,11 @@ class Table:
         # The changelog is the write-ahead log. After a crash the copy is older, its mark with it.
         self._unlogged = rocksdict.WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
+
+    @property
+    def instance(self) -> str:
+        """The copy belongs to this history of the deployment."""
+        return self._mark.instance
 
     @property
     def offset(self) -> int:
@@ -106,7 +115,7 @@ class Table:
         self._open(end)
         if self._mark.offset > end:
             # This is the only copy of what the brokers have lost, so it is kept.
-            raise FactmillError(changelog_cut_short(tp, end, self._mark.offset).detail)
+            raise CopyAhead(changelog_cut_short(tp, end, self._mark.offset).detail)
         start = self._mark.offset
         as_of = self._mark.time
         moved_at = time.monotonic()
@@ -171,7 +180,7 @@ class Table:
 
     def _why_unusable(self, mark: _Mark, end: int) -> str | None:
         if mark.instance != self._mark.instance:
-            return "it is from another deployment"
+            return "it is from another deployment, or from before a repair"
         # Half of the tombstones' life is left for the catching up itself.
         if mark.offset + 1 < end and time.time() - mark.time > self._tombstone_life / 2:
             return "it is so old that compaction may have removed deletions that it has not seen"
