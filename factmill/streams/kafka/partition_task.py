@@ -10,7 +10,7 @@
 5. A position in the user's input is kept with the topic's id, and the worker checks that id after each fetch.
    In a topic with another id, reading starts again from the beginning.
 6. Each batch runs under the newest rules that the worker knows, and its checkpoint names them. A task never goes back
-   to a lower number: a worker that finds a higher one than it knows reads the manifest before it opens the task.
+   to a lower number: the worker reads the manifest before it opens the task. That also tells it of a repair.
 
 So any doubt about a commit has one cure, which is also the cure for a crash: fence, and open again.
 
@@ -38,8 +38,8 @@ from factmill.streams.kafka.deployment import KafkaDeployment, changelog
 from factmill.streams.kafka.group_offsets import GroupOffsets, Progress, digest_of
 from factmill.streams.kafka.manifest_log import MANIFEST
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition
-from factmill.streams.kafka.survey import REBUILD_ADVICE, follow_manifest
-from factmill.streams.kafka.table import StoreFiles, Table
+from factmill.streams.kafka.survey import REPAIR_ADVICE, record_difference, require_unrepaired
+from factmill.streams.kafka.table import CopyAhead, StoreFiles, Table
 from factmill.streams.kafka.topic_metadata import ids_differ
 from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.stage import Stage
@@ -49,7 +49,7 @@ from factmill.telemetry.batches import observe_batch
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT = b"\x00checkpoint"
+CHECKPOINT_KEY = b"\x00checkpoint"
 # New input waits behind one step at most.
 _SWEEP_RECORDS = 250
 
@@ -78,13 +78,21 @@ class Fetch(NamedTuple):
     records: list[Record]
 
 
-class _TaskCheckpoint(Checkpoint):
+class TaskCheckpoint(Checkpoint):
     """A checkpoint on Kafka. An offset is under its topic's name, with `/p` if p is not the task's own partition."""
 
     topic_ids: dict[str, str] = {}
     """The id of each of the user's inputs that the offsets are in."""
     rules: int = 0
     """The number of the manifest that the last batch ran under."""
+
+    @staticmethod
+    def offset_name(topic: Topic, tp: TopicPartition, own_partition: int) -> str:
+        return topic.name if tp.partition == own_partition else f"{topic.name}/{tp.partition}"
+
+    def forget(self, topic: Topic) -> None:
+        """Drop the offsets in every partition of a topic."""
+        self.offsets = {name: offset for name, offset in self.offsets.items() if name.partition("/")[0] != topic.name}
 
 
 class PartitionTask:
@@ -103,7 +111,7 @@ class PartitionTask:
         log_topic = changelog(stage)
         tp = TopicPartition(deployment.name(log_topic), partition)
         self.table = Table(files, tp, deployment.instance, deployment.tombstone_life(log_topic))
-        self._checkpoint = _TaskCheckpoint()
+        self._checkpoint = TaskCheckpoint()
         self._read_again = Fetch(0, 0, [])
         """A sweep of the input has fetched these records."""
 
@@ -120,12 +128,16 @@ class PartitionTask:
     async def open(self) -> None:
         """Restore the table, and rewind the inputs to its positions. The last owner must have been fenced."""
         connection = self._deployment.connection
+        await require_unrepaired(self._deployment, self._host.admin, self.table.instance)
         try:
             async with connection.consuming([self.table.changelog]) as consumer:
                 await self.table.restore(consumer, timeout=3 * connection.timeout)
                 await self._load_checkpoint()
                 self._forget_recreated_inputs()
                 await self._bring_positions_into_range(consumer)
+        except CopyAhead:
+            await record_difference(self._deployment, changelog(self.stage))
+            raise
         except Exception as error:
             open_files.raise_if_exhausted(error)
             raise
@@ -187,7 +199,7 @@ class PartitionTask:
         if cursor is None:
             self._read_again = Fetch(0, 0, [])
 
-    def _next_of_sweep(self, stage: Stage, checkpoint: _TaskCheckpoint) -> SweepStep:
+    def _next_of_sweep(self, stage: Stage, checkpoint: TaskCheckpoint) -> SweepStep:
         cursor = checkpoint.sweep
         sweep = stage.sweep
         if cursor is None or sweep is None:
@@ -204,15 +216,13 @@ class PartitionTask:
 
     async def _load_checkpoint(self) -> None:
         deployment = self._deployment
-        stored = self.table.get(_CHECKPOINT)
-        self._checkpoint = _TaskCheckpoint.load(stored, deployment.topology.stage(self.stage.name))
-        if self._checkpoint.rules > deployment.topology.number:
-            await follow_manifest(deployment, self._host.admin)
+        stored = self.table.get(CHECKPOINT_KEY)
+        self._checkpoint = TaskCheckpoint.load(stored, deployment.topology.stage(self.stage.name))
         if self._checkpoint.rules > deployment.topology.number:
             # The broker that answered is behind, so the task is opened again.
             raise errors.StaleMetadata(deployment.name(MANIFEST))
 
-    def _in_force(self) -> tuple[Stage, _TaskCheckpoint]:
+    def _in_force(self) -> tuple[Stage, TaskCheckpoint]:
         """Return the stage under the newest rules that the worker knows, and the checkpoint to go on from."""
         topology = self._deployment.topology
         topology.require_runnable()
@@ -220,8 +230,7 @@ class PartitionTask:
         return stage, replace(self._checkpoint.under(stage), rules=topology.number)
 
     def _offset_name(self, tp: TopicPartition) -> str:
-        name = self.inputs[tp].name
-        return name if tp.partition == self._partition else f"{name}/{tp.partition}"
+        return TaskCheckpoint.offset_name(self.inputs[tp], tp, self._partition)
 
     def _forget_recreated_inputs(self) -> None:
         checkpoint = self._checkpoint
@@ -232,9 +241,7 @@ class PartitionTask:
             if ids_differ(read_id, topic_id):
                 for tp in self.inputs:
                     log.warning("%s/%d was deleted and created again, so it is read from its start", *tp)
-                names = [name for name in checkpoint.offsets if name.partition("/")[0] == topic.name]
-                for name in names:
-                    del checkpoint.offsets[name]
+                checkpoint.forget(topic)
 
     async def _bring_positions_into_range(self, consumer: AIOKafkaConsumer) -> None:
         """Move each position that its partition no longer has, and say what was missed."""
@@ -247,7 +254,7 @@ class PartitionTask:
             if position > ends[tp]:
                 problem = f"{tp.topic}/{tp.partition} ends at offset {ends[tp]}, but was processed up to {position}"
                 if topic not in USER_INPUTS:
-                    raise FactmillError(f"{problem}, so the brokers have lost records. {REBUILD_ADVICE}")
+                    raise FactmillError(f"{problem}, so the brokers have lost records. {REPAIR_ADVICE}")
                 log.warning("%s, so it is read from its start", problem)
             elif topic.kept != "compacted":
                 log.error("%s/%d: offsets %d to %d expired before a worker read them", *tp, position, starts[tp])
@@ -265,12 +272,12 @@ class PartitionTask:
         return step
 
     async def _store(
-        self, step: Step, checkpoint: _TaskCheckpoint, commit: Commit, traces: list[tracing.Carrier]
+        self, step: Step, checkpoint: TaskCheckpoint, commit: Commit, traces: list[tracing.Carrier]
     ) -> None:
         """Commit a step's outputs, state changes and checkpoint, and only then write the local table."""
         checkpoint = replace(checkpoint, counts=dict(checkpoint.counts))
         checkpoint.add(step.counts)
-        step.state.put(_CHECKPOINT, msgspec.json.encode(checkpoint))
+        step.state.put(CHECKPOINT_KEY, msgspec.json.encode(checkpoint))
         changes = list(step.state.changes.items())
         outgoing: RecordsByPartition = {self.table.changelog: changes}
         for output, records in step.outputs.items():
