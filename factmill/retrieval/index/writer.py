@@ -123,8 +123,9 @@ class IndexWriter:
         progress = self._progress
         ends = self.reader.ends()
         require_within(progress.read, ends)
-        # With no bookmark to say what the index has missed, its age has to.
-        if not self._is_checked and progress.read and not progress.bookmark:
+        # With no commit in a bookmark to say what the index has missed, its age has to.
+        has_commit = progress.bookmark is not None and progress.bookmark.commit > 0
+        if not self._is_checked and progress.read and not has_commit:
             away_seconds = time.time() - progress.current_at
             if away_seconds > self._tombstone_life():
                 raise TombstonesExpired("it is older than the topics' deletions")

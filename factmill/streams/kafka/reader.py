@@ -8,7 +8,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from factmill.processors.topics import Topic
-from factmill.streams.engine import PartitionRecords, Positions
+from factmill.streams.engine import Bookmark, PartitionRecords, Positions, StoreRewound
 from factmill.streams.kafka.aiokafka_hooks import log_ends, position_of
 from factmill.streams.kafka.deployment import KafkaDeployment
 
@@ -17,11 +17,20 @@ Run = Callable[[Coroutine[Any, Any, Any]], Any]
 
 
 class KafkaReader:
-    """The `TopicReader` on Kafka. It raises FactmillError once one of its topics is known to have lost its records."""
+    """The `TopicReader` on Kafka. It raises FactmillError once one of its topics is known to have lost its records.
 
-    bookmark = None
+    Positions from before a repair are lost, since a topic that was created again has other records at them.
+    """
 
-    def __init__(self, run: Run, deployment: KafkaDeployment, topics: Sequence[Topic], positions: Positions) -> None:
+    def __init__(
+        self,
+        run: Run,
+        deployment: KafkaDeployment,
+        topics: Sequence[Topic],
+        positions: Positions,
+        bookmark: Bookmark | None,
+    ) -> None:
+        self.bookmark = bookmark if positions else deployment.log.bookmark
         self._run = run
         self._deployment = deployment
         self._topics = {deployment.name(topic): topic for topic in topics}
@@ -41,10 +50,12 @@ class KafkaReader:
 
     def ends(self) -> Positions:
         self._require_whole()
+        self._restart_if_repaired()
         return self._by_topic(self._run(log_ends(self._consumer, list(self._next))))
 
     def poll(self, timeout: float) -> list[PartitionRecords]:
         self._require_whole()
+        self._restart_if_repaired()
         fetched: list[PartitionRecords] = self._run(self._poll(timeout))
         if fetched:
             self._last_heard = time.monotonic()
@@ -62,11 +73,22 @@ class KafkaReader:
         for topic in self._topics.values():
             self._deployment.require_whole(topic)
 
+    def _restart_if_repaired(self) -> None:
+        current = self._deployment.log.bookmark
+        if self.bookmark != current:
+            self.bookmark = current
+            self._next = dict.fromkeys(self._next, 0)
+            self._run(self._seek(self._consumer))
+            raise StoreRewound("the deployment has been repaired")
+
     async def _start(self) -> AIOKafkaConsumer:
         consumer = await self._deployment.connection.consumer(list(self._next))
+        await self._seek(consumer)
+        return consumer
+
+    async def _seek(self, consumer: AIOKafkaConsumer) -> None:
         for tp, offset in self._next.items():
             consumer.seek(tp, offset)
-        return consumer
 
     async def _poll(self, timeout: float) -> list[PartitionRecords]:
         fetched = await self._consumer.getmany(timeout_ms=int(timeout * 1000))
