@@ -100,13 +100,16 @@ class Mill:
         """Send dead letters in again, or just close them with `discard`: those with these ids or reason, or all."""
         return self._services.dead_letters.replay(ids, reason, discard, scope, all_scopes)
 
-    def apply(self, *, dry_run: bool = False, wait: bool = False, progress: OnSwept | None = None) -> ApplyReport:
+    def apply(
+        self, *, dry_run: bool = False, wait: bool = False, repair: bool = False, progress: OnSwept | None = None
+    ) -> ApplyReport:
         """Make this Mill's settings the store's own, and derive again what they change. Other work goes on meanwhile.
 
         Embedded, it returns when that is done; on Kafka, with `wait`. A `dry_run` writes nothing, and estimates the
         effect from a sample. `progress` gets the rows that each stage has done, for the stages that have not finished.
+        With `repair`, it first writes any lost topic or table again. On Kafka the workers exit for that.
         """
-        return self._services.applying.apply(dry_run, wait, progress)
+        return self._services.applying.apply(dry_run, wait, repair, progress)
 
     def wait(self, timeout: float | None = None) -> None:
         """Wait until what was sent or applied before is processed, and searchable if this Mill has searched."""

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from factmill.errors import StorageError
+from factmill.models.changes import RepairReport
 from factmill.models.records import Origin
 from factmill.models.reports import Fault, StageStatus
 from factmill.processors.messages import Arrival
@@ -34,7 +35,7 @@ class Bookmark(NamedTuple):
     """Says which history of the store some positions belong to. Save it with them."""
 
     commit: int
-    """The number of the newest commit that the reader has seen."""
+    """The number of the newest commit that the reader has seen. On Kafka it is 0, and a repair sets the token."""
     token: int
     """That commit's random token, which a copy of the store from before it lacks."""
     caught_up_at: int
@@ -114,12 +115,12 @@ class TopicReader(Protocol):
     """Follows kept topics. Only one thread at a time may use it.
 
     A transaction's records are not promised together, nor in any order between topics.
-    `ends` and `poll` raise PositionsLost, if the engine has bookmarks.
+    `ends` and `poll` raise PositionsLost.
     """
 
     @property
     def bookmark(self) -> Bookmark | None:
-        """What goes with `positions`, or None if the engine has no bookmarks."""
+        """What goes with `positions`, or None on Kafka until the first repair."""
 
     @property
     def positions(self) -> Positions:
@@ -150,6 +151,9 @@ class Engine(Protocol):
 
     def apply(self) -> None:
         """Put the rules that the engine was opened with in force. The stages that they change then sweep."""
+
+    def repair(self, dry_run: bool) -> RepairReport:
+        """Write what is lost again, under the rules in force. With nothing lost, or in a dry run, nothing changes."""
 
     def sweeps(self) -> dict[str, int]:
         """Return the name of each stage that has a sweep to finish, with how many rows it has done."""

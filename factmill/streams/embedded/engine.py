@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import filelock
 
 from factmill.errors import FactmillError, StorageError
+from factmill.models.changes import RepairReport
 from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
@@ -30,6 +31,7 @@ from factmill.streams.embedded.database import (
     write_manifest,
 )
 from factmill.streams.embedded.reader import SqliteReader
+from factmill.streams.embedded.repair import repair_folder
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
 from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, TopicReader
 from factmill.streams.manifest import Manifest
@@ -79,6 +81,17 @@ class EmbeddedEngine:
             manifest = read_manifest(self._db)
             manifest.check_edition(self._given.shape, str(self._folder))
             write_manifest(self._db, manifest.applied(self._given.shape))
+
+    def repair(self, dry_run: bool) -> RepairReport:
+        if not dry_run:
+            self.finish_sweeps()
+            self.wait()
+        with self._snapshot() as (db, topology):
+            report = repair_folder(db, Batch(db, topology), dry_run=True)
+        if dry_run or not report.lost:
+            return report
+        with self._batch() as batch:
+            return repair_folder(self._db, batch, dry_run=False)
 
     def sweeps(self) -> dict[str, int]:
         with self._snapshot() as (db, topology):
