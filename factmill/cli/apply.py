@@ -1,4 +1,4 @@
-"""The command that changes a store's rules in place."""
+"""The command that changes a store's rules in place, and repairs a store."""
 
 import sys
 import time
@@ -14,27 +14,37 @@ from factmill.cli.progress import NOTICE_SECONDS, embed_with_progress, sweeps_in
 
 if TYPE_CHECKING:
     from factmill.application.mill import Mill
-    from factmill.models.changes import ApplyReport, Estimate
+    from factmill.models.changes import ApplyReport, Estimate, LossKind, RecordChanges, RepairReport
+
+_LOSSES: "dict[LossKind, str]" = {
+    "missing": "was deleted",
+    "recreated": "was deleted and created again",
+    "cut short": "had lost its end",
+    "differs": "differed from what the artifacts give",
+}
 
 
 def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and write nothing.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="On Kafka, return only once the workers have done it.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="First write any lost topic or table again.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Make these settings the store's own, and derive again what they change."""
     with open_mill() as mill:
-        report = mill.apply(dry_run=True) if dry_run else _apply_with_progress(mill, wait)
+        report = mill.apply(dry_run=True, repair=repair) if dry_run else _apply_with_progress(mill, wait, repair)
         if as_json:
             print_json(report)
         else:
             _say_report(report)
-        if any(change.setting.startswith("dedup.") for change in report.changes) and not dry_run:
-            # A fact that has a new id needs its vectors again.
+        has_new_ids = any(change.setting.startswith("dedup.") for change in report.changes)
+        has_losses = bool(report.repair and report.repair.lost)
+        if (has_new_ids or has_losses) and not dry_run:
+            # Either may leave facts without their vectors.
             embed_with_progress(mill)
 
 
-def _apply_with_progress(mill: "Mill", wait: bool) -> "ApplyReport":
+def _apply_with_progress(mill: "Mill", wait: bool, repair: bool) -> "ApplyReport":
     """Off a terminal, a line now and then stands in for the bar."""
     noticed = time.monotonic()
 
@@ -46,10 +56,14 @@ def _apply_with_progress(mill: "Mill", wait: bool) -> "ApplyReport":
             warn(f"Deriving again: {sweeps_in_words(sweeps)}. Ctrl-C loses nothing.")
 
     with late.progress_bar("Deriving again") as show:
-        return mill.apply(wait=wait, progress=on_progress)
+        return mill.apply(wait=wait, repair=repair, progress=on_progress)
 
 
 def _say_report(report: "ApplyReport") -> None:
+    if report.repair:
+        _say_repair(report.repair, report.dry_run)
+        if not report.changes:
+            return
     for change in report.changes:
         say(str(change))
     if report.estimate:
@@ -72,9 +86,36 @@ def _say_estimate(estimate: "Estimate") -> None:
         say(f"\nOn all of the {counted(estimate.artifacts, 'artifact')}:")
     else:
         say(f"\nOn a sample of {estimate.sampled:,} of the {estimate.artifacts:,} artifacts:")
-    say(f"{'':<14}{'added':>9}{'changed':>9}{'removed':>9}")
-    for kind, records in estimate.records.items():
-        say(f"{kind:<14}{records.added:>9,}{records.changed:>9,}{records.removed:>9,}")
+    _say_records(estimate.records)
+
+
+def _say_repair(repair: "RepairReport", dry_run: bool) -> None:
+    for loss in repair.lost:
+        say(f"{loss.name} {_LOSSES[loss.kind]}.")
+        if loss.not_recovered:
+            say(f"  Cannot be had back: {loss.not_recovered}")
+    if repair.written:
+        say("")
+        _say_records(repair.written)
+    if repair.to_create:
+        say(f"Create these first, as `factmill topics` lists them: {', '.join(repair.to_create)}")
+    if not repair.checked:
+        say("The results were not compared with the artifacts, since work is waiting. Try again once it is done.")
+    elif not repair.lost:
+        say("Nothing is lost, so nothing was repaired.")
+    if repair.lost and dry_run:
+        say("Nothing was written. Without --dry-run, this repairs the store.")
+    elif repair.stops_workers:
+        say("Repaired. The workers have exited, and can be started again.")
+    elif repair.lost:
+        say("Repaired.")
+
+
+def _say_records(by_name: Mapping[str, "RecordChanges"]) -> None:
+    width = max(map(len, by_name)) + 1
+    say(f"{'':<{width}}{'added':>10}{'changed':>10}{'removed':>10}")
+    for name, records in by_name.items():
+        say(f"{name:<{width}}{records.added:>10,}{records.changed:>10,}{records.removed:>10,}")
     say("")
 
 

@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from factmill.errors import FactmillError, StorageError
+from factmill.models.changes import RepairReport
 from factmill.models.records import Origin
 from factmill.models.reports import Fault, StageStatus
 from factmill.processors.step import Outgoing
@@ -22,6 +24,7 @@ from factmill.streams.kafka.aiokafka_hooks import abandon
 from factmill.streams.kafka.connection import BROKER_FAILURES, Connection
 from factmill.streams.kafka.provisioning import Accepted, apply_rules, create_lost_inputs, prepare
 from factmill.streams.kafka.reader import KafkaReader
+from factmill.streams.kafka.repair import KafkaRepair
 from factmill.streams.kafka.responder import PendingRequest, Responder
 from factmill.streams.kafka.sending import RecordsByPartition, by_partition, send_all
 from factmill.streams.kafka.stage_progress import StageProgress
@@ -58,6 +61,7 @@ class KafkaEngine:
         self._closers: list[Callable[[], Awaitable[None]]] = []
         self._producer: AIOKafkaProducer | None = None
         self._sending = asyncio.Lock()
+        self._is_repairing = False
         try:
             self.run(self._connection.probe())
             self._admin = self.run(Admin.open(self._connection))
@@ -83,6 +87,20 @@ class KafkaEngine:
 
     def apply(self) -> None:
         self.run(apply_rules(self.deployment, self._admin, self._given))
+
+    def repair(self, dry_run: bool) -> RepairReport:
+        def wait() -> None:
+            self.finish_sweeps()
+            self.wait()
+
+        self._is_repairing = True
+        try:
+            # The repair has a deployment of its own, which the surveys in the background do not change under it.
+            report = KafkaRepair(self.run, replace(self.deployment), self._admin, wait).repair(dry_run)
+            self.run(survey(self.deployment, self._admin))
+        finally:
+            self._is_repairing = False
+        return report
 
     def sweeps(self) -> dict[str, int]:
         return self.run(self._progress.sweeps())
@@ -162,7 +180,10 @@ class KafkaEngine:
     def reader(
         self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
     ) -> TopicReader:
-        return KafkaReader(self.run, self.deployment, topics, positions or {})
+        if self.deployment.faults:
+            # A repair may have ended since the last survey.
+            self.run(survey(self.deployment, self._admin))
+        return KafkaReader(self.run, self.deployment, topics, positions or {}, bookmark)
 
     def tombstone_life(self, topic: Topic) -> float:
         return self.deployment.tombstone_life(topic)
@@ -208,7 +229,7 @@ class KafkaEngine:
                 await survey(self.deployment, self._admin)
             faults = self.deployment.faults + missing_inputs(self.deployment)
             for fault in faults:
-                if fault not in logged:
+                if fault not in logged and not self._is_repairing:
                     log.error("%s", fault.detail)
             logged = faults
 
