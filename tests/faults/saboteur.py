@@ -147,6 +147,23 @@ def killed_ingest(nth):
     Batch.save = fatal
 
 
+def signal_in_repair(nth, how="SIGKILL"):
+    """Send ourselves a signal at a repair's nth chance: after each write, and before each commit."""
+    from factmill.streams.kafka import admin, repair, repair_store, sending
+
+    chances = count(1)
+
+    def strike():
+        if next(chances) == nth:
+            os.kill(os.getpid(), getattr(signal, how))
+
+    _after(repair, "append_to_log", lambda *_: True, strike)
+    _after(admin.Admin, "create", lambda *_: True, strike)
+    _after(sending, "send_all", lambda *_: True, strike)
+    _after(repair_store, "transact", lambda *_: True, strike)
+    _after(admin.Admin, "commit", lambda *_: True, strike)
+
+
 if __name__ == "__main__":
     from factmill.cli.main import main
 
