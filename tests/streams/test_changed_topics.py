@@ -9,7 +9,7 @@ from factmill import FactmillError
 from factmill.application.mill import services_of
 from factmill.processors.topics import ANSWERS, DEAD_LETTERS, QUESTIONS
 from factmill.streams.kafka.deployment import wanted_topics
-from factmill.testing import commit
+from factmill.testing import commit, deleted
 from tests.released import topics as saved_topics
 from tests.serving import client_of
 from tests.support import Deployment, factmill, published, running, until
@@ -152,7 +152,7 @@ def test_a_lost_topic_is_never_made_again_and_stops_the_work(deployment, admin, 
         assert factmill("export", "facts", env=deployment.env, status=1).stdout == ""
 
 
-def test_a_changelog_that_has_lost_its_end_is_refused_and_the_local_copy_is_kept(deployment, broker, tmp_path):
+def test_a_changelog_that_has_lost_its_end_is_refused_until_it_is_repaired(deployment, broker, tmp_path):
     """An unclean election loses records and keeps the topic's id. Putting the topics back can do the same."""
     worker = deployment.start_worker()
     deployment.mill.ingest(commits("a", 10), wait=True)
@@ -165,12 +165,20 @@ def test_a_changelog_that_has_lost_its_end_is_refused_and_the_local_copy_is_kept
         saved_topics.put_back(saved, broker.address, damaged.prefix)
         status = damaged.mill.status()
         assert (status.health, kinds(status.faults)) == ("damaged", [("table_mismatch", "dedup-changelog")])
+        assert [loss.kind for loss in damaged.mill.apply(repair=True, dry_run=True).repair.lost] == ["cut short"]
 
         # Without the group's offsets, only the worker's own copy can tell. The second run shows that it was kept.
         TopicAdmin(damaged).forget_group("workers")
         for _ in range(2):
             refusal = factmill("worker", env=damaged.env, status=1).stderr.splitlines()[-1]
             assert "dedup-changelog/1 ends at offset 0, but its table was committed up to" in refusal
+            assert refusal.endswith("Run `factmill apply --repair`")
+
+        [loss] = damaged.mill.apply(repair=True).repair.lost
+        damaged.start_worker()
+        damaged.mill.ingest([deleted("gitlab", f"a{number}") for number in range(10)], wait=True)
+        assert (loss.name, damaged.mill.status().facts) == (damaged.prefix + "dedup-changelog", 0)
+        assert list(damaged.mill.export("facts")) == []
 
 
 def test_an_export_says_what_it_lacks_and_can_wait_for_it(deployment):
