@@ -42,6 +42,8 @@ class Stage:
     """A stage whose results depend on the rules derives them again by this when the rules change."""
     ticks: Ticks | None = None
     """A stage whose results depend on the time is told by this when some has passed."""
+    blank_row: Callable[[bytes], tuple[bytes, bytes]] | None = None
+    """A repair does not run a slow stage. This gives it the row that has the stage do a key of its output again."""
 
     @property
     def group(self) -> str:

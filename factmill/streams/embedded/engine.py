@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import filelock
 
 from factmill.errors import FactmillError, StorageError
+from factmill.models.changes import RepairReport
 from factmill.models.erasure import Remainder
 from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
@@ -32,6 +33,7 @@ from factmill.streams.embedded.database import (
 )
 from factmill.streams.embedded.idle_stages import withdraw_from_idle_stages
 from factmill.streams.embedded.reader import SqliteReader
+from factmill.streams.embedded.repair import repair_folder
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
 from factmill.streams.embedded.shredding import remove_records, shred_database
 from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, RecordTests, TopicReader
@@ -82,6 +84,17 @@ class EmbeddedEngine:
             manifest = read_manifest(self._db)
             manifest.check_edition(self._given.shape, str(self._folder))
             write_manifest(self._db, manifest.applied(self._given.shape))
+
+    def repair(self, dry_run: bool) -> RepairReport:
+        if not dry_run:
+            self.finish_sweeps()
+            self.wait()
+        with self._snapshot() as (db, topology):
+            report = repair_folder(db, Batch(db, topology), dry_run=True)
+        if dry_run or not report.lost:
+            return report
+        with self._batch() as batch:
+            return repair_folder(self._db, batch, dry_run=False)
 
     def sweeps(self) -> dict[str, int]:
         with self._snapshot() as (db, topology):

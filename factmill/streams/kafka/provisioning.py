@@ -50,7 +50,7 @@ Accepted = Literal["current rules", "earlier rules", "any rules"]
 """Which settings a deployment may be opened with. Whichever they are, it runs under the rules in force."""
 
 
-class _CannotCreate(FactmillError):
+class CannotCreate(FactmillError):
     """The settings or the brokers do not let us create a topic."""
 
 
@@ -69,7 +69,7 @@ async def prepare(
     shape = topology.shape | {PARTITIONS: deployment.partitions}
     _check_manifest(deployment, shape, accepted)
     if is_new:
-        await _create_missing(deployment, admin, wanted_topics(topology, deployment.partitions))
+        await create_missing(deployment, admin, wanted_topics(topology, deployment.partitions))
         await _write_first_manifest(deployment, admin, Manifest.new(shape))
         _check_manifest(deployment, shape, accepted)
     else:
@@ -109,7 +109,7 @@ async def create_lost_inputs(deployment: KafkaDeployment, admin: Admin, topics: 
     """
     lost = [topic for topic in topics if topic in USER_INPUTS and not deployment.topic_partitions(topic)]
     if lost:
-        await _create_missing(deployment, admin, lost)
+        await create_missing(deployment, admin, lost)
         await survey(deployment, admin)
 
 
@@ -180,8 +180,8 @@ def _existing_partitions(deployment: KafkaDeployment) -> int:
 async def _add_new_topics(deployment: KafkaDeployment, admin: Admin) -> None:
     """Create the topics that the deployment has never had. If we may not, the new stages wait for them."""
     try:
-        await _create_missing(deployment, admin, _new_topics(deployment))
-    except _CannotCreate:
+        await create_missing(deployment, admin, _new_topics(deployment))
+    except CannotCreate:
         whole = deployment.topology
         deployment.topics |= await admin.topics(deployment.wanted_names())
         awaited = _new_topics(deployment)
@@ -208,18 +208,19 @@ def _has_had(deployment: KafkaDeployment, topic: Topic) -> bool:
     return topic.name in _ALWAYS_CREATED or topic.name in deployment.log.versions
 
 
-async def _create_missing(deployment: KafkaDeployment, admin: Admin, topics: Collection[Topic]) -> None:
+async def create_missing(deployment: KafkaDeployment, admin: Admin, topics: Collection[Topic]) -> None:
+    """Create those of the topics that are not there. Raises FactmillError if we may not."""
     names = {deployment.name(topic) for topic in topics} - deployment.topics.keys()
     wanted = wanted_topics(deployment.topology, deployment.partitions)
     missing = {deployment.name(topic): needs for topic, needs in wanted.items() if deployment.name(topic) in names}
     if not missing:
         return
     if not deployment.connection.settings.kafka.create_topics:
-        raise _CannotCreate(f"{len(missing)} topics are missing, such as {next(iter(missing))}; {_ADVICE}")
+        raise CannotCreate(f"{len(missing)} topics are missing, such as {next(iter(missing))}; {_ADVICE}")
     refusals = await admin.create(missing)
     for name, reason in refusals.items():
         advice = "lower the setting limits.size" if "max.message.bytes" in reason else _ADVICE
-        raise _CannotCreate(f"cannot create the topic {name}: {reason}; {advice}")
+        raise CannotCreate(f"cannot create the topic {name}: {reason}; {advice}")
     async with asyncio.timeout(3 * deployment.connection.timeout):
         while not missing.keys() <= deployment.topics.keys():
             await asyncio.sleep(_POLL_SECONDS)
