@@ -227,7 +227,7 @@ class KafkaRepair:
         async def fence(transactional_id: str) -> None:
             await abandon(await deployment.connection.producer(transactional_id))
 
-        for name in {stage.transaction_group or stage.name for stage in deployment.topology.stages}:
+        for name in {stage.group for stage in deployment.topology.stages}:
             ids = [f"{deployment.group}-{name}-{partition}" for partition in range(deployment.partitions)]
             await asyncio.gather(*map(fence, ids))
 

@@ -197,7 +197,7 @@ def _advice_for_resized(deployment: KafkaDeployment) -> str:
     whole = [topic for topic in holders if not _identity_fault(deployment, topic)]
     if any(len(deployment.topic_partitions(topic)) == deployment.partitions for topic in whole):
         return "Delete it, and run `factmill apply --repair`"
-    return "To rebuild, `factmill export artifacts --all-scopes` and ingest that under another topic prefix"
+    return "To rebuild, `factmill export artifacts --all-scopes`, and `ingest --no-transform` that under another prefix"
 
 
 def _policy_fault(deployment: KafkaDeployment, topic: Topic, wanted: TopicConfig) -> Fault | None:

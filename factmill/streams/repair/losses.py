@@ -32,6 +32,7 @@ _NOT_RECOVERED = {
     t.CONTENT_UPDATES.name: "The history of changes. A consumer that had not read it all must start from `facts`.",
     t.DEAD_LETTERS.name: "The dead letters, with the input that they held.",
     t.REPLAYED.name: "Which dead letters were replayed or discarded. Those are open again.",
+    t.FLUSHES.name: "The notices of erasures. Erase again whatever a node or a worker that was down has not shredded.",
     t.ANSWERS.name: "Past answers, and the past updates of watches.",
     t.WATCHES.name: "The watches. Add them again.",
     t.WATCH_STATES.name: "Each watch's last answer, so each fires once more.",
