@@ -2,6 +2,7 @@
 
 import time
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -58,10 +59,11 @@ def test_a_long_retry_after_ends_the_run_and_is_still_respected(hybrid, api, mon
     api.rate_limits = {0: "600"}
     hybrid.send(*notes(3))
     assert hybrid.mill.embed() == 0
-    monotonic = time.monotonic
 
     for seconds_later, embedded in [(300, 0), (601, 3)]:
-        monkeypatch.setattr(time, "monotonic", lambda seconds=seconds_later: monotonic() + seconds)
+        # Moving the whole process's clock would stall the event loops of clients that other tests share.
+        clock = SimpleNamespace(monotonic=lambda seconds=seconds_later: time.monotonic() + seconds)
+        monkeypatch.setattr("factmill.retrieval.embedding.lazy_model.time", clock)
         assert hybrid.mill.embed() == embedded
 
 
