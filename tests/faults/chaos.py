@@ -137,12 +137,18 @@ class Chaos:
     def grow_input(self):
         until(self._cluster.is_whole)
         self._admin.grow("artifacts", self._admin.partitions("artifacts") + self._dice.randrange(1, 3))
+        self._wait_for_changed_input()
 
     def recreate_input(self):
         """What is unread goes with a deleted topic, so the stream is drained first."""
         until(self._cluster.is_whole)
         self._deployment.mill.wait(240)
         self._admin.recreate("artifacts", self._dice.randrange(PARTITIONS, 8), replicas=3)
+        self._wait_for_changed_input()
+
+    def _wait_for_changed_input(self):
+        """The producer of the stream names its partitions, so no broker may tell it of the topic as it was."""
+        until(lambda: self._cluster.agrees_on(self._deployment.prefix + "artifacts"))
 
     def _commit_step(self):
         dice = self._dice

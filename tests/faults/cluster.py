@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from aiokafka import AIOKafkaClient
 from aiokafka.client import CoordinationType
+from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaError
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from factmill.streams.kafka.topic_metadata import TopicsRequest, topics_in
 from ops.local_kafka import Broker, free_port
 from tests.support import until
 
@@ -64,6 +66,11 @@ class Cluster:
         partitions = [partition for topic in metadata.topics.values() for partition in topic.partitions.values()]
         return all(len(partition.isrs) == len(_NODES) for partition in partitions)
 
+    def agrees_on(self, topic):
+        """Whether every broker has the topic, with one id and size. They hear of a change one after another."""
+        found = {asyncio.run(_topic_at(broker, topic)) for broker in self.brokers.values()}
+        return len(found) == 1 and None not in found
+
     def leader(self, topic, partition):
         return until(lambda: self.brokers.get(until(self._metadata).topics[topic].partitions[partition].leader))
 
@@ -89,3 +96,12 @@ class Cluster:
             return None
         finally:
             await client.close()
+
+
+async def _topic_at(broker, topic):
+    host, _, port = broker.address.partition(":")
+    connection = await create_conn(host, int(port))
+    try:
+        return topics_in(await connection.send(TopicsRequest([topic]))).get(topic)
+    finally:
+        connection.close()
