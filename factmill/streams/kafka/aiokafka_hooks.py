@@ -1,13 +1,14 @@
 """Everything that reaches into aiokafka's private parts. A test fails when the pinned version moves."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, client
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer import fetcher
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
@@ -40,6 +41,22 @@ def tune_for_worker() -> None:
     fetcher.PartitionRecords._consumer_record = lambda _, partition, record: record
     # By default, a broker would answer a question about a deleted topic by creating an empty one.
     client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+    for name in ("send", "_send_sasl_token"):
+        setattr(AIOKafkaConnection, name, _noticing_closed_socket(getattr(AIOKafkaConnection, name)))
+
+
+def _noticing_closed_socket(send: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a write to a socket that has just closed fail as a lost connection.
+
+    uvloop raises RuntimeError there. aiokafka expects OSError, and anything else ends its background tasks.
+    """
+
+    def checked(connection: AIOKafkaConnection, *arguments: Any, **options: Any) -> Any:
+        if connection._writer is not None and connection._writer.is_closing():
+            connection.close(reason=CloseReason.CONNECTION_BROKEN)
+        return send(connection, *arguments, **options)
+
+    return checked
 
 
 def append_all(batch: BatchBuilder, records: Sequence[tuple[bytes | None, bytes | None]], timestamp: int) -> None:
