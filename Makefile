@@ -3,6 +3,8 @@ BIN := .venv/bin
 RUNNABLE := .venv/.runnable
 READY := .venv/.installed
 LOWEST := .venv/lowest
+# The tests start hundreds of commands, and without cached bytecode each would compile every module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-llm test-lowest check chaos bench lint format kafka kafka-stop stack soak lock docs
 
