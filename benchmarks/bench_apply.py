@@ -13,7 +13,7 @@ from tests.support import factmill
 
 LINKS = {"names": {"widget:table": ["tableview", "table view"]}}
 RATE = 100
-SECONDS = 60
+SECONDS = 75
 
 
 def command_cpu(*arguments, **env):
@@ -35,16 +35,17 @@ def embedded():
 
 
 def apply_on_kafka(deployment, links):
-    """Return when the change began and ended."""
+    """Return when the change began, when the last sweep was seen, and when the call returned."""
     with Mill(Settings.alone(**deployment.settings | {"links": links})) as mill:
         began = time.monotonic()
-        mill.apply(wait=True)
-        return began, time.monotonic()
+        seen = [began]
+        mill.apply(wait=True, progress=lambda sweeps: seen.append(time.monotonic()))
+        return began, seen[-1], time.monotonic()
 
 
 def new_artifacts(lines):
     """Copies with ids and texts of their own, in the scope that is being swept."""
-    for line in with_distinct_texts(lines[::10])[: RATE * SECONDS]:
+    for line in with_distinct_texts(lines[::8])[: RATE * SECONDS]:
         artifact = json.loads(line)
         yield json.dumps(artifact | {"id": f"new-{artifact['id']}", "content": f"New: {artifact['content']}"}).encode()
 
@@ -66,11 +67,12 @@ def on_kafka():
         with ThreadPoolExecutor() as threads:
             applying = threads.submit(apply_on_kafka, deployment, {})
             taken = latencies(broker, deployment, fresh, RATE)
-            began, ended = applying.result()
-    meanwhile = [seconds for due, seconds in taken if began <= due <= ended]
+            began, swept, ended = applying.result()
+    meanwhile = [seconds for due, seconds in taken if began <= due <= swept]
     percentiles = quantiles(meanwhile, n=100)
-    print(f"Artifact to fact for {len(meanwhile):,} at {RATE} a second, during an apply of {ended - began:.0f} s:")
+    print(f"Artifact to fact for {len(meanwhile):,} at {RATE} a second, during a sweep of {swept - began:.0f} s:")
     print(f"  median {percentiles[49] * 1000:.0f} ms, 99th percentile {percentiles[98] * 1000:.0f} ms")
+    print(f"`apply --wait` returned after {ended - began:.0f} s of the stream's {SECONDS}")
 
 
 if __name__ == "__main__":

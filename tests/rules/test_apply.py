@@ -12,8 +12,8 @@ from factmill.processors.topics import VECTORS
 from factmill.streams.engine import Delivery
 from factmill.testing import commit, issue, metric
 from tests.faults.workload import Workload, check_content_updates
-from tests.rules.store import assert_like_a_fresh_ingest, emitting
-from tests.support import exports, factmill, until
+from tests.rules.store import Store, assert_like_a_fresh_ingest, emitting
+from tests.support import exports, factmill, running, until
 
 BILLING = {"links": {"names": {"service:billing": ["biller"]}}}
 SLOW = ("sluggish", "laggy")
@@ -180,6 +180,25 @@ def test_status_shows_a_change_that_waits_for_a_worker(deployment):
     deployment.mill.wait(120)
     assert "following the rules in force" in late.log.read_text()
     assert_like_a_fresh_ingest(deployment.mill, **BILLING)
+
+
+def test_waiting_ends_while_a_producer_keeps_sending(deployment):
+    stream = Workload("unbroken")
+    deployment.mill.ingest(ARTIFACTS)
+    deployment.start_worker()
+    deployment.mill.wait(120)
+
+    def produce(stop):
+        while not stop.wait(0.005):
+            stream.feed(deployment.mill, 3)
+
+    with running(produce), Store(deployment.settings) as store:
+        until(lambda: stream.artifacts)
+        mill = store.open(**BILLING)
+        mill.apply()
+        mill.wait(120)
+
+        assert "service:billing" in [link.to for link in mill.relationships()]
 
 
 def test_a_worker_with_settings_that_were_never_applied_is_refused(deployment):

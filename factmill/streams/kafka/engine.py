@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -46,6 +47,7 @@ _POLL_SECONDS = 0.025
 _SWEEP_POLL_SECONDS = 0.2
 _REQUEST_WAIT_SECONDS = 0.25
 _CLOSE_SECONDS = 2
+_ROUNDS_AMID_INPUT = 16
 
 
 class KafkaEngine:
@@ -285,6 +287,7 @@ class KafkaEngine:
         A stage's output is in the log before its offset is committed, so one pass downstream is enough.
         """
         await survey(self.deployment, self._admin)
+        input_ends = await self._progress.ends([ARTIFACTS])
         for stage in self.deployment.topology.stages:
             if stage.slow:
                 continue
@@ -292,7 +295,7 @@ class KafkaEngine:
             await self._wait_for(inputs)
             loops = [topic for topic in inputs if topic in stage.outputs]
             if loops:
-                await self._wait_until_quiet(loops)
+                await self._wait_until_quiet(loops, input_ends)
 
     async def _is_processed_soon(self, topics: Sequence[Topic]) -> bool:
         try:
@@ -302,11 +305,17 @@ class KafkaEngine:
         await self._wait()
         return True
 
-    async def _wait_until_quiet(self, topics: Sequence[Topic]) -> None:
-        """Wait until a stage has read the topics that it writes to itself, and has written no more to them."""
-        reached = await self._wait_for(topics)
-        while await self._progress.ends(topics) != reached:
+    async def _wait_until_quiet(self, topics: Sequence[Topic], input_ends: dict[TopicPartition, int]) -> None:
+        """Wait until a stage has read the topics that it writes to itself, and has written no more to them.
+
+        They may never be quiet while new input keeps coming. Then only so many of the stage's steps are waited for.
+        """
+        for rounds in count(1):
             reached = await self._wait_for(topics)
+            if await self._progress.ends(topics) == reached:
+                return
+            if rounds >= _ROUNDS_AMID_INPUT and await self._progress.ends([ARTIFACTS]) != input_ends:
+                return
 
     async def _wait_for(self, topics: Sequence[Topic]) -> dict[TopicPartition, int]:
         """Wait until the topics have been processed up to where they end now, and return those ends."""
