@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -181,27 +181,32 @@ class Worker(BatchApp):
             await asyncio.gather(*(group.close() for group in groups))
             await self.progress.settle(timeout=1)
 
-    async def keep_sweeping(self) -> None:
-        """Take the tasks' sweeps forward until cancelled. One step runs at a time, so that new input has its turn."""
-        try:
-            while True:
-                swept = [await group.sweep() for group in self.groups]
-                if not any(swept):
-                    await asyncio.sleep(_SWEEP_POLL_SECONDS)
-        except Exception as error:
-            self.fail(error)
-
     def tasks_in_groups(self) -> list[tuple[PartitionTask, TransactionGroup]]:
         return list({task: group for group in self.groups for task in group.tasks.values()}.items())
 
+    async def keep_sweeping(self) -> None:
+        """Take the tasks' sweeps forward until cancelled. One step runs at a time, so that new input has its turn."""
+        await self._repeat(self._sweep_once, _SWEEP_POLL_SECONDS)
+
     async def keep_ticking(self) -> None:
         """Run the tasks' ticks as they fall due, until cancelled."""
+        await self._repeat(self._tick_once, _TICK_POLL_SECONDS)
+
+    async def _sweep_once(self) -> bool:
+        swept = [await group.sweep() for group in self.groups]
+        return any(swept)
+
+    async def _tick_once(self) -> bool:
+        timed = [(task, group) for task, group in self.tasks_in_groups() if task.stage.ticks]
+        ticked = [await group.between_batches(task, task.tick) for task, group in timed]
+        return any(ticked)
+
+    async def _repeat(self, work: Callable[[], Awaitable[bool]], idle_seconds: float) -> None:
+        """Pause whenever `work` had nothing to do. If it raises, the worker stops."""
         try:
             while True:
-                timed = [(task, group) for task, group in self.tasks_in_groups() if task.stage.ticks]
-                ticked = [await group.between_batches(task, task.tick) for task, group in timed]
-                if not any(ticked):
-                    await asyncio.sleep(_TICK_POLL_SECONDS)
+                if not await work():
+                    await asyncio.sleep(idle_seconds)
         except Exception as error:
             self.fail(error)
 
