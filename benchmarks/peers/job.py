@@ -29,6 +29,9 @@ class Rows:
     def __init__(self, get):
         self.get = get
 
+    def prefetch(self, keys):
+        pass
+
 
 def process(processor, key, value, timestamp, get):
     step = Step(Rows(get))

@@ -45,6 +45,7 @@ from factmill.streams.embedded.database import (
     write_manifest,
 )
 from factmill.streams.embedded.engine import EmbeddedEngine
+from factmill.streams.embedded.shredding import shred_store
 from factmill.streams.engine import Delivery, Engine, read_to_end
 from factmill.streams.manifest import Manifest, migrations_from
 
@@ -81,6 +82,7 @@ def back_up(settings: Settings, file: Path, overwrite: bool = False) -> Backup:
         names = [name for name in (FILE_NAME, *_SIDE_FILES) if (settings.data / name).is_file()]
         for name in names:
             _snapshot(settings.data / name, scratch / name)
+        shred_store(scratch / FILE_NAME)
         backup = _describe(scratch / FILE_NAME)
         packed = scratch / "backup.zip"
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

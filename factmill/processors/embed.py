@@ -16,8 +16,9 @@ import msgspec
 from factmill.errors import Unavailable
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import VECTORS
+from factmill.text.machine_output import is_machine_output
 from factmill.text.markup import markup_of
-from factmill.text.passages import EDITION, Cutting
+from factmill.text.passages import EDITION, Cutting, Document, standalone
 
 _FLOAT_BYTES = 4
 _encode = msgspec.json.Encoder().encode
@@ -48,6 +49,10 @@ class _FactText(msgspec.Struct):
     metadata: dict[str, Any]
 
 
+class _FactParent(msgspec.Struct):
+    parent: str | None
+
+
 class _Done(msgspec.Struct, array_like=True):
     digest: bytes
     models: dict[str, bytes]
@@ -65,6 +70,7 @@ class _FactVectors(msgspec.Struct):
 
 
 _read_text = msgspec.json.Decoder(_FactText).decode
+_read_parent = msgspec.json.Decoder(_FactParent).decode
 _read_done = msgspec.msgpack.Decoder(_Done).decode
 
 
@@ -95,7 +101,7 @@ class Embed:
     def _texts(self, fact: _FactText) -> list[str]:
         markup = markup_of(fact.source, fact.provenance.artifact_type, fact.metadata)
         document = self._cutting.cut(fact.content, fact.body, markup)
-        return [document.standalone(number) for number in range(min(len(document.passages), self._cutting.embedded))]
+        return texts_to_embed(document, self._cutting.embedded)
 
     def _withdraw(self, key: bytes, step: Step) -> None:
         if step.state.get(b"d" + key):
@@ -142,22 +148,45 @@ class Embed:
             step.state.delete(b"o" + key)
 
 
+def texts_to_embed(document: Document, limit: int) -> list[str]:
+    """Return a text for each of a fact's first passages.
+
+    Logs and dumps mean little to a model, and cost the most. The first passage stands in for them, so that the others
+    keep their places among the vectors. Those at the end are left out.
+    """
+    first, *others = document.passages[:limit]
+    texts = [first.text]
+    for passage in others:
+        is_skipped = is_machine_output(passage.text)
+        texts.append(first.text if is_skipped else standalone(document.title, passage, is_first=False))
+    while len(texts) > 1 and texts[-1] == first.text:
+        texts.pop()
+    return texts
+
+
+def is_comment(record: Record) -> bool:
+    """Tell whether a record of `facts` is that of a comment. A search gains more from the other facts' vectors."""
+    try:
+        return bool(record.value and _read_parent(record.value).parent)
+    except msgspec.DecodeError:
+        # The stage makes a dead letter of it.
+        return False
+
+
 def blank_row(key: bytes) -> tuple[bytes, bytes]:
     """Return the row of a fact that has vectors of some unknown text. It is embedded again, or they are withdrawn."""
     return b"d" + key, msgspec.msgpack.encode(_Done(b"", {}))
 
 
 def _add_vectors(embedder: Embedder, facts: Sequence[_FactVectors]) -> None:
-    texts = [text for fact in facts for text in fact.texts]
+    texts = list(dict.fromkeys(text for fact in facts for text in fact.texts))
     if not texts:
         return
     data = embedder.embed(texts)
-    bytes_per_text = len(data) // len(texts)
-    start = 0
+    size = len(data) // len(texts)
+    vectors = {text: data[number * size : (number + 1) * size] for number, text in enumerate(texts)}
     for fact in facts:
-        stop = start + bytes_per_text * len(fact.texts)
-        fact.vectors[embedder.name] = data[start:stop]
-        start = stop
+        fact.vectors[embedder.name] = b"".join(vectors[text] for text in fact.texts)
 
 
 def _models_done(row: bytes | None, digest: bytes) -> dict[str, bytes]:

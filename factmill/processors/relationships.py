@@ -7,12 +7,19 @@ from typing import NamedTuple
 
 import msgspec
 
+ID_PREFIX = "rel-"
+
 _encode = msgspec.json.Encoder().encode
 
 
 @lru_cache(maxsize=2**14)
-def _half(*names: str | None) -> str:
-    return md5("\0".join([name or "" for name in names]).encode(), usedforsecurity=False).hexdigest()[:16]
+def _half(names: str) -> str:
+    return md5(names.encode(), usedforsecurity=False).hexdigest()[:16]
+
+
+def id_start(scope: str, start: str) -> str:
+    """Return the digits that follow the prefix in the id of each link that starts at a ref."""
+    return _half(f"{scope}\0{start}")
 
 
 class Link(NamedTuple):
@@ -30,7 +37,7 @@ class Link(NamedTuple):
     def id(self) -> str:
         """The relationship's id. All with one start begin alike, so an artifact's links share a page of an index."""
         scope, kind, start, end, label, owner = self
-        return f"rel-{_half(scope, start)}{_half(kind, end, label, owner)}"
+        return ID_PREFIX + _half(f"{scope}\0{start}") + _half(f"{kind}\0{end}\0{label or ''}\0{owner}")
 
     def withdrawn(self) -> tuple[bytes, None]:
         """Return the tombstone that withdraws the relationship."""
@@ -62,3 +69,6 @@ class _RelationshipJson(msgspec.Struct, gc=False, rename={"start": "from", "end"
     label: str | None
     confidence: float
     evidence: _EvidenceJson
+
+
+read_relationship = msgspec.json.Decoder(_RelationshipJson).decode

@@ -1,7 +1,7 @@
 """Ordered state, as a processor sees it: the stored rows with the batch's own writes laid over them."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Protocol
 
@@ -14,6 +14,9 @@ class Rows(Protocol):
 
     def get(self, key: bytes, /) -> bytes | None: ...
 
+    def prefetch(self, keys: Iterable[bytes], /) -> None:
+        """Say which rows are about to be read, for a store that looks many up more cheaply than each alone."""
+
     def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
         """Yield the rows with `start <= key < stop`, lazily."""
 
@@ -23,6 +26,9 @@ class NoRows:
 
     def get(self, key: bytes, /) -> bytes | None:
         return None
+
+    def prefetch(self, keys: Iterable[bytes], /) -> None:
+        pass
 
     def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
         return iter(())
@@ -42,6 +48,9 @@ class State:
     def get(self, key: bytes, /) -> bytes | None:
         changes = self.changes
         return changes[key] if key in changes else self.stored.get(key)
+
+    def prefetch(self, keys: Iterable[bytes], /) -> None:
+        self.stored.prefetch(keys)
 
     def put(self, key: bytes, value: bytes) -> None:
         self.changes[key] = value

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from factmill.models.records import Origin
 from factmill.processors.state import Rows, State
 from factmill.processors.topics import Topic
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, frozen=True, gc=False):
     """One record of a stage's input."""
 
     key: bytes | None

@@ -21,6 +21,12 @@ def stand_in_number(made: datetime) -> str:
     return f"at-{micros(made) // 1000}"
 
 
+def stand_in_key(comment: Version) -> bytes | None:
+    """Return the key that a comment would be stored under if it had come without its id."""
+    stand_in_id = _stand_in_id(comment)
+    return f"{comment.scope}/{comment.source}:{stand_in_id}".encode() if stand_in_id else None
+
+
 def versions_to_apply(
     new: Version, read: Callable[[bytes], Version | None], stored_comments: Iterable[Version]
 ) -> list[Version]:
@@ -50,22 +56,21 @@ def _for_unnumbered(new: Version, stored_comments: Iterable[Version]) -> list[Ve
 
 
 def _for_numbered(new: Version, read: Callable[[bytes], Version | None]) -> list[Version]:
-    stand_in_id = _stand_in_id(new)
-    if stand_in_id is None:
+    key = stand_in_key(new)
+    stand_in = read(key) if key else None
+    if stand_in is None:
         return [new]
-    marker = Version(stand_in_id, new.source, new.scope, deleted=True, metadata={KEPT_OUT: True})
-    stand_in = read(marker.key)
-    if stand_in and stand_in.is_erased and read(new.key) is None:
+    if stand_in.is_erased and read(new.key) is None:
         # The erasure's marker is copied to the comment's own id, where it decides whether the comment may come back.
         return [replace(stand_in, id=new.id), new]
-    if stand_in is None or stand_in.is_kept_out:
+    if stand_in.is_kept_out:
         return [new]
     versions = [new]
     is_newer = stand_in.time and new.time and stand_in.time > new.time
     if is_newer and read(new.key) is None:
         versions.append(replace(stand_in, id=new.id, partial=not stand_in.deleted))
     if not stand_in.deleted:
-        versions.append(marker)
+        versions.append(Version(stand_in.id, new.source, new.scope, deleted=True, metadata={KEPT_OUT: True}))
     return versions
 
 

@@ -11,7 +11,7 @@ from factmill.errors import FactmillError, UsageError
 from factmill.models.changes import SettingChange
 from factmill.models.rules import Rules, Shape
 
-FORMAT = 2
+FORMAT = 3
 """The format version covers the SQLite schema, the rows of every stage and the internal topics.
 
 To change any of them, raise it and add a migration under the old number to each engine's MIGRATIONS.

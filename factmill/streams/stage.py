@@ -31,6 +31,8 @@ class Stage:
     batch_size: int = 5000
     slow: bool = False
     """A slow stage runs in a thread, outside any transaction, and `wait` leaves it out. Its inputs must be kept."""
+    can_wait: Callable[[Record], bool] | None = None
+    """Embedded, a slow stage gets such records of its compacted input only once no others are left."""
     transaction_group: str = ""
     """On Kafka, the stages of one group share their transactions. Workers that have different parts of a group fence
     each other, which lasts only while they restart for a postponed stage.

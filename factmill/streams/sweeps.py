@@ -63,9 +63,9 @@ class TableSweep:
         if not found:
             return [], None
         records = []
-        for key, row, _, _ in found:
-            assert key is not None and row is not None
-            records.append(Record(*self.record_for(key.removeprefix(self.prefix), row), now))
+        for row in found:
+            assert row.key is not None and row.value is not None
+            records.append(Record(*self.record_for(row.key.removeprefix(self.prefix), row.value), now))
         return records, SweepCursor(cursor.done + len(records), after=found[-1].key or b"")
 
 

@@ -40,7 +40,7 @@ from factmill.models.records import Origin
 from factmill.models.rules import Rules, Shape
 from factmill.processors import topics as t
 from factmill.processors.dedup.stage import add_etag, dedup, recheck_support
-from factmill.processors.embed import Embed, Embedder, blank_row
+from factmill.processors.embed import Embed, Embedder, blank_row, is_comment
 from factmill.processors.enrich.details import recheck_detail
 from factmill.processors.enrich.stage import gather_details
 from factmill.processors.extract.stage import Extract
@@ -184,6 +184,7 @@ def build_topology(
                 outputs=(t.VECTORS,),
                 batch_size=embed.batch_size,
                 slow=True,
+                can_wait=is_comment,
                 edition=embed.edition,
                 blank_row=blank_row,
             )

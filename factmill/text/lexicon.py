@@ -55,6 +55,9 @@ _NUMBER = r"[vV]?\d+(?:[.,]\d+)+"
 WORD = re.compile(f"{_NUMBERED_NAME}|{_NUMBER}|{PLAIN_WORD}|{UNSPACED_RUN.pattern}")
 """A name with a number (PAY-12), a number or a version (1,000.5 or v4.2.1), a plain word, or a run of unspaced text."""
 
+ASCII_WORD = re.compile(r"(?!\d)\w++-\d++(?![.,]\d|\w)|[vV]?\d+(?:[.,]\d+)+|\w++(?:'\w++)*(?:\+\+|#(?!\w))?", re.ASCII)
+"""In ASCII text this finds what `WORD` does, several times as fast."""
+
 _ACCENT = re.compile(f"[{_ACCENTS}]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
 _RUSSIAN = re.compile("[а-яё]+")

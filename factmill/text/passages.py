@@ -38,16 +38,6 @@ class Document(NamedTuple):
     """The headline's first line, if that is short enough to be a title."""
     passages: list[Passage]
 
-    def standalone(self, number: int) -> str:
-        """Return a passage with the title and the section that say what it is about."""
-        passage = self.passages[number]
-        if number == 0:
-            return passage.text
-        section = passage.section or ""
-        if passage.text.startswith("#"):
-            section = section.rpartition(PATH_SEPARATOR)[0]
-        return "\n".join(filter(None, (self.title, section, passage.text)))
-
 
 class Cutting(NamedTuple):
     """How texts are cut. Sizes are in characters."""
@@ -135,6 +125,16 @@ def _between_lines(text: str, block: LinedBlock, previous_end: int, end: int, li
     if block.end <= limit:
         return block.end
     return block.start if block.start > previous_end else end
+
+
+def standalone(title: str, passage: Passage, is_first: bool) -> str:
+    """Return a passage with the title and the section that say what it is about. The first begins with them already."""
+    if is_first:
+        return passage.text
+    section = passage.section or ""
+    if passage.text.startswith("#"):
+        section = section.rpartition(PATH_SEPARATOR)[0]
+    return "\n".join(filter(None, (title, section, passage.text)))
 
 
 def joined(passages: Sequence[Passage]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from factmill.text.lexicon import (
+    ASCII_WORD,
     STOP_WORDS,
     UNSPACED_RUN,
     WORD,
@@ -78,7 +79,14 @@ class _TermCache(dict[str, str]):
 
 
 _by_word = _TermCache(lambda word: " ".join(term[:_MAX_TERM_LENGTH] for term in _word_terms(word) if term))
-_by_chunk = _TermCache(lambda chunk: " ".join(map(_by_word.__getitem__, WORD.findall(chunk))))
+
+
+def _chunk_terms(chunk: str) -> str:
+    word = ASCII_WORD if chunk.isascii() else WORD
+    return " ".join(map(_by_word.__getitem__, word.findall(chunk)))
+
+
+_by_chunk = _TermCache(_chunk_terms)
 
 
 def _spaced_terms(text: str) -> list[str]:
@@ -87,6 +95,8 @@ def _spaced_terms(text: str) -> list[str]:
 
 def _word_terms(word: str) -> list[str]:
     """A compound gives itself and its parts, so that RetryBudget, retry_budget and "retry budget" meet."""
+    if word.isascii() and word.isdigit():
+        return [word]
     if "-" in word:
         name, _, number = word.partition("-")
         return [fold(word), *_word_terms(name), number]

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from factmill.text.markup import plain_text
-from factmill.text.passages import Cutting, joined
+from factmill.text.passages import Cutting, joined, standalone
 
 HEADER = "| Pier | Depth |\n| --- | --- |\n"
 PROSE = ["word ", "end. ", "\n", "\n\n", "\f", "\n# Head\n", "长" * 90, "x" * 450]
@@ -51,7 +51,7 @@ def test_a_section_is_the_path_of_its_headings_below_the_title():
 def test_a_passage_is_embedded_with_the_headings_that_it_lacks():
     document = Cutting().cut("Ferries", "## Ness\n\n### Fares\n\nFour.\n\n### Times\n\nSix.", "markdown")
 
-    assert document.standalone(1) == "Ferries\nNess\n### Times\n\nSix."
+    assert standalone(document.title, document.passages[1], is_first=False) == "Ferries\nNess\n### Times\n\nSix."
 
 
 def test_each_passage_of_a_table_has_its_header_and_whole_rows():

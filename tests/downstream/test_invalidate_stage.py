@@ -154,7 +154,10 @@ class StageAlone(MemoryFlow):
     def register(self, cache_keys, name, etag, ttl=60):
         values = [json.dumps({"key": key, "on": {name: etag}, "ttl": ttl}).encode() for key in cache_keys]
         self.run(topics.DEPENDENCIES, *((None, value) for value in values))
-        self.run(topics.REGISTRATIONS, *(record[:2] for record in self._queues.pop((self.stage, topics.REGISTRATIONS))))
+        self.run(
+            topics.REGISTRATIONS,
+            *((record.key, record.value) for record in self._queues.pop((self.stage, topics.REGISTRATIONS))),
+        )
 
     def update(self, fact_id, etag):
         self.run(topics.CONTENT_UPDATES, (f"default/{fact_id}".encode(), json.dumps({"etag": etag}).encode()))
@@ -186,7 +189,7 @@ def test_a_fan_out_spares_what_has_registered_since_and_misses_nothing_that_was_
     rest = flow._queues.pop((flow.stage, topics.REGISTRATIONS))
 
     flow.register(["old:29", "recent"], "fact-a", "1")
-    flow.run(topics.REGISTRATIONS, *(record[:2] for record in rest))
+    flow.run(topics.REGISTRATIONS, *((record.key, record.value) for record in rest))
     flow.drain()
 
     assert sorted(flow.fired()) == [(f"old:{n:02}", "fact-a", "1") for n in range(30)]
@@ -202,7 +205,7 @@ def test_expiry_takes_bounded_steps_and_leaves_no_row():
     def tick_at(seconds):
         flow.now = seconds * 1000
         while records := flow.stage.ticks.due(flow.rows(flow.stage), flow.now, 10):
-            flow.run(topics.REGISTRATIONS, records[0][:2])
+            flow.run(topics.REGISTRATIONS, (records[0].key, records[0].value))
         return len(flow.fired())
 
     assert [tick_at(59), tick_at(60), tick_at(119), tick_at(120)] == [0, 25, 25, 26]
@@ -225,12 +228,12 @@ def test_a_seed_finds_what_was_missed_and_never_undoes_a_later_update():
     seed = flow.stage.sweep
 
     records, cursor = seed.first_step(source_end=len(facts), now=0)
-    flow.run(seed.topic, *(record[:2] for record in records))
+    flow.run(seed.topic, *((record.key, record.value) for record in records))
     flow.update("fact-edited", "after")
     flow.update("fact-removed", None)
     while cursor:
         records, cursor = next_step(seed, cursor, flow.rows(flow.stage), facts, len(facts), limit=2, now=0)
-        flow.run(seed.topic, *(record[:2] for record in records))
+        flow.run(seed.topic, *((record.key, record.value) for record in records))
 
     assert {key for key, _, _ in flow.fired()} == {"fact-changed", "fact-gone", "fact-edited", "fact-removed"}
     current = {"fact-changed": etag_of(with_etag(first_release_fact)), "fact-edited": "after"}

@@ -11,7 +11,8 @@ import pytest
 from factmill import FactmillError, Mill
 from factmill.processors.dedup import stage as dedup
 from factmill.processors.track import support
-from factmill.streams.embedded import batch
+from factmill.streams.embedded.blocks import Blocks
+from factmill.streams.embedded.state import SqliteRows
 from factmill.testing import commit, deleted
 from tests.faults import saboteur
 from tests.faults.workload import IS_LONG, SEED, Workload, assert_same, check_content_updates
@@ -119,15 +120,15 @@ def test_a_failed_withdrawal_is_finished_by_replay(embedded):
 
 
 def test_a_storage_error_blames_no_record(embedded):
-    create = batch._SqliteRows.__init__
+    create = SqliteRows.__init__
 
-    def on_closed_file(self, db, *rest):
+    def on_closed_file(self, blocks, *rest):
         closed = sqlite3.connect(":memory:")
-        create(self, closed, *rest)
+        create(self, Blocks(closed), *rest)
         closed.close()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batch._SqliteRows, "__init__", on_closed_file)
+        patch.setattr(SqliteRows, "__init__", on_closed_file)
         with pytest.raises(FactmillError, match="cannot read state"):
             embedded.send(commit("a", "Fine"))
 

@@ -10,6 +10,7 @@ from factmill import FactmillError
 from factmill.application.mill import services_of
 from factmill.processors.extract.stage import Extract
 from factmill.processors.topics import CONTENT_UPDATES, PROVENANCE, REPLAYED, VECTORS, WATCH_STATES
+from factmill.streams.embedded.blocks import Blocks
 from factmill.streams.engine import Delivery
 from factmill.streams.kafka.deployment import wanted_topics
 from factmill.testing import Harness, comment, commit, deleted, issue
@@ -100,7 +101,12 @@ def test_a_fact_whose_update_was_lost_with_it_gets_that_update(embedded):
     mill = embedded.mill
     mill.ingest([commit("a1", "Kept"), commit("a2", "Withdrawn"), commit("a3", "Shared")])
     tables = ("topic:facts", "topic:content-updates", "state:dedup")
-    execute(mill, *(f'CREATE TABLE "old {table}" AS SELECT * FROM "{table}"' for table in tables))
+    with closing(sqlite3.connect(mill.settings.data / "factmill.db")) as db, db:
+        blocks = Blocks(db)
+        for table in tables:
+            db.execute(f'CREATE TABLE "old {table}" AS SELECT * FROM "{table}"')
+            values = [(blocks.load(value), row) for row, value in db.execute(f'SELECT rowid, value FROM "old {table}"')]
+            db.executemany(f'UPDATE "old {table}" SET value = ? WHERE rowid = ?', values)
     mill.ingest([deleted("gitlab", "a2"), commit("a4", "Shared"), commit("a5", "New")])
     highest = max(json.loads(update.value)["seq"] for update in published(mill, CONTENT_UPDATES))
     for table in tables:

@@ -131,7 +131,9 @@ def merge_support(records: Sequence[Record], step: Step, tallies: Tallies | None
     facts = step.outputs[FACTS]
     updates = step.outputs[CONTENT_UPDATES]
     seq = int(state.get(SEQ_KEY) or 0)
-    for key, supports in _by_fact(records).items():
+    by_fact = _by_fact(records)
+    state.prefetch(b"f" + key for key in by_fact)
+    for key, supports in by_fact.items():
         row_key = b"f" + key
         supporters = _open_fact(key, step)
         old_leader = supporters.leader

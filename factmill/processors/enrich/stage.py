@@ -2,6 +2,7 @@
 
 State, under an artifact's key:
     a<key>          its own fields, its resolved entities, the links that are listed, and the etag last emitted
+    o<key>          its own fields if they are long, so that a new link or comment does not write the text again
     l<key>\\0<slot>  each link that is only counted
     c<key>\\0<ref>   each comment but one
 
@@ -21,6 +22,8 @@ from factmill.processors.state import State
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import ENRICHED
 
+_MAX_INLINE_BYTES = 800
+
 
 class _Gathered(Message):
     """All that enrich has been told of one artifact. Comments and links may be known before the artifact is."""
@@ -30,6 +33,8 @@ class _Gathered(Message):
     links: FirstPage[bytes] = msgspec.field(default_factory=FirstPage)
     comments: FirstPage[bool] = msgspec.field(default_factory=FirstPage)
     etag: str | None = None
+    has_own_row: bool = False
+    """`own` is stored apart, and is None in this row."""
 
     @property
     def is_empty(self) -> bool:
@@ -48,6 +53,15 @@ class _Gathered(Message):
             self.resolved_entities = sorted({*self.resolved_entities, detail.entity})
         elif detail.entity in self.resolved_entities:
             self.resolved_entities.remove(detail.entity)
+
+    def take_long_own(self) -> bytes | None:
+        """Take the own fields out if they are too long for this row, and return the row that holds them."""
+        own = self.own
+        self.has_own_row = own is not None and len(own.json or b"") > _MAX_INLINE_BYTES
+        if not self.has_own_row:
+            return None
+        self.own = None
+        return pack(own)
 
     def record(self) -> bytes | None:
         """Return the enriched record's JSON, or None while the artifact does not exist."""
@@ -69,6 +83,7 @@ class _Gathered(Message):
 
 
 _read_gathered = msgspec.msgpack.Decoder(_Gathered).decode
+_read_own = msgspec.msgpack.Decoder(OwnFields).decode
 _read_link = msgspec.msgpack.Decoder(bytes).decode
 _read_comment = msgspec.msgpack.Decoder(bool).decode
 
@@ -78,6 +93,7 @@ def gather_details(records: Sequence[Record], step: Step) -> None:
     by_artifact: dict[bytes, list[Detail]] = {}
     for record in records:
         by_artifact.setdefault(record.key or b"", []).append(read_detail(record.value or b""))
+    step.state.prefetch(b"a" + key for key in by_artifact)
     for key, details in by_artifact.items():
         _apply(key, details, step)
 
@@ -86,10 +102,17 @@ def _apply(key: bytes, details: list[Detail], step: Step) -> None:
     state = step.state
     row = state.get(b"a" + key)
     gathered = _read_gathered(row) if row else _Gathered()
+    own_row = state.get(b"o" + key) if gathered.has_own_row else None
+    if own_row:
+        gathered.own = _read_own(own_row)
     for detail in details:
         gathered.add(detail, key, state)
     _publish(key, gathered, step)
-    new_row = None if gathered.is_empty else pack(gathered)
+    is_empty = gathered.is_empty
+    new_own_row = gathered.take_long_own()
+    if new_own_row != own_row:
+        state.changes[b"o" + key] = new_own_row
+    new_row = None if is_empty else pack(gathered)
     if new_row != row:
         state.changes[b"a" + key] = new_row
 

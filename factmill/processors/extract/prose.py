@@ -2,24 +2,13 @@
 
 import re
 
+from factmill.text.machine_output import LOG_LINE
+
 MAX_PROSE = 200_000
 
 # Each closer is found by the first five characters of its opener. A fence is its own closer.
 _CLOSERS = {"{code": "{code}", "{nofo": "{noformat}", "<pre": "</pre>", "<!--": "-->"}
 _OPENER = re.compile(r"\{code[:}]|\{noformat[:}]|`{3,}|\n~{3,4}(?!~)|<pre\b|<!--")
-_LOG_LINE = re.compile(
-    r"""\n[ \t]{0,16}(?:
-        \[(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\]
-      | (?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL)[ :]
-      | [VDIWEF]/\w
-      | at\ [\w$.<>]+\ ?\(
-      | File\ "
-      | \#?\d+[ \t]+(?:\S+[ \t]+)?0x
-      | 0x[0-9a-f]
-      | \[?(?:\d{4}-)?\d\d-\d\d[ T]\d\d:\d\d:\d\d
-    )[^\n]*""",
-    re.VERBOSE,
-)
 _TAG = re.compile(r"</?(?:p|div|br|li|ul|ol|em|b|i|strong|code|span|a|h\d|blockquote)/?>|<a (?=href)")
 # These are links in Markdown, in HTML and in Jira's markup whose text has a number, such as #12.
 _NUMBER = r"[^\[\]<>|\n#!]{0,80}[#!](?:&#8203;)?\d{1,9}[^\[\]<>|\n]{0,80}"
@@ -44,7 +33,7 @@ def prose(text: str) -> str:
         text = _with_numbers_as_urls(text)
     if "{" in text or "<" in text or "`" in text or "~~~" in text:
         text = _TAG.sub(" ", _without_blocks(text))
-    return _LOG_LINE.sub("\n", text) if "\n" in text else text
+    return LOG_LINE.sub("\n", text) if "\n" in text else text
 
 
 def inline_code(text: str) -> list[tuple[int, int]]:
@@ -74,9 +63,11 @@ def _linked(text: str, url: str) -> str:
 def _without_blocks(text: str) -> str:
     kept = []
     offset = 0
-    for opener in _OPENER.finditer(text):
+    opener = _OPENER.search(text)
+    while opener:
         is_inline_code = text[opener.start() - 1 : opener.start()] == "`"
-        if opener.start() < offset or is_inline_code:
+        if is_inline_code:
+            opener = _OPENER.search(text, opener.end())
             continue
         closer = _CLOSERS.get(opener[0][:5], opener[0])
         end = text.find(closer, opener.end())
@@ -84,4 +75,5 @@ def _without_blocks(text: str) -> str:
             break
         kept.append(text[offset : opener.start()])
         offset = end + len(closer)
+        opener = _OPENER.search(text, offset)
     return "\n".join([*kept, text[offset:]])

@@ -53,6 +53,7 @@ class Extract:
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
         latest = {record.key or b"": record for record in records}
+        step.state.prefetch(latest)
         for key, record in latest.items():
             old = _sent_for(key, step)
             # The same version comes again only from a replay, which wants everything sent again.

@@ -17,6 +17,7 @@ from factmill.processors.step import Outgoing, Step
 from factmill.processors.topics import INVALIDATIONS, REGISTRATIONS
 
 FACT_PREFIX = b"f"
+ARTIFACT_PREFIX = b"a"
 FAN_OUT_PAIRS = 1000
 """A step looks at about this many pairs, and leaves the rest to later steps."""
 _PAIRS_FOR_ANY_NAME = 8
@@ -66,7 +67,7 @@ class Names:
         if key in self._opened:
             return self._opened[key][2]
         _, _, name = key.decode().partition("/")
-        row_key = (FACT_PREFIX if is_fact_id(name) else b"a") + key
+        row_key = (FACT_PREFIX if is_fact_id(name) else ARTIFACT_PREFIX) + key
         row = self._step.state.get(row_key)
         state = _read_name(row) if row else NameState()
         self._opened[key] = row_key, row, state

@@ -10,7 +10,7 @@ import msgspec
 
 from factmill.processors.etags import etag_of
 from factmill.processors.invalidate.messages import FanOut, Registration, read_message
-from factmill.processors.invalidate.names import Names
+from factmill.processors.invalidate.names import ARTIFACT_PREFIX, FACT_PREFIX, Names
 from factmill.processors.invalidate.seeding import FactEtags
 from factmill.processors.messages import Tick
 from factmill.processors.step import Record, Step
@@ -27,6 +27,7 @@ def follow_facts(records: Sequence[Record], step: Step) -> None:
     """Take the facts' etags from content updates. Those of the first release have none, and are left to the seed."""
     names = Names(step)
     facts = FactEtags(names, step.state)
+    step.state.prefetch(FACT_PREFIX + (record.key or b"") for record in records)
     for record in records:
         etag = _read_update(record.value or b"").etag
         if etag is not msgspec.UNSET:
@@ -37,6 +38,7 @@ def follow_facts(records: Sequence[Record], step: Step) -> None:
 def follow_artifacts(records: Sequence[Record], step: Step) -> None:
     """Take the artifacts' etags from their enriched records."""
     names = Names(step)
+    step.state.prefetch(ARTIFACT_PREFIX + (record.key or b"") for record in records)
     for record in records:
         names.set_etag(record.key or b"", etag_of(record.value) if record.value else None)
     names.save()

@@ -42,6 +42,7 @@ class LinkStage:
         by_key: dict[bytes, list[Note]] = {}
         for record in records:
             by_key.setdefault(record.key or b"", []).append(read_note(record.value or b""))
+        step.state.prefetch(b"h" + key for key in by_key)
         for key, notes in by_key.items():
             self._apply(key, notes, step)
 

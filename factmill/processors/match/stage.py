@@ -86,6 +86,7 @@ class Match:
             note = read_note(record.value or b"")
             by_scope.setdefault(record.key or b"", {}).setdefault(note.section.encode(), []).append(note)
         for scope, by_fact in by_scope.items():
+            step.state.prefetch(b"f%b/%b" % (scope, fact_id) for fact_id in by_fact)
             batch = _ScopeBatch(scope, step)
             for fact_id, notes in by_fact.items():
                 batch.apply(fact_id, notes)

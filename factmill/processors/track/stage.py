@@ -49,7 +49,7 @@ from factmill.processors.track.expiry import Expiry, update_entries
 from factmill.processors.track.rows import check_same_row, moved, with_owner
 from factmill.processors.track.support import Rank, describe, leader_order
 from factmill.processors.track.versions import is_stale, succeed
-from factmill.processors.unnumbered_comments import versions_to_apply
+from factmill.processors.unnumbered_comments import stand_in_key, versions_to_apply
 
 SWEEP_ROWS = 200
 
@@ -68,8 +68,11 @@ class Track:
         self.expiry = Expiry(rules.retention)
 
     def __call__(self, records: Sequence[Record], step: Step) -> None:
-        for record in records:
-            self._take(read_arrival(record.value or b""), step)
+        arrivals = [read_arrival(record.value or b"") for record in records]
+        versions = [read_version(arrival.version) for arrival in arrivals]
+        step.state.prefetch(_rows_read_for(versions))
+        for arrival, version in zip(arrivals, versions, strict=True):
+            self._take(arrival, version, step)
         update_entries(step.state)
 
     def recheck(self, records: Sequence[Record], step: Step) -> None:
@@ -79,7 +82,7 @@ class Track:
             if isinstance(message, Sweep):
                 self._sweep(record.key or b"", message, step)
             elif isinstance(message, Moved):
-                self._take(message.arrival, step)
+                self._take(message.arrival, read_version(message.arrival.version), step)
             elif isinstance(message, Rederive):
                 self._rederive(message.key, record.timestamp, step)
             elif isinstance(message, Tick):
@@ -88,8 +91,7 @@ class Track:
                 self._publish_again(message, record.timestamp, step)
         update_entries(step.state)
 
-    def _take(self, arrival: Arrival, step: Step) -> None:
-        new = read_version(arrival.version)
+    def _take(self, arrival: Arrival, new: Version, step: Step) -> None:
         try:
             if new.row_claim:
                 outcome = self._apply_to_row(new, new.row_claim, arrival, step)
@@ -264,6 +266,18 @@ class Track:
 def describe_again(key: bytes, row: bytes) -> Outgoing:
     """Return the recheck with which a sweep brings an artifact's row under the rules in force."""
     return thread_key(key), pack(Rederive(key))
+
+
+def _rows_read_for(versions: Sequence[Version]) -> Iterator[bytes]:
+    """Yield the key of each version's row, and for a comment those of its parent's marker and its stand-in."""
+    for version in versions:
+        key = version.key
+        yield b"a" + key
+        if COMMENT_MARK in version.id:
+            yield b"d" + thread_key(key)
+            stand_in = stand_in_key(version)
+            if stand_in:
+                yield b"a" + stand_in
 
 
 def _marker_row(version: Version, encoded: bytes, stored: CurrentVersion | None, arrived: int) -> CurrentVersion:

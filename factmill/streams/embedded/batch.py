@@ -3,17 +3,20 @@
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import count, repeat
 
 import msgspec
 
-from factmill.errors import StorageError
 from factmill.processors.state import Rows
 from factmill.processors.step import Outgoing, Record, Step
 from factmill.processors.topics import DEAD_LETTERS, Topic
+from factmill.streams.embedded.blocks import Blocks
+from factmill.streams.embedded.bulk import insert_rows
 from factmill.streams.embedded.commits import forget_commits, record_commit
-from factmill.streams.embedded.database import state_table, topic_table
+from factmill.streams.embedded.database import topic_table
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS, expire_records, expire_tombstones
+from factmill.streams.embedded.state import SqliteRows, write_rows
 from factmill.streams.engine import Checkpoint
 from factmill.streams.flow import Flow
 from factmill.streams.stage import Stage
@@ -35,14 +38,14 @@ def end_of(db: sqlite3.Connection, topic: Topic) -> int:
     return max(end, int(row[0])) if row else end
 
 
-def read_from(db: sqlite3.Connection, topic: Topic, offset: int, limit: int) -> list[Record]:
+def read_from(blocks: Blocks, topic: Topic, offset: int, limit: int) -> list[Record]:
     """Return up to `limit` records from an offset on. Large records make it fewer."""
     query = f"SELECT key, value, time, offset FROM {topic_table(topic)} WHERE offset >= ? ORDER BY offset LIMIT ?"
     records = []
     size = 0
-    cursor = db.execute(query, (offset, limit))
-    for row in cursor:
-        record = Record(*row)
+    cursor = blocks.db.execute(query, (offset, limit))
+    for key, stored, written, record_offset in cursor:
+        record = Record(key, blocks.load(stored), written, record_offset)
         records.append(record)
         size += len(record.value or b"")
         if size > _READ_BYTES:
@@ -56,35 +59,13 @@ def read_checkpoint(db: sqlite3.Connection, stage: Stage) -> Checkpoint:
     return Checkpoint.load(row and row[0], stage).under(stage)
 
 
-class _SqliteRows:
-    """A stage's state table, as `Rows`."""
-
-    def __init__(self, db: sqlite3.Connection, stage: Stage) -> None:
-        self._db = db
-        self._execute = db.cursor().execute
-        self._get = f"SELECT value FROM {state_table(stage)} WHERE key = ?"
-        self._between = f"SELECT key, value FROM {state_table(stage)} WHERE key >= ? AND key < ? ORDER BY key"
-
-    def get(self, key: bytes, /) -> bytes | None:
-        try:
-            row = self._execute(self._get, (key,)).fetchone()
-        except sqlite3.Error as error:
-            raise StorageError(f"cannot read state: {error}") from error
-        return row[0] if row else None
-
-    def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
-        try:
-            yield from self._db.execute(self._between, (start, stop))
-        except sqlite3.Error as error:
-            raise StorageError(f"cannot read state: {error}") from error
-
-
 class Batch(Flow):
     """A flow whose state and topics are SQLite tables. The caller holds the transaction."""
 
     def __init__(self, db: sqlite3.Connection, topology: Topology) -> None:
         super().__init__(topology, time.time_ns() // 1_000_000)
         self.dead_letters: list[bytes] = []
+        self.blocks = Blocks(db)
         self._db = db
         self._checkpoints: dict[Stage, Checkpoint] = {}
         self._added = Counter[Topic]()
@@ -96,31 +77,24 @@ class Batch(Flow):
         return self._checkpoints[stage]
 
     def rows(self, stage: Stage) -> Rows:
-        return _SqliteRows(self._db, stage)
+        return SqliteRows(self.blocks, stage)
 
     def save(self, stage: Stage, step: Step) -> None:
         self.save_rows(stage, step)
         self.checkpoint(stage).add(step.counts)
 
     def save_rows(self, stage: Stage, step: Step) -> None:
-        table = state_table(stage)
-        changes = step.state.changes
-        self._db.executemany(
-            f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-            [change for change in changes.items() if change[1] is not None],
-        )
-        self._db.executemany(
-            f"DELETE FROM {table} WHERE key = ?", [(key,) for key, value in changes.items() if value is None]
-        )
+        write_rows(self.blocks, stage, step.state.changes)
 
     def append(self, topic: Topic, records: Sequence[Outgoing]) -> tuple[int, Callable[[Stage], bool]]:
         if topic.kept == "until read":
             return 0, lambda stage: True
         first = end_of(self._db, topic)
-        # A new rowid is the highest plus one, chosen before the row that it replaces is gone.
-        insert = f"INSERT OR REPLACE INTO {topic_table(topic)} VALUES (%s, ?, {self.now}, ?)"
-        self._db.execute(insert % first, records[0])
-        self._db.executemany(insert % "NULL", records[1:])
+        keys = [None if key is None else bytearray(key) for key, _ in records]
+        values = self.blocks.store([value for _, value in records])
+        rows = list(zip(count(first), keys, repeat(self.now), values))
+        on_conflict = "REPLACE" if topic.kept == "compacted" else "FAIL"
+        insert_rows(self._db, f"INSERT OR {on_conflict} INTO {topic_table(topic)} VALUES {{rows}}", rows)
         if topic is DEAD_LETTERS:
             self.dead_letters += [value for _, value in records if value]
         self._added[topic] += len(records)
@@ -135,17 +109,6 @@ class Batch(Flow):
 
         return first, takes
 
-    def backlog(self, stage: Stage) -> tuple[Topic, list[Record]] | None:
-        """Return the next stored records that a stage has not processed, or None if it has caught up."""
-        for topic in stage.inputs:
-            if topic.kept == "until read":
-                continue
-            offset = self.checkpoint(stage).offsets.get(topic.name, 0)
-            records = read_from(self._db, topic, offset, stage.batch_size)
-            if records:
-                return topic, records
-        return None
-
     def sweep(self, stage: Stage) -> int:
         """Take the next step of a stage's sweep, and return its size. The last step counts as one record."""
         checkpoint = self.checkpoint(stage)
@@ -159,7 +122,7 @@ class Batch(Flow):
             records, checkpoint.sweep = sweep.first_step(end_of(self._db, sweep.source), self.now)
         else:
             topic = topic_to_read(sweep, cursor)
-            stored = read_from(self._db, topic, cursor.offset, _SWEEP_RECORDS) if topic else []
+            stored = read_from(self.blocks, topic, cursor.offset, _SWEEP_RECORDS) if topic else []
             stored_end = stored[-1].offset + 1 if stored else cursor.end
             records, checkpoint.sweep = next_step(sweep, cursor, rows, stored, stored_end, _SWEEP_RECORDS, self.now)
         step = Step(rows, sweep.topic.name)
@@ -186,6 +149,7 @@ class Batch(Flow):
         if self._added:
             record_commit(self._db, self.now)
             self._remove_expired()
+        self.blocks.finish()
         self._db.executemany(
             "INSERT OR REPLACE INTO checkpoints VALUES (?, ?)",
             [(stage.name, msgspec.json.encode(checkpoint)) for stage, checkpoint in self._checkpoints.items()],

@@ -6,6 +6,7 @@ commits         the recent commits, for readers' bookmarks
 compacted       the offset up to which each topic's old tombstones, or its erased records, are removed
 state:<stage>   the stage's rows
 topic:<name>    a kept topic. A compacted one holds each key once, at its latest offset, recent tombstones too.
+blocks, unused  the values of those two kinds of table, as blocks.py describes
 """
 
 import sqlite3
@@ -19,7 +20,7 @@ import msgspec
 from factmill.errors import StorageError
 from factmill.models.rules import Shape
 from factmill.processors.topics import Topic
-from factmill.streams.embedded import commits
+from factmill.streams.embedded import blocks, commits
 from factmill.streams.engine import Checkpoint
 from factmill.streams.manifest import FORMAT, Manifest, migrations_from
 from factmill.streams.stage import Stage
@@ -27,17 +28,20 @@ from factmill.streams.sweeps import Seed
 from factmill.streams.topology import Topology
 
 FILE_NAME = "factmill.db"
+DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def _keep_as_it_is(db: sqlite3.Connection) -> None:
-    """Format 2 only adds tables and optional fields. Any table that is missing is created after the migrations."""
+    """Formats 2 and 3 only add tables, optional fields and addresses. What is missing is created afterwards."""
 
 
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], object]] = {1: _keep_as_it_is}
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], object]] = {1: _keep_as_it_is, 2: _keep_as_it_is}
 """Each migration leads from an old format to the next. They run in the transaction that raises the version."""
 
 _LOCK_TIMEOUT_SECONDS = 600
 _LOCK_POLL_SECONDS = 0.003
+_TABLES_WITH_VALUES = """
+    SELECT name FROM sqlite_master WHERE type = 'table' AND (name GLOB 'state:*' OR name GLOB 'topic:*')"""
 
 
 def state_table(stage: Stage) -> str:
@@ -83,6 +87,16 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
             db.execute("ROLLBACK")
 
 
+@contextmanager
+def snapshot(db: sqlite3.Connection) -> Iterator[None]:
+    """Read as of one commit, without the write lock. A row and the block with its value must be read so."""
+    db.execute("BEGIN")
+    try:
+        yield
+    finally:
+        db.rollback()
+
+
 def open_database(path: Path, topology: Topology, any_rules: bool = False) -> sqlite3.Connection:
     """Create, migrate or just check the file, and return the connection to write with.
 
@@ -92,13 +106,15 @@ def open_database(path: Path, topology: Topology, any_rules: bool = False) -> sq
     db = connect(path)
     try:
         migrations_from(_stored_format(db) or FORMAT, MIGRATIONS, str(path.parent))
-        # Rows are about a kilobyte. Smaller pages cost system calls; larger ones, rewriting a big index.
-        db.execute("PRAGMA page_size = 8192")
+        # Without this, a row that INSERT OR REPLACE removes fires no trigger.
+        db.execute("PRAGMA recursive_triggers = ON")
+        # A statement of many rows keeps a journal of its own, which would otherwise go to a temporary file.
+        db.execute("PRAGMA temp_store = MEMORY")
         execute_when_unlocked(db, "PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA cache_size = -262144")
         # A checkpoint writes each page once, however many batches have touched it since the last.
-        db.execute("PRAGMA wal_autocheckpoint = 25000")
+        db.execute("PRAGMA wal_autocheckpoint = 50000")
         db.execute("PRAGMA journal_size_limit = 268435456")
         tables = _tables(topology)
         present = {f'"{name}"' for (name,) in db.execute("SELECT name FROM sqlite_master")}
@@ -135,8 +151,13 @@ def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology,
     stored = _stored_format(db)
     for migrate in migrations_from(stored or FORMAT, MIGRATIONS, store_name):
         migrate(db)
-    for name, columns in tables.items():
-        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+    for name, definition in tables.items():
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} {definition}")
+    db.execute(blocks.INDEX)
+    # A stage that is turned off has its table too.
+    for (name,) in db.execute(_TABLES_WITH_VALUES).fetchall():
+        for trigger in blocks.triggers(name):
+            db.execute(trigger)
     if not stored:
         db.execute("INSERT INTO manifest VALUES (?)", (msgspec.json.encode(Manifest.new(topology.shape)),))
     for stage in topology.stages:
@@ -149,19 +170,20 @@ def _upgrade(db: sqlite3.Connection, tables: dict[str, str], topology: Topology,
 
 
 def _tables(topology: Topology) -> dict[str, str]:
-    """Return the column definitions of every table, by its quoted name."""
+    """Return the definition of every table, by its quoted name."""
     tables = {
-        '"manifest"': "body BLOB NOT NULL",
-        '"checkpoints"': "stage TEXT PRIMARY KEY, body BLOB NOT NULL",
-        '"commits"': commits.COLUMNS,
-        '"compacted"': "topic TEXT PRIMARY KEY, offset INTEGER NOT NULL",
+        '"manifest"': "(body BLOB NOT NULL)",
+        '"checkpoints"': "(stage TEXT PRIMARY KEY, body BLOB NOT NULL)",
+        '"commits"': f"({commits.COLUMNS})",
+        '"compacted"': "(topic TEXT PRIMARY KEY, offset INTEGER NOT NULL)",
+        **blocks.TABLES,
     }
-    # Rowid tables append their values and scatter only their keys, which keeps a batch's dirty pages few.
-    tables |= {state_table(stage): "key BLOB NOT NULL UNIQUE, value BLOB NOT NULL" for stage in topology.stages}
+    for stage in topology.stages:
+        tables[state_table(stage)] = "(key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID"
     for topic in topology.topics:
         if topic.kept != "until read":
             unique = "UNIQUE" if topic.kept == "compacted" else ""
-            tables[topic_table(topic)] = f"offset INTEGER PRIMARY KEY, key BLOB {unique}, time INTEGER, value BLOB"
+            tables[topic_table(topic)] = f"(offset INTEGER PRIMARY KEY, key BLOB {unique}, time INTEGER, value BLOB)"
     return tables
 
 

@@ -18,7 +18,9 @@ from factmill.models.records import Origin
 from factmill.models.reports import StageStatus
 from factmill.processors.messages import pack, thread_key
 from factmill.processors.topics import ARRIVALS, Topic
+from factmill.streams.embedded.backlog import lag_of, next_backlog
 from factmill.streams.embedded.batch import Batch, read_checkpoint, read_from
+from factmill.streams.embedded.blocks import Blocks
 from factmill.streams.embedded.copies import copy_database, needs_a_copy
 from factmill.streams.embedded.database import (
     FILE_NAME,
@@ -26,6 +28,7 @@ from factmill.streams.embedded.database import (
     file_id,
     open_database,
     read_manifest,
+    snapshot,
     storage_errors,
     topic_table,
     transaction,
@@ -35,7 +38,7 @@ from factmill.streams.embedded.idle_stages import withdraw_from_idle_stages
 from factmill.streams.embedded.reader import SqliteReader
 from factmill.streams.embedded.repair import repair_folder
 from factmill.streams.embedded.retention import TOMBSTONE_LIFE_MS
-from factmill.streams.embedded.shredding import remove_records, shred_database
+from factmill.streams.embedded.shredding import remove_records, shred_store
 from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, RecordTests, TopicReader
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
@@ -180,21 +183,22 @@ class EmbeddedEngine:
 
         The work is done on a snapshot, without the write lock, and dropped if another process did it meanwhile.
         """
-        with self._snapshot() as (db, topology):
-            snapshot = Batch(db, topology)
-            stage = topology.stage(name)
-            backlog = snapshot.backlog(stage)
-            if not backlog:
-                return 0
-            topic, records = backlog
-            offsets = snapshot.checkpoint(stage).offsets
-            step = snapshot.process(stage, topic, records) if stage.slow else None
-        with self._batch() as batch:
-            stage = batch.topology.stage(name)
-            if batch.checkpoint(stage).offsets == offsets:
-                batch.checkpoint(stage).offsets[topic.name] = records[-1].offset + 1
-                batch.accept(stage, step or batch.process(stage, topic, records))
-        return len(records)
+        while True:
+            with self._snapshot() as (db, topology):
+                reading = Batch(db, topology)
+                stage = topology.stage(name)
+                offsets = reading.checkpoint(stage).offsets
+                backlog = next_backlog(reading.blocks, stage, offsets)
+                if not backlog:
+                    return 0
+                step = reading.process(stage, backlog.topic, backlog.records) if stage.slow else None
+            with self._batch() as batch:
+                stage = batch.topology.stage(name)
+                if batch.checkpoint(stage).offsets == offsets:
+                    batch.checkpoint(stage).offsets = backlog.offsets
+                    batch.accept(stage, step or batch.process(stage, backlog.topic, backlog.records))
+            if backlog.records:
+                return len(backlog.records)
 
     def respond(self, name: str, source: Topic, compute: Compute, stop: threading.Event) -> None:
         # The responder is a stage with no inputs, so that it has a checkpoint.
@@ -209,8 +213,9 @@ class EmbeddedEngine:
 
     def _respond_to_next(self, db: sqlite3.Connection, responder: Stage, source: Topic, compute: Compute) -> bool:
         """Returns False if no record is waiting."""
-        offsets = read_checkpoint(db, responder).offsets
-        records = read_from(db, source, offsets.get(source.name, 0), 1)
+        with snapshot(db):
+            offsets = read_checkpoint(db, responder).offsets
+            records = read_from(Blocks(db), source, offsets.get(source.name, 0), 1)
         if not records:
             return False
         [record] = records
@@ -225,9 +230,9 @@ class EmbeddedEngine:
 
     def current(self, topic: Topic, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         query = f"SELECT key, value FROM {topic_table(topic)} WHERE key >= ? AND key < ? AND value NOT NULL ORDER BY 1"
-        with storage_errors(self._path), closing(self._connect()) as db:
+        with storage_errors(self._path), closing(self._connect()) as db, snapshot(db):
             # Keys are UTF-8, which has no byte 0xFF.
-            yield from db.execute(query, (prefix, prefix + b"\xff"))
+            yield from Blocks(db).load_all(db.execute(query, (prefix, prefix + b"\xff")))
 
     def reader(
         self, topics: Sequence[Topic], positions: Positions | None = None, bookmark: Bookmark | None = None
@@ -247,7 +252,7 @@ class EmbeddedEngine:
                 remove_records(self._db, topic, is_unwanted)
 
     def shred(self) -> list[Remainder]:
-        shred_database(self._path)
+        shred_store(self._path)
         return []
 
     def tombstone_life(self, topic: Topic) -> float:
@@ -258,11 +263,7 @@ class EmbeddedEngine:
         with self._snapshot() as (db, topology):
             for stage in topology.stages:
                 checkpoint = read_checkpoint(db, stage)
-                lag = 0
-                for topic in stage.inputs:
-                    if topic.kept != "until read":
-                        query = f"SELECT count(*) FROM {topic_table(topic)} WHERE offset >= ?"
-                        lag += db.execute(query, (checkpoint.offsets.get(topic.name, 0),)).fetchone()[0]
+                lag = lag_of(Blocks(db), stage, checkpoint.offsets)
                 swept = checkpoint.sweep.done if checkpoint.sweep else None
                 statuses.append(StageStatus(name=stage.name, lag=lag, counts=checkpoint.counts, swept=swept))
         return statuses
@@ -301,8 +302,7 @@ class EmbeddedEngine:
     @contextmanager
     def _snapshot(self) -> Iterator[tuple[sqlite3.Connection, Topology]]:
         """Read the store as it is at one moment, without the write lock."""
-        with storage_errors(self._path), closing(self._connect()) as db:
-            db.execute("BEGIN")
+        with storage_errors(self._path), closing(self._connect()) as db, snapshot(db):
             yield db, self._topology_in_force(db)
 
     def _topology_in_force(self, db: sqlite3.Connection) -> Topology:

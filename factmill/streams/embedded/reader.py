@@ -8,8 +8,9 @@ from pathlib import Path
 
 from factmill.processors.topics import Topic
 from factmill.streams.embedded.batch import end_of, read_from
+from factmill.streams.embedded.blocks import Blocks
 from factmill.streams.embedded.commits import check_bookmark, newest_bookmark
-from factmill.streams.embedded.database import file_id, storage_errors
+from factmill.streams.embedded.database import file_id, snapshot, storage_errors
 from factmill.streams.engine import Bookmark, PartitionRecords, Positions, PositionsLost
 
 _POLL_INTERVAL = 0.02
@@ -59,8 +60,9 @@ class SqliteReader:
     def _fetch(self) -> list[PartitionRecords]:
         fetched = []
         moved = {}
+        blocks = Blocks(self._db)
         for topic, offset in self._next.items():
-            records = read_from(self._db, topic, offset, _POLL_RECORDS)
+            records = read_from(blocks, topic, offset, _POLL_RECORDS)
             if records:
                 fetched.append(PartitionRecords(topic, 0, records))
                 moved[topic] = records[-1].offset + 1
@@ -79,16 +81,14 @@ class SqliteReader:
         """Read as of one commit, once the positions are known to hold in it."""
         with storage_errors(self._path):
             self._reconnect_if_replaced()
-            self._db.execute("BEGIN")
-            try:
-                check_bookmark(self._db, self.bookmark, self._needs_tombstones)
-                yield
-            except PositionsLost:
-                self.bookmark = newest_bookmark(self._db)
-                self._next = dict.fromkeys(self._next, 0)
-                raise
-            finally:
-                self._db.rollback()
+            with snapshot(self._db):
+                try:
+                    check_bookmark(self._db, self.bookmark, self._needs_tombstones)
+                    yield
+                except PositionsLost:
+                    self.bookmark = newest_bookmark(self._db)
+                    self._next = dict.fromkeys(self._next, 0)
+                    raise
 
     def _reconnect_if_replaced(self) -> None:
         current = file_id(self._path)

@@ -8,6 +8,7 @@ from factmill.models.changes import LossKind, RepairReport
 from factmill.processors.state import NoRows
 from factmill.processors.step import Outgoing, Step
 from factmill.processors.topics import Topic
+from factmill.streams.embedded.backlog import lag_of
 from factmill.streams.embedded.batch import Batch, end_of
 from factmill.streams.embedded.commits import forget_commits, record_commit
 from factmill.streams.embedded.database import state_table, topic_table
@@ -39,10 +40,11 @@ class SqliteStore:
         return 0
 
     def records(self, topic: Topic) -> Iterable[Outgoing]:
-        return self._db.execute(f"SELECT key, value FROM {topic_table(topic)} ORDER BY offset")
+        for key, stored in self._db.execute(f"SELECT key, value FROM {topic_table(topic)} ORDER BY offset"):
+            yield key, self._batch.blocks.load(stored)
 
     def rows(self, stage: Stage) -> Iterator[tuple[int, Iterable[Outgoing]]]:
-        yield 0, self._db.execute(f"SELECT key, value FROM {state_table(stage)}")
+        yield 0, self._batch.blocks.load_all(self._db.execute(f"SELECT key, value FROM {state_table(stage)}"))
 
     def write(self, records: Mapping[Topic, Sequence[Outgoing]]) -> None:
         for topic, batch in records.items():
@@ -58,7 +60,8 @@ def repair_folder(db: sqlite3.Connection, batch: Batch, dry_run: bool) -> Repair
     """Compare the tables and topics with what the artifacts give, and write the differences unless in a dry run."""
     topology = batch.topology
     topology.require_runnable()
-    if any(batch.backlog(stage) for stage in derived_stages(topology)) or _is_sweeping(batch):
+    lags = [lag_of(batch.blocks, stage, batch.checkpoint(stage).offsets) for stage in derived_stages(topology)]
+    if any(lags) or _is_sweeping(batch):
         return RepairReport(checked=False)
     store = SqliteStore(db, batch)
     log.info("Deriving everything again from the stored artifacts.")

@@ -10,7 +10,8 @@ from factmill.errors import StorageError
 from factmill.processors.step import Record
 from factmill.processors.topics import Topic
 from factmill.streams.embedded.batch import end_of
-from factmill.streams.embedded.database import connect, execute_when_unlocked, storage_errors, topic_table
+from factmill.streams.embedded.blocks import Blocks
+from factmill.streams.embedded.database import connect, execute_when_unlocked, storage_errors, topic_table, transaction
 
 _READER_WAIT_SECONDS = 60
 # Writers wait while a checkpoint waits for a reader, so each attempt is short.
@@ -21,11 +22,23 @@ _RETRY_SECONDS = 0.1
 def remove_records(db: sqlite3.Connection, topic: Topic, is_unwanted: Callable[[Record], bool]) -> None:
     """Delete some records of a topic that is kept by time. Their offsets are not used again."""
     table = topic_table(topic)
-    records = (Record(*row) for row in db.execute(f"SELECT key, value, time, offset FROM {table}"))
+    blocks = Blocks(db)
+    rows = db.execute(f"SELECT key, value, time, offset FROM {table}")
+    records = (Record(key, blocks.load(stored), written, offset) for key, stored, written, offset in rows)
     offsets = [(record.offset,) for record in records if is_unwanted(record)]
     if offsets:
         db.execute("INSERT OR REPLACE INTO compacted VALUES (?, ?)", (topic.name, end_of(db, topic)))
         db.executemany(f"DELETE FROM {table} WHERE offset = ?", offsets)
+
+
+def shred_store(path: Path) -> None:
+    """Do as `shred_database` does, for the store, whose blocks hold the values of deleted rows too."""
+    with storage_errors(path), closing(connect(path)) as db:
+        has_blocks = db.execute("PRAGMA table_info(blocks)").fetchall()
+        if has_blocks:
+            with transaction(db):
+                Blocks(db).drop_all_unused()
+    shred_database(path)
 
 
 def shred_database(path: Path) -> None:

@@ -25,10 +25,10 @@ log = logging.getLogger(__name__)
 
 
 async def _keep_as_it_is(deployment: KafkaDeployment) -> None:
-    """Format 2 only adds fields and messages. The survey has already recorded the topics' ids."""
+    """Formats 2 and 3 only add fields and messages. The survey has already recorded the topics' ids."""
 
 
-MIGRATIONS: dict[int, Callable[[KafkaDeployment], Awaitable[None]]] = {1: _keep_as_it_is}
+MIGRATIONS: dict[int, Callable[[KafkaDeployment], Awaitable[None]]] = {1: _keep_as_it_is, 2: _keep_as_it_is}
 """Each migration leads from an old format to the next.
 
 The manifest is raised after the last, so each must be safe to repeat.

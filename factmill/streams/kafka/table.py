@@ -82,6 +82,9 @@ class Table:
             raise self._failure(error) from error
         return value
 
+    def prefetch(self, keys: Iterable[bytes], /) -> None:
+        pass
+
     def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
         try:
             rows = self._db.iter()

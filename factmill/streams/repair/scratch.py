@@ -48,6 +48,9 @@ class ScratchTable:
             raise _failure(error) from error
         return row[0] if row else None
 
+    def prefetch(self, keys: Iterable[bytes], /) -> None:
+        pass
+
     def between(self, start: bytes, stop: bytes, /) -> Iterator[tuple[bytes, bytes]]:
         query = f"SELECT key, value FROM {self._name} WHERE key >= ? AND key < ? ORDER BY key"
         try:

@@ -46,7 +46,9 @@ class TextBlock(NamedTuple):
 
     @property
     def _fence(self) -> str:
-        longest_run = max(map(len, _BACKTICKS.findall(self.text)), default=2)
+        if "```" not in self.text:
+            return "```"
+        longest_run = max(map(len, _BACKTICKS.findall(self.text)))
         return "`" * (longest_run + 1)
 
 

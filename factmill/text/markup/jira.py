@@ -10,29 +10,30 @@ from factmill.text.markup.plain import read_plain
 
 # Jira shows Markdown's fences as they are, but what people put between them is code all the same.
 _OPENS_MACRO = re.compile(
-    r"\{(?P<macro>code|noformat|html)(?::(?P<options>[^{}\n]{0,200}))?\}|^```(?P<language>\w{0,20})$", re.M
+    r"\{(?P<macro>code|noformat|html)(?::(?P<options>[^{}\n]{0,200}))?\}|`(?<![^\n]`)``(?P<language>\w{0,20})$", re.M
 )
 _LANGUAGE = re.compile(r"(?:^|\|)(?:lang(?:uage)?=)?([\w+#.-]+)(?:\||$)")
 _IS_MARKED = re.compile(r"[{\[!*|#\\]|^\s?(?:h[1-6]|bq)\.|^\s?--", re.M | re.I)
 _HEADING = re.compile(r"\s*h([1-6])\.\s*(?=\S)", re.I)
 _ITEM = re.compile(r"\s*([*#]{1,8}|-{1,3})\s+(?=\S)")
 _CELL_BORDER = re.compile(r"(?<!\\)\|\|?")
+# Each pattern is tried only on a text that has the characters before it, which is far quicker to learn.
 _INLINE = (
-    (re.compile(r"\{panel:[^{}\n]{0,200}?\btitle=([^{}|\n]{1,200})[^{}\n]{0,200}\}"), r"\n\1\n"),
-    (re.compile(r"\n?\{(?:quote|panel)(?::[^{}\n]{0,200})?\}\n?"), "\n\n"),
-    (re.compile(r"^-{4,}$", re.M), ""),
-    (re.compile(r"\{(?:html|color|code|noformat|anchor)(?::[^{}\n]{0,200})?\}"), ""),
-    (re.compile(r"^bq\. ", re.M), ""),
-    (re.compile(r"\{\{(?=\S)([^{}\n]{1,200})(?<=\S)\}\}"), r"\1"),
-    (re.compile(r"\{([*_])\}"), r"\1"),
-    (re.compile(r"\[~([\w.@:-]{1,100})\]"), r"@\1"),
-    (re.compile(r"\[(https?://[^\s\[\]|]{1,1000})(?:\|\1)?(?:\|smart-\w{1,20})?\]"), r"\1"),
-    (re.compile(r"\[([^\[\]|\n]{1,200})\|(https?://[^\s\[\]|]{1,1000})(?:\|[^\[\]\n]{0,200})?\]"), r"\1 (\2)"),
-    (re.compile(r"\[([^\[\]|\n]{1,200})\|((?:mailto:|[#^~])[^\s\[\]|]{1,200}|[A-Z]\w{1,20}-\d{1,9})\]"), r"\1 (\2)"),
-    (re.compile(r"!?\[([^\[\]\n]{1,200})\]\((https?://[^\s()]{1,1000})\)"), r"\1 (\2)"),
-    (re.compile(r"!([\w .-]{1,200}\.(?:png|jpe?g|gif))(?:\|[^!\n]{0,100})?!", re.I), r"\1"),
-    (re.compile(r"(?<![^\s(|])(\*\*?)(?=\w)([^*\n]{1,200})(?<=\S)\1(?![^\s.,:;!?)|])"), r"\2"),
-    (re.compile(r"(?<!\S)\\\\(?!\S)"), " "),
+    ("{panel:", r"\{panel:[^{}\n]{0,200}?\btitle=([^{}|\n]{1,200})[^{}\n]{0,200}\}", r"\n\1\n"),
+    ("{", r"\n?\{(?:quote|panel)(?::[^{}\n]{0,200})?\}\n?", "\n\n"),
+    ("----", r"(?m)^-{4,}$", ""),
+    ("{", r"\{(?:html|color|code|noformat|anchor)(?::[^{}\n]{0,200})?\}", ""),
+    ("bq. ", r"(?m)^bq\. ", ""),
+    ("{{", r"\{\{(?=\S)([^{}\n]{1,200})(?<=\S)\}\}", r"\1"),
+    ("{", r"\{([*_])\}", r"\1"),
+    ("[~", r"\[~([\w.@:-]{1,100})\]", r"@\1"),
+    ("[http", r"\[(https?://[^\s\[\]|]{1,1000})(?:\|\1)?(?:\|smart-\w{1,20})?\]", r"\1"),
+    ("|http", r"\[([^\[\]|\n]{1,200})\|(https?://[^\s\[\]|]{1,1000})(?:\|[^\[\]\n]{0,200})?\]", r"\1 (\2)"),
+    ("|", r"\[([^\[\]|\n]{1,200})\|((?:mailto:|[#^~])[^\s\[\]|]{1,200}|[A-Z]\w{1,20}-\d{1,9})\]", r"\1 (\2)"),
+    ("](http", r"!?\[([^\[\]\n]{1,200})\]\((https?://[^\s()]{1,1000})\)", r"\1 (\2)"),
+    ("!", r"(?i)!([\w .-]{1,200}\.(?:png|jpe?g|gif))(?:\|[^!\n]{0,100})?!", r"\1"),
+    ("*", r"(?<![^\s(|])(\*\*?)(?=\w)([^*\n]{1,200})(?<=\S)\1(?![^\s.,:;!?)|])", r"\2"),
+    ("\\\\", r"(?<!\S)\\\\(?!\S)", " "),
 )
 _MAX_ROW_LINES = 20
 
@@ -87,8 +88,11 @@ def _language(opening: re.Match[str]) -> str:
 
 def _prose(text: str, numbers: ListNumbers) -> list[TextBlock]:
     """Write Jira's headings, lists and tables as plain text has them, and read that."""
-    for pattern, replacement in _INLINE:
-        text = pattern.sub(replacement, text)
+    if not text.strip():
+        return []
+    for needed, pattern, replacement in _INLINE:
+        if needed in text:
+            text = re.sub(pattern, replacement, text)
     plain_lines = []
     previous = ""
     for line in _with_whole_rows(text.lstrip(" ").split("\n")):
