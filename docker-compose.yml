@@ -21,6 +21,7 @@ x-factmill: &factmill
 
 x-settings: &settings
   FACTMILL_BROKER: kafka:29092
+  FACTMILL_KAFKA_COMPRESSION: zstd
   FACTMILL_DATA: /data
   FACTMILL_LOG_FORMAT: json
   FACTMILL_METRICS_HOST: 0.0.0.0

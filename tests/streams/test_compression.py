@@ -15,6 +15,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from factmill import Settings
 from factmill.processors.topics import PUBLIC
 from factmill.streams.kafka import sending
+from factmill.streams.kafka.aiokafka_hooks import MAX_FETCHED_BYTES
 from factmill.streams.kafka.connection import Connection
 from factmill.testing import Harness, commit
 from tests.support import ROOT, Deployment, until
@@ -98,20 +99,40 @@ def test_large_records_pass_under_a_codec_that_cannot_shrink_them(broker):
     assert consume(broker, topic, len(records)) == records
 
 
-def test_clients_and_workers_compress_the_public_topics_and_no_others(broker, tmp_path):
+@pytest.mark.parametrize("codec", ["none", "lz4"])
+def test_the_public_topics_follow_the_setting_and_the_others_are_always_compressed(broker, tmp_path, codec):
     text = "Gateway uses mTLS. " * 20
-    with Deployment(broker.address, tmp_path, kafka={"compression": "zstd", "partitions": 1}) as deployment:
+    with Deployment(broker.address, tmp_path, kafka={"compression": codec, "partitions": 1}) as deployment:
         deployment.start_worker()
         mill = Harness(deployment.mill)
         mill.send(commit("a1", text))
         [fact] = mill.facts()
 
     for name in ("artifacts", "facts", "provenance", "enriched"):
+        assert set(stored_codecs(broker, deployment.prefix + name)) == {codec}, name
+    for name in ("arrivals", "versions", "details", "track-changelog"):
         assert set(stored_codecs(broker, deployment.prefix + name)) == {"zstd"}, name
-    for name in ("versions", "track-changelog"):
-        assert set(stored_codecs(broker, deployment.prefix + name)) == {"none"}, name
     [(_, value)] = consume(broker, f"{deployment.prefix}facts", 1)
     assert json.loads(value)["content"] == fact.content == text
+
+
+def test_a_fetch_of_records_that_compress_a_thousandfold_stays_small_and_misses_none(broker):
+    records = [(b"%d" % number, b"The same line of a log.\n" * 10_000) for number in range(100)]
+    topic = send_to_facts(broker, "bounded.", "zstd", records, {})
+    connection = Connection(Settings.alone(broker=broker.address))
+
+    async def read():
+        fetches = []
+        offset = 0
+        while offset < len(records):
+            fetched, offset = await connection.read_some(aiokafka.TopicPartition(topic, 0), offset)
+            fetches.append([(record.key, record.value) for record in fetched])
+        return fetches
+
+    fetches = asyncio.run(read())
+
+    assert [record for fetch in fetches for record in fetch] == records
+    assert max(sum(len(value) for _, value in fetch[:-1]) for fetch in fetches) <= MAX_FETCHED_BYTES
 
 
 def test_the_public_topics_are_the_documented_ones():

@@ -1,12 +1,12 @@
 """What reaches into aiokafka's private parts, with `security_hooks.py`. A test fails when the pinned version moves."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, client
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, client, codec
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer import fetcher
@@ -14,6 +14,7 @@ from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.api import Request
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record._crecords import default_records
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatch
 
@@ -21,6 +22,8 @@ WRITTEN_FOR = "0.14.0"
 
 NOWHERE = TopicPartition("", -1)
 """Asking aiokafka for no partitions means all of them, so a fetch that wants none asks for this one."""
+
+MAX_FETCHED_BYTES = 8 * 2**20
 
 _CODECS = {
     "gzip": DefaultRecordBatch.CODEC_GZIP,
@@ -43,12 +46,31 @@ def tolerate_empty_markers() -> None:
     fetcher.PartitionRecords._contains_abort_marker = is_abort
 
 
+class _BoundedRecords(fetcher.PartitionRecords):
+    """One partition's part of a fetch. It ends early once it is large, and the rest is fetched again."""
+
+    def _unpack_records(self) -> Iterator[Any]:
+        size = 0
+        for record in super()._unpack_records():
+            yield record
+            size += len(record.value or b"")
+            if size > MAX_FETCHED_BYTES:
+                return
+
+
+def bound_decompressed_fetches() -> None:
+    """Limit what a fetch holds. The broker's limit is on compressed bytes, and logs may shrink a thousandfold."""
+    fetcher.PartitionRecords = _BoundedRecords
+
+
 def tune_for_worker() -> None:
     """Change every client in the process. Only a worker, which owns its process, may call this."""
     # The next transaction usually starts while the broker is still writing the last one's markers.
     sender.BACKOFF_OVERRIDE = 0.004
     # The decoder's own record has all that a stage reads, and copying it cost more than decoding it.
     fetcher.PartitionRecords._consumer_record = lambda _, partition, record: record
+    # aiokafka has no setting for the level. Its own is lz4's slow mode, which those who choose lz4 do not want.
+    default_records.lz4_encode = partial(codec.lz4_encode, level=1)
     # By default, a broker would answer a question about a deleted topic by creating an empty one.
     client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
     for name in ("send", "_send_sasl_token"):
@@ -115,10 +137,10 @@ async def send_to_any_broker(admin: AIOKafkaAdminClient, request: Request) -> An
     return await admin._send_request(request)
 
 
-def compressing_batch(producer: AIOKafkaProducer, size: int, codec: str = "gzip") -> BatchBuilder:
+def compressing_batch(producer: AIOKafkaProducer, size: int, codec_name: str = "gzip") -> BatchBuilder:
     """Return an empty batch that is sent compressed, whatever the producer does with its others."""
     is_transactional = producer._txn_manager.transactional_id is not None
-    return BatchBuilder(size, _CODECS[codec], is_transactional=is_transactional)
+    return BatchBuilder(size, _CODECS[codec_name], is_transactional=is_transactional)
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:

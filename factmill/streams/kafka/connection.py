@@ -18,7 +18,14 @@ from factmill.processors.step import Record
 from factmill.processors.topics import PUBLIC
 from factmill.settings import Settings
 from factmill.settings.kafka import Kafka
-from factmill.streams.kafka.aiokafka_hooks import abandon, log_ends, position_of, stop_consumer, tolerate_empty_markers
+from factmill.streams.kafka.aiokafka_hooks import (
+    abandon,
+    bound_decompressed_fetches,
+    log_ends,
+    position_of,
+    stop_consumer,
+    tolerate_empty_markers,
+)
 from factmill.streams.kafka.security_hooks import CLIENT_ID, mend_secure_connections
 from factmill.streams.kafka.tokens import SharedToken
 
@@ -41,17 +48,22 @@ BROKER_FAILURES = (
     errors.IllegalOperation,
 )
 _FIRST_CONTACT_SECONDS = 5
+_INTERNAL_CODEC = "zstd"
 
 # In a program that has set up no logging, aiokafka's routine retries would be printed.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 
 class CompressingProducer(AIOKafkaProducer):
-    """A producer that tells `send_all` the codec of each topic that has one. aiokafka has one codec for all topics."""
+    """A producer that tells `send_all` each topic's codec. aiokafka has one codec for all topics."""
 
     def __init__(self, codecs: Mapping[str, str], **options: Any) -> None:
         super().__init__(**options)
-        self.codecs = codecs
+        self._codecs = codecs
+
+    def codec_of(self, topic: str) -> str:
+        """Only factmill reads its internal topics and changelogs, so they are always compressed."""
+        return self._codecs.get(topic, _INTERNAL_CODEC)
 
 
 class Connection:
@@ -63,6 +75,7 @@ class Connection:
         self.timeout = settings.kafka.timeout
         self._tokens = _shared_token(settings.kafka)
         tolerate_empty_markers()
+        bound_decompressed_fetches()
         mend_secure_connections()
 
     @cached_property
@@ -206,8 +219,6 @@ class Connection:
 
     def _codecs(self) -> dict[str, str]:
         codec = self.settings.kafka.compression
-        if codec == "none":
-            return {}
         return {self.settings.topic_prefix + topic.name: codec for topic in PUBLIC}
 
     async def consumer(self, partitions: Sequence[TopicPartition]) -> AIOKafkaConsumer:

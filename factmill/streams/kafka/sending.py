@@ -57,9 +57,10 @@ def _new_batch(producer: AIOKafkaProducer, tp: TopicPartition, first: Outgoing) 
     if len(first[1] or b"") > _COMPRESSED_ABOVE:
         # This is gzip whatever the setting says, because snappy and lz4 do not shrink base64.
         return compressing_batch(producer, BATCH_BYTES)
-    if isinstance(producer, CompressingProducer) and tp.topic in producer.codecs:
-        return compressing_batch(producer, _BYTES_BEFORE_COMPRESSION, producer.codecs[tp.topic])
-    return producer.create_batch()
+    codec = producer.codec_of(tp.topic) if isinstance(producer, CompressingProducer) else "none"
+    if codec == "none":
+        return producer.create_batch()
+    return compressing_batch(producer, _BYTES_BEFORE_COMPRESSION, codec)
 
 
 def _fill(batch: BatchBuilder, records: Sequence[Outgoing], now: int) -> BatchBuilder:
