@@ -12,7 +12,6 @@ from factmill.answers.research.brief import Brief
 from factmill.answers.research.options import ResearchOptions
 from factmill.answers.research.router import research, research_area
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import LlmClient
 from factmill.answers.writing.numbering import NumberedText
 from factmill.answers.writing.render import Renderer
 from factmill.answers.writing.templates import Templates
@@ -32,7 +31,12 @@ class Drafter:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.templates = Templates(settings.answers.templates)
-        llm = LlmClient(settings.llm) if settings.llm.url else None
+        llm = None
+        if settings.llm.url:
+            # httpx is slow to import, and most answers need no LLM.
+            from factmill.answers.writing.llm import LlmClient
+
+            llm = LlmClient(settings.llm)
         self.writer = Writer(self.templates, llm)
         self.renderer = Renderer(settings.answers, self.templates)
 

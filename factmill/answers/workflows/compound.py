@@ -14,8 +14,8 @@ from factmill.answers.research.brief import Brief
 from factmill.answers.workflows.executor import Outcome, Output, execute, progress_event
 from factmill.answers.workflows.merging import merge_parts
 from factmill.answers.workflows.routing import Route, SubQuestion
+from factmill.answers.writing.completions import Usage
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import Usage
 from factmill.answers.writing.render import COST_DIGITS, Renderer
 from factmill.answers.writing.templates import DEFAULT as DEFAULT_TEMPLATE
 from factmill.models.answers import Answer, Question, Turn

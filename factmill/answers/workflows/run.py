@@ -20,8 +20,8 @@ from factmill.answers.workflows.merging import drop_repeats
 from factmill.answers.workflows.plan import Plan
 from factmill.answers.workflows.reshaping import fit_to_budget, group_findings
 from factmill.answers.writing.blocks import Block, write_blocks
+from factmill.answers.writing.completions import LlmFailed, Usage
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import LlmFailed, Usage
 from factmill.answers.writing.markdown import escape
 from factmill.answers.writing.templates import sandbox
 from factmill.errors import FactmillError, UsageError

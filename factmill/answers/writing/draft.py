@@ -7,7 +7,7 @@ from factmill.answers.evidence.protocol import Quote, SourcePassage
 from factmill.answers.research.brief import Brief, SourceConflict
 from factmill.answers.writing.block_parser import parse_blocks
 from factmill.answers.writing.blocks import Attribution, Block
-from factmill.answers.writing.llm import Usage
+from factmill.answers.writing.completions import Usage
 from factmill.models.answers import Dropped
 from factmill.text.sentences import Unit, locate
 

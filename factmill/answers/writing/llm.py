@@ -3,7 +3,7 @@
 import json
 import ssl
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -12,15 +12,22 @@ from typing import Any
 import httpx
 from httpx_sse import EventSource
 
+from factmill.answers.writing.completions import (
+    USABLE_SHARE,
+    ChatMessage,
+    Completion,
+    LlmFailed,
+    OnText,
+    PromptTooLong,
+    Usage,
+    count_message_tokens,
+)
 from factmill.answers.writing.llm_dialect import Dialect
 from factmill.answers.writing.llm_window import OLLAMA_DEFAULT_WINDOW, OLLAMA_FINGERPRINT, loaded_window, was_cut
 from factmill.errors import Unavailable, UsageError
 from factmill.retries import RETRIED_STATUSES, TransientFailure, parse_retry_after, retrying_until
 from factmill.settings.answers import Llm
 from factmill.text.tokens import count_tokens
-
-USABLE_SHARE = 0.85
-"""Our token count is an estimate, so the rest of the window is kept free."""
 
 _ANY_MODEL = "default"
 """This is asked for when no model is set. Many servers with one model ignore the name."""
@@ -39,18 +46,6 @@ _MAX_REASONING_TOKENS = 16_384
 _MIN_TIMEOUT_SECONDS = 0.001
 _MAX_REPLY_BYTES = 16 * 2**20
 _MAX_QUOTED_CHARS = 200
-_TOKENS_PER_PRICE = 1e6
-
-ChatMessage = dict[str, str]
-OnText = Callable[[str], None]
-
-
-class LlmFailed(Unavailable):
-    """No completion could be had. The message never holds the key."""
-
-
-class PromptTooLong(LlmFailed):
-    """The endpoint's window is smaller than `llm.window` says, or it counts tokens differently."""
 
 
 class _Rejected(LlmFailed):
@@ -60,44 +55,6 @@ class _Rejected(LlmFailed):
         super().__init__(message)
         self.status = status
         self.complaint = complaint
-
-
-@dataclass(frozen=True)
-class Usage:
-    """The tokens that one or more completions took, and what they cost."""
-
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cost: float = 0
-
-    @classmethod
-    def priced(cls, prompt_tokens: int, completion_tokens: int, prices: Sequence[float]) -> "Usage":
-        """Return the usage with its cost. `prices` are for a million prompt and a million completion tokens."""
-        prompt_price, completion_price = prices
-        cost = (prompt_tokens * prompt_price + completion_tokens * completion_price) / _TOKENS_PER_PRICE
-        return cls(prompt_tokens, completion_tokens, cost)
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.completion_tokens + other.completion_tokens,
-            self.cost + other.cost,
-        )
-
-    @property
-    def tokens(self) -> int:
-        return self.prompt_tokens + self.completion_tokens
-
-
-@dataclass(frozen=True)
-class Completion:
-    """All that a model wrote in reply to one request."""
-
-    text: str
-    model: str
-    usage: Usage
-    is_cut: bool
-    """The model was stopped by the token limit."""
 
 
 @dataclass(frozen=True)
@@ -355,11 +312,6 @@ class LlmClient:
         if self.settings.key:
             return text.replace(self.settings.key.get_secret_value(), "***")
         return text
-
-
-def count_message_tokens(messages: Iterable[ChatMessage]) -> int:
-    """Estimate the tokens of a prompt."""
-    return sum(count_tokens(message["content"]) for message in messages)
 
 
 def _explanation(body: str) -> str:

@@ -9,8 +9,8 @@ from factmill.answers.question.task import Task
 from factmill.answers.research.brief import Brief
 from factmill.answers.research.excerpts import clipped
 from factmill.answers.writing.blocks import indented
+from factmill.answers.writing.completions import USABLE_SHARE, ChatMessage, LlmFailed, count_message_tokens
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import USABLE_SHARE, ChatMessage, LlmFailed, count_message_tokens
 from factmill.answers.writing.markdown import without_markers
 from factmill.answers.writing.template_variables import prompt_passage, prompt_variables
 from factmill.answers.writing.templates import PromptPassage, Templates, Variables

@@ -10,9 +10,9 @@ from factmill.answers.writing import markdown
 from factmill.answers.writing.block_parser import parse_blocks
 from factmill.answers.writing.blocks import Block
 from factmill.answers.writing.citations import citations_of, describe_source, sources_list
+from factmill.answers.writing.completions import Usage
 from factmill.answers.writing.confidence import confidence_of, low_confidence_reason, parts_of
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import Usage
 from factmill.answers.writing.numbering import NumberedText
 from factmill.answers.writing.template_variables import appendix_variables
 from factmill.answers.writing.templates import Templates

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from factmill.answers.question.task import Task
 from factmill.answers.research.brief import Brief
 from factmill.answers.writing.blocks import Block, write_blocks
+from factmill.answers.writing.completions import Completion, LlmFailed, OnText, PromptTooLong, count_message_tokens
 from factmill.answers.writing.draft import Draft
-from factmill.answers.writing.llm import Completion, LlmClient, LlmFailed, OnText, PromptTooLong, count_message_tokens
 from factmill.answers.writing.llm_filter import LlmFilter
 from factmill.answers.writing.prompt import Prompt, build_prompt
 from factmill.answers.writing.quoting import write_conflicts
@@ -18,6 +19,9 @@ from factmill.answers.writing.template_variables import layout_variables
 from factmill.answers.writing.templates import Templates, Variables
 from factmill.models.answers import Turn
 from factmill.text.sentences import split_sentences
+
+if TYPE_CHECKING:
+    from factmill.answers.writing.llm import LlmClient
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +36,7 @@ class Writer:
     """Writes drafts. It is safe to share between threads."""
 
     templates: Templates
-    llm: LlmClient | None
+    llm: "LlmClient | None"
 
     def write(
         self,
@@ -80,7 +84,7 @@ class Writer:
 
     def _generate(
         self,
-        llm: LlmClient,
+        llm: "LlmClient",
         task: Task,
         empty: Draft,
         history: Sequence[Turn],
