@@ -70,12 +70,12 @@ class AnswerService:
     def evidence(self, scope: str | None, user: str | None = None) -> Evidence:
         """Return a scope's index as evidence, ranked for a user."""
 
-        def find(query: str, filters: FilterValues, limit: int, profile: str | None) -> SearchRun:
+        def find(query: str, filters: FilterValues, limit: int, profile: str | None, embeds: bool) -> SearchRun:
             if profile in PRESETS:
                 request = self._requests.build(query, scope, user, filters, ranking={"preset": profile}, limit=limit)
             else:
                 request = self._requests.build(query, scope, user, filters, limit=limit, profile=profile)
-            return self._search.find(replace(request, search=self._search_settings))
+            return self._search.find(replace(request, search=self._search_settings, embeds_candidates=embeds))
 
         index = self._follower.scope(scope or self._settings.scope)
         return IndexEvidence(index, find, self._search.cosines, self._settings)

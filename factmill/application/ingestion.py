@@ -13,7 +13,7 @@ from factmill.errors import UsageError
 from factmill.models.fields import explain, split_ref
 from factmill.models.link_rules import ENTITY_KINDS
 from factmill.models.records import Origin
-from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
+from factmill.models.reports import MAX_PROBLEMS, IngestReport, OnProgress, Problem
 from factmill.processors.inputs.processor import InputProcessor, for_files
 from factmill.processors.messages import read_version
 from factmill.processors.normalize.stage import Normalize
@@ -29,9 +29,6 @@ from factmill.sources.stored import FolderNames, StoredVersions
 from factmill.streams.engine import Engine
 
 log = logging.getLogger(__name__)
-
-OnProgress = Callable[[IngestReport, float | None], None]
-"""The callback gets the counts so far, and the share of the input that has been read if its size is known."""
 
 
 class IngestService:

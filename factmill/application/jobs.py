@@ -13,6 +13,8 @@ streams/kafka/tokens.py         renews the token for Kafka, each time that one i
 telemetry/exposition.py         serves the metrics port
 cli/heap.py                     gives freed memory back to the system
 
+During a large import, `ingest` runs the first in a process of its own: application/index_process.py.
+
 A worker runs none of these but the last three. Its own are in streams/kafka/worker.py: the agents, the watchdog, the
 sweeps, the ticks and the shredder. streams/kafka/inputs/runner.py gives each input a thread.
 """

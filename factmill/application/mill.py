@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from factmill.answers.question.request import parse_request
-from factmill.application.ingestion import OnProgress
 from factmill.application.pipeline import OnEmbedded
 from factmill.application.services import Services
 from factmill.errors import UsageError
@@ -18,7 +17,7 @@ from factmill.models.entities import EntityView, Similar
 from factmill.models.erasure import EraseReport
 from factmill.models.feedback import Feedback, FeedbackReceipt, LearningStatus
 from factmill.models.records import DeadLetter, Fact, Knowledge, Provenance, Relationship
-from factmill.models.reports import IngestReport, Status, SyncReport
+from factmill.models.reports import IngestReport, OnProgress, Status, SyncReport
 from factmill.models.search import Aggregate, Context, SearchResults
 from factmill.models.watches import Watch, WatchUpdate
 from factmill.settings import Settings

@@ -5,12 +5,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from factmill.application.dead_letters import open_letters
 from factmill.errors import FactmillError, Unavailable
 from factmill.models.reports import Fault, StageStatus, Status, StoreHealth
 from factmill.processors.topics import Topic
+from factmill.retrieval.embedding.embedders import EmbeddingModel
 from factmill.retrieval.index.validity import why_index_is_ahead
 from factmill.settings import Settings
 from factmill.streams.engine import Diagnosis, Engine
@@ -35,11 +37,13 @@ class PipelineService:
         settings: Settings,
         engine: Engine,
         topology: Topology,
+        models: Sequence[EmbeddingModel],
         open_follower: Callable[[], "IndexFollower | None"],
     ) -> None:
         self._settings = settings
         self._engine = engine
         self._topology = topology
+        self._models = models
         self._open_follower = open_follower
 
     def wait(self, timeout: float | None = None) -> None:
@@ -124,13 +128,16 @@ class PipelineService:
         due = embedding_backlog(self._engine.stages())
         done = 0
         try:
-            while True:
-                batch_sizes = {stage.name: self._engine.advance(stage) for stage in slow_stages}
-                if not any(batch_sizes.values()):
-                    break
-                done += batch_sizes.get("embed", 0)
-                if on_progress:
-                    on_progress(done, max(due, done))
+            with ExitStack() as foreground:
+                for model in self._models:
+                    foreground.enter_context(model.in_foreground())
+                while True:
+                    batch_sizes = {stage.name: self._engine.advance(stage) for stage in slow_stages}
+                    if not any(batch_sizes.values()):
+                        break
+                    done += batch_sizes.get("embed", 0)
+                    if on_progress:
+                        on_progress(done, max(due, done))
         except Unavailable as error:
             log.warning("Search goes on by keyword, because %s", error)
         if done:

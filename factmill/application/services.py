@@ -16,12 +16,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from factmill.application.applying import ApplyService
 from factmill.application.arguments import checked_scope
-from factmill.application.dead_letters import DeadLetterService
-from factmill.application.dependencies import DependencyService
-from factmill.application.exports import ExportService
-from factmill.application.ingestion import IngestService
 from factmill.application.pipeline import PipelineService
 from factmill.processors.topics import ENRICHED, KNOWLEDGE, Topic
 from factmill.retrieval.embedding.embedders import EmbeddingModel, load_embedders
@@ -37,10 +32,15 @@ if TYPE_CHECKING:
     from factmill.answers.sessions import Sessions
     from factmill.application.aggregates import AggregateService
     from factmill.application.answers import AnswerService
+    from factmill.application.applying import ApplyService
     from factmill.application.cached import ResultCache
+    from factmill.application.dead_letters import DeadLetterService
+    from factmill.application.dependencies import DependencyService
     from factmill.application.entities import EntityService
     from factmill.application.erasure import ErasureService
+    from factmill.application.exports import ExportService
     from factmill.application.feedback import FeedbackService
+    from factmill.application.ingestion import IngestService
     from factmill.application.input_replay import InputReplay
     from factmill.application.key_lookup import KeyLookup
     from factmill.application.requests import SearchRequests
@@ -150,14 +150,20 @@ class Services:
 
     @_service
     def applying(self) -> ApplyService:
+        from factmill.application.applying import ApplyService
+
         return ApplyService(self.settings, self.topology, lambda: self._open_engine(any_rules=True))
 
     @_service
     def pipeline(self) -> PipelineService:
-        return PipelineService(self.settings, self.engine_as_found, self.topology, lambda: vars(self).get("follower"))
+        return PipelineService(
+            self.settings, self.engine_as_found, self.topology, self.models, lambda: vars(self).get("follower")
+        )
 
     @_service
     def ingestion(self) -> IngestService:
+        from factmill.application.ingestion import IngestService
+
         return IngestService(self.settings, lambda: self.engine, lambda: self.pipeline.wait_for_input())  # noqa: PLW0108
 
     @_service
@@ -168,6 +174,8 @@ class Services:
 
     @_service
     def dead_letters(self) -> DeadLetterService:
+        from factmill.application.dead_letters import DeadLetterService
+
         def open_inputs() -> InputReplay:
             from factmill.application.input_replay import InputReplay
 
@@ -187,10 +195,14 @@ class Services:
 
     @_service
     def exports(self) -> ExportService:
+        from factmill.application.exports import ExportService
+
         return ExportService(self.settings, self.engine, self.topology)
 
     @_service
     def dependencies(self) -> DependencyService:
+        from factmill.application.dependencies import DependencyService
+
         return DependencyService(self.settings, lambda: self.engine, lambda: self.exports)
 
     @_service

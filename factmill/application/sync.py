@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from factmill.application.arguments import checked_scope
-from factmill.application.ingestion import IngestService, OnProgress
+from factmill.application.ingestion import IngestService
 from factmill.application.intake import Intake
 from factmill.application.sync_cursors import CursorFiles
 from factmill.application.sync_former_projects import FormerProjects
@@ -11,7 +11,7 @@ from factmill.application.sync_round import SyncRound
 from factmill.application.sync_selection import ProjectSelection
 from factmill.application.sync_writer import SyncWriter
 from factmill.errors import Unavailable, UsageError
-from factmill.models.reports import SyncReport
+from factmill.models.reports import OnProgress, SyncReport
 from factmill.processors.normalize.transforming import normalize_for
 from factmill.settings import Settings
 from factmill.sources.sync import FOLLOWERS

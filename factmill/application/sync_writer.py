@@ -5,9 +5,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from factmill.application.ingestion import OnProgress
 from factmill.application.intake import Intake
-from factmill.models.reports import MAX_PROBLEMS, SyncFailure, SyncReport
+from factmill.models.reports import MAX_PROBLEMS, OnProgress, SyncFailure, SyncReport
 from factmill.processors.messages import to_json
 from factmill.processors.vendors.drafts import deletion
 from factmill.sources.payload import Payload

@@ -12,7 +12,7 @@ from factmill.cache.footprints import Footprint
 from factmill.settings import Settings
 from factmill.streams.engine import Bookmark, Positions
 
-FORMAT = 5
+FORMAT = 6
 """Raise this when the same question would get another result, or leave another footprint.
 
 It is part of every key, of the disk tier's file name, of the prefix in Redis and of each watch's state.

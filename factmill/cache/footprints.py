@@ -52,6 +52,10 @@ class Probe(msgspec.Struct, array_like=True):
     """Under the similarity `filled_at`, only a passage of at most this many tokens would be used."""
     stakes: bytes | None = None
     """An answer uses only some of the results. This is its encoded EntryThreshold: what another one would need."""
+    embedded_from: float = math.inf
+    """A fact with no vectors would have been embedded for the search if it had had this BM25 score."""
+    has_embedded: bool = False
+    """Some were. A fact that pushes one of them further down the keyword list may take its vector away."""
 
     @property
     def is_for_an_answer(self) -> bool:

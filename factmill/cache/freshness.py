@@ -31,8 +31,7 @@ _MAX_CHANGES_IF_COSTLY = 50_000
 _PAGE = 2000
 """The journal is read in pages, because a row takes several times the memory that ScopeChanges keeps of it."""
 _REMEMBERED_RANGES = 8
-_RELEVANT_CHANGES = "scope IN (?, '') AND (kind != 'link entity_mentions' OR other GLOB 'metric:*')"
-"""This selects a scope's changes without the commonest kind. No cached result depends on a mention but a metric's."""
+_RELEVANT_CHANGES = "scope IN (?, '')"
 
 
 class Freshness:

@@ -71,7 +71,17 @@ def _similarities(
     cosines = _cosines(probe, numbers, index)
     may_all_be_listed = rest and factor * rest >= probe.keyword.floor
     listed = numbers if may_all_be_listed else [*best, *_near_enough(probe, cosines)]
-    return {number: _similarity(probe, factor * best.get(number, rest), number, cosines) for number in listed}
+    similarities = {number: _similarity(probe, factor * best.get(number, rest), number, cosines) for number in listed}
+    for number, bm25 in best.items():
+        if factor * bm25 >= probe.embedded_from and _changes_what_is_embedded(probe, number, cosines):
+            similarities[number] = inf
+    return similarities
+
+
+def _changes_what_is_embedded(probe: Probe, number: int, cosines: _CosinesByModel) -> bool:
+    """Tell whether a fact that is among the best by keyword would be embedded, or push out one that was."""
+    lacks_vectors = any(number not in cosines.get(model, ()) for model in probe.vectors)
+    return lacks_vectors or (probe.has_embedded and probe.embedded_from > 0)
 
 
 def _cosines(probe: Probe, numbers: Sequence[int], index: ScopeIndex) -> _CosinesByModel:

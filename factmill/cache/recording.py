@@ -10,7 +10,7 @@ from math import inf
 from factmill.cache.footprints import Footprint, Probe, Scale, digest_of
 from factmill.models.search import Context
 from factmill.retrieval.artifact_sets import ArtifactSet
-from factmill.retrieval.candidates import CandidateFinder
+from factmill.retrieval.candidates import EMBEDDED_CANDIDATES, CandidateFinder
 from factmill.retrieval.context.assembly import filled_at
 from factmill.retrieval.context.profiles import DEFAULT
 from factmill.retrieval.filters import Filters
@@ -162,6 +162,9 @@ class FootprintRecorder:
         numbers = set[int]()
         for scores in (finder.keyword, *finder.nearest.values()):
             numbers.update(islice(scores, depth))
+        if finder.embedded:
+            # The loss of any of these would have another fact embedded.
+            numbers.update(finder.best_by_keyword)
         numbers -= {candidate.fact.number for candidate in run.candidates}
         if numbers:
             self.add_names(head.record["id"] for head in run.index.heads(numbers).values())
@@ -203,7 +206,17 @@ def _probe(run: SearchRun, finder: CandidateFinder) -> Probe:
         lead=max(similarities, default=0.0),
         slack=slack,
         followed_from=_followed_from(run, similarities, slack),
+        embedded_from=_embedded_from(run, finder),
+        has_embedded=bool(finder.embedded),
     )
+
+
+def _embedded_from(run: SearchRun, finder: CandidateFinder) -> float:
+    """Return the BM25 score from which a new fact would be among those that are embedded."""
+    if not (finder.vectors and run.request.embeds_candidates):
+        return inf
+    best = finder.best_by_keyword
+    return finder.keyword[best[-1]] if len(best) == EMBEDDED_CANDIDATES else 0.0
 
 
 def _scores_as_similarities(run: SearchRun) -> list[float]:

@@ -1,15 +1,20 @@
 """Commands that put artifacts in."""
 
-from typing import Annotated, Any
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from factmill.cli import late
+from factmill.cli.indexing import ImportIndexer
 from factmill.cli.options import AllScopesFlag, JsonFlag, WaitFlag, open_mill
 from factmill.cli.output import counted, finish
 from factmill.cli.progress import NoEmbedFlag, embed_with_progress, summary_of
 from factmill.cli.sync import sync
 from factmill.errors import UsageError
+
+if TYPE_CHECKING:
+    from factmill.models.reports import IngestReport
 
 
 def _file_option(flag: str, metavar: str, help: str) -> Any:
@@ -69,13 +74,18 @@ def ingest(
     }
     overrides = {"intake": {"date_order": date_order}} if date_order else {}
     with open_mill(**overrides) as mill:
-        with late.progress_bar("Ingesting") as show:
-            report = mill.ingest_paths(
-                *paths, progress=lambda sofar, share: show(f"{sofar.read:,} read", share), **options
-            )
+        with closing(ImportIndexer(mill)) as indexer, late.progress_bar("Ingesting") as show:
+
+            def on_batch(sofar: "IngestReport", share: float | None) -> None:
+                show(f"{sofar.read:,} read", share)
+                indexer.note_batch(sofar, share)
+
+            report = mill.ingest_paths(*paths, progress=on_batch, **options)
             if wait:
                 show("waiting for the workers", None)
                 late.services_of(mill).pipeline.wait_for_input()
+            show("indexing", None)
+            indexer.finish()
         if not no_embed:
             embed_with_progress(mill)
     finish(report, as_json, summary_of(report))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from factmill.application.backups import back_up, restore
     from factmill.application.enrichment import enrich
     from factmill.application.evaluation import evaluate
+    from factmill.application.index_process import IndexProcess
     from factmill.application.input_trials import try_input
     from factmill.application.mill import Mill, services_of
     from factmill.application.sync import SyncIncomplete
@@ -45,6 +46,7 @@ _HOMES = {
     "restore": "application.backups",
     "enrich": "application.enrichment",
     "evaluate": "application.evaluation",
+    "IndexProcess": "application.index_process",
     "try_input": "application.input_trials",
     "Mill": "application.mill",
     "services_of": "application.mill",

@@ -89,6 +89,8 @@ def main() -> None:
             app(prog_name="factmill")
         finally:
             sys.stdout.flush()
+            # As it exits, Python would search every object of every module for cycles, several times over.
+            gc.freeze()
     except FactmillError as error:
         warn("factmill: " + " ".join(str(error).splitlines()))
         sys.exit(2 if isinstance(error, UsageError) else 1)

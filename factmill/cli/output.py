@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from factmill.models.reports import IngestReport
 
 SOME_REFUSED = 3
-_DEGRADED = {"vectors": "Searched by keyword only: there are no vectors.", "index": "The index may be out of date."}
+_DEGRADED = {"vectors": "Found by keyword only, without stored vectors.", "index": "The index may be out of date."}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTROL_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from factmill.models.reports import IngestReport
 
 NOTICE_SECONDS = 15
+_NO_NEED_TO_WAIT = "Questions need not wait for it, and Ctrl-C loses nothing."
 
 NoEmbedFlag = Annotated[bool, typer.Option("--no-embed", help="Leave the vectors to the next ingest or serve.")]
 
@@ -43,7 +44,7 @@ def embed_with_progress(mill: "Mill") -> None:
     try:
         embed_or_stop(mill)
     except KeyboardInterrupt:
-        warn("Stopped embedding. Everything is found by keyword, and the next `ingest` or `serve` resumes.")
+        warn("Stopped embedding. Everything can be searched, and the next `ingest` or `serve` resumes.")
 
 
 def embed_or_stop(mill: "Mill") -> None:
@@ -59,7 +60,7 @@ def embed_or_stop(mill: "Mill") -> None:
         if now - noticed > NOTICE_SECONDS and 0 < done < due and not sys.stderr.isatty():
             noticed = now
             left = (now - began) / done * (due - done)
-            warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. Ctrl-C loses nothing.")
+            warn(f"Embedded {done:,} of {due:,} facts; about {left / 60:,.1f} min left. {_NO_NEED_TO_WAIT}")
 
     with late.progress_bar("Embedding") as show:
         mill.embed(on_progress)

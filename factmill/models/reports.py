@@ -1,5 +1,6 @@
 """What commands report back."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import Field
@@ -90,3 +91,7 @@ class Status(Frozen):
     stages: list[StageStatus]
     faults: list[Fault] = Field([], description="Why the health is `damaged` or `stalled`.")
     warnings: list[Fault] = Field([], description="What is worth knowing, although work goes on.")
+
+
+OnProgress = Callable[[IngestReport, float | None], None]
+"""The callback gets the counts so far, and the share of the input that has been read if its size is known."""

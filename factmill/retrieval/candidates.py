@@ -1,19 +1,22 @@
 """Finds candidates by keyword and by vector, with filters applied before any list is cut."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, compress, islice
 
 from factmill.retrieval.embedding.encoders import Matrix, unit
 from factmill.retrieval.filters import Filters
 from factmill.retrieval.fusion import Nearest, fuse
+from factmill.retrieval.index.broad_filters import FactMask
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.retrieval.index.vectors import VectorIndex
 from factmill.settings.search import Search
 
 _FEW = 3000
 """A filter that at most this many facts meet is handed to the indexes. A broader one is checked on what they return."""
+EMBEDDED_CANDIDATES = 20
+"""So many of the best facts by keyword are embedded for a search, if they have no vectors."""
 _FEEDBACK_FACTS = 5
 _FEEDBACK_PASSAGES = 4
 _FEEDBACK_TERMS = 10
@@ -41,13 +44,21 @@ class CandidateFinder:
     """The best facts by keyword, with their BM25 scores."""
     nearest: dict[str, dict[int, float]] = field(default_factory=dict)
     """The nearest facts with their cosines, by model."""
+    embedded: dict[str, dict[int, Matrix]] = field(default_factory=dict)
+    """The vectors that were computed for this search, by model and fact."""
 
     def __post_init__(self) -> None:
         self.wanted = self.settings.candidates
         self._passing: list[int] | None = None
         """Every fact that meets the filters, if that is known."""
-        if self.filters:
+        self._mask: FactMask | None = None
+        """The same, for a broad filter that is used often."""
+        if not self.filters:
+            return
+        if not self.index.broad_filters.has(self.filters):
             self._passing = self.index.few_passing(self.filters, _FEW)
+        if self._passing is None:
+            self._mask = self.index.broad_filters.mask(self.filters)
 
     @property
     def fields(self) -> dict[str, float]:
@@ -58,6 +69,11 @@ class CandidateFinder:
     def keyword_floor(self) -> float:
         """The BM25 score to beat. It is zero while there is room for any fact that has one of `terms`."""
         return min(self.keyword.values()) if len(self.keyword) >= self.wanted else 0.0
+
+    @property
+    def best_by_keyword(self) -> list[int]:
+        """The facts that a search embeds if they have no vectors."""
+        return list(islice(self.keyword, EMBEDDED_CANDIDATES))
 
     def cosine_floor(self, model: str) -> float:
         """Return the cosine with `vectors[model]` that a fact must beat."""
@@ -70,15 +86,36 @@ class CandidateFinder:
         fields = self.fields
         self.keyword = self._filtered(lambda limit, among: self.index.keywords.search(terms, fields, limit, among))
 
-    def by_vector(self, model: str, vector_index: VectorIndex, vector: Matrix) -> None:
+    def by_vector(self, model: str, vector_index: VectorIndex | None, vector: Matrix) -> None:
         """Fill a model's list."""
 
-        def search(limit: int, among: Collection[int] | None) -> dict[int, float]:
-            found = vector_index.search(vector, limit, among)
+        def near_enough(found: Mapping[int, float]) -> dict[int, float]:
             return {fact: cosine for fact, cosine in found.items() if cosine >= self.settings.min_cosine}
 
         self.vectors[model] = vector
-        self.nearest[model] = self._filtered(search)
+        if not vector_index:
+            nearest = {}
+        elif self._mask is not None:
+            nearest = near_enough(vector_index.scan(vector, self.wanted, self._mask))
+        else:
+            nearest = self._filtered(lambda limit, among: near_enough(vector_index.search(vector, limit, among)))
+        if self.embedded.get(model):
+            nearest |= near_enough(self._embedded_cosines(model))
+            nearest = dict(sorted(nearest.items(), key=lambda hit: -hit[1])[: self.wanted])
+        self.nearest[model] = nearest
+
+    def passage_cosines(self, fact: int) -> list[float]:
+        """Return the query's cosine with each of a fact's vectors. Models' cosines differ, so it is the first's."""
+        if not self.vectors:
+            return []
+        model, vector = next(iter(self.vectors.items()))
+        if fact in self.embedded.get(model, ()):
+            return [float(self.embedded[model][fact] @ vector)]
+        vector_index = self.index.vector_index(model)
+        return vector_index.passage_cosines(vector, fact) if vector_index else []
+
+    def _embedded_cosines(self, model: str) -> dict[int, float]:
+        return {fact: float(own @ self.vectors[model]) for fact, own in self.embedded.get(model, {}).items()}
 
     def fused(self) -> dict[int, float]:
         """Return the similarity of each fact in any of the lists, best first."""
@@ -86,9 +123,10 @@ class CandidateFinder:
         by_model = []
         for model, found in self.nearest.items():
             vector_index = self.index.vector_index(model)
-            if vector_index:
-                others = vector_index.cosines(self.vectors[model], facts - found.keys())
-                by_model.append(Nearest(found, others | found))
+            others = vector_index.cosines(self.vectors[model], facts - found.keys()) if vector_index else {}
+            cosines = others | self._embedded_cosines(model) | found
+            if cosines or vector_index:
+                by_model.append(Nearest(found, cosines))
         return fuse(self.keyword, by_model, self.settings)
 
     def expand(self) -> None:
@@ -147,13 +185,18 @@ class CandidateFinder:
         limit = self.wanted * 2
         while limit <= 2 * _FEW:
             found = search(limit, None)
-            passed.update(self.index.all_passing(self.filters, found.keys() - checked))
+            passed.update(self._passing_among(list(found.keys() - checked)))
             checked.update(found)
             kept = [(fact, score) for fact, score in found.items() if fact in passed]
             if len(kept) >= self.wanted or len(found) < limit:
                 return dict(kept[: self.wanted])
             limit *= 4
         return None
+
+    def _passing_among(self, facts: list[int]) -> Iterable[int]:
+        if self._mask is None:
+            return self.index.all_passing(self.filters, facts)
+        return compress(facts, self._mask.take(facts, mode="clip").tolist())
 
 
 def _centroid(vector_index: VectorIndex, vector: Matrix, best: Mapping[int, float]) -> Matrix | None:

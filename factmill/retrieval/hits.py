@@ -22,7 +22,8 @@ def load(index: ScopeIndex, shown: Mapping[int, str | None]) -> list[Candidate]:
     """
     heads = index.heads(shown)
     terms = index.terms(shown)
-    cited = index.records([ref for number, ref in shown.items() if ref and number in heads])
+    refs = [ref for number, ref in shown.items() if ref and number in heads]
+    cited = index.records(refs) if refs else {}
     candidates = []
     for number, ref in shown.items():
         head = heads.get(number)
@@ -49,7 +50,9 @@ def _leader(fact: dict[str, Any]) -> dict[str, Any]:
 def match(candidate: Candidate, idf: Mapping[str, float], cosines: Sequence[float]) -> None:
     """Set the signals that do not depend on the other candidates, and order the passages. `cosines` is by passage."""
     total_idf = sum(idf.values()) or 1.0
-    missing = idf.keys() - candidate.terms
+    missing = set(idf)
+    for terms in candidate.passage_terms:
+        missing = missing - terms
     if missing:
         # A term also counts as covered if it is in the artifact's id, or in its parent's key or title.
         parent_key = (candidate.shown["parent"] or "").partition(":")[2]

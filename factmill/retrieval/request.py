@@ -97,6 +97,8 @@ class SearchRequest:
     user: str | None = None
     relevant: float | None = None
     """The share of the best similarity, or else of the query's terms, that a candidate needs. Unset: the preset's."""
+    embeds_candidates: bool = True
+    """Whether the best keyword candidates that have no vectors yet are embedded for this search."""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 

@@ -4,14 +4,15 @@ A thread that gives up the GIL for SQLite waits behind every busy thread to get 
 takes many times longer, and an indexer beside thirty searches falls half a minute behind.
 """
 
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_MAX_RUNNING = max(2, min(4, os.cpu_count() or 1))
+from factmill.cores import usable_cores
+
+_MAX_RUNNING = max(2, min(4, usable_cores()))
 _WORK_SECONDS = 0.003
 """How long upkeep works between two pauses."""
 _MAX_PAUSE_SECONDS = 0.05

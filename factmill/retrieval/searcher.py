@@ -2,7 +2,7 @@
 
 import base64
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,6 +13,7 @@ import msgspec
 from factmill.errors import Unavailable, UsageError
 from factmill.models.search import SearchResults
 from factmill.retrieval import hits, ranking
+from factmill.retrieval.candidate_vectors import embed_candidates
 from factmill.retrieval.candidates import CandidateFinder
 from factmill.retrieval.embedding.embedders import EmbeddingModel
 from factmill.retrieval.embedding.encoders import Matrix
@@ -95,8 +96,9 @@ class Searcher:
                 with run.timings.of("list"):
                     _list(run)
                 return run
-            usable = [model for model in self.models if run.index.vector_index(model.name)]
-            embedding = {model.name: self._pool.submit(model.embed_query, run.query.words) for model in usable}
+            may_embed = request.embeds_candidates and not run.index.keywords.is_empty
+            usable = [model for model in self.models if run.index.vector_index(model.name) or may_embed]
+            embedding = {model: self._pool.submit(model.embed_query, run.query.words) for model in usable}
             with run.timings.of("keyword"):
                 finder = CandidateFinder(run.index, run.filters, request.search)
                 finder.wanted = max(finder.wanted, request.limit)
@@ -118,35 +120,38 @@ class Searcher:
         degraded = ["index"] if self.follower.failure else []
         return SearchRun(request, query, filters, index, positions, timings, degraded)
 
-    def _finish(self, run: SearchRun, finder: CandidateFinder, embedding: Mapping[str, Future[Matrix]]) -> None:
+    def _finish(
+        self, run: SearchRun, finder: CandidateFinder, embedding: Mapping[EmbeddingModel, Future[Matrix]]
+    ) -> None:
         query_vectors = {}
-        for name, pending in embedding.items():
+        for model, pending in embedding.items():
             with run.timings.of("embed"):
-                query_vectors[name] = self._query_vector(name, pending, run)
+                query_vectors[model.name] = self._embed(model, pending, run, finder)
         with self.follower.scheduler.querying():
             for name, query_vector in query_vectors.items():
-                if query_vector is None:
-                    continue
-                vector_index = run.index.vector_index(name)
-                if vector_index:
+                if query_vector is not None:
                     with run.timings.of("dense"):
-                        finder.by_vector(name, vector_index, query_vector)
-            run.degraded += self._missing_vectors(run, finder, embedding)
+                        finder.by_vector(name, run.index.vector_index(name), query_vector)
+            run.degraded += self._missing_vectors(run, finder)
             if run.request.search.expansion:
                 with run.timings.of("expand"):
                     finder.expand()
             with run.timings.of("rank"):
                 _rank(run, finder)
 
-    def _missing_vectors(self, run: SearchRun, finder: CandidateFinder, embedded_by: Collection[str]) -> list[str]:
-        """Name the models that have no vectors in the scope, or `vectors` if the search used none at all."""
-        if finder.vectors:
-            return [f"embedder:{model.name}" for model in self.models if model.name not in embedded_by]
+    def _missing_vectors(self, run: SearchRun, finder: CandidateFinder) -> list[str]:
+        """Name the models that were left out, or `vectors` if only facts with a word of the query could be found."""
+        if any(map(run.index.vector_index, finder.vectors)):
+            left_out = [f"embedder:{model.name}" for model in self.models if model.name not in finder.vectors]
+            return [name for name in left_out if name not in run.degraded]
         has_nothing_to_embed = self.models and run.index.keywords.is_empty
         return [] if has_nothing_to_embed else ["vectors"]
 
-    def _query_vector(self, name: str, pending: Future[Matrix], run: SearchRun) -> Matrix | None:
-        """Wait for the query's vector. If the model fails, the search goes on without it."""
+    def _embed(
+        self, model: EmbeddingModel, pending: Future[Matrix], run: SearchRun, finder: CandidateFinder
+    ) -> Matrix | None:
+        """Wait for the query's vector, and embed the candidates. If the model fails, the search goes on without it."""
+        name = model.name
         try:
             vector = pending.result()
             stored = run.index.vector_index(name)
@@ -154,11 +159,16 @@ class Searcher:
                 raise ValueError(
                     f"{name} gives {len(vector)} dimensions, but its stored vectors have {stored.dimensions}"
                 )
+            lacking = [fact for fact in finder.best_by_keyword if not (stored and fact in stored)]
+            if lacking and run.request.embeds_candidates:
+                idf = run.index.keywords.idf(finder.terms)
+                finder.embedded[name] = embed_candidates(run.index, model, lacking, idf, len(vector))
         except (Unavailable, ValueError) as error:
             if self._reported.get(name) != str(error):
                 log.warning("Searching without it: %s", error)
             self._reported[name] = str(error)
-            run.degraded.append(f"embedder:{name}")
+            if run.index.vector_index(name):
+                run.degraded.append(f"embedder:{name}")
             return None
         self._reported.pop(name, None)
         return vector
@@ -246,18 +256,12 @@ def _candidates(
         shown = {number: cited.get(number) for number in similarities}
     candidates = hits.load(index, {**shown, **named})
     idf = index.keywords.idf(run.query.analysis.terms)
-    # Cosines of different models cannot be compared, so the signal is the first model's.
-    model, query_vector = next(iter(finder.vectors.items()), ("", None))
-    vector_index = index.vector_index(model) if model else None
     for candidate in candidates:
         number = candidate.fact.number
         candidate.scores["similarity"] = similarities[number]
         candidate.scores["named"] = float(number in named)
         candidate.scores["bm25"] = finder.keyword.get(number, 0.0)
-        cosines = []
-        if vector_index and query_vector is not None:
-            cosines = vector_index.passage_cosines(query_vector, number)
-        hits.match(candidate, idf, cosines)
+        hits.match(candidate, idf, finder.passage_cosines(number))
         run.considered.add(candidate.fact.record["id"])
     return candidates
 

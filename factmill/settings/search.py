@@ -44,7 +44,9 @@ class Passages(Section):
 class Index(Section):
     scopes: tuple[Scope, ...] = Field((), description="The scopes that this node indexes. Empty: all.")
     exact_below: int = Field(
-        20_000, ge=0, description="A scope with fewer vectors is scanned. Above it HNSW is used, if installed."
+        20_000,
+        ge=0,
+        description="A scope with fewer vectors is searched exactly. Above it, sign bits or HNSW make a shortlist.",
     )
 
 

@@ -44,9 +44,9 @@ def test_a_node_resumes_from_its_saved_index(settings, monkeypatch):
     written = []
     write_fact = CatalogWriter._write_fact
 
-    def noted_write(writer, scope, fact_id, value):
+    def noted_write(writer, scope, fact_id, value, old):
         written.append(value)
-        write_fact(writer, scope, fact_id, value)
+        write_fact(writer, scope, fact_id, value, old)
 
     monkeypatch.setattr(CatalogWriter, "_write_fact", noted_write)
 

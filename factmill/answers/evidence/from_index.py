@@ -16,8 +16,8 @@ from factmill.retrieval.index.readings import StoredReading
 from factmill.retrieval.index.scope import ScopeIndex
 from factmill.text.passages import Passage, joined
 
-Find = Callable[[str, FilterValues, int, str | None], searcher.SearchRun]
-"""Takes the query, the filters, the limit and the profile."""
+Find = Callable[[str, FilterValues, int, str | None, bool], searcher.SearchRun]
+"""Takes the query, the filters, the limit, the profile, and whether to embed candidates that have no vectors."""
 Cosines = Callable[[str, Sequence[str]], Sequence[float] | None]
 
 _PASSAGES_PER_FACT = 6
@@ -36,7 +36,7 @@ class IndexEvidence:
         self._rules = rules
 
     def search(self, query: str, filters: FilterValues, limit: int, profile: str | None = None) -> EvidenceResult:
-        found = self._find(query, filters, limit, profile)
+        found = self._find(query, filters, limit, profile, True)
         best = max((candidate.score for candidate in found.candidates), default=1) or 1
         passages: list[SourcePassage] = []
         for hit in found.candidates:
@@ -48,7 +48,8 @@ class IndexEvidence:
 
     def threads(self, query: str, filters: FilterValues, profile: str | None = None) -> ThreadSearch:
         def find(more_filters: FilterValues, limit: int) -> searcher.SearchRun:
-            return self._find(query, {**more_filters, **filters}, limit, profile)
+            # The threads are ranked afterwards, by their titles' cosines among much else, so the order here is moot.
+            return self._find(query, {**more_filters, **filters}, limit, profile, False)
 
         return search_threads(self._index, find)
 

@@ -3,10 +3,13 @@
 Every command imports this module, so it must not import numpy, ONNX Runtime or httpx until a model is used.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from factmill.cores import usable_cores
 from factmill.errors import Unavailable, UsageError
 from factmill.retrieval.embedding.lazy_model import LazyModel
 from factmill.settings import Settings
@@ -22,19 +25,39 @@ _MAX_BACKOFF_SECONDS = 60.0
 
 
 class EmbeddingModel:
-    """Turns passages and queries into unit vectors. It loads on first use, and raises Unavailable while it fails."""
+    """Turns passages and queries into unit vectors. It loads on first use, and raises Unavailable while it fails.
 
-    def __init__(self, name: str, cutting: Cutting, load: Callable[[], "Encoder"], prefixes: tuple[str, str]) -> None:
+    `max_parallel` is how many runs of the model it takes to keep every core busy.
+    """
+
+    def __init__(
+        self, name: str, cutting: Cutting, load: Callable[[], "Encoder"], prefixes: tuple[str, str], max_parallel: int
+    ) -> None:
         self._query_prefix, self._passage_prefix = prefixes
         # Vectors made with another prefix are another model's.
         self.name = f"{name}+{self._passage_prefix.strip()}" if self._passage_prefix else name
         self.cutting = cutting
         self._encoder = LazyModel(load, self._describe_failure, _FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS)
+        self._max_parallel = max_parallel
+        self._is_in_foreground = False
+
+    @contextmanager
+    def in_foreground(self) -> Iterator[None]:
+        """Let `embed` use every core meanwhile. Otherwise it leaves the others to queries and to the stages."""
+        self._is_in_foreground = True
+        try:
+            yield
+        finally:
+            self._is_in_foreground = False
 
     def embed(self, texts: Sequence[str]) -> bytes:
         """Embed passages. Returns their vectors one after another, as little-endian float32."""
-        vectors = self._encode([self._passage_prefix + text for text in texts], patient=True)
-        return vectors.astype("<f4").tobytes()
+        parallel = self._max_parallel if self._is_in_foreground else 1
+        return b"".join(self._embed_passages(texts, parallel, patient=True))
+
+    def embed_now(self, texts: Sequence[str]) -> list[bytes]:
+        """Return each passage's vector, for a caller who is waiting."""
+        return self._embed_passages(texts, self._max_parallel, patient=False)
 
     def embed_query(self, text: str) -> "Matrix":
         """Return the vector of a query."""
@@ -46,6 +69,16 @@ class EmbeddingModel:
         prefixed = [self._query_prefix + query, *(self._passage_prefix + text for text in texts)]
         vectors = self._encode(prefixed, patient=False)
         return [float(cosine) for cosine in vectors[1:] @ vectors[0]]
+
+    def _embed_passages(self, texts: Sequence[str], parallel: int, patient: bool) -> list[bytes]:
+        def embed(some: Sequence[str]) -> list[bytes]:
+            vectors = self._encode([self._passage_prefix + text for text in some], patient)
+            return [vector.astype("<f4").tobytes() for vector in vectors]
+
+        if parallel == 1:
+            return embed(texts)
+        with ThreadPoolExecutor(parallel, "factmill-embed") as pool:
+            return [vector for [vector] in pool.map(embed, ([text] for text in texts))]
 
     def _encode(self, texts: Sequence[str], patient: bool) -> "Matrix":
         return self._encoder.run(lambda encoder: encoder(texts, patient))
@@ -70,7 +103,9 @@ def _model(name: str, settings: Settings) -> EmbeddingModel:
     if name.startswith(_API_PREFIX) and not embedding.url:
         raise UsageError(f"bad setting embedder: {name} needs embedding.url, the address of the API")
     load = partial(_load_encoder, name, embedding)
-    return EmbeddingModel(name, cutting_of(settings), load, (embedding.query_prefix, embedding.passage_prefix))
+    prefixes = embedding.query_prefix, embedding.passage_prefix
+    max_parallel = 1 if name.startswith(_API_PREFIX) else max(1, usable_cores() // embedding.threads)
+    return EmbeddingModel(name, cutting_of(settings), load, prefixes, max_parallel)
 
 
 def _load_encoder(name: str, options: EmbeddingOptions) -> "Encoder":

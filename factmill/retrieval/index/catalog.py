@@ -11,24 +11,25 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from factmill.models.fields import micros, parse_time
+from factmill.retrieval.index.links import TYPE_CODES
 from factmill.settings import Settings
 from factmill.streams.embedded.database import connect, storage_errors
 from factmill.streams.engine import Bookmark, Positions, has_reached
 
-FORMAT = 4
+FORMAT = 5
 """This is part of the index folder's name. Raise it when the schema, the passages or the terms change."""
 
 TABLES = {
     # Numbers are never used again, so a stale one in the keyword index or a graph can only miss.
-    "facts": "(number INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT, id TEXT, parent TEXT, title TEXT, headline TEXT,"
-    " passages INTEGER, digest BLOB, head TEXT, text BLOB, UNIQUE (scope, id))",
-    "passages": "(fact INTEGER, place INTEGER, text TEXT, section TEXT, page INTEGER, overlap INTEGER, terms TEXT,"
-    " UNIQUE (fact, place))",
+    "facts": "(number INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT, id TEXT, parent TEXT, title TEXT,"
+    " passages INTEGER, digest BLOB, leader TEXT, UNIQUE (scope, id))",
+    "texts": "(fact INTEGER, part INTEGER, data BLOB, UNIQUE (fact, part))",
+    "passages": "(fact INTEGER, place INTEGER, terms TEXT, UNIQUE (fact, place))",
     "supporters": "(number INTEGER PRIMARY KEY, scope TEXT, ref TEXT, fact_id TEXT, time INTEGER, record TEXT,"
     " UNIQUE (scope, ref))",
     "attributes": "(scope TEXT, name TEXT, value TEXT, supporter INTEGER, spelt TEXT,"
     " PRIMARY KEY (scope, name, value, supporter)) WITHOUT ROWID",
-    "links": "(scope TEXT, id TEXT, type TEXT, start TEXT, finish TEXT, record TEXT, UNIQUE (scope, id))",
+    "links": "(id BLOB PRIMARY KEY, scope TEXT, type INTEGER, start TEXT, finish TEXT, detail TEXT) WITHOUT ROWID",
     "vectors": "(scope TEXT, fact_id TEXT, model TEXT, dimensions INTEGER, data BLOB, UNIQUE (scope, fact_id, model))",
     "journal": "(seq INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT, kind TEXT, key TEXT, fact INTEGER, other TEXT)",
     # A mark says where the topics stood at one of the journal's entries. `total` is the sum of the offsets.
@@ -38,9 +39,8 @@ _INDEXES = {
     "children": "facts (scope, parent) WHERE parent NOT NULL",
     "support": "supporters (scope, fact_id, time)",
     "newest": "supporters (scope, time, fact_id)",
-    "outgoing": "links (scope, start, type)",
     "incoming": "links (scope, finish, type)",
-    "conflicts": "links (scope) WHERE type = 'conflicting_facts'",
+    "conflicts": f"links (scope) WHERE type = {TYPE_CODES['conflicting_facts']}",
 }
 _MARKS_TRIED = 200
 _MMAP_BYTES = 2**31 - 2**16
@@ -53,7 +53,7 @@ class Change(NamedTuple):
     fact         the fact id    its parent's ref
     provenance   the ref        the id of the fact that it supports, or did; an edit gives one change for each
     vector       the fact id
-    link         the start      the end
+    link         the start      the end. A mention is noted only if it is of a metric.
     withdrawn    the fact id, ref or link id of a record that was replaced or deleted, even one never held here
     flush        Cached results are void in the scope, or in all if it is empty.
     erasure      The same, and the scope's keyword index and graphs have been replaced.
@@ -143,6 +143,8 @@ class Catalog:
             [version] = db.execute("PRAGMA user_version").fetchone()
             if version:
                 return
+            # Many rows are over half a kilobyte, and smaller pages would leave more room unused beside them.
+            db.execute("PRAGMA page_size = 8192")
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("BEGIN IMMEDIATE")
             for name, columns in TABLES.items():
@@ -163,6 +165,7 @@ class Catalog:
                 db = connect(self.path)
                 db.execute(f"PRAGMA mmap_size = {_MMAP_BYTES}")
                 db.create_function("micros_of", 1, _micros_of, deterministic=True)
+                db.create_function("bytes_of", 1, bytes.fromhex, deterministic=True)
             try:
                 yield db
             finally:

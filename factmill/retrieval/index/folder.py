@@ -4,7 +4,6 @@ import heapq
 import logging
 import os
 import shutil
-import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -15,14 +14,13 @@ from factmill.errors import StorageError
 from factmill.retrieval.index.catalog import FORMAT, Catalog, file_name, index_folder
 from factmill.retrieval.index.keywords import SUSPECT, Keywords
 from factmill.settings import Settings
-from factmill.streams.embedded.database import storage_errors
+from factmill.streams.embedded.database import DAMAGE_CODES, storage_errors
 
 log = logging.getLogger(__name__)
 
 WRITE_LOCK = "write.lock"
 _MAX_UNUSED_SECONDS = 30 * 86_400
 _KEYWORD_INDEXES_CHECKED = 32
-_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def open_folder(settings: Settings, instance: str) -> Path:
@@ -44,7 +42,7 @@ def _clear_if_damaged(folder: Path) -> None:
     try:
         _check(folder)
     except StorageError as error:
-        if getattr(error.__cause__, "sqlite_errorcode", 0) not in _DAMAGE_CODES:
+        if getattr(error.__cause__, "sqlite_errorcode", 0) not in DAMAGE_CODES:
             raise
         _clear(folder, error)
     except ValueError as error:

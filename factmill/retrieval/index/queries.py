@@ -4,7 +4,7 @@ In the SQL, `f` is a fact, `s` a supporter and `k` the attribute that a query st
 SQLite's plan.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +12,9 @@ import msgspec
 from factmill.models.fields import micros, storable
 from factmill.models.records import Fact, Provenance, Relationship
 from factmill.retrieval.filters import KEY, Filters, folded
+from factmill.retrieval.index import texts
 from factmill.retrieval.index.catalog import Catalog, listed
+from factmill.retrieval.index.links import FROM_STARTS, LINK_COLUMNS, TYPE_CODES, link_record, starts_of
 from factmill.text.passages import Passage
 from factmill.text.vocabulary import FULL_SHA, SHA_PREFIX
 
@@ -24,21 +26,21 @@ _PROBE = 5000
 END_OF_TIME = 2**62
 """This is later than any supporter, in microseconds, and still fits SQLite's integers."""
 FACT_OF = "CROSS JOIN facts f ON f.scope = s.scope AND f.id = s.fact_id"
-_LEADER_REF = "json_extract(head, '$.provenance.ref')"
 _FACTS_BY_NUMBER = f"FROM facts f WHERE number IN {EACH}"
-_HEAD = """json_array(number, headline, title, passages, json(head),
+_HEAD = """json_array(number, title, passages, (SELECT hex(data) FROM texts WHERE fact = f.number AND part = 0),
     (SELECT above.title FROM supporters s JOIN facts above ON above.scope = s.scope AND above.id = s.fact_id
      WHERE s.scope = f.scope AND s.ref = f.parent))"""
 # Links and supporters arrive in any order, so a conflict is listed once both of its sides are here.
-_CONFLICTS = """
+_CONFLICTS = f"""
     FROM links INDEXED BY conflicts
     CROSS JOIN supporters a ON a.scope = links.scope AND a.ref = links.start
     CROSS JOIN supporters b ON b.scope = links.scope AND b.ref = links.finish
-    WHERE links.scope = ? AND links.type = 'conflicting_facts'
+    WHERE links.scope = ? AND links.type = {TYPE_CODES["conflicting_facts"]}
 """
-_NAMING = """FROM supporters WHERE scope = ?1 AND ref IN (
+_NAMING = f"""FROM supporters WHERE scope = ?1 AND ref IN (
     SELECT start FROM links INDEXED BY incoming WHERE scope = ?1 AND finish IN (SELECT value FROM json_each(?2))
-    AND type IN ('entity_mentions', 'references') UNION SELECT value FROM json_each(?2))"""
+    AND type IN ({TYPE_CODES["entity_mentions"]}, {TYPE_CODES["references"]})
+    UNION SELECT value FROM json_each(?2))"""
 _OF_FIELD = "FROM attributes WHERE scope = ?1 AND name = ?2"
 # Each step seeks the next greater value, so the cost follows the number of values and not that of supporters.
 _VALUES = f"""FROM (
@@ -83,12 +85,13 @@ class CatalogQueries:
 
     def fact(self, fact_id: str) -> Fact | None:
         """Return the whole fact with this id, or None."""
-        rows = self._rows("SELECT head, text FROM facts WHERE scope = ? AND id = ?", *self._key(fact_id))
-        if not rows:
+        query = "SELECT data FROM facts CROSS JOIN texts ON fact = number WHERE scope = ? AND id = ? ORDER BY part"
+        parts = [part for (part,) in self._rows(query, *self._key(fact_id))]
+        if not parts:
             return None
-        head, text = rows[0]
-        content, body = msgspec.json.decode(text)
-        return Fact.model_validate(msgspec.json.decode(head) | {"content": content, "body": body})
+        _, head = texts.head_in(parts[0])
+        content, body = texts.text_in(parts)
+        return Fact.model_validate(head | {"content": content, "body": body})
 
     def provenance(self, ref: str) -> Provenance | None:
         """Return an artifact's provenance record, or None."""
@@ -109,31 +112,29 @@ class CatalogQueries:
 
     def raw_links(self, refs: Sequence[str], types: Collection[str] | None, limit: int) -> list[JsonRecord]:
         """Return what `links` does, as plain JSON records, which is quicker."""
-        arguments: list[object] = [self.scope, listed([storable(ref) for ref in refs])]
-        of_types = ""
-        if types is not None:
-            of_types = f"AND type IN {EACH}"
-            arguments.append(listed(list(types)))
-        arguments.append(limit)
-        sides = [
-            f"SELECT * FROM (SELECT record FROM links INDEXED BY {index}"
-            f" WHERE scope = ? AND {end} IN {EACH} {of_types} LIMIT ?)"
-            for index, end in (("outgoing", "start"), ("incoming", "finish"))
-        ]
-        return self._gathered("json(record)", f"FROM ({' UNION '.join(sides)})", *arguments, *arguments)
+        ends = [storable(ref) for ref in refs]
+        codes = TYPE_CODES.values() if types is None else [TYPE_CODES[name] for name in types if name in TYPE_CODES]
+        of_types = f"links.type IN ({','.join(map(str, codes))})"
+        outgoing = f"SELECT links.* FROM {FROM_STARTS} WHERE +{of_types} LIMIT ?"
+        incoming = (
+            f"SELECT * FROM links INDEXED BY incoming WHERE scope = ? AND finish IN {EACH} AND {of_types} LIMIT ?"
+        )
+        rest = f"FROM (SELECT * FROM ({outgoing}) UNION SELECT * FROM ({incoming})) links"
+        arguments = listed(starts_of(self.scope, ends)), limit, self.scope, listed(ends), limit
+        return [link_record(self.scope, columns) for columns in self._gathered(LINK_COLUMNS, rest, *arguments)]
 
     def links_between(self, refs: Sequence[str]) -> list[Relationship]:
         """Return the links that have one of the refs at each end."""
-        rest = f"FROM links INDEXED BY outgoing WHERE scope = ? AND start IN {EACH} AND finish IN {EACH}"
-        found = self._gathered("json(record)", rest, self.scope, listed(refs), listed(refs))
-        return [Relationship.model_validate(link) for link in found]
+        rest = f"FROM {FROM_STARTS} WHERE +finish IN {EACH}"
+        starts = listed(starts_of(self.scope, sorted(refs)))
+        return self._relationships(self._gathered(LINK_COLUMNS, rest, starts, listed(refs)))
 
     def conflicts(self, limit: int, offset: int) -> tuple[list[Relationship], int]:
         """Return a page of the conflicts that stand, newest first, and how many there are."""
         [(total,)] = self._rows(f"SELECT count(*) {_CONFLICTS}", self.scope)
-        page = f"SELECT links.record {_CONFLICTS} ORDER BY max(a.time, b.time) DESC, links.id LIMIT ? OFFSET ?"
+        page = f"SELECT {LINK_COLUMNS} {_CONFLICTS} ORDER BY max(a.time, b.time) DESC, links.id LIMIT ? OFFSET ?"
         rows = self._rows(page, self.scope, limit, offset)
-        return [Relationship.model_validate_json(record) for (record,) in rows], total
+        return self._relationships(msgspec.json.decode(columns) for (columns,) in rows), total
 
     def newest_mentions(self, names: Sequence[str], limit: int) -> tuple[list[str], int]:
         """Return the refs of the newest artifacts that have or mention one of these names, and how many there are."""
@@ -178,7 +179,13 @@ class CatalogQueries:
 
     def heads(self, numbers: Collection[int]) -> dict[int, FactHead]:
         """Return these facts without their text. One that has been withdrawn is left out."""
-        return {row[0]: FactHead(*row) for row in self._gathered(_HEAD, _FACTS_BY_NUMBER, listed(list(numbers)))}
+        heads = {}
+        for number, title, passages, part, parent_title in self._gathered(
+            _HEAD, _FACTS_BY_NUMBER, listed(list(numbers))
+        ):
+            headline, record = texts.head_in(bytes.fromhex(part))
+            heads[number] = FactHead(number, headline, title, passages, record, parent_title)
+        return heads
 
     def records(self, refs: Collection[str]) -> dict[str, JsonRecord]:
         """Return these artifacts' provenance, as plain JSON records."""
@@ -195,12 +202,16 @@ class CatalogQueries:
 
     def passages(self, keys: Collection[tuple[int, int]]) -> dict[tuple[int, int], Passage]:
         """Return passages. A key is a fact's number and the passage's index in that fact."""
+        parts = {(fact, place // texts.PASSAGES_PER_PART) for fact, place in keys}
         rest = (
-            "FROM json_each(?) CROSS JOIN passages"
-            " ON fact = json_extract(value, '$[0]') AND place = json_extract(value, '$[1]')"
+            "FROM json_each(?) CROSS JOIN texts"
+            " ON fact = json_extract(value, '$[0]') AND part = json_extract(value, '$[1]')"
         )
-        rows = self._gathered("json_array(fact, place, text, section, page, overlap)", rest, listed(list(keys)))
-        return {(row[0], row[1]): Passage(*row[2:]) for row in rows}
+        found = {}
+        for fact, part, data in self._gathered("json_array(fact, part, hex(data))", rest, listed(list(parts))):
+            for place, passage in enumerate(texts.passages_in(bytes.fromhex(data)), part * texts.PASSAGES_PER_PART):
+                found[fact, place] = passage
+        return {key: found[key] for key in keys if key in found}
 
     def vectors(self, model: str, numbers: Collection[int] | None = None) -> Iterator[tuple[int, int, bytes]]:
         """Yield each fact's number, dimensions and vector data, for these facts or else for the whole scope."""
@@ -238,7 +249,7 @@ class CatalogQueries:
         That is the leader if it meets them, and otherwise the earliest supporter that does.
         """
         conditions, arguments = filter_sql(filters)
-        leader = f"SELECT ref FROM supporters s WHERE s.scope = f.scope AND ref = {_LEADER_REF} {conditions}"
+        leader = f"SELECT ref FROM supporters s WHERE s.scope = f.scope AND ref = f.leader {conditions}"
         other = (
             f"SELECT ref FROM supporters s INDEXED BY support WHERE s.scope = f.scope AND fact_id = f.id {conditions}"
         )
@@ -319,6 +330,9 @@ class CatalogQueries:
             name: self._rows(probe, self.scope, name, listed(values), _PROBE)[0][0]
             for name, values in filters.allowed.items()
         }
+
+    def _relationships(self, rows: Iterable[list[Any]]) -> list[Relationship]:
+        return [Relationship.model_validate(link_record(self.scope, columns)) for columns in rows]
 
     def _key(self, name: str) -> tuple[str, str]:
         return self.scope, storable(name)

@@ -4,15 +4,21 @@ import base64
 import hashlib
 import logging
 import sqlite3
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import msgspec
 
 from factmill.models.fields import micros, parse_time
 from factmill.processors import topics
-from factmill.retrieval.filters import attributes
-from factmill.retrieval.index.catalog import Change
+from factmill.retrieval.filters import KEY, attributes
+from factmill.retrieval.index import texts
+from factmill.retrieval.index.catalog import Change, listed
+from factmill.retrieval.index.links import TYPE_CODES, link_row, stored_id, type_name
+from factmill.retrieval.index.queries import EACH
+from factmill.retrieval.index.readings import METRIC_PREFIX
+from factmill.streams.embedded.bulk import insert_rows
 from factmill.streams.engine import PartitionRecords
 from factmill.text.markup import markup_of
 from factmill.text.passages import Cutting, Passage
@@ -20,57 +26,97 @@ from factmill.text.terms import terms_of
 
 log = logging.getLogger(__name__)
 
-
 _BYTES_PER_FLOAT = 4
+_MENTION = TYPE_CODES["entity_mentions"]
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 
+_Records = Mapping[str, bytes | None]
+"""The latest record of each name in one scope and topic."""
+
 
 class CatalogWriter:
-    """Writes records inside its caller's transaction, and notes each change in the journal."""
+    """Writes records inside its caller's transaction, and notes each change in the journal.
 
-    def __init__(self, db: sqlite3.Connection, cutting: Cutting, scopes: Collection[str]) -> None:
+    `pause` is called before each record.
+    """
+
+    def __init__(
+        self, db: sqlite3.Connection, cutting: Cutting, scopes: Collection[str], pause: Callable[[], None]
+    ) -> None:
         self._db = db
         self._cutting = cutting
         self._scopes = scopes
+        self._pause = pause
         self._changes: list[Change] = []
-        self._write_by_topic: dict[topics.Topic, Callable[[str, str, bytes | None], None]] = {
-            topics.FACTS: self._write_fact,
-            topics.PROVENANCE: self._write_supporter,
-            topics.RELATIONSHIPS: self._write_link,
-            topics.VECTORS: self._write_vectors,
-            topics.FLUSHES: self._write_flush,
-        }
+        self._new_rows = defaultdict[str, list[tuple[object, ...]]](list)
+        """The rows to insert, by table. They go in together, after what they replace has been deleted."""
+        self._last_number = 0
+        """The highest number that a fact, or else a supporter, has been given."""
 
-    def write(self, run: PartitionRecords, pause: Callable[[], None]) -> None:
-        """Write the last record of each key, skipping any that is malformed. `pause` is called before each."""
-        write_record = self._write_by_topic[run.topic]
-        latest = {record.key or b"": record.value for record in run.records}
-        for key, value in latest.items():
-            scope, _, name = key.decode(errors="replace").partition("/")
+    def write(self, run: PartitionRecords) -> None:
+        """Write the last record of each key, skipping any that is malformed."""
+        by_scope = defaultdict[str, dict[str, bytes | None]](dict)
+        for record in run.records:
+            scope, _, name = (record.key or b"").decode(errors="replace").partition("/")
+            by_scope[scope][name] = record.value
+        for scope, records in by_scope.items():
             # A record with no scope, such as a flush of every cache, concerns every node.
-            if scope and self._scopes and scope not in self._scopes:
-                continue
-            pause()
-            try:
-                write_record(scope, name, value)
-            except (ValueError, KeyError, TypeError, AttributeError) as error:
-                log.warning("the index skipped %s/%s in %s: it is malformed (%r)", scope, name, run.topic.name, error)
-        changes = self._changes
-        self._changes = []
-        self._db.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", map(Change.row, changes))
+            if not (scope and self._scopes and scope not in self._scopes):
+                self._write_scope(run.topic, scope, records)
 
-    def _write_fact(self, scope: str, fact_id: str, value: bytes | None) -> None:
-        execute = self._db.execute
-        query = "SELECT number, digest, parent FROM facts WHERE scope = ? AND id = ?"
-        number, old_digest, old_parent = execute(query, (scope, fact_id)).fetchone() or (None, None, None)
+    def _write_scope(self, topic: topics.Topic, scope: str, records: _Records) -> None:
+        write_record, old_rows = self._prepare(topic, scope, records)
+        for name, value in records.items():
+            self._pause()
+            try:
+                write_record(scope, name, value, old_rows.get(name))
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                log.warning("the index skipped %s/%s in %s: it is malformed (%r)", scope, name, topic.name, error)
+        self._new_rows["journal (scope, kind, key, fact, other)"] = [change.row() for change in self._changes]
+        for table, rows in self._new_rows.items():
+            # A link's row is not looked for beforehand, since nothing else depends on what it was.
+            on_conflict = "REPLACE" if table == "links" else "FAIL"
+            insert_rows(self._db, f"INSERT OR {on_conflict} INTO {table} VALUES {{rows}}", rows)
+        self._new_rows.clear()
+        self._changes.clear()
+
+    def _prepare(
+        self, topic: topics.Topic, scope: str, records: _Records
+    ) -> tuple[Callable[[str, str, bytes | None, Any], None], dict[str, Any]]:
+        """Return the method that writes a topic's records, and what it needs of the rows that they concern."""
+        if topic is topics.FACTS:
+            self._last_number = self._one("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'facts'")
+            return self._write_fact, self._rows_by("id", "number, digest, parent FROM facts", scope, records)
+        if topic is topics.PROVENANCE:
+            self._last_number = self._one("SELECT coalesce(max(number), 0) FROM supporters")
+            columns = "number, fact_id, record FROM supporters"
+            return self._write_supporter, self._rows_by("ref", columns, scope, records)
+        if topic is topics.VECTORS:
+            return self._write_vectors, self._rows_by("id", "number FROM facts", scope, records)
+        if topic is topics.RELATIONSHIPS:
+            return self._write_link, {}
+        return self._write_flush, {}
+
+    def _one(self, query: str) -> Any:
+        return self._db.execute(query).fetchone()[0]
+
+    def _rows_by(self, key: str, columns: str, scope: str, records: _Records) -> dict[str, Any]:
+        query = f"SELECT {key}, {columns} WHERE scope = ? AND {key} IN {EACH}"
+        return {row[0]: row[1:] for row in self._db.execute(query, (scope, listed(list(records))))}
+
+    def _next_number(self) -> int:
+        self._last_number += 1
+        return self._last_number
+
+    def _write_fact(self, scope: str, fact_id: str, value: bytes | None, old: Any) -> None:
+        number, old_digest, old_parent = old or (None, None, None)
         if number or value is None:
             self._changes.append(Change(scope, "withdrawn", fact_id))
         if value is None:
             if number:
-                execute("DELETE FROM facts WHERE number = ?", (number,))
-                execute("DELETE FROM passages WHERE fact = ?", (number,))
+                self._delete_fact(number)
                 self._changes.append(Change(scope, "fact", fact_id, number, old_parent))
             return
 
@@ -78,31 +124,42 @@ class CatalogWriter:
         content = fact.pop("content")
         body = fact.pop("body")
         parent = fact["parent"]
-        text = _encode((content, body))
-        head = _encode(fact).decode()
+        leader = fact["provenance"]["ref"]
+        text = texts.packed_text(content, body)
+        head = _encode(fact)
         markup = markup_of(fact["source"], fact["provenance"]["artifact_type"], fact["metadata"])
         digest = hashlib.md5(text + markup.encode(), usedforsecurity=False).digest()
-        if digest == old_digest:
+        if number and digest == old_digest:
             # The text is the same, so its passages and their terms stand.
-            execute("UPDATE facts SET head = ? WHERE number = ?", (head, number))
+            self._replace_head(number, leader, head)
         else:
             headline, title, passages = self._cutting.cut(content, body, markup)
             if len(headline) > self._cutting.size:
                 headline = passages[0].text
             if number:
-                execute("DELETE FROM passages WHERE fact = ?", (number,))
-            row = (number, scope, fact_id, parent, title, headline, len(passages), digest, head, text)
-            number = execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
-            self._db.executemany(
-                "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(number, n, *passage, _terms(passage, is_first=n == 0)) for n, passage in enumerate(passages)],
-            )
+                self._delete_fact(number)
+            number = number or self._next_number()
+            rows = self._new_rows
+            rows["facts"].append((number, scope, fact_id, parent, title, len(passages), bytearray(digest), leader))
+            for place, part in enumerate(texts.parts_of(text, passages, headline, head)):
+                rows["texts"].append((number, place, bytearray(part)))
+            for place, passage in enumerate(passages):
+                rows["passages"].append((number, place, _terms(passage, is_first=place == 0)))
         self._changes.append(Change(scope, "fact", fact_id, number, parent))
 
-    def _write_supporter(self, scope: str, ref: str, value: bytes | None) -> None:
+    def _replace_head(self, number: int, leader: str, head: bytes) -> None:
+        execute = self._db.execute
+        [first_part] = execute("SELECT data FROM texts WHERE fact = ? AND part = 0", (number,)).fetchone()
+        execute("UPDATE texts SET data = ? WHERE fact = ? AND part = 0", (texts.with_head(first_part, head), number))
+        execute("UPDATE facts SET leader = ? WHERE number = ?", (leader, number))
+
+    def _delete_fact(self, number: int) -> None:
+        self._db.execute("DELETE FROM facts WHERE number = ?", (number,))
+        self._db.execute("DELETE FROM texts WHERE fact = ?", (number,))
+        self._db.execute("DELETE FROM passages WHERE fact = ?", (number,))
+
+    def _write_supporter(self, scope: str, ref: str, value: bytes | None, old: Any) -> None:
         new = _decode(value) if value else None
-        query = "SELECT number, fact_id, record FROM supporters WHERE scope = ? AND ref = ?"
-        old = self._db.execute(query, (scope, ref)).fetchone()
         if old:
             old_number, old_fact_id, old_record = old
             self._delete_supporter(scope, old_number, old_record)
@@ -124,46 +181,45 @@ class CatalogWriter:
     def _insert_supporter(self, scope: str, ref: str, provenance: dict[str, Any], record: bytes) -> None:
         spellings = attributes(provenance)
         time = micros(parse_time(provenance["updated"] or provenance["timestamp"]))
-        row = (scope, ref, provenance["fact_id"], time, record.decode())
-        number = self._db.execute("INSERT INTO supporters VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-        self._db.executemany(
-            "INSERT INTO attributes VALUES (?, ?, ?, ?, ?)",
-            [(scope, name, value, number, spelt) for (name, value), spelt in spellings.items()],
-        )
+        number = self._next_number()
+        self._new_rows["supporters"].append((number, scope, ref, provenance["fact_id"], time, record.decode()))
+        # Nothing shows how a key was spelt.
+        self._new_rows["attributes"] += [
+            (scope, name, value, number, "" if name == KEY else spelt) for (name, value), spelt in spellings.items()
+        ]
 
-    def _write_link(self, scope: str, link_id: str, value: bytes | None) -> None:
+    def _write_link(self, scope: str, link_id: str, value: bytes | None, old: None) -> None:
         if value:
-            link = _decode(value)
-            link_type, start, finish = link["type"], link["from"], link["to"]
-            row = (scope, link_id, link_type, start, finish, value.decode())
-            self._db.execute("INSERT OR REPLACE INTO links VALUES (?, ?, ?, ?, ?, ?)", row)
+            row = link_row(scope, link_id, value)
+            self._new_rows["links"].append(row)
+            _, _, code, start, finish, _ = row
         else:
             self._changes.append(Change(scope, "withdrawn", link_id))
-            this_link = "FROM links WHERE scope = ? AND id = ?"
-            old = self._db.execute(f"SELECT type, start, finish {this_link}", (scope, link_id)).fetchone()
-            if not old:
+            key = (stored_id(link_id),)
+            stored = self._db.execute("SELECT type, start, finish FROM links WHERE id = ?", key).fetchone()
+            if not stored:
                 return
-            link_type, start, finish = old
-            self._db.execute(f"DELETE {this_link}", (scope, link_id))
-        self._changes.append(Change(scope, "link", start, other=finish, link_type=link_type))
+            code, start, finish = stored
+            self._db.execute("DELETE FROM links WHERE id = ?", key)
+        # Most links are mentions, and no cached result depends on any but those of a metric.
+        if code != _MENTION or finish.startswith(METRIC_PREFIX):
+            self._changes.append(Change(scope, "link", start, other=finish, link_type=type_name(code)))
 
-    def _write_flush(self, scope: str, name: str, value: bytes | None) -> None:
+    def _write_flush(self, scope: str, name: str, value: bytes | None, old: None) -> None:
         self._changes.append(Change(scope, "flush", ""))
 
-    def _write_vectors(self, scope: str, fact_id: str, value: bytes | None) -> None:
+    def _write_vectors(self, scope: str, fact_id: str, value: bytes | None, fact: Any) -> None:
         embeddings = _decode(value)["embeddings"] if value else []
-        rows = []
+        rows = {}
         for embedding in embeddings:
             dimensions = int(embedding["dimensions"])
-            data = base64.b64decode(embedding["data"])
+            data = bytearray(base64.b64decode(embedding["data"]))
             if dimensions < 1 or not data or len(data) % (_BYTES_PER_FLOAT * dimensions):
                 raise ValueError("its data is not whole vectors")
-            rows.append((scope, fact_id, embedding["model"], dimensions, data))
+            rows[embedding["model"]] = (scope, fact_id, embedding["model"], dimensions, data)
         self._db.execute("DELETE FROM vectors WHERE scope = ? AND fact_id = ?", (scope, fact_id))
-        self._db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", rows)
-        fact = self._db.execute("SELECT number FROM facts WHERE scope = ? AND id = ?", (scope, fact_id)).fetchone()
-        number = fact[0] if fact else None
-        self._changes.append(Change(scope, "vector", fact_id, number))
+        self._new_rows["vectors"] += rows.values()
+        self._changes.append(Change(scope, "vector", fact_id, fact[0] if fact else None))
 
 
 def _terms(passage: Passage, is_first: bool) -> str:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 
+from factmill.retrieval.index.broad_filters import BroadFilters
 from factmill.retrieval.index.catalog import Catalog, Change, file_name, graph_path
 from factmill.retrieval.index.field_values import FieldValues
 from factmill.retrieval.index.keywords import Keywords, noting_failure
@@ -25,18 +26,19 @@ class ScopeIndex(CatalogQueries):
 
     def __init__(self, catalog: Catalog, scope: str, exact_below: int) -> None:
         super().__init__(catalog, scope)
-        self._folder = catalog.path.parent
+        self.folder = catalog.path.parent
         self._exact_below = exact_below
         self._lock = threading.Lock()
         self.loaded_vectors: dict[str, VectorIndex | None] = {}
         """The vectors of each model that has been asked for. It is replaced as a whole, so reading needs no lock."""
-        keyword_folder = self._folder / "keywords" / file_name(scope)
+        keyword_folder = self.folder / "keywords" / file_name(scope)
         self.keywords = Keywords(keyword_folder)
         with noting_failure(keyword_folder):
             self.keywords.reload()
         self.threads = ThreadQueries(catalog, scope)
         self.sets = SetQueries(catalog, scope, self.keywords)
         self.readings = ReadingQueries(catalog, scope)
+        self.broad_filters = BroadFilters(CatalogQueries(catalog, scope))
         self._field_values: dict[str, FieldValues] = {}
         self._last_field_values: dict[str, FieldValues] = {}
 
@@ -88,6 +90,7 @@ class ScopeIndex(CatalogQueries):
         """Take in changes that the catalog and the keyword index hold. None means that anything may have changed."""
         with self._lock:
             has_erasure = any(change.kind == "erasure" for change in changes or ())
+            self.broad_filters.follow(None if has_erasure else changes)
             if has_erasure:
                 self._last_field_values = {}
                 for vector_index in self.loaded_vectors.values():
@@ -112,7 +115,7 @@ class ScopeIndex(CatalogQueries):
         gone = set(numbers or ())
         for number, dimensions, data in self.vectors(model, numbers):
             if index is None:
-                graph_file = graph_path(self._folder, self.scope, model, dimensions)
+                graph_file = graph_path(self.folder, self.scope, model, dimensions)
                 index = VectorIndex(dimensions, graph_file, self._exact_below)
             if dimensions == index.dimensions:
                 index.put(number, data)

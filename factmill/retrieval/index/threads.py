@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from factmill.retrieval.index.catalog import Catalog, listed
+from factmill.retrieval.index.links import FROM_STARTS, LABEL, TYPE_CODES, starts_of
 from factmill.retrieval.index.queries import FACT_OF
 
 # A thread is read only so far, so that one with a pasted log or 20,000 comments costs no more than another.
@@ -22,10 +23,9 @@ _THREAD = f"""json_array(
         CROSS JOIN facts change ON change.scope = cause.scope AND change.id = cause.fact_id
         WHERE cause.scope = s.scope AND cause.ref IN (
             SELECT start FROM links INDEXED BY incoming
-            WHERE scope = s.scope AND finish = s.ref AND type = 'causal_dependency'
-            AND json_extract(record, '$.label') = 'fixes' LIMIT {_MAX_CHANGES})))"""
-_NAMED_BY = """FROM json_each(?) CROSS JOIN links INDEXED BY outgoing
-    ON scope = ? AND start = value AND links.type IN ('references', 'causal_dependency')"""
+            WHERE scope = s.scope AND finish = s.ref AND type = {TYPE_CODES["causal_dependency"]}
+            AND {LABEL} = 'fixes' LIMIT {_MAX_CHANGES})))"""
+_NAMED_BY = f"FROM {FROM_STARTS} WHERE +links.type IN ({TYPE_CODES['references']}, {TYPE_CODES['causal_dependency']})"
 
 
 class StoredThread(NamedTuple):
@@ -55,7 +55,7 @@ class ThreadQueries:
     def named_by(self, refs: Collection[str]) -> dict[str, list[str]]:
         """Return, for each of these changes that has any, the artifacts that it names or fixes."""
         named: dict[str, list[str]] = {}
-        rows = self._gathered("json_array(start, finish)", _NAMED_BY, listed(list(refs)), self._scope)
+        rows = self._gathered("json_array(start, finish)", _NAMED_BY, listed(starts_of(self._scope, refs)))
         for start, finish in sorted(rows):
             named.setdefault(start, []).append(finish)
         return named

@@ -1,5 +1,6 @@
 """One model's vectors for one scope, in memory. A fact is as near as its nearest passage."""
 
+import logging
 import threading
 from collections.abc import Callable, Collection
 from importlib.util import find_spec
@@ -10,22 +11,30 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from factmill.errors import advice_to_install
 from factmill.retrieval.embedding.encoders import Matrix
+from factmill.retrieval.index.broad_filters import FactMask
+from factmill.retrieval.index.signs import SignBits
 
 if TYPE_CHECKING:
     from factmill.retrieval.index.hnsw import HnswGraph
+
+log = logging.getLogger(__name__)
 
 _MAX_PASSAGES = 256
 _MAX_SCANNED_BESIDE_GRAPH = 2000
 _SAVE_EVERY = 5000
 _FACTS_PER_STEP = 64
 _SPARE_ROWS = 64
+_SHORTLIST_PER_RESULT = 15
+_MIN_SHORTLIST = 1000
 
 
 class VectorIndex:
     """Finds the facts nearest to a vector.
 
-    It scans every vector until `maintain_graph` has built a graph. Facts that the graph lacks are scanned beside it.
+    With fewer than `exact_below` vectors it scans them all. With more, it scores those that their sign bits shortlist,
+    until `maintain_graph` has built a graph. Facts that the graph lacks are scanned beside it.
     """
 
     def __init__(self, dimensions: int, graph_file: Path, exact_below: int) -> None:
@@ -33,8 +42,8 @@ class VectorIndex:
         self.searches = 0
         self._graph_file = graph_file
         self._is_discarded = False
-        # hnswlib is an optional extra. Without it, every search is a scan.
-        self._exact_below = exact_below if find_spec("hnswlib") else None
+        self._exact_below = max(1, exact_below)
+        self._signs: SignBits | None = None
         self._lock = threading.Lock()
         self._matrix: Matrix = np.empty((0, dimensions), np.float32)
         self._owners = np.zeros(len(self._matrix), np.int64)
@@ -52,6 +61,13 @@ class VectorIndex:
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def __contains__(self, fact: int) -> bool:
+        return fact in self._rows
+
+    @property
+    def _is_large(self) -> bool:
+        return self._used_rows - self._dead_rows >= self._exact_below
 
     def put(self, fact: int, data: bytes) -> None:
         """Set a fact's vectors, which `data` holds as little-endian float32."""
@@ -110,24 +126,31 @@ class VectorIndex:
         nearest_first = sorted(self.cosines(vector, among).items(), key=lambda hit: -hit[1])
         return dict(nearest_first[:limit])
 
-    def scan(self, vector: Matrix, limit: int) -> dict[int, float]:
-        """Search exactly, by comparing the vector with every row."""
-        # Rows are written once and a repack makes new arrays, so the product needs no lock.
+    def scan(self, vector: Matrix, limit: int, mask: FactMask | None = None) -> dict[int, float]:
+        """Search without a graph, among all facts or those of a mask."""
+        # Rows are written once and a repack makes new arrays, so the products need no lock.
         with self._lock:
             matrix = self._matrix[: self._used_rows]
             owners = self._owners[: self._used_rows].copy()
-        cosines = np.where(owners > 0, matrix @ vector, -np.inf)
-        # A fact may have several rows, so more of them are taken until there are enough facts.
-        rows = limit * 2
+            signs = self._current_signs(matrix)
+        allowed = owners > 0 if mask is None else mask.take(owners, mode="clip")
+        if signs is None:
+            return _best_facts(owners * allowed, np.where(allowed, matrix @ vector, -np.inf), limit)
+        size = max(_MIN_SHORTLIST, _SHORTLIST_PER_RESULT * limit)
         while True:
-            top = _highest(cosines, rows)
-            best: dict[int, float] = {}
-            for fact, cosine in zip(owners[top].tolist(), cosines[top].tolist(), strict=True):
-                if fact and len(best) < limit:
-                    best.setdefault(fact, cosine)
-            if len(best) == limit or rows >= len(cosines):
+            rows = signs.shortlist(vector, allowed, size)
+            best = _best_facts(owners[rows], matrix[rows] @ vector, limit)
+            if len(best) == limit or len(rows) == np.count_nonzero(allowed):
                 return best
-            rows *= 4
+            size *= 4
+
+    def _current_signs(self, matrix: Matrix) -> SignBits | None:
+        """Return the sign bits of a large index. The caller holds the lock."""
+        if not self._is_large:
+            return None
+        self._signs = self._signs or SignBits(matrix)
+        self._signs.extend(matrix)
+        return self._signs
 
     def maintain_graph(self, pause: Callable[[], None]) -> bool:
         """Do a little work on the graph, and return whether there is more to do.
@@ -165,11 +188,13 @@ class VectorIndex:
         self._graph_file.unlink(missing_ok=True)
 
     def _needs_graph(self) -> bool:
-        if self._exact_below is None:
+        if not find_spec("hnswlib"):
+            if self._is_large:
+                _advise_once(self._graph_file.parent.parent)
             return False
         if self._graph or self._next_graph:
             return True
-        return self._used_rows - self._dead_rows >= max(1, self._exact_below)
+        return self._is_large
 
     def _is_save_due(self) -> bool:
         return self._graph is not None and self._graph.unsaved > max(_SAVE_EVERY, len(self) // 10)
@@ -253,10 +278,36 @@ class VectorIndex:
                 stop = start + len(rows)
                 self._rows[fact] = range(start, stop)
                 start = stop
+            self._signs = None
         self._matrix = matrix
         self._owners = owners
         self._used_rows = len(alive)
         self._dead_rows = 0
+
+
+def _advise_once(index_folder: Path) -> None:
+    advised = index_folder / "advised-of-hnsw"
+    if not advised.exists():
+        advised.touch()
+        log.info(
+            "Searches by vector slow down as a scope grows. For a graph that keeps them quick, %s",
+            advice_to_install("hnsw"),
+        )
+
+
+def _best_facts(owners: NDArray[np.int64], cosines: NDArray[np.floating], limit: int) -> dict[int, float]:
+    """Return the facts of the nearest rows, best first. A row whose owner is 0 counts for none."""
+    # A fact may have several rows, so more of them are taken until there are enough facts.
+    rows = limit * 2
+    while True:
+        top = _highest(cosines, rows)
+        best: dict[int, float] = {}
+        for fact, cosine in zip(owners[top].tolist(), cosines[top].tolist(), strict=True):
+            if fact and len(best) < limit:
+                best.setdefault(fact, cosine)
+        if len(best) == limit or rows >= len(cosines):
+            return best
+        rows *= 4
 
 
 def _highest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:

@@ -10,13 +10,16 @@ whoever has caught up with the notice, in any process, knows that they have been
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from factmill.processors.topics import FLUSHES
 from factmill.retrieval.index.catalog import TABLES, Catalog, Change, IndexProgress, file_name, listed, total_of
+from factmill.retrieval.index.kept_vectors import shred_kept_vectors
 from factmill.retrieval.index.keywords import KeywordWriter
+from factmill.retrieval.index.queries import EACH, FACT_OF
 from factmill.retrieval.index.records import CatalogWriter
 from factmill.retrieval.index.shredding import clear_link_ends, remove_graphs
 from factmill.streams.embedded.database import connect, transaction
@@ -36,14 +39,13 @@ AT_WORK = "at-work"
 
 _JOURNAL_KEPT = 200_000
 _MAX_OPEN_WRITERS = 8
+_PARENTS_REMEMBERED = 1000
 _TRANSACTION_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 60
-_DOCUMENTS = """
-SELECT fact.number, fact.title, fact.parent,
-    (SELECT json_group_array(terms) FROM (SELECT terms FROM passages WHERE fact = fact.number ORDER BY place)),
-    (SELECT above.title FROM supporters JOIN facts above ON above.scope = supporters.scope AND above.id = fact_id
-     WHERE supporters.scope = fact.scope AND ref = fact.parent)
-FROM facts fact WHERE number IN (SELECT value FROM json_each(?))"""
+_DOCUMENTS = f"""
+SELECT number, title, parent, (SELECT json_group_array(json_array(place, terms)) FROM passages WHERE fact = number)
+FROM facts WHERE number IN {EACH}"""
+_PARENT_TITLE = f"SELECT title FROM supporters s {FACT_OF} WHERE s.scope = ? AND s.ref = ?"
 # This finds the comments on some artifacts (?2), and on the supporters of some facts (?3).
 _CHILDREN = """
 SELECT number FROM facts WHERE scope = ?1 AND parent IN (SELECT value FROM json_each(?2))
@@ -83,7 +85,8 @@ class IndexWriter:
         self._db.execute("PRAGMA cache_size = -131072")
         self._db.execute("PRAGMA wal_autocheckpoint = 20000")
         self._db.execute("PRAGMA secure_delete = FAST")
-        self._catalog_writer = CatalogWriter(self._db, cutting, scopes)
+        self._db.execute("PRAGMA temp_store = MEMORY")
+        self._catalog_writer = CatalogWriter(self._db, cutting, scopes, pause)
         self._progress = catalog.progress()
         self._progress.current_at = self._progress.current_at or time.time()
         self._save_mark()
@@ -156,7 +159,7 @@ class IndexWriter:
         with transaction(self._db):
             while runs:
                 for run in runs:
-                    self._catalog_writer.write(run, self._pause)
+                    self._catalog_writer.write(run)
                     if run.topic is FLUSHES:
                         self._note_erasures(run)
                 if time.monotonic() >= deadline:
@@ -192,6 +195,7 @@ class IndexWriter:
             clear_link_ends(self._db, scope)
             self._on_erasure(scope, erasures[scope])
         if served:
+            shred_kept_vectors(folder)
             shred_database(self._catalog.path)
         note_shredded(folder, max(erasures.values()))
         self._progress.erasures = {}
@@ -211,7 +215,7 @@ class IndexWriter:
         writer = self._keyword_writer(folder)
         writer.clear()
         numbers = [number for (number,) in self._db.execute("SELECT number FROM facts WHERE scope = ?", (scope,))]
-        self._add_documents(writer, numbers)
+        self._add_documents(writer, scope, numbers)
         writer.commit()
         writer.remove_unused_files()
 
@@ -230,9 +234,9 @@ class IndexWriter:
         [newest] = self._db.execute("SELECT coalesce(max(seq), 0) FROM journal").fetchone()
         last = max(progress.indexed, newest)
         by_scope: dict[str, list[Change]] = {}
-        for change in self._catalog.changes(progress.indexed, last) or []:
-            if change.kind in ("fact", "provenance"):
-                by_scope.setdefault(change.scope, []).append(change)
+        for _, *row in self._catalog.journal(progress.indexed, last, "kind IN ('fact', 'provenance')"):
+            change = Change.from_row(*row)
+            by_scope.setdefault(change.scope, []).append(change)
         for scope, changes in by_scope.items():
             self._index_scope(scope, changes)
         progress.indexed = last
@@ -264,17 +268,20 @@ class IndexWriter:
             return
         writer = self._keyword_writer(self._keywords_folder / file_name(scope))
         writer.remove(numbers)
-        self._add_documents(writer, numbers)
+        self._add_documents(writer, scope, numbers)
         writer.commit()
 
-    def _add_documents(self, writer: KeywordWriter, numbers: list[int]) -> None:
-        for number, title, parent, passages, parent_title in self._db.execute(_DOCUMENTS, (listed(numbers),)):
+    def _add_documents(self, writer: KeywordWriter, scope: str, numbers: list[int]) -> None:
+        @lru_cache(_PARENTS_REMEMBERED)
+        def parent_terms(ref: str) -> str:
+            [title] = self._db.execute(_PARENT_TITLE, (scope, ref)).fetchone() or [""]
+            return " ".join(terms_of(f"{ref.partition(':')[2]} {title}"))
+
+        for number, title, parent, passages in self._db.execute(_DOCUMENTS, (listed(numbers),)):
             self._pause()
-            passage_terms = msgspec.json.decode(passages)
+            passage_terms = [terms for _, terms in sorted(msgspec.json.decode(passages))]
             if parent:
-                parent_key = parent.partition(":")[2]
-                parent_terms = terms_of(f"{parent_key} {parent_title or ''}")
-                writer.add(number, passage_terms, title="", parent=" ".join(parent_terms))
+                writer.add(number, passage_terms, title="", parent=parent_terms(parent))
             else:
                 writer.add(number, passage_terms, title=" ".join(terms_of(title)), parent="")
 
