@@ -27,9 +27,10 @@ from benchmarks.rig import (
     titanium,
     titanium_files,
 )
+from benchmarks.stages_only import COMMAND
 from benchmarks.steady_load import produce_on_schedule, with_distinct_texts
 from factmill.testing import comment, issue
-from tests.support import COMMAND, ROOT
+from tests.support import ROOT
 
 RATE = 200
 REGISTRATIONS = 100_000

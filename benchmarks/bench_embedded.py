@@ -9,14 +9,15 @@ from statistics import median
 
 import factmill
 from benchmarks.rig import REPEATS, scratch, titanium, titanium_files
-from tests.support import COMMAND
+from benchmarks.stages_only import COMMAND
 
 
 def ingest(*files):
     """The CPU-seconds and the peak megabytes of `factmill ingest` into a new folder, its start-up included."""
     with scratch() as folder:
-        facts_only = {"FACTMILL_DATA": str(folder), "FACTMILL_EMBEDDER": "none", "FACTMILL_LINKS_ENABLED": "false"}
-        process = subprocess.Popen([*COMMAND, "ingest", *files], env=os.environ | facts_only, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [*COMMAND, "ingest", "--no-embed", "--data", folder, *files], stdout=subprocess.DEVNULL
+        )
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024

@@ -18,9 +18,10 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.rig import REPEATS, data_folder, scratch, scratch_mill, titanium, titanium_files
+from benchmarks.stages_only import COMMAND
 from factmill import Mill, enrich
 from factmill.testing import commit, issue
-from tests.support import COMMAND, read_json_lines
+from tests.support import read_json_lines
 
 
 def data(*parts: str) -> Path:

@@ -1,11 +1,7 @@
-"""Search over all of titanium: latency at rest and during ingest, beside Haystack; and the graph's recall.
+"""Search over all of titanium: latency at rest and during ingest, beside Haystack; and the graph's recall."""
 
-Embedding everything would take an hour, so 10,000 facts get real vectors, and the others get a noisy blend of two
-real ones. The real vectors and the data folder are kept under .tools/search for the next run.
-"""
-
+import heapq
 import json
-import pickle
 import random
 import shutil
 import subprocess
@@ -16,19 +12,14 @@ from itertools import islice
 import numpy as np
 
 from benchmarks.rig import multiplied, python_with, scratch, titanium, titanium_files
+from benchmarks.titanium_vectors import KEPT, REAL, vector_records
 from factmill import Mill, Settings
 from factmill.application.mill import services_of
-from factmill.processors.embed import vectors_record
 from factmill.processors.topics import VECTORS
-from factmill.retrieval.embedding.encoders import unit
 from factmill.retrieval.index.vectors import VectorIndex
 from factmill.streams.engine import Delivery
-from factmill.text.markup import markup_of
-from ops.local_kafka import TOOLS
 from tests.support import COMMAND, ROOT, index_of, until
 
-KEPT = TOOLS / "search"
-REAL = 10_000
 QUERIES = 500
 PEER_QUERIES = 5
 INGESTED = 20_000
@@ -36,34 +27,10 @@ CHURNED = 15_000
 FILTERS = {"broad": {"source": "jira", "type": "issue"}, "narrow": {"priority": "Critical", "status": "Open"}}
 
 
-def texts_of(fact, model):
-    document = model.cutting.cut(
-        fact.content, fact.body, markup_of(fact.source, fact.provenance.artifact_type, fact.metadata)
-    )
-    return [document.standalone(place) for place in range(min(len(document.passages), model.cutting.embedded))]
-
-
-def real_vectors(mill):
-    kept, [model] = KEPT / "real.pickle", services_of(mill).models
-    if not kept.exists():
-        sample = random.Random(0).sample(list(mill.facts()), REAL)
-        kept.write_bytes(pickle.dumps({fact.id: model.embed(texts_of(fact, model)) for fact in sample}))
-    return pickle.loads(kept.read_bytes())
-
-
 def publish_vectors(mill):
-    real, [model], draw = real_vectors(mill), services_of(mill).models, np.random.default_rng(0)
-    pool = np.frombuffer(b"".join(real.values()), "<f4").reshape(-1, 384)
-    facts = iter(list(mill.facts()))
-    while batch := list(islice(facts, 5000)):
-        delivery = Delivery()
-        for fact in batch:
-            count = len(texts_of(fact, model))
-            first, second = pool[draw.integers(len(pool), size=(2, count))]
-            blend = unit(0.7 * first + 0.3 * second + draw.normal(0, 0.02, first.shape).astype("<f4"))
-            key = f"default/{fact.id}".encode()
-            delivery.add(VECTORS, (key, vectors_record(key, {model.name: real.get(fact.id) or blend.tobytes()}, count)))
-        services_of(mill).engine.send(delivery)
+    records = vector_records(mill)
+    while batch := list(islice(records, 5000)):
+        services_of(mill).engine.send(Delivery(records={VECTORS: batch}))
 
 
 def prepared():
@@ -121,8 +88,14 @@ def during_ingest(mill, lines, queries, folder):
     return np.array(times)
 
 
-def recall(dense, vectors):
-    return np.mean([len(dense.search(v, 10).keys() & dense.scan(v, 10).keys()) / 10 for v in vectors])
+def recall(dense, vectors, search):
+    """The share of the ten nearest facts that are the first ten of a search for as many as a query asks for."""
+    shares = []
+    for vector in vectors:
+        cosines = dense.cosines(vector, list(dense._rows))
+        nearest = heapq.nlargest(10, cosines, key=cosines.get)
+        shares.append(len(set(nearest) & set(list(search(vector, 100))[:10])) / 10)
+    return np.mean(shares)
 
 
 def recall_after_churn(live, vectors, folder):
@@ -135,7 +108,7 @@ def recall_after_churn(live, vectors, folder):
         if len(held) == CHURNED:
             while dense.maintain_graph(lambda: None):
                 pass
-            recalls.append(recall(dense, vectors))
+            recalls.append(recall(dense, vectors, dense.search))
             for _ in range(CHURNED // 5):
                 dense.remove(held.pop(draw.randrange(len(held))))
     return min(recalls[1:])
@@ -143,7 +116,8 @@ def recall_after_churn(live, vectors, folder):
 
 def haystack(mill, dense, queries, vectors, folder):
     python = python_with("haystack", "haystack-ai")
-    rows = [row for row in index_of(mill)._rows("SELECT fact, place, text FROM passages") if row[1] < 32]
+    keys = [(fact, place) for fact, places in dense._rows.items() for place in range(len(places))]
+    rows = [(*key, passage.text) for key, passage in index_of(mill).passages(keys).items()]
     np.save(folder / "passages.npy", np.stack([dense.vectors(fact)[place] for fact, place, _ in rows]))
     np.save(folder / "queries.npy", vectors[:PEER_QUERIES])
     texts = {"passages": [text for *_, text in rows], "queries": queries[:PEER_QUERIES]}
@@ -174,7 +148,8 @@ def main(parts):
                 for name, filters in FILTERS.items():
                     report(f"With a {name} filter", timed(mill, queries[:100], filters=filters))
             if "recall" in parts:
-                print(f"Recall@10: {recall(dense, vectors):.3f}", flush=True)
+                print(f"Recall@10 of the graph: {recall(dense, vectors, dense.search):.3f}", flush=True)
+                print(f"Recall@10 of the sign bits: {recall(dense, vectors, dense.scan):.3f}", flush=True)
                 print(f"Recall@10 under churn, at worst: {recall_after_churn(dense, vectors, folder):.3f}", flush=True)
             if "haystack" in parts:
                 haystack(mill, dense, queries, vectors, folder)

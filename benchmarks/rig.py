@@ -3,12 +3,14 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from string import ascii_uppercase
 
 import psutil
 from confluent_kafka import Consumer, TopicPartition
@@ -21,6 +23,9 @@ REPEATS = int(os.environ.get("REPEATS", "3"))
 PARTITIONS = 4
 # The job is artifacts to facts.
 FACTS_ONLY = {"links": {"enabled": False}, "embedder": "none"}
+ALL_STAGES = {"links": {"enabled": True}}
+_ISSUE_KEY = re.compile(rb"\b([A-Z]{2,})(-\d)")
+_SHA = re.compile(rb"\b[0-9a-f]([0-9a-f]{39})\b")
 
 
 def data_folder() -> Path:
@@ -38,15 +43,17 @@ def titanium() -> list[bytes]:
 
 
 def multiplied(lines: list[bytes], times: int) -> Iterator[bytes]:
-    """Copies of the data in one scope, each with ids and texts of its own."""
+    """Up to ten copies of the data in one scope. Each has its own keys, SHAs and texts, and links within itself."""
     for copy in range(times):
+        letter = ascii_uppercase[copy]
         for line in lines:
-            artifact = json.loads(line)
-            artifact["id"] = f"{copy}-{artifact['id']}"
-            if "parent" in artifact:
-                artifact["parent"] = artifact["parent"].replace(":", f":{copy}-", 1)
-            else:
-                artifact["content"]["copy"] = str(copy)
+            line = _ISSUE_KEY.sub(rb"\1%b\2" % letter.encode(), line)
+            artifact = json.loads(_SHA.sub(rb"%d\1" % copy, line))
+            artifact["metadata"]["project"] += letter
+            # Texts with different numbers are no near-duplicates of each other.
+            for field in ("title", "message"):
+                if isinstance(artifact["content"], dict) and field in artifact["content"]:
+                    artifact["content"][field] = f"{copy}: {artifact['content'][field]}"
             yield json.dumps(artifact).encode()
 
 
