@@ -141,8 +141,9 @@ class Searcher:
 
     def _missing_vectors(self, run: SearchRun, finder: CandidateFinder) -> list[str]:
         """Name the models that were left out, or `vectors` if only facts with a word of the query could be found."""
-        if any(map(run.index.vector_index, finder.vectors)):
-            left_out = [f"embedder:{model.name}" for model in self.models if model.name not in finder.vectors]
+        searched = [name for name in finder.vectors if run.index.vector_index(name)]
+        if searched:
+            left_out = [f"embedder:{model.name}" for model in self.models if model.name not in searched]
             return [name for name in left_out if name not in run.degraded]
         has_nothing_to_embed = self.models and run.index.keywords.is_empty
         return [] if has_nothing_to_embed else ["vectors"]
