@@ -88,13 +88,13 @@ def during_ingest(mill, lines, queries, folder):
     return np.array(times)
 
 
-def recall(dense, vectors, search):
-    """The share of the ten nearest facts that are the first ten of a search for as many as a query asks for."""
+def recall(dense, vectors, search, limit=10):
+    """The share of the ten nearest facts that are the first ten of a search for `limit` facts."""
     shares = []
     for vector in vectors:
         cosines = dense.cosines(vector, list(dense._rows))
         nearest = heapq.nlargest(10, cosines, key=cosines.get)
-        shares.append(len(set(nearest) & set(list(search(vector, 100))[:10])) / 10)
+        shares.append(len(set(nearest) & set(list(search(vector, limit))[:10])) / 10)
     return np.mean(shares)
 
 
@@ -149,7 +149,7 @@ def main(parts):
                     report(f"With a {name} filter", timed(mill, queries[:100], filters=filters))
             if "recall" in parts:
                 print(f"Recall@10 of the graph: {recall(dense, vectors, dense.search):.3f}", flush=True)
-                print(f"Recall@10 of the sign bits: {recall(dense, vectors, dense.scan):.3f}", flush=True)
+                print(f"Recall@10 of the sign bits: {recall(dense, vectors, dense.scan, limit=100):.3f}", flush=True)
                 print(f"Recall@10 under churn, at worst: {recall_after_churn(dense, vectors, folder):.3f}", flush=True)
             if "haystack" in parts:
                 haystack(mill, dense, queries, vectors, folder)
