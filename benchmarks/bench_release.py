@@ -21,13 +21,13 @@ from benchmarks.release import CONTENDERS, NOW, RELEASE, environment_of
 from benchmarks.rig import REPEATS, scratch, titanium, titanium_files
 from benchmarks.titanium_vectors import vector_records
 from factmill import Mill, Settings
+from factmill.cli.output import SOME_REFUSED
 from tests.support import COMMAND, ROOT
 
 FIRST_QUESTION = "Why does the app crash when rotating a TableView on Android?"
 SMALL_QUESTIONS = ("What fixed PAY-12?", "Why does checkout time out?", "Does the gateway use mTLS?")
 FILTERS = {"no filter": None, "a broad filter": {"source": "jira", "type": "issue"}}
 QUERIES = 100
-SOME_REFUSED = 3
 
 
 def run(contender, folder, *arguments):
@@ -48,6 +48,7 @@ def first_answer(folder, repeats):
     for _ in range(repeats):
         for contender in CONTENDERS:
             shutil.rmtree(folder / contender, ignore_errors=True)
+            # The first call unpacks and compiles the source, which must not be timed.
             environment_of(contender)
             began = time.monotonic()
             run(contender, folder, "ingest", "--no-embed", *titanium_files())

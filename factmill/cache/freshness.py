@@ -31,7 +31,7 @@ _MAX_CHANGES_IF_COSTLY = 50_000
 _PAGE = 2000
 """The journal is read in pages, because a row takes several times the memory that ScopeChanges keeps of it."""
 _REMEMBERED_RANGES = 8
-_RELEVANT_CHANGES = "scope IN (?, '')"
+_OF_SCOPE = "scope IN (?, '')"
 
 
 class Freshness:
@@ -87,7 +87,7 @@ class Freshness:
         """Returns None if too much has changed, or if the journal no longer says what did."""
         catalog = self._follower.catalog
         if through - after > max_changes:
-            query = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {_RELEVANT_CHANGES}"
+            query = f"SELECT count(*) FROM journal WHERE seq > ? AND seq <= ? AND {_OF_SCOPE}"
             [(count,)] = catalog.rows(query, after, through, scope)
             if count > max_changes:
                 return None
@@ -97,7 +97,7 @@ class Freshness:
     def _journal(self, scope: str, after: int, through: int) -> Iterator[Change]:
         for start in range(after, through, _PAGE):
             end = min(start + _PAGE, through)
-            for row in self._follower.catalog.journal(start, end, _RELEVANT_CHANGES, scope):
+            for row in self._follower.catalog.journal(start, end, _OF_SCOPE, scope):
                 yield Change.from_row(*row[1:])
 
     def _stale_by_new_match(self, footprint: Footprint, changes: ScopeChanges) -> str | None:

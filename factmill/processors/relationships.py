@@ -37,7 +37,7 @@ class Link(NamedTuple):
     def id(self) -> str:
         """The relationship's id. All with one start begin alike, so an artifact's links share a page of an index."""
         scope, kind, start, end, label, owner = self
-        return ID_PREFIX + _half(f"{scope}\0{start}") + _half(f"{kind}\0{end}\0{label or ''}\0{owner}")
+        return ID_PREFIX + id_start(scope, start) + _half(f"{kind}\0{end}\0{label or ''}\0{owner}")
 
     def withdrawn(self) -> tuple[bytes, None]:
         """Return the tombstone that withdraws the relationship."""

@@ -24,7 +24,7 @@ def stand_in_number(made: datetime) -> str:
 def stand_in_key(comment: Version) -> bytes | None:
     """Return the key that a comment would be stored under if it had come without its id."""
     stand_in_id = _stand_in_id(comment)
-    return f"{comment.scope}/{comment.source}:{stand_in_id}".encode() if stand_in_id else None
+    return Version(stand_in_id, comment.source, comment.scope).key if stand_in_id else None
 
 
 def versions_to_apply(

@@ -4,6 +4,7 @@ A stage that says some records `can_wait` reads its input twice: once for the ot
 only its latest record in a compacted topic, so no two records of one key change places.
 """
 
+import sqlite3
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -61,13 +62,13 @@ def next_backlog(blocks: Blocks, stage: Stage, offsets: dict[str, int]) -> Backl
     return None
 
 
-def lag_of(blocks: Blocks, stage: Stage, offsets: Mapping[str, int]) -> int:
+def lag_of(db: sqlite3.Connection, stage: Stage, offsets: Mapping[str, int]) -> int:
     """Count the stored records that a stage has not processed."""
     lag = 0
     for topic in _stored_inputs(stage):
         passes = _Passes.of(topic, offsets)
         query = f"SELECT count(*) FROM {topic_table(topic)} WHERE offset >= ?"
-        lag += passes.waiting + blocks.db.execute(query, (passes.first,)).fetchone()[0]
+        lag += passes.waiting + db.execute(query, (passes.first,)).fetchone()[0]
     return lag
 
 

@@ -3,8 +3,9 @@
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import count, repeat
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from itertools import count, islice, repeat
 
 import msgspec
 
@@ -38,19 +39,24 @@ def end_of(db: sqlite3.Connection, topic: Topic) -> int:
     return max(end, int(row[0])) if row else end
 
 
+def records_from(blocks: Blocks, topic: Topic, offset: int) -> Generator[Record, None, None]:
+    """Yield a topic's records from an offset on."""
+    query = f"SELECT key, value, time, offset FROM {topic_table(topic)} WHERE offset >= ? ORDER BY offset"
+    with closing(blocks.db.execute(query, (offset,))) as rows:
+        for key, stored, written, record_offset in rows:
+            yield Record(key, blocks.load(stored), written, record_offset)
+
+
 def read_from(blocks: Blocks, topic: Topic, offset: int, limit: int) -> list[Record]:
     """Return up to `limit` records from an offset on. Large records make it fewer."""
-    query = f"SELECT key, value, time, offset FROM {topic_table(topic)} WHERE offset >= ? ORDER BY offset LIMIT ?"
     records = []
     size = 0
-    cursor = blocks.db.execute(query, (offset, limit))
-    for key, stored, written, record_offset in cursor:
-        record = Record(key, blocks.load(stored), written, record_offset)
-        records.append(record)
-        size += len(record.value or b"")
-        if size > _READ_BYTES:
-            break
-    cursor.close()
+    with closing(records_from(blocks, topic, offset)) as stored:
+        for record in islice(stored, limit):
+            records.append(record)
+            size += len(record.value or b"")
+            if size > _READ_BYTES:
+                break
     return records
 
 

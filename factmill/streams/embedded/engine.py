@@ -263,7 +263,7 @@ class EmbeddedEngine:
         with self._snapshot() as (db, topology):
             for stage in topology.stages:
                 checkpoint = read_checkpoint(db, stage)
-                lag = lag_of(Blocks(db), stage, checkpoint.offsets)
+                lag = lag_of(db, stage, checkpoint.offsets)
                 swept = checkpoint.sweep.done if checkpoint.sweep else None
                 statuses.append(StageStatus(name=stage.name, lag=lag, counts=checkpoint.counts, swept=swept))
         return statuses

@@ -9,9 +9,9 @@ from factmill.processors.state import NoRows
 from factmill.processors.step import Outgoing, Step
 from factmill.processors.topics import Topic
 from factmill.streams.embedded.backlog import lag_of
-from factmill.streams.embedded.batch import Batch, end_of
+from factmill.streams.embedded.batch import Batch, end_of, records_from
 from factmill.streams.embedded.commits import forget_commits, record_commit
-from factmill.streams.embedded.database import state_table, topic_table
+from factmill.streams.embedded.database import state_table
 from factmill.streams.repair.comparison import differing_keys
 from factmill.streams.repair.derivation import Derivation
 from factmill.streams.repair.losses import Losses, describe_losses, with_losses
@@ -40,8 +40,7 @@ class SqliteStore:
         return 0
 
     def records(self, topic: Topic) -> Iterable[Outgoing]:
-        for key, stored in self._db.execute(f"SELECT key, value FROM {topic_table(topic)} ORDER BY offset"):
-            yield key, self._batch.blocks.load(stored)
+        return ((record.key, record.value) for record in records_from(self._batch.blocks, topic, 0))
 
     def rows(self, stage: Stage) -> Iterator[tuple[int, Iterable[Outgoing]]]:
         yield 0, self._batch.blocks.load_all(self._db.execute(f"SELECT key, value FROM {state_table(stage)}"))
@@ -60,7 +59,7 @@ def repair_folder(db: sqlite3.Connection, batch: Batch, dry_run: bool) -> Repair
     """Compare the tables and topics with what the artifacts give, and write the differences unless in a dry run."""
     topology = batch.topology
     topology.require_runnable()
-    lags = [lag_of(batch.blocks, stage, batch.checkpoint(stage).offsets) for stage in derived_stages(topology)]
+    lags = [lag_of(db, stage, batch.checkpoint(stage).offsets) for stage in derived_stages(topology)]
     if any(lags) or _is_sweeping(batch):
         return RepairReport(checked=False)
     store = SqliteStore(db, batch)

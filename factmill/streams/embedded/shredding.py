@@ -9,7 +9,7 @@ from pathlib import Path
 from factmill.errors import StorageError
 from factmill.processors.step import Record
 from factmill.processors.topics import Topic
-from factmill.streams.embedded.batch import end_of
+from factmill.streams.embedded.batch import end_of, records_from
 from factmill.streams.embedded.blocks import Blocks
 from factmill.streams.embedded.database import connect, execute_when_unlocked, storage_errors, topic_table, transaction
 
@@ -22,10 +22,7 @@ _RETRY_SECONDS = 0.1
 def remove_records(db: sqlite3.Connection, topic: Topic, is_unwanted: Callable[[Record], bool]) -> None:
     """Delete some records of a topic that is kept by time. Their offsets are not used again."""
     table = topic_table(topic)
-    blocks = Blocks(db)
-    rows = db.execute(f"SELECT key, value, time, offset FROM {table}")
-    records = (Record(key, blocks.load(stored), written, offset) for key, stored, written, offset in rows)
-    offsets = [(record.offset,) for record in records if is_unwanted(record)]
+    offsets = [(record.offset,) for record in records_from(Blocks(db), topic, 0) if is_unwanted(record)]
     if offsets:
         db.execute("INSERT OR REPLACE INTO compacted VALUES (?, ?)", (topic.name, end_of(db, topic)))
         db.executemany(f"DELETE FROM {table} WHERE offset = ?", offsets)
