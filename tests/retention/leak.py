@@ -2,7 +2,9 @@
 
 import base64
 import json
+from pathlib import Path
 
+from factmill import Mill, Settings
 from factmill.application.mill import services_of
 from factmill.processors.topics import VECTORS
 from factmill.testing import comment, deleted, issue
@@ -33,6 +35,19 @@ _PLACES = {
     "sessions.db": "sessions",
     "workers/": "workers",
 }
+DATA = Path("data")
+
+
+def open_mill(**settings):
+    return Mill(Settings.alone(**{"data": DATA, "embedder": "none", "cache": CACHE_ALL} | settings))
+
+
+def live(mill, scope=None):
+    return [record.ref for record in mill.provenance(scope=scope)]
+
+
+def assert_gone():
+    assert files_with(DATA, *WORDS) == []
 
 
 def places_with(folder, needle):

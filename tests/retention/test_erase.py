@@ -1,61 +1,44 @@
-"""After `erase`, the text is nowhere in the data folder, and the same version does not bring it back."""
+"""After `erase`, the text is nowhere in the data folder."""
 
 import json
-import os
 import sqlite3
 import zipfile
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import pytest
 
-from factmill import Mill, Settings, UsageError
 from factmill.application import jobs
 from factmill.application.erasure import ErasureService
 from factmill.application.mill import services_of
 from factmill.errors import StorageError
-from factmill.models.fields import parse_time
 from factmill.processors.topics import ANSWERS, DEPENDENCIES, FEEDBACK, JUDGMENTS, QUESTIONS
-from factmill.processors.track.stage import SWEEP_ROWS
-from factmill.processors.unnumbered_comments import stand_in_number
 from factmill.streams.embedded import shredding
 from factmill.streams.embedded.engine import EmbeddedEngine
 from factmill.streams.engine import Delivery, read_to_end, reader_from_now
-from factmill.testing import Harness, comment, commit, deleted, issue
+from factmill.testing import issue
 from tests.byte_search import files_with
 from tests.cache.rig import Redis
 from tests.released import history
 from tests.released.test_stores import RELEASES
 from tests.retention.leak import (
     BYSTANDERS,
-    CACHE_ALL,
+    DATA,
     LEAK,
     QUESTION,
     REFUSED,
     SECRET,
     WORDS,
+    assert_gone,
     leave_copies,
+    live,
+    open_mill,
     places_with,
     vector_of,
 )
 from tests.rules.store import assert_like_a_fresh_ingest
 from tests.serving import serve_command
-from tests.support import factmill, json_lines, published, running, until
-
-DATA = Path("data")
-
-
-def open_mill(**settings):
-    return Mill(Settings.alone(**{"data": DATA, "embedder": "none", "cache": CACHE_ALL} | settings))
-
-
-def live(mill, scope=None):
-    return [record.ref for record in mill.provenance(scope=scope)]
-
-
-def assert_gone():
-    assert files_with(DATA, *WORDS) == []
+from tests.support import factmill, published, running, until
 
 
 def use_the_topics(mill, scope="default"):
@@ -299,129 +282,3 @@ def test_a_released_data_folder_is_erased_too(release, api):
             mill.erase(scope=scope, everything=True)
 
         assert files_with(DATA, title.encode()) == []
-
-
-@pytest.mark.parametrize(
-    "again",
-    [
-        [LEAK],
-        [LEAK | {"updated": "2026-04-01", "state": "Done"}],
-        [LEAK | {"updated": None, "content": "Other words, with no time"}],
-        [{"source": "youtrack", "id": "PAY-1", "partial": True, "content": "A patch", "updated": "2026-04-01"}],
-        [deleted("youtrack", "PAY-1"), LEAK],
-        [deleted("youtrack", "PAY-1", updated="2026-04-01"), LEAK | {"updated": "2026-05-01"}],
-        [comment("youtrack:PAY-1", 9, f"An old remark about {SECRET}", timestamp="2026-03-03")],
-    ],
-    ids=["same", "same text", "no time", "partial", "deleted", "deleted later", "old comment"],
-)
-def test_the_marker_keeps_the_text_out_even_of_a_rebuilt_store(again):
-    with open_mill() as mill, Harness() as rebuilt:
-        mill.ingest([LEAK])
-        mill.erase("youtrack:PAY-1")
-        rebuilt.send(*map(json.loads, mill.export("artifacts")))
-
-        mill.ingest(again)
-        rebuilt.send(*again)
-
-        assert live(mill) == live(rebuilt.mill) == []
-        assert_gone()
-
-
-def test_a_later_version_with_other_text_comes_back_without_the_erased_comments(embedded):
-    remark = comment("youtrack:PAY-1", 1, "A remark", timestamp="2026-03-03")
-    embedded.send(LEAK, remark)
-    embedded.mill.erase("youtrack:PAY-1")
-
-    embedded.send(issue("PAY-1", "Checkout fails", "The password is gone", updated="2026-04-01"), remark)
-
-    assert live(embedded.mill) == ["youtrack:PAY-1"]
-
-
-def test_a_marker_that_is_ingested_erases_every_comment_and_outlives_retention():
-    comments = [comment("youtrack:PAY-1", number, f"Remark {number}") for number in range(SWEEP_ROWS + 1)]
-    with open_mill() as mill:
-        mill.ingest([LEAK, *comments, deleted("youtrack", "PAY-1", metadata={"erased": True, "kept_out": True})])
-
-    with open_mill(retention={"issue": "1s", "comment": "1s"}) as mill:
-        mill.wait()
-
-        assert ["erased" in artifact.metadata for artifact in mill.artifacts()] == [True] * (SWEEP_ROWS + 2)
-
-
-@pytest.mark.parametrize("order", [list, reversed])
-def test_an_erased_comment_stays_out_whether_or_not_it_comes_with_its_id(embedded, order):
-    written = "2026-03-03T10:00:00Z"
-    numbers = ("4-17", stand_in_number(parse_time(written)))
-    first, second = order([comment("youtrack:PAY-1", number, SECRET, timestamp=written) for number in numbers])
-    embedded.send(first)
-    embedded.mill.erase(f"youtrack:{first['id']}")
-
-    embedded.send(second)
-
-    assert embedded.facts() == []
-
-
-def test_a_file_that_is_only_touched_stays_out_and_one_that_is_edited_comes_back():
-    notes = Path("docs/notes.md")
-    notes.parent.mkdir()
-    notes.write_text(f"The password is {SECRET}.")
-    with open_mill() as mill:
-        mill.ingest_paths("docs")
-        [ref] = live(mill)
-        mill.erase(ref)
-        later = notes.stat().st_mtime + 60
-
-        os.utime(notes, (later, later))
-        mill.ingest_paths("docs")
-        assert_gone()
-
-        notes.write_text("The password is in the vault.")
-        os.utime(notes, (later, later))
-        mill.ingest_paths("docs")
-        assert live(mill) == [ref]
-
-
-def test_the_command_says_whose_text_stays_and_which_refs_it_does_not_know():
-    factmill("ingest", "-", stdin=json_lines([commit("a1", "Gateway uses mTLS"), issue("OPS-2", "gateway uses mTLS")]))
-
-    done = factmill("erase", "GitLab:a1", "gitlab:typo", status=3)
-
-    assert done.stdout.splitlines() == [
-        "Erased 1 artifact in the scope 'default'.",
-        "The text of gitlab:a1 stays, because youtrack:OPS-2 has it too.",
-    ]
-    assert "No artifact gitlab:typo is stored in the scope 'default'" in done.stderr
-    with open_mill(data=".factmill") as mill:
-        assert [artifact.ref for artifact in mill.artifacts()] == ["gitlab:a1", "youtrack:OPS-2"]
-
-
-def test_a_tenant_is_erased_only_if_the_command_line_names_it_and_the_user_agrees():
-    erase = ("erase", "--everything", "--data", DATA)
-    with open_mill(scope="acme") as mill:
-        mill.ingest([LEAK])
-
-        assumed = factmill(*erase, "--yes", env={"FACTMILL_SCOPE": "acme"}, status=2)
-        unanswered = factmill(*erase, "--scope", "acme", status=1)
-        assert "needs --scope NAME on the command line" in assumed.stderr
-        assert "of the scope 'acme' in data for good?" in unanswered.stderr
-        assert live(mill) == ["youtrack:PAY-1"]
-
-        agreed = factmill(*erase, "--scope", "acme", "--json", stdin=b"y\n")
-
-        assert (json.loads(agreed.stdout)["erased"], live(mill)) == (1, [])
-
-
-@pytest.mark.parametrize(
-    ("refs", "options", "message"),
-    [
-        ([], {}, "name the refs"),
-        (["PAY-1"], {}, "is not a ref"),
-        ([], {"everything": True}, "name the scope"),
-        (["youtrack:PAY-1"], {"everything": True, "scope": "acme"}, "not both"),
-    ],
-)
-def test_a_wrong_request_is_refused_before_a_store_is_made(refs, options, message):
-    with open_mill() as mill, pytest.raises(UsageError, match=message):
-        mill.erase(*refs, **options)
-
-    assert not DATA.exists()
