@@ -16,24 +16,36 @@ _SCORE_DIGITS = 6
 
 
 def load(index: ScopeIndex, shown: Mapping[int, str | None]) -> list[Candidate]:
-    """Load facts as candidates. `shown` has each fact's number, and the ref to cite if that is not its leader's.
+    """Load facts as candidates. `shown` has each fact's number, and the ref to cite if that is not its leader's."""
+    return with_terms(index, load_heads(index, shown))
+
+
+def load_heads(index: ScopeIndex, shown: Mapping[int, str | None]) -> list[Candidate]:
+    """Do as `load` does, but leave the candidates' terms unread.
 
     A fact that has been withdrawn is left out. While its leader's provenance is on the way, the fact stands in.
     """
     heads = index.heads(shown)
-    terms = index.terms(shown)
     refs = [ref for number, ref in shown.items() if ref and number in heads]
     cited = index.records(refs) if refs else {}
     candidates = []
     for number, ref in shown.items():
         head = heads.get(number)
-        if head is None or number not in terms:
+        if head is None:
             continue
         record = cited.get(ref) if ref else _leader(head.record)
         if record:
-            passage_terms = [frozenset(text.split()) for text in terms[number]]
-            candidates.append(Candidate(head, record, passage_terms, scores={}))
+            candidates.append(Candidate(head, record, passage_terms=[], scores={}))
     return candidates
+
+
+def with_terms(index: ScopeIndex, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Read the candidates' terms, and return those whose facts have not been withdrawn meanwhile."""
+    terms = index.terms([candidate.fact.number for candidate in candidates])
+    standing = [candidate for candidate in candidates if candidate.fact.number in terms]
+    for candidate in standing:
+        candidate.passage_terms = [frozenset(text.split()) for text in terms[candidate.fact.number]]
+    return standing
 
 
 def _leader(fact: dict[str, Any]) -> dict[str, Any]:

@@ -62,6 +62,14 @@ def reordering(request: SearchRequest) -> float | None:
     return others / weights["similarity"]
 
 
+def needs_terms(request: SearchRequest) -> bool:
+    """Tell whether the order may depend on the candidates' terms. If not, only the results' terms need be read."""
+    if request.scorers or request.rerank or request.context or request.relevant is not None:
+        return True
+    rule = formula(request.ranking)
+    return bool(rule.relevant) or any(rule.weights.get(name) for name in ("diversity", "coverage", "cosine"))
+
+
 def freshness(candidate: Candidate, request: SearchRequest) -> float:
     """Score 1 for an artifact that has just changed, and exponentially less with its age."""
     hours = max(0.0, (request.now - candidate.time).total_seconds() / 3600)

@@ -193,6 +193,8 @@ def _rank(run: SearchRun, finder: CandidateFinder) -> None:
     ranked = _rank_best(run, finder, fused, named, depth)
     if len(ranked) < request.limit and depth < len(fused):
         ranked = _rank_best(run, finder, fused, named, len(fused))
+    if not ranking.needs_terms(request):
+        ranked = _matched(run, finder, ranked[: request.limit])
     run.candidates = ranking.choose(ranked, request)
     results = hits.as_hits(run.index, run.candidates)
     run.results = SearchResults(results=results, query=run.query.analysis, degraded=run.degraded)
@@ -255,16 +257,25 @@ def _candidates(
         shown = index.passing(similarities, run.filters)
     else:
         shown = {number: cited.get(number) for number in similarities}
-    candidates = hits.load(index, {**shown, **named})
-    idf = index.keywords.idf(run.query.analysis.terms)
+    candidates = hits.load_heads(index, {**shown, **named})
     for candidate in candidates:
         number = candidate.fact.number
         candidate.scores["similarity"] = similarities[number]
         candidate.scores["named"] = float(number in named)
         candidate.scores["bm25"] = finder.keyword.get(number, 0.0)
-        hits.match(candidate, idf, finder.passage_cosines(number))
         run.considered.add(candidate.fact.record["id"])
+    if ranking.needs_terms(run.request):
+        return _matched(run, finder, candidates)
     return candidates
+
+
+def _matched(run: SearchRun, finder: CandidateFinder, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Read the candidates' terms, and work out how each of their passages matches the query."""
+    matched = hits.with_terms(run.index, candidates)
+    idf = run.index.keywords.idf(run.query.analysis.terms)
+    for candidate in matched:
+        hits.match(candidate, idf, finder.passage_cosines(candidate.fact.number))
+    return matched
 
 
 def _list(run: SearchRun) -> None:

@@ -8,6 +8,7 @@ import pytest
 from factmill.application.mill import services_of
 from factmill.processors.relationships import Link
 from factmill.processors.topics import RELATIONSHIPS
+from factmill.retrieval.index.queries import CatalogQueries
 from factmill.streams.engine import Delivery
 from factmill.testing import Harness, comment, commit, issue
 from factmill.text.tokens import count_tokens
@@ -69,6 +70,22 @@ def test_the_callers_context_and_scorers_reorder(embedded):
     }
     assert boosts == {"A-1": 0, "A-3": 0, "A-2": 1, "A-2/comment-1": 1}
     assert ids(embedded, "leak", scorers=mine, ranking={"weights": {"mine": 1}})[0] == "A-3"
+
+
+def test_only_the_results_terms_are_read_unless_the_order_depends_on_them(embedded, monkeypatch):
+    embedded.send(*[note(f"n{number}", "leak " + "drop " * number + f"in tank{number}") for number in range(9)])
+    read = set()
+    terms = CatalogQueries.terms
+    monkeypatch.setattr(CatalogQueries, "terms", lambda index, facts: read.update(facts) or terms(index, facts))
+
+    def signals(**options):
+        results = search(embedded, "leak", limit=2, **options).results
+        return [(hit.fact_id, hit.passage, hit.scores["coverage"], hit.scores["diversity"]) for hit in results]
+
+    plain = signals()
+    assert len(read) == 2
+    assert signals(ranking={"weights": {"coverage": 0.01}}) == plain
+    assert len(read) == 9
 
 
 def test_near_duplicates_fold_into_one_result_until_the_link_goes():
