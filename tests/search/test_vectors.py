@@ -1,6 +1,8 @@
 """The embed stage, and search with vectors, without them, and with a model that fails."""
 
 import json
+import subprocess
+import sys
 from itertools import count
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from factmill import Mill, Settings
 from factmill.application.mill import services_of
 from factmill.processors.topics import VECTORS
+from factmill.retrieval.embedding.embedders import load_embedders
 from factmill.retrieval.embedding.encoders import unit
 from factmill.retrieval.index.vectors import VectorIndex
 from factmill.testing import Harness, deleted
@@ -144,6 +147,17 @@ def test_the_default_model_understands_meaning():
         mill.mill.embed()
 
         assert ids(mill, "checkout is broken") == ["pay"]
+
+
+@pytest.mark.slow
+def test_a_model_that_has_been_downloaded_loads_without_the_hubs_client():
+    script = (
+        "import sys; from factmill import Settings; from factmill.retrieval.embedding.embedders import load_embedders;"
+        "load_embedders(Settings.alone())[0].embed_query('car'); print('huggingface_hub.file_download' in sys.modules)"
+    )
+    load_embedders(Settings.alone())[0].embed_query("car")
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 @pytest.mark.slow

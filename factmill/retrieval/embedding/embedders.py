@@ -67,18 +67,19 @@ class EmbeddingModel:
     def cosines(self, query: str, texts: Sequence[str]) -> list[float]:
         """Return the cosine of a query with each text, for a caller who is waiting."""
         prefixed = [self._query_prefix + query, *(self._passage_prefix + text for text in texts)]
-        vectors = self._encode(prefixed, patient=False)
-        return [float(cosine) for cosine in vectors[1:] @ vectors[0]]
+        vectors = self._encode_in_parallel(prefixed, self._max_parallel, patient=False)
+        return [float(vector @ vectors[0]) for vector in vectors[1:]]
 
     def _embed_passages(self, texts: Sequence[str], parallel: int, patient: bool) -> list[bytes]:
-        def embed(some: Sequence[str]) -> list[bytes]:
-            vectors = self._encode([self._passage_prefix + text for text in some], patient)
-            return [vector.astype("<f4").tobytes() for vector in vectors]
+        prefixed = [self._passage_prefix + text for text in texts]
+        return [vector.astype("<f4").tobytes() for vector in self._encode_in_parallel(prefixed, parallel, patient)]
 
+    def _encode_in_parallel(self, texts: Sequence[str], parallel: int, patient: bool) -> list["Matrix"]:
+        """Return each text's vector, running the model in up to `parallel` threads."""
         if parallel == 1:
-            return embed(texts)
+            return list(self._encode(texts, patient))
         with ThreadPoolExecutor(parallel, "factmill-embed") as pool:
-            return [vector for [vector] in pool.map(embed, ([text] for text in texts))]
+            return list(pool.map(lambda text: self._encode([text], patient)[0], texts))
 
     def _encode(self, texts: Sequence[str], patient: bool) -> "Matrix":
         return self._encoder.run(lambda encoder: encoder(texts, patient))

@@ -5,6 +5,7 @@ client. So those are imported when a model is loaded.
 """
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,9 @@ def _files(name: str, download_notice: str) -> tuple[str, str]:
     folder = Path(name).expanduser()
     if folder.is_dir() or name.startswith((".", "/", "~")):
         return _files_in_folder(folder)
-    return _files_from_hub(name, download_notice)
+    with suppress(OSError):
+        return _files_in_folder(_downloaded_folder(name))
+    return _download(name, download_notice)
 
 
 def _files_in_folder(folder: Path) -> tuple[str, str]:
@@ -82,14 +85,16 @@ def _files_in_folder(folder: Path) -> tuple[str, str]:
     return str(folder / _TOKENIZER), str(weights[0])
 
 
-def _files_from_hub(name: str, download_notice: str) -> tuple[str, str]:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+def _downloaded_folder(name: str) -> Path:
+    """Find a model in the hub's cache by its documented layout. Importing the hub's client is a tenth of an `ask`."""
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    cached_tokenizer = try_to_load_from_cache(name, _TOKENIZER)
-    for file in _WEIGHTS:
-        cached_weights = try_to_load_from_cache(name, file)
-        if isinstance(cached_tokenizer, str) and isinstance(cached_weights, str):
-            return cached_tokenizer, cached_weights
+    repository = Path(HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
+    return repository / "snapshots" / (repository / "refs" / "main").read_text()
+
+
+def _download(name: str, download_notice: str) -> tuple[str, str]:
+    from huggingface_hub import errors, hf_hub_download
 
     log.info("Downloading %s", download_notice % name)
     tokenizer = hf_hub_download(name, _TOKENIZER)
