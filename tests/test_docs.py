@@ -5,9 +5,11 @@ import re
 import pytest
 
 from docs import generate
+from factmill import __version__
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def prose(page):
@@ -31,7 +33,19 @@ def test_every_link_leads_somewhere():
             assert not anchor or anchor in anchors(target), f"{page.name} links to {file}#{anchor}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/records.md", "docs/downstream.md"])
+def test_the_readme_lists_every_page():
+    _, table = (ROOT / "README.md").read_text().split("\n## Docs\n")
+
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in table] == []
+
+
+def test_the_changelog_starts_with_this_version():
+    versions = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), flags=re.MULTILINE)
+
+    assert versions[0] == __version__
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/answers.md", "docs/downstream.md", "docs/testing.md"])
 def test_the_python_examples_run(page, capsys):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), flags=re.DOTALL)
     without_broker = [example for example in examples if "confluent_kafka" not in example]
