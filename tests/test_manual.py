@@ -70,7 +70,9 @@ def test_the_tutorial_prints_what_it_says():
         ("links", "Fixed by"),
         ("answers", "Erased 2 turns"),
         ("reports", "release_notes@"),
-        ("agents", "Plan: hierarchical"),
+        ("search-quality", "nDCG@10"),
+        ("contexts", "code_analyzer"),
+        ("compound", "Plan: hierarchical"),
         ("learning", "Model: none"),
         ("rules", "Applied 1 change"),
     ],
@@ -97,8 +99,9 @@ def test_the_http_page_s_requests_are_answered():
     assert printed.count('"content":"Checkout times out"') == 2
 
 
-def test_the_cache_page_s_watch_is_followed_and_removed():
-    flush, watch = (commands for commands, _ in blocks(text_of("cache")))
+def test_the_cache_is_flushed_and_a_watch_is_followed_and_removed():
+    [(flush, _)] = blocks(text_of("cache"))
+    [(watch, _)] = blocks(text_of("watches"))
     # What a reader does: wait for the first answer, and press Ctrl-C.
     interrupted = "--follow >followed &\nuntil grep 'found nothing' followed; do sleep 0.1; done; kill -INT $!; wait $!"
 

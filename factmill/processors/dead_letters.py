@@ -27,7 +27,7 @@ _VARIABLES = re.compile(
 
 
 class InvalidInput(Exception):
-    """The input is at fault. `reason` is a stable code, listed in docs/records.md."""
+    """The input is at fault. `reason` is a stable code, listed in docs/dead-letters.md."""
 
     def __init__(self, reason: str, detail: str, scope: str | None = None) -> None:
         super().__init__(detail)

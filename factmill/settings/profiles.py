@@ -25,7 +25,7 @@ Preference = Literal[
 
 
 class Profile(Section):
-    """docs/agents.md describes each entry."""
+    """docs/contexts.md describes each entry."""
 
     cues: tuple[Keyword, ...] = ()
     tokens: tuple[Tokens, Tokens, Tokens] = (2000, 4000, 8000)

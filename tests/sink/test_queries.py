@@ -25,7 +25,7 @@ def test_the_manual_s_queries_give_what_it_says(store, on_postgres):
     sink_once(store.mill, on_postgres)
     in_utc = Database(f"{on_postgres.url}?options=-ctimezone=UTC")
 
-    weekly, fixed, components, conflicts, repeated = map(in_utc.run, sql_under("downstream.md", "SQL"))
+    weekly, fixed, components, conflicts, repeated = map(in_utc.run, sql_under("sink.md", "Queries"))
 
     assert weekly == [(datetime(2026, 3, 2, tzinfo=UTC), 2), (datetime(2026, 3, 9, tzinfo=UTC), 1)]
     assert fixed == [("youtrack:PAY-1", "Checkout times out", "gitlab:a1")]

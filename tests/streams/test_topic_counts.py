@@ -5,6 +5,7 @@ import re
 from tests.support import ROOT, factmill
 
 PAGE = (ROOT / "docs/kafka.md").read_text()
+MANAGED_PAGE = (ROOT / "docs/managed-kafka.md").read_text()
 MSK_SERVERLESS_COMPACTED_PARTITIONS = 120
 
 
@@ -23,4 +24,4 @@ def test_the_documented_counts_are_those_of_the_default_settings(monkeypatch):
     # The manifest has one partition, whatever the others have.
     other_compacted_topics = len(partition_counts(listing, "compact")) - 1
     most = (MSK_SERVERLESS_COMPACTED_PARTITIONS - 1) // other_compacted_topics
-    assert f"Keep `kafka.partitions` at {most} or less" in PAGE
+    assert f"Keep `kafka.partitions` at {most} or less" in MANAGED_PAGE

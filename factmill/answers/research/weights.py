@@ -1,6 +1,6 @@
 """The numbers by which sentences are ordered and an answer's relevance is judged.
 
-The weights are log-odds, rounded from logistic fits. docs/answers.md has the method.
+The weights are log-odds, rounded from logistic fits. docs/answer-quality.md has the method.
 """
 
 # For trackers, research areas, a caller's contexts and the refusal of plain prose. These were fitted to SQuAD, and

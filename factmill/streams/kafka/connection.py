@@ -170,7 +170,9 @@ class Connection:
         try:
             yield
         except FORBIDDEN as error:
-            raise FactmillError(f"Kafka at {self.address} denied access: {error}. See docs/kafka.md") from error
+            raise FactmillError(
+                f"Kafka at {self.address} denied access: {error}. See docs/kafka-security.md"
+            ) from error
         except errors.InvalidSessionTimeoutError as error:
             raise UsageError(
                 f"bad setting kafka.timeout: Kafka at {self.address} refuses a session of {self.timeout:g} s. It must "

@@ -63,7 +63,7 @@ class InputRunner:
                 try:
                     await self._connect_and_read()
                 except FORBIDDEN as error:
-                    self._report(f"Kafka denied access: {error}. See docs/kafka.md")
+                    self._report(f"Kafka denied access: {error}. See docs/kafka-security.md")
                     await self._pause(self._check_seconds)
                 except StorageError as error:
                     self._report(str(error))
