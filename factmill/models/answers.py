@@ -188,6 +188,20 @@ class QuestionReading(Frozen):
     corrected: dict[str, str] = Field({}, description="Each misspelt word, with what it was read as.")
 
 
+class ChartPoint(Frozen):
+    label: str = Field(description="A group's value, a period, or a reading's time.")
+    value: float = Field(description="A count, or a reading in the base of its unit.")
+    text: str = Field(description="The value as it is written.")
+
+
+class ChartSeries(Frozen):
+    """The figures behind a grouped count, a trend or a metric."""
+
+    name: str
+    points: list[ChartPoint] = Field(description="Of many readings, both ends and each stretch's lowest and highest.")
+    total_points: int = Field(description="How many groups or readings the points were chosen from.")
+
+
 class AnswerMetadata(Frozen):
     intent: str
     max_tokens: int
@@ -202,6 +216,7 @@ class AnswerMetadata(Frozen):
     filters: dict[str, Any] = Field({}, description="What the question was read as, with the caller's own.")
     reading: QuestionReading | None = Field(None, description="How the question was read.")
     total: int | None = Field(None, description="For an answer by filter, how many match in all.")
+    series: list[ChartSeries] = Field([], description="For a `group`, a `trend` or a `metric`, what to draw.")
     dropped_contexts: list[Dropped] = []
     unsupported: list[Dropped] = Field([], description="Why each sentence that failed the check did.")
     warnings: list[str] = []

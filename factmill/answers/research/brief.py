@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from factmill.answers.evidence.protocol import Quote, SourcePassage
-from factmill.models.answers import QuestionReading
+from factmill.models.answers import ChartSeries, QuestionReading
 from factmill.text.sentences import Unit
 
 
@@ -51,6 +51,7 @@ class Brief:
     total: int | None = None
     """It is set if the excerpts are a listing."""
     filters: dict[str, Any] = field(default_factory=dict)
+    series: list[ChartSeries] = field(default_factory=list)
     degraded: list[str] = field(default_factory=list)
     reading: QuestionReading = field(default_factory=lambda: QuestionReading(kind="search"))
 

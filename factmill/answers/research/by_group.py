@@ -9,6 +9,7 @@ from factmill.answers.question.conditions import Conditions
 from factmill.answers.question.fields.phrases import label_phrases
 from factmill.answers.question.fields.reader import REQUEST_TYPES
 from factmill.answers.research.brief import Brief
+from factmill.answers.research.charts import chart_of_groups
 from factmill.answers.research.options import ResearchOptions
 from factmill.answers.research.set_briefs import first_of, set_brief
 from factmill.answers.research.set_wording import (
@@ -65,7 +66,10 @@ def brief_by_group(conditions: Conditions, options: ResearchOptions) -> Brief:
         artifacts = _within(artifacts, span_named(leader.value))
     else:
         artifacts = replace(artifacts, any_of=[*artifacts.any_of, {name: [leader.value]}])
-    return set_brief("group", conditions, options, sentences, _examples(artifacts, options), counts.total)
+    brief = set_brief("group", conditions, options, sentences, _examples(artifacts, options), counts.total)
+    is_in_order_of_time = name in CALENDAR_UNITS and not request.rank
+    title = f"{described} by {FIELD_NAMES.get(name, name)}"
+    return replace(brief, series=[chart_of_groups(title, groups, is_in_order_of_time)])
 
 
 def brief_by_trend(conditions: Conditions, options: ResearchOptions) -> Brief:
@@ -94,15 +98,16 @@ def brief_by_trend(conditions: Conditions, options: ResearchOptions) -> Brief:
     if not conditions.since and len(compared) > 1:
         first = compared[-2]
     sentences = [_change(f"{described} {conditions.clock}", first, last, sizes)]
+    groups = [GroupSize(span.name, size) for span, size in sizes.items()]
     if len(spans) > 2:
-        groups = [GroupSize(span.name, size) for span, size in sizes.items()]
         sentences.append(f"By {last.unit}: {_each(groups, last.unit, None)}.")
     if spans[-1].end > options.now:
         sentences.append(f"{spans[-1].name} is not over yet.")
     sentences += [*notes_on(conditions), "The newest:"]
     request = replace(conditions.request, group=last.unit)
     conditions = replace(conditions, request=request, unused=conditions.unused + _ungrouped(conditions))
-    return set_brief("trend", conditions, options, sentences, _examples(artifacts, options), counts.total)
+    brief = set_brief("trend", conditions, options, sentences, _examples(artifacts, options), counts.total)
+    return replace(brief, series=[chart_of_groups(f"{described} by {last.unit}", groups, is_in_order_of_time=True)])
 
 
 def _counted(conditions: Conditions, options: ResearchOptions) -> tuple[Conditions, SetCounts, list[GroupSize]]:

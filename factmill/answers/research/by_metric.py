@@ -8,6 +8,7 @@ from factmill.answers.evidence.protocol import Evidence, FilterValues
 from factmill.answers.question.condition_words import ConditionWords, tokens_of
 from factmill.answers.question.conditions import Conditions
 from factmill.answers.research.brief import Brief, Excerpt
+from factmill.answers.research.charts import chart_of_readings
 from factmill.answers.research.metric_series import MetricSeries, series_of
 from factmill.answers.research.metric_wording import SeriesFinding, finding_on, series_title
 from factmill.answers.research.options import ResearchOptions
@@ -68,6 +69,7 @@ def brief_by_metric(conditions: Conditions, options: ResearchOptions) -> Brief |
         return None
 
     findings: list[SeriesFinding] = []
+    charts = []
     notes = []
     total = 0
     when = period_text(period.since, period.until)
@@ -80,6 +82,7 @@ def brief_by_metric(conditions: Conditions, options: ResearchOptions) -> Brief |
         series = _chosen(series, dimensions)
         total += sum(len(one.points) for one in series)
         findings += [finding_on(series_title(name, one, series), one, asked, when) for one in series[:_MAX_SERIES]]
+        charts += [chart_of_readings(series_title(name, one, series), one.points) for one in series[:_MAX_SERIES]]
         if series[_MAX_SERIES:]:
             notes.append(f"{len(series) - _MAX_SERIES:,} more series of {name} are not shown.")
         if not series:
@@ -89,7 +92,7 @@ def brief_by_metric(conditions: Conditions, options: ResearchOptions) -> Brief |
     reading = QuestionReading(
         kind="metric", filters=filters | dimensions, subject=", ".join(recent), asked=", ".join(asked), unused=unused
     )
-    brief = Brief(relevance=1, total=total, filters=filters, reading=reading)
+    brief = Brief(relevance=1, total=total, filters=filters, reading=reading, series=charts)
     return _with_findings(brief, findings, notes, options.evidence)
 
 

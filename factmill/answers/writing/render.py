@@ -190,5 +190,10 @@ def _metadata(task: Task, drafts: Sequence[Draft], text: str, dropped: Sequence[
     [draft] = drafts
     brief = draft.briefs[0]
     return metadata.model_copy(
-        update={"template": draft.template, "filters": dict(brief.filters), "total": brief.total}
+        update={
+            "template": draft.template,
+            "filters": dict(brief.filters),
+            "total": brief.total,
+            "series": brief.series,
+        }
     )
