@@ -56,8 +56,8 @@ class Access:
         return scope
 
 
-def authorize(mill: Mill, presented: str | None, right: Right) -> Access:
-    """Check that a token is known and has a right. Raises 401 or 403."""
+def authorize(mill: Mill, presented: str | None, right: Right | None) -> Access:
+    """Check that a token is known, and has the right if one is named. Raises 401 or 403."""
     tokens = mill.settings.server.tokens
     if not tokens:
         return Access(mill, None)
@@ -66,7 +66,7 @@ def authorize(mill: Mill, presented: str | None, right: Right) -> Access:
         detail = "this token is not known" if presented else "send a token, as `Authorization: Bearer TOKEN`"
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
     access = Access(mill, token)
-    if not access.has_right(right):
+    if right and not access.has_right(right):
         raise HTTPException(403, f"this token lacks the right `{right}`")
     return access
 
@@ -90,13 +90,14 @@ async def _mill(request: Request) -> Mill:
 OpenMill = Annotated[Mill, Depends(_mill)]
 
 
-def _demanding(right: Right) -> Callable[..., Awaitable[Access]]:
+def _demanding(right: Right | None) -> Callable[..., Awaitable[Access]]:
     async def access(mill: OpenMill, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Access:
         return authorize(mill, given.credentials if given else None, right)
 
     return access
 
 
+AnyAccess = Annotated[Access, Depends(_demanding(None))]
 ReadAccess = Annotated[Access, Depends(_demanding("read"))]
 WriteAccess = Annotated[Access, Depends(_demanding("write"))]
 AdminAccess = Annotated[Access, Depends(_demanding("admin"))]

@@ -5,6 +5,7 @@ The topic is a log, so a letter is closed by a mark in `replayed`: its id, and t
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from factmill.application.arguments import scope_or_all
 from factmill.application.unchecked_letters import checked
 from factmill.models.intake_rules import Limits
 from factmill.models.records import DeadLetter
-from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
+from factmill.models.reports import MAX_PROBLEMS, Problem, ReplayReport
 from factmill.processors.dead_letters import InvalidInput, letter_record
 from factmill.processors.invalidate.registrations import read_dependency
 from factmill.processors.messages import Arrival, arrival_origin
@@ -79,6 +80,15 @@ def problem_of(letter: DeadLetter) -> Problem:
     return Problem(reason=letter.reason, detail=letter.detail, origin=letter.origin)
 
 
+def needs_original(letter: DeadLetter) -> bool:
+    """Tell whether a letter can never be replayed, because it does not hold the whole of its input."""
+    if letter.withheld or letter.cut:
+        return True
+    if letter.input and not letter.transformed:
+        return False
+    return letter.reason in ("unreadable", "invalid_deletion") or not letter.payload
+
+
 class DeadLetterService:
     """Sends dead letters in again."""
 
@@ -107,7 +117,7 @@ class DeadLetterService:
         scope: str | None,
         all_scopes: bool,
         is_allowed: Callable[[DeadLetter], bool] = lambda letter: True,
-    ) -> IngestReport:
+    ) -> ReplayReport:
         """Send letters in again, or only close them. A letter that is refused again stays open.
 
         Those that are not allowed to the caller are passed over.
@@ -117,7 +127,7 @@ class DeadLetterService:
         with closing(self._open_inputs()) as inputs:
             return self._replay(allowed, discard, inputs)
 
-    def _replay(self, letters: Iterator[tuple[DeadLetter, int]], discard: bool, inputs: "InputReplay") -> IngestReport:
+    def _replay(self, letters: Iterator[tuple[DeadLetter, int]], discard: bool, inputs: "InputReplay") -> ReplayReport:
         read = 0
         problems: list[Problem] = []
         batch = _ReplayBatch()
@@ -139,8 +149,13 @@ class DeadLetterService:
                 batch = _ReplayBatch()
         problems += self._send(batch)
         rejected = len(problems)
-        return IngestReport(
-            read=read, accepted=max(0, read - rejected), rejected=rejected, problems=problems[:MAX_PROBLEMS]
+        reasons = Counter(problem.reason for problem in problems)
+        return ReplayReport(
+            read=read,
+            accepted=max(0, read - rejected),
+            rejected=rejected,
+            problems=problems[:MAX_PROBLEMS],
+            reasons=dict(reasons.most_common()),
         )
 
     def _send(self, batch: _ReplayBatch) -> list[Problem]:
@@ -163,7 +178,7 @@ def _resend(letter: DeadLetter, topology: Topology, inputs: "InputReplay", deliv
     if letter.input and not letter.transformed:
         inputs.resend(letter, delivery)
         return []
-    if letter.reason in ("unreadable", "invalid_deletion") or not letter.payload:
+    if needs_original(letter):
         raise InvalidInput(letter.reason, letter.detail)
     stages = {stage.name: stage for stage in topology.stages}
     stage = stages.get(letter.stage or "")

@@ -6,13 +6,14 @@ from factmill.application.arguments import checked_scope
 from factmill.application.key_lookup import KeyLookup
 from factmill.errors import UsageError
 from factmill.models.conflicts import Conflicts
-from factmill.models.entities import EntityView, Similar
+from factmill.models.entities import EntityView, Neighbours, Similar
 from factmill.models.fields import storable
 from factmill.models.records import Knowledge, Provenance, Relationship
 from factmill.models.search import ArtifactView, FactView
 from factmill.models.views import View
 from factmill.retrieval.embedding.embedders import EmbeddingModel
 from factmill.retrieval.entities.conflicts import list_conflicts
+from factmill.retrieval.entities.neighbours import list_neighbours
 from factmill.retrieval.entities.similar import find_similar
 from factmill.retrieval.entities.views import find_artifact, links_of, spelt_as_stored, view_from_links
 from factmill.retrieval.follower import IndexFollower
@@ -53,6 +54,14 @@ class EntityService:
         view = self._stored_view(index, entity) or view_from_links(index, entity, None, links)
         return EntityView(**dict(view), provenance=None, links=links)
 
+    def neighbours(self, name: str, scope: str | None, kind: str | None, limit: int, offset: int) -> Neighbours | None:
+        """List a page of all that is linked to what `show` finds by this name. Returns None if it finds nothing."""
+        view = self.show(name, scope)
+        if view is None:
+            return None
+        names = [own for own in (view.ref, view.entity) if own]
+        return list_neighbours(self._index(scope), names, kind, limit, offset)
+
     def similar(self, ref: str, limit: int, scope: str | None) -> list[Similar] | None:
         """Find an artifact's likeliest duplicates. Returns None if there is no such artifact."""
         if not 1 <= limit <= MAX_SIMILAR:
@@ -68,14 +77,14 @@ class EntityService:
         """List the conflicts that stand, newest first."""
         return list_conflicts(self._index(scope), limit, offset)
 
-    def fact(self, fact_id: str, scope: str | None) -> FactView | None:
+    def fact(self, fact_id: str, scope: str | None, offset: int = 0) -> FactView | None:
         """Return a fact with its provenance and links, or None if there is no such fact."""
         index = self._index(scope)
         fact = index.fact(fact_id)
         if not fact:
             return None
         links = index.links(*(supporter.ref for supporter in fact.supporters))
-        return FactView(**dict(fact), provenance_records=index.supporters(fact_id), links=links)
+        return FactView(**dict(fact), provenance_records=index.supporters(fact_id, offset=offset), links=links)
 
     def artifact(self, ref: str, scope: str | None) -> ArtifactView | None:
         """Return an artifact's provenance with its fact and links, or None if there is no such artifact."""

@@ -207,14 +207,22 @@ class Mill:
         scorers: Mapping[str, "Scorer"] | None = None,
         user: str | None = None,
         scope: str | None = None,
+        total: bool = False,
+        facets: Sequence[str] = (),
     ) -> SearchResults:
         """Find the facts that match best. With filters and no query, list every match, newest first, page by page.
 
         `context` is what the caller is working on: open files, tickets and earlier queries. `ranking` is laid over
         the settings of that name, and its `weights` may name `scorers` of the caller's own. A `user` gets the ranking
         that was learned for them, if there is one.
+
+        With `total`, the results are the facts that have every word or that the query names. If there are none, one
+        word is enough. They are counted, and `cursor` leads through them all. `facets` does the same, and also counts
+        them by each value of those fields.
         """
-        request = self._services.requests.build(query, scope, user, filters, context, ranking, limit, cursor, scorers)
+        request = self._services.requests.build(
+            query, scope, user, filters, context, ranking, limit, cursor, scorers, total=total, facets=facets
+        )
         return self._services.search.results(request)
 
     def context(

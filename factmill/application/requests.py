@@ -8,7 +8,7 @@ from factmill.application.arguments import checked_scope, checked_user, overridd
 from factmill.errors import UsageError
 from factmill.models.fields import MAX_QUERY, storable
 from factmill.retrieval.artifact_sets import TEXT, ArtifactSet
-from factmill.retrieval.filters import Filters
+from factmill.retrieval.filters import MAX_FILTERS, Filters
 from factmill.retrieval.request import MAX_LIMIT, Scorer, SearchRequest
 from factmill.settings import Settings
 from factmill.text.calendar_spans import CALENDAR_UNITS
@@ -44,6 +44,8 @@ class SearchRequests:
         cursor: str | None = None,
         scorers: Mapping[str, Scorer] | None = None,
         profile: str | None = None,
+        total: bool = False,
+        facets: Sequence[str] = (),
     ) -> SearchRequest:
         """Check the arguments, and fill in the rest from the settings. Raises UsageError."""
         _check(query, limit)
@@ -57,6 +59,8 @@ class SearchRequests:
             ranking=overridden(self._settings.ranking, ranking, "ranking"),
             filters=Filters.parse(filters),
             cursor=cursor,
+            total=total,
+            facets=_checked_facets(facets),
             context=tuple(context),
             scorers=scorers or {},
             profile=profile,
@@ -90,10 +94,24 @@ def _having_words(query: str) -> list[dict[str, list[str]]]:
     return [{TEXT: [storable(query)]}]
 
 
+def _is_a_name(name: object) -> bool:
+    return isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= _MAX_NAME
+
+
+def _checked_facets(facets: Sequence[str]) -> tuple[str, ...]:
+    if not facets:
+        return ()
+    names = [facets] if isinstance(facets, str) else list(facets)
+    if len(names) > MAX_FILTERS:
+        raise UsageError(f"facets: there are {len(names):,}, and the limit is {MAX_FILTERS}")
+    if not all(map(_is_a_name, names)):
+        raise UsageError("facets: each must be a metadata name, source, type or parent")
+    return tuple(dict.fromkeys(names))
+
+
 def _checked_group(group_by: str | None) -> str | None:
     if group_by is None:
         return None
-    is_a_name = isinstance(group_by, str) and group_by.isprintable() and 0 < len(group_by.strip()) <= _MAX_NAME
-    if not is_a_name:
+    if not _is_a_name(group_by):
         raise UsageError(f"group_by: must be a metadata name, source, type, or one of {', '.join(CALENDAR_UNITS)}")
     return group_by.strip().casefold()

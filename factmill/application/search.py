@@ -16,6 +16,7 @@ from factmill.retrieval.embedding.reranker import CrossEncoder
 from factmill.retrieval.learning.features import adjustment, features_of
 from factmill.retrieval.learning.query_ids import query_id
 from factmill.retrieval.learning.rankers import Rankers
+from factmill.retrieval.matches import RANKED, count_facets, is_cursor_of_matches, page_of_matches
 from factmill.retrieval.request import Candidate, SearchRequest
 from factmill.retrieval.searcher import EarlyResults, Searcher, SearchRun
 from factmill.settings import Settings
@@ -50,8 +51,10 @@ class SearchService:
         self._cache = cache
 
     def results(self, request: SearchRequest) -> SearchResults:
-        """Search through the cache."""
-        return self._cache.search(request, compute=lambda: _with_query_id(request, self.find(request).results))
+        """Search through the cache. If the request asks for counts or a next page, go through every match."""
+        if request.total or request.facets or is_cursor_of_matches(request.cursor):
+            return self._counted(request)
+        return self._cached(request)
 
     def stream(self, request: SearchRequest, send: OnResults) -> None:
         """Send the keyword hits if there are vectors to wait for, and then the whole result. It is not cached."""
@@ -111,6 +114,29 @@ class SearchService:
             return models[0].cosines(query, texts)
         except Unavailable:
             return None
+
+    def _cached(self, request: SearchRequest) -> SearchResults:
+        return self._cache.search(request, compute=lambda: _with_query_id(request, self.find(request).results))
+
+    def _counted(self, request: SearchRequest) -> SearchResults:
+        """Return a page of all the matches. Only their ranking is cached, so counts are of the facts as they are."""
+        follower = self._searcher.follower
+        query = self._searcher.analyse(request)
+        plain = replace(request, total=False, facets=())
+        if query.is_listing and not is_cursor_of_matches(request.cursor):
+            listing = self._cached(plain)
+            # A date at which there is nothing has been searched for as words, and that gives no total.
+            if listing.total is not None:
+                filters = request.filters.within(query.analysis.since, query.analysis.until)
+                with follower.scheduler.querying():
+                    facets = count_facets(follower.scope(request.scope), filters, request.facets)
+                return listing.model_copy(update={"facets": facets})
+
+        ranked = self._cached(replace(plain, limit=RANKED, cursor=None))
+        with follower.scheduler.querying():
+            page = page_of_matches(follower.scope(request.scope), request, query.words, ranked)
+        shown = (hit.fact_id for hit in page.results)
+        return page.model_copy(update={"query_id": query_id(request.scope, request.text, shown)})
 
     def _with_learned_ranking(self, request: SearchRequest) -> SearchRequest:
         if request.rerank or not self._rankers:

@@ -21,7 +21,8 @@ class Disagreement(Frozen):
     preferred: Side
     other: Side
     why: str
-    words: str | None
+    words: str | None = Field(description="What each side says.")
+    tied: bool = Field(False, description="Nothing speaks for either side, and `preferred` only has the lower ref.")
 
 
 class Conflicts(Frozen):

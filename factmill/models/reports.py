@@ -32,6 +32,12 @@ class IngestReport(Frozen):
     problems: list[Problem] = Field([], description=f"The first {MAX_PROBLEMS} of the rejected.")
 
 
+class ReplayReport(IngestReport):
+    """What became of dead letters that were sent in again."""
+
+    reasons: dict[str, int] = Field({}, description="How many were rejected for each reason.")
+
+
 class SyncFailure(Frozen):
     """A project, an endpoint or an item that could not be read."""
 

@@ -45,6 +45,13 @@ class Aggregate(Frozen):
     positions: dict[str, dict[int, int]] = Field(description=REACH)
 
 
+class Facet(Frozen):
+    """How many of a search's matches have each value of one field."""
+
+    groups: list[AggregateGroup] = Field(description="The largest 1,000. A fact may be in several, or in none.")
+    total_groups: int = Field(description="How many values there are in all.")
+
+
 class Parent(Frozen):
     """What a comment belongs to."""
 
@@ -78,8 +85,15 @@ class Hit(Frozen):
 class SearchResults(Frozen):
     results: list[Hit]
     query: QueryAnalysis
-    total: int | None = Field(None, description="In a listing, how many facts match in all.")
-    cursor: str | None = Field(None, description="In a listing, send this for the next page.")
+    total: int | None = Field(
+        None, description="How many facts match in all: in a listing, or if `total` or `facets` is asked for."
+    )
+    cursor: str | None = Field(None, description="Send this with the same search for the next page. Null on the last.")
+    matched: Literal["every_word", "any_word"] | None = Field(
+        None,
+        description="What `total` counts for a query with words: the facts with all, or if there are none, with any.",
+    )
+    facets: dict[str, Facet] = Field({}, description="For each field that was asked for, its values' counts.")
     query_id: str | None = Field(None, description="Send it with feedback on these results. Null for a listing.")
     cache: CacheTier = "miss"
     positions: dict[str, dict[int, int]] = Field({}, description=REACH)
@@ -116,7 +130,7 @@ class Context(Frozen):
 class FactView(Fact):
     """A fact with its supporters' own records, and its leader's links."""
 
-    provenance_records: list[Provenance] = Field(description="The first 100.")
+    provenance_records: list[Provenance] = Field(description="The first 100, or those from `offset` on.")
     links: list[Relationship] = Field(description="The first 200 in each direction.")
 
 

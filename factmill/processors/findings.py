@@ -25,6 +25,9 @@ class ResolvedEntity(NamedTuple):
 Results = dict[Link | Address | ResolvedEntity, Any]
 """A link has the arguments of `Link.asserted`, an address has the body of its note, and an entity has True."""
 
+TIE = "the sources have equal confidence and neither is newer, so the lower ref comes first"
+"""How a conflict's rule ends if neither side is to be preferred. Stored links have these words, so they are frozen."""
+
 # A finding goes in one section at the entity where it starts, and in another where it ends.
 _SECTIONS = {label.name: (label.active.section, label.passive.section) for label in CAUSAL_LABELS}
 
@@ -132,7 +135,7 @@ def conflict(label: str, sides: Sequence[tuple[LinkEnd, str]], what: str, confid
     if trust != other_trust:
         why = f"{preferred.source} is preferred, with confidence {trust:g} against {other.source}'s {other_trust:g}"
     elif preferred.changed == other.changed:
-        why = "the sources have equal confidence and neither is newer, so the lower ref comes first"
+        why = TIE
     else:
         why = "the sources have equal confidence, so the newer is preferred"
     fact_ids = [preferred.fact_id, other.fact_id]

@@ -1,6 +1,6 @@
 """Describes a set of artifacts, so that the index can count, group and order it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -41,6 +41,8 @@ class ArtifactSet:
     """The time that `since` and `until` bound, and that the set is ordered and grouped by."""
     since: datetime | None = None
     until: datetime | None = None
+    facts: Collection[int] | None = None
+    """An artifact supports one of the facts with these numbers in the index."""
 
 
 class GroupSize(NamedTuple):

@@ -87,6 +87,10 @@ class SearchRequest:
     ranking: Ranking
     filters: Filters = field(default_factory=Filters)
     cursor: str | None = None
+    total: bool = False
+    """Whether every match is to be counted and paged, in place of the best few."""
+    facets: tuple[str, ...] = ()
+    """The fields by whose values the matches are counted."""
     context: tuple[str, ...] = ()
     """What the caller is working on: open files, tickets, earlier queries."""
     scorers: Mapping[str, Scorer] = field(default_factory=dict)

@@ -98,6 +98,7 @@ def test_a_token_learns_what_it_opens(guarded):
         "scope": "shop",
         "scopes": ["shop"],
         "rights": ["read"],
+        "command": None,
     }
     assert guarded.get("/v1/access", headers=bearer(ROOT)).json()["scopes"] is None
 

@@ -1,6 +1,7 @@
 // The HTTP API, with this tab's token and scope.
 
-export const session = { scope: null, rights: [], onUnauthorized() {} };
+/** `scopes` is null for a token that opens all. `command` is how the command line names the server's store. */
+export const session = { scope: null, scopes: null, rights: [], command: null, onUnauthorized() {} };
 
 class Problem extends Error {
   constructor(status, detail) {
@@ -11,21 +12,26 @@ class Problem extends Error {
 
 export const get = (path, query, signal) => json(request("GET", path, { query, signal }));
 export const post = (path, body, signal) => json(request("POST", path, { body, signal }));
+/** Store the JSON of a file as artifacts, and wait until they can be found. */
+export const upload = (file) => json(request("POST", "artifacts", { query: { wait: true }, file }));
 export const remove = (path) => request("DELETE", path, {});
 
 const json = async (response) => (await response).json();
 
-async function request(method, path, { query, body, signal }) {
+async function request(method, path, { query, body, file, signal }) {
   const token = sessionStorage.getItem("token");
   const scope = session.scope ?? undefined;
   const given = Object.entries(body ? {} : { ...query, scope }).filter(([, value]) => value != null);
+  const headers = {};
+  if (token) headers.Authorization = `Bearer ${token}`;
+  if (body || file) headers["Content-Type"] = "application/json";
   let response;
   try {
     response = await fetch(`v1/${path}?${new URLSearchParams(given)}`, {
       method,
       signal,
-      body: body && JSON.stringify({ ...body, scope }),
-      headers: { ...(token && { Authorization: `Bearer ${token}` }), ...(body && { "Content-Type": "application/json" }) },
+      body: file ?? (body && JSON.stringify({ ...body, scope })),
+      headers,
     });
   } catch (error) {
     throw signal?.aborted ? error : new Problem(0, "The server cannot be reached.");

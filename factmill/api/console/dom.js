@@ -28,17 +28,6 @@ export function fill(node, ...children) {
   return node;
 }
 
-export function href(page, parameters = {}) {
-  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
-  return `#/${page}${query.size ? "?" : ""}${query}`;
-}
-
-export function go(page, parameters) {
-  const target = href(page, parameters);
-  if (location.hash === target) dispatchEvent(new HashChangeEvent("hashchange"));
-  else location.hash = target;
-}
-
 export function toast(text) {
   const note = el("p", text);
   fill(byId("toast"), note);
@@ -46,10 +35,17 @@ export function toast(text) {
 }
 
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
+export const inWords = (items) => new Intl.ListFormat("en").format(items);
 export const spaced = (name) => name.replaceAll("_", " ");
 export const cut = (text, most) => (text.length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 export const shortRef = (ref) => ref.replace(/\b([0-9a-f]{8})[0-9a-f]{32,56}\b/, "$1");
+
+/** Any JSON value as one line of text. */
+export function written(value) {
+  if (Array.isArray(value)) return value.map(written).join(", ");
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
 
 export function time(iso, withHour = false) {
   if (!iso) return null;

@@ -1,54 +1,44 @@
-// One thing and what it links to: arrows in on the left, arrows out on the right.
+// One thing and what it is most strongly linked to: arrows in on the left, arrows out on the right.
 
-import { counted, cut, el, href, shortRef, svg } from "./dom.js";
+import { href } from "./address.js";
+import { cut, el, number, shortRef, svg } from "./dom.js";
+import { wordsFor } from "./neighbours.js";
 import { hueOf } from "./parts.js";
 
 const [WIDTH, ROW, BOX, HUB] = [900, 44, 220, 170];
-const MOST = 10;
-// Strongest first. Two things may be linked in several ways, and the strongest gives the arrow its look.
-const KINDS = {
-  conflicting_facts: ["contradicts", "conflict"],
-  causal_dependency: [null, "cause"],
-  near_duplicate: ["repeats", "plain"],
-  references: ["refers to", "plain"],
-  entity_mentions: ["mentions", "faint"],
-  temporal_sequence: ["comes before", "faint"],
-};
+const MOST_ON_A_SIDE = 10;
+const LOOKS = { conflicting_facts: "conflict", causal_dependency: "cause", entity_mentions: "faint", temporal_sequence: "faint" };
 
-/** `own` has the names of the thing itself: its ref, its entity, or both. */
-export function graph(own, links) {
-  const neighbours = neighboursOf(own, links);
-  if (!neighbours.length) return el("p.quiet", "Nothing links to it.");
-  const sides = [true, false].map((isIncoming) => neighbours.filter((each) => each.isIncoming === isIncoming).slice(0, MOST));
+/** `neighbours` are the first of `total`, and `listAddress` leads to them all. */
+export function graph(own, { neighbours, total }, listAddress) {
+  if (total === 0) return el("p.quiet", "Nothing links to it.");
+  const arrows = neighbours.map((neighbour) => arrowTo(own, neighbour));
+  const sides = [true, false].map((isIncoming) => arrows.filter((each) => each.isIncoming === isIncoming).slice(0, MOST_ON_A_SIDE));
   const height = Math.max(...sides.map((side) => side.length)) * ROW + 8;
   const placed = sides.flatMap((side) => side.map((each, row) => ({ ...each, y: height / 2 + (row - (side.length - 1) / 2) * ROW })));
-  const hidden = neighbours.length - placed.length;
-  return el("div.card.graph",
-    svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": "Link graph" },
+  const extent = placed.length < total && `The graph shows ${number(placed.length)} of the ${number(total)} that are linked. `;
+  return el("div.card",
+    el("div.graph", svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": "Link graph" },
       placed.map((each) => edge(each, height / 2)),
-      placed.map((each) => svg("a", { href: href("explore", { name: each.name }), "aria-label": each.sentence },
-        svg("title", each.sentence), node(each.name, each.isIncoming ? 2 : WIDTH - BOX - 2, each.y, BOX, each.isEntity),
-      )),
-      svg("g.hub", node(own[0], (WIDTH - HUB) / 2, height / 2, HUB)),
-    ),
-    hidden > 0 && el("p.quiet.small", `And ${counted(hidden, "other link")}.`),
+      placed.map(linkedNode),
+      svg("g.hub", node(own, (WIDTH - HUB) / 2, height / 2, HUB)),
+    )),
+    el("p.quiet.small", extent, el("a", { href: listAddress }, "List every link")),
   );
 }
 
-function neighboursOf(own, links) {
-  const found = new Map();
-  for (const [type, [verb, look]] of Object.entries(KINDS)) {
-    for (const link of links.filter((link) => link.type === type)) {
-      const isIncoming = own.includes(link.to);
-      const name = isIncoming ? link.from : link.to;
-      const words = type === "references" ? (link.label ?? verb) : (verb ?? link.label);
-      const sentence = `${shortRef(link.from)} ${words} ${shortRef(link.to)}`;
-      if (!own.includes(name) && !found.has(name)) {
-        found.set(name, { name, isIncoming, words, look, sentence, isEntity: type === "entity_mentions" && !isIncoming });
-      }
-    }
-  }
-  return [...found.values()];
+/** Two things may be linked in several ways, and the strongest gives the arrow its look. */
+function arrowTo(own, { name, artifact, links: [strongest] }) {
+  const isIncoming = strongest.direction === "in";
+  const words = wordsFor(strongest);
+  const [start, end] = isIncoming ? [name, own] : [own, name];
+  const sentence = `${shortRef(start)} ${words} ${shortRef(end)}`;
+  return { name, isIncoming, words, sentence, look: LOOKS[strongest.type] ?? "plain", isEntity: !artifact };
+}
+
+function linkedNode({ name, isIncoming, isEntity, sentence, y }) {
+  const x = isIncoming ? 2 : WIDTH - BOX - 2;
+  return svg("a", { href: href("explore", { name }), "aria-label": sentence }, svg("title", sentence), node(name, x, y, BOX, isEntity));
 }
 
 function edge({ isIncoming, y, words, look }, middle) {

@@ -1,8 +1,12 @@
 // The pieces that several pages share.
 
-import { el, fill, href, shortRef, svg, toast } from "./dom.js";
+import { anotherToken } from "./access.js";
+import { href } from "./address.js";
+import { pause } from "./api.js";
+import { el, fill, number, shortRef, spaced, svg, toast, written } from "./dom.js";
 
 const HUES = 6;
+const FOLLOW_SECONDS = 2;
 const ICONS = {
   ask: "M4 5h16v11H11l-5 4v-4H4z",
   search: "M4 11a7 7 0 1 0 14 0a7 7 0 1 0-14 0M16 16l5 5",
@@ -30,8 +34,18 @@ export const pill = (text, tone = "neutral") => text && el(`span.pill.${tone}`, 
 export const heading = (title, about) => el("div.heading", el("h1", title), about && el("p.quiet", about));
 export const section = (title, ...body) => el("section", el("h2", title), body);
 export const empty = (title, ...advice) => el("div.empty", el("h2", title), el("p.quiet", advice));
-export const failure = (error) => el("p.notice.bad", { role: "alert" }, error.message);
 export const waiting = () => el("div.card.waiting", { role: "status", "aria-label": "Loading" }, el("i"), el("i"), el("i"));
+
+export function failure(error) {
+  const reason = el("span.sentence", { role: "alert" }, error.message);
+  return el("p.notice.bad.row.spread", reason, error.status === 403 && anotherToken());
+}
+
+/** A list of names and their values. */
+export function fields(values) {
+  const rows = Object.entries(values).map(([name, value]) => [el("dt", spaced(name)), el("dd", { dir: "auto" }, written(value))]);
+  return el("dl", rows);
+}
 
 /** An artifact's URL is whatever its producer wrote, so only the web's own schemes become links. */
 export function outsideLink(url, text) {
@@ -51,10 +65,51 @@ export function queryBox({ label, value, placeholder, action, onSubmit, maxlengt
 export function loaded(load) {
   const place = el("div", waiting());
   load().then(
-    (content) => fill(place, content),
-    (error) => error.name === "AbortError" || fill(place, failure(error)),
+    (content) => settle(place, content),
+    (error) => error.name === "AbortError" || settle(place, failure(error)),
   );
   return place;
+}
+
+/** Fill a placeholder, and tell the frame, which may be waiting to scroll to something in it. */
+export function settle(place, content) {
+  fill(place, content);
+  place.dispatchEvent(new Event("settled", { bubbles: true }));
+}
+
+/** Call `read` every two seconds while the page is in view. A failure shows in `trouble` until a call succeeds. */
+export async function poll(signal, trouble, read) {
+  while (!signal.aborted) {
+    try {
+      await read();
+      fill(trouble);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (trouble.textContent !== error.message) fill(trouble, failure(error));
+      if (error.status === 401 || error.status === 403) return;
+    }
+    do {
+      await pause(FOLLOW_SECONDS);
+    } while (document.hidden && !signal.aborted);
+  }
+}
+
+/** A placeholder that shows `draw` of what `load` gives, and is drawn again whenever that changes. */
+export function followed(signal, load, draw) {
+  const trouble = el("div");
+  const place = el("div", waiting());
+  let drawn = null;
+  poll(signal, trouble, async () => {
+    const data = await load().catch((error) => {
+      if (drawn === null) fill(place);
+      throw error;
+    });
+    if (JSON.stringify(data) !== drawn) {
+      drawn = JSON.stringify(data);
+      settle(place, draw(data));
+    }
+  });
+  return [trouble, place];
 }
 
 /** A button that cannot be pressed twice at once. It stays enabled, because a disabled one loses the focus. */
@@ -76,9 +131,13 @@ export function action(text, work, attributes = {}) {
 
 export function pager(page, parameters, offset, size, total) {
   const link = (text, to) => el("a.button", { href: href(page, { ...parameters, offset: to }) }, text);
-  return (offset > 0 || total > size) && el("nav.row.pager", { "aria-label": "More" },
-    offset > 0 && link("Previous", Math.max(0, offset - size)),
-    offset < total && el("span.quiet", `${offset + 1} to ${Math.min(total, offset + size)} of ${total}`),
+  if (offset === 0 && total <= size) return null;
+  // The list may have become shorter than the address says, and then the way back is to its last page.
+  const previous = Math.max(0, Math.min(offset, total) - size);
+  const last = Math.min(total, offset + size);
+  return el("nav.row.pager", { "aria-label": "More" },
+    offset > 0 && link("Previous", previous),
+    offset < total && el("span.quiet", `${number(offset + 1)} to ${number(last)} of ${number(total)}`),
     offset + size < total && link("Next", offset + size),
   );
 }

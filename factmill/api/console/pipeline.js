@@ -1,13 +1,13 @@
 // Counts, lag and rates. The server keeps totals, and a rate is the difference between two readings.
 
-import { get, pause } from "./api.js";
+import { get } from "./api.js";
 import { counted, el, fill, number, spaced, svg } from "./dom.js";
-import { failure, heading, pill, section, waiting } from "./parts.js";
+import { heading, pill, poll, section, waiting } from "./parts.js";
 
-const [SECONDS, KEPT] = [2, 60];
+const READINGS_KEPT = 60;
+/** The status lists an input among the stages, under a name that starts with this. */
+const INPUT = "input:";
 const TONES = { ok: "good", "catching up": "warn", "no workers": "bad", stalled: "bad", damaged: "bad" };
-
-const total = (status, ...names) => status.stages.reduce((sum, { counts }) => names.reduce((sum, name) => sum + (counts[name] ?? 0), sum), 0);
 const CHARTS = {
   "Artifacts a second": rateOf("applied", "unchanged", "stale"),
   "New facts a second": rateOf("facts_added"),
@@ -15,54 +15,85 @@ const CHARTS = {
   "Lag, in records": (_, now) => now.lag,
 };
 
+const isInput = (stage) => stage.name.startsWith(INPUT);
+
+function total(status, names) {
+  const counts = status.stages.flatMap((stage) => names.map((name) => stage.counts[name] ?? 0));
+  return counts.reduce((sum, count) => sum + count, 0);
+}
+
 function rateOf(...names) {
-  return (before, now) => Math.max(0, total(now, ...names) - total(before, ...names)) / (now.at - before.at);
+  return (before, now) => Math.max(0, total(now, names) - total(before, names)) / (now.at - before.at);
 }
 
 export function pipeline(_, signal) {
-  const [trouble, place] = [el("div"), el("div", waiting())];
-  follow(trouble, place, signal);
-  return [heading("Pipeline", "Over all scopes, read every two seconds."), trouble, place];
-}
-
-async function follow(trouble, place, signal) {
-  for (let readings = []; !signal.aborted; await pause(SECONDS)) {
-    if (document.hidden) continue;
+  const trouble = el("div");
+  const place = el("div", waiting());
+  let readings = [];
+  poll(signal, trouble, async () => {
     try {
-      readings = [...readings.slice(-KEPT), { ...(await get("status", {}, signal)), at: performance.now() / 1000 }];
-      fill(trouble);
-      fill(place, describe(readings));
-    } catch (error) {
-      if (trouble.textContent !== error.message) fill(trouble, failure(error));
-      if (!readings.length) fill(place);
-      if (error.status === 401 || error.status === 403) return;
+      const status = await get("status", {}, signal);
+      readings = [...readings.slice(-READINGS_KEPT), { ...status, at: performance.now() / 1000 }];
+    } finally {
+      fill(place, readings.length > 0 && describe(readings));
     }
-  }
+  });
+  return [heading("Pipeline", "Over all scopes, read every two seconds."), trouble, place];
 }
 
 function describe(readings) {
   const now = readings.at(-1);
-  const totals = { Artifacts: now.artifacts, Facts: now.facts, "Merged as duplicates": Math.max(0, now.artifacts - now.facts), "Dead letters": now.dead_letters };
+  const inputs = now.stages.filter(isInput).map((input) => ({ ...input, name: input.name.slice(INPUT.length) }));
   return [
-    el("p.row.facets", pill(now.health, TONES[now.health]), el("span.quiet", `${now.engine} at ${now.location}`), now.workers !== null && pill(counted(now.workers, "worker"))),
-    now.faults.map(({ detail }) => el("p.notice.bad", detail)),
-    now.warnings.map(({ detail }) => el("p.notice.warn", detail)),
-    el("div.tiles",
-      Object.entries(totals).map(([name, value]) => tile(name, number(value))),
-      Object.entries(CHARTS).map(([name, measure]) => {
-        const values = readings.slice(1).map((reading, index) => measure(readings[index], reading));
-        return tile(name, values.length ? number(values.at(-1)) : "–", sparkline(values));
-      }),
+    el("p.row.facets",
+      pill(now.health, TONES[now.health]),
+      el("span.quiet", `${now.engine} at ${now.location}`),
+      now.workers !== null && pill(counted(now.workers, "worker")),
     ),
-    section("Stages", el("div.card.flush", el("table",
-      el("thead", el("tr", el("th", "Stage"), el("th.figure", "Lag"), el("th", "So far"))),
-      el("tbody", now.stages.map(({ name, lag, counts }) => el("tr",
-        el("th", { scope: "row" }, name),
-        el("td.figure", number(lag)),
-        el("td.quiet", Object.entries(counts).sort().map(([what, count]) => `${number(count)} ${spaced(what)}`).join(" · ")),
-      ))),
-    ))),
+    now.faults.map(({ detail }) => el("p.notice.bad.sentence", detail)),
+    now.warnings.map(({ detail }) => el("p.notice.warn.sentence", detail)),
+    applying(now.stages),
+    tiles(readings),
+    inputs.length > 0 && section("Inputs", table("Input", inputs)),
+    section("Stages", table("Stage", now.stages.filter((stage) => !isInput(stage)))),
   ];
+}
+
+/** The server knows how many rows a stage has derived again, but not how many are left. */
+function applying(stages) {
+  const busy = stages.filter((stage) => stage.swept !== null);
+  if (busy.length === 0) return null;
+  return el("div.notice.warn.facets", { role: "group", "aria-label": "Applying" },
+    el("strong", "New settings are being applied"),
+    el("p.small", "These stages are deriving their results again. Until they finish, some results follow the old settings."),
+    el("p.row.line", busy.map(({ name, swept }) => pill(`${name}: ${counted(swept, "row")} done`, "warn"))),
+  );
+}
+
+function tiles(readings) {
+  const now = readings.at(-1);
+  const totals = {
+    Artifacts: now.artifacts,
+    Facts: now.facts,
+    "Merged as duplicates": Math.max(0, now.artifacts - now.facts),
+    "Dead letters": now.dead_letters,
+  };
+  const rates = Object.entries(CHARTS).map(([name, measure]) => {
+    const values = readings.slice(1).map((reading, index) => measure(readings[index], reading));
+    return tile(name, values.length ? number(values.at(-1)) : "–", sparkline(values));
+  });
+  return el("div.tiles", Object.entries(totals).map(([name, value]) => tile(name, number(value))), rates);
+}
+
+function table(noun, stages) {
+  const row = ({ name, lag, counts }) => {
+    const outcomes = Object.entries(counts).sort().map(([what, count]) => `${spaced(what)}: ${number(count)}`);
+    return el("tr", el("th", { scope: "row" }, name), el("td.figure", number(lag)), el("td.quiet", outcomes.join(" · ")));
+  };
+  return el("div.card.flush", el("table", { "aria-label": `${noun}s` },
+    el("thead", el("tr", el("th", noun), el("th.figure", "Lag"), el("th", "So far"))),
+    el("tbody", stages.map(row)),
+  ));
 }
 
 const tile = (name, figure, chart) => el("div.card.tile", { role: "group", "aria-label": name }, el("span.quiet.small", name), el("strong", figure), chart);

@@ -8,30 +8,38 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
 from factmill.api.access import Access, AdminAccess, ReadAccess
+from factmill.application.dead_letters import needs_original
 from factmill.application.intake import scopes_of
 from factmill.models.fields import Frozen, Scope, Section
 from factmill.models.records import DeadLetter
-from factmill.models.reports import IngestReport
+from factmill.models.reports import ReplayReport
 from factmill.processors.dead_letters import without_payload
 from factmill.processors.normalize.transforming import normalize_for
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"])
 
 _PREVIEW = 2000
+_MAX_IDS = 1000
+
+
+class ListedLetter(DeadLetter):
+    needs_original: bool = Field(description="Its input was not kept whole, so a replay cannot pass. Send that again.")
 
 
 class DeadLetters(Frozen):
-    dead_letters: list[DeadLetter] = Field(
+    dead_letters: list[ListedLetter] = Field(
         description=f"In order of origin. A payload over {_PREVIEW:,} characters is cut here, and `cut` is set."
     )
     total: int = Field(description="How many have the reason asked for.")
     reasons: dict[str, int] = Field(description="How many there are for each reason.")
+    replayable: int = Field(description="How many of `total` do not need their original.")
+    ids: list[str] = Field(description=f"The first {_MAX_IDS:,} of `total`. Discard by these to spare later letters.")
 
 
 class ReplayBody(Section):
     """With neither `ids` nor `reason`, every open letter of the scope."""
 
-    ids: list[str] | None = Field(None, min_length=1, max_length=1000)
+    ids: list[str] | None = Field(None, min_length=1, max_length=_MAX_IDS)
     reason: str | None = None
     discard: bool = Field(False, description="Close the letters without sending them.")
     scope: Scope | None = None
@@ -47,23 +55,32 @@ def dead_letters(
 ) -> DeadLetters:
     """The letters that have been neither replayed nor discarded. Without `admin`, their payloads are withheld."""
     page = []
-    total = 0
+    ids = []
+    replayable = 0
     reasons = Counter[str]()
     for letter in _visible_letters(access, scope):
         reasons[letter.reason] += 1
         if reason not in (None, letter.reason):
             continue
-        total += 1
-        if offset < total <= offset + limit:
-            page.append(_preview(letter))
-    return DeadLetters(dead_letters=page, total=total, reasons=dict(reasons.most_common()))
+        ids.append(letter.id)
+        if not needs_original(letter):
+            replayable += 1
+        if offset < len(ids) <= offset + limit:
+            page.append(_preview(letter, access))
+    return DeadLetters(
+        dead_letters=page,
+        total=len(ids),
+        reasons=dict(reasons.most_common()),
+        replayable=replayable,
+        ids=ids[:_MAX_IDS],
+    )
 
 
 @router.post("/replay")
-def replay(body: ReplayBody, access: AdminAccess) -> IngestReport:
+def replay(body: ReplayBody, access: AdminAccess) -> ReplayReport:
     """Send letters in again. Those that are refused again stay open."""
     scope = access.scope(body.scope)
-    ids = body.ids or []
+    ids = set(body.ids or ())
     if not body.discard:
         _check_destinations(ids, body.reason, scope, access)
     return access.services.dead_letters.replay(
@@ -76,23 +93,28 @@ def dead_letter(id: str, access: ReadAccess, scope: Scope | None = None) -> Dead
     """One open letter. With `admin`, it has all of its payload that was kept."""
     for letter in _visible_letters(access, scope):
         if letter.id == id:
-            return letter
+            return _as_shown(letter, access)
     raise HTTPException(404, f"there is no open dead letter {id!r} in this scope")
 
 
 def _visible_letters(access: Access, scope: str | None) -> Iterator[DeadLetter]:
-    """Yield the open letters that the caller may know of, with their payloads only for an admin."""
+    """Yield the open letters that the caller may know of."""
     for letter in access.mill.dead_letters(scope=access.scope(scope)):
         if access.may_know_of(letter):
-            yield letter if access.has_right("admin") else without_payload(letter)
+            yield letter
 
 
-def _preview(letter: DeadLetter) -> DeadLetter:
-    is_cut = letter.cut or len(letter.payload) > _PREVIEW
-    return letter.model_copy(update={"payload": letter.payload[:_PREVIEW], "cut": is_cut})
+def _as_shown(letter: DeadLetter, access: Access) -> DeadLetter:
+    return letter if access.has_right("admin") else without_payload(letter)
 
 
-def _check_destinations(ids: list[str], reason: str | None, scope: str, access: Access) -> None:
+def _preview(letter: DeadLetter, access: Access) -> ListedLetter:
+    shown = _as_shown(letter, access)
+    start = {"payload": shown.payload[:_PREVIEW], "cut": shown.cut or len(shown.payload) > _PREVIEW}
+    return ListedLetter(**dict(shown) | start, needs_original=needs_original(letter))
+
+
+def _check_destinations(ids: set[str], reason: str | None, scope: str, access: Access) -> None:
     """A payload that could not be read when it arrived may turn out to name a scope of its own. Raises 403."""
     if access.scopes is None:
         return

@@ -1,4 +1,4 @@
-"""Merged views, and likely duplicates."""
+"""Merged views, neighbours and likely duplicates."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Query
 
 from factmill.api.access import ReadAccess
 from factmill.application.entities import MAX_SIMILAR
-from factmill.models.entities import EntityView, Similar
+from factmill.models.entities import EntityView, Neighbours, Similar
 from factmill.models.fields import Scope
 
 router = APIRouter(prefix="/v1", tags=["links"])
@@ -16,6 +16,22 @@ router = APIRouter(prefix="/v1", tags=["links"])
 def entity(entity: str, access: ReadAccess, scope: Scope | None = None) -> EntityView:
     """The merged view of an entity, such as `issue:PAY-12`, or of a ref. Write a `#` as `%23`."""
     found = access.mill.show(entity, scope=access.scope(scope))
+    if found:
+        return found
+    raise HTTPException(404, f"nothing is known about {entity!r} in this scope")
+
+
+@router.get("/neighbours/{entity:path}")
+def neighbours(
+    entity: str,
+    access: ReadAccess,
+    kind: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    scope: Scope | None = None,
+) -> Neighbours:
+    """All that is linked to an entity or a ref, page by page, with a count for each kind of link."""
+    found = access.services.entities.neighbours(entity, access.scope(scope), kind, limit, offset)
     if found:
         return found
     raise HTTPException(404, f"nothing is known about {entity!r} in this scope")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -13,6 +13,8 @@ from factmill.api.streaming import items_sent_by
 from factmill.models.answers import Name
 from factmill.models.fields import MAX_QUERY, Scope, Section, split_ref
 from factmill.models.search import Aggregate, ArtifactView, Context, FactView, SearchResults
+from factmill.retrieval.filters import MAX_FILTERS
+from factmill.retrieval.matches import is_cursor_of_matches
 from factmill.retrieval.request import MAX_LIMIT
 from factmill.settings.search import Weight
 
@@ -48,7 +50,11 @@ class QueryBody(Section):
 
 class SearchBody(QueryBody):
     limit: int | None = Field(None, ge=1, le=MAX_LIMIT)
-    cursor: str | None = Field(None, max_length=200, description="From the page before, in a listing.")
+    cursor: str | None = Field(None, max_length=4000, description="From the page before of the same search.")
+    total: bool = Field(False, description="Count and page the facts that have every word, or that the query names.")
+    facets: list[Name] = Field(
+        [], max_length=MAX_FILTERS, description="As `total`, with counts for each value of these fields."
+    )
     stream: bool = Field(False, description="Answer in JSON Lines: keyword hits first, and the whole result last.")
 
 
@@ -81,7 +87,11 @@ def search(body: SearchBody, access: ReadAccess) -> Response | SearchResults:
     """The facts that match best. With filters and no query, all that meet them, newest first."""
     options = {"limit": body.limit, "cursor": body.cursor, "scope": access.scope(body.scope), **body.options()}
     if not body.stream:
-        return access.mill.search(body.query, **options)
+        return access.mill.search(body.query, total=body.total, facets=body.facets, **options)
+    if body.total or body.facets or is_cursor_of_matches(body.cursor):
+        raise HTTPException(
+            422, "stream: gives only the best results, so it cannot go with `total`, `facets` or their cursor"
+        )
     request = access.services.requests.build(body.query, **options)
     sent: Iterator[SearchResults] = items_sent_by(partial(access.services.search.stream, request))
     return StreamingResponse((results.model_dump_json() + "\n" for results in sent), media_type=_LINES)
@@ -104,9 +114,11 @@ def aggregate(body: AggregateBody, access: ReadAccess) -> Aggregate:
 
 
 @router.get("/facts/{id}")
-def fact(id: str, access: ReadAccess, scope: Scope | None = None) -> FactView:
-    """A fact with its provenance and links."""
-    found = access.services.entities.fact(id, access.scope(scope))
+def fact(
+    id: str, access: ReadAccess, scope: Scope | None = None, offset: Annotated[int, Query(ge=0, le=10**9)] = 0
+) -> FactView:
+    """A fact with its provenance and links. `offset` skips so many of its `provenance_records`."""
+    found = access.services.entities.fact(id, access.scope(scope), offset)
     if found:
         return found
     raise HTTPException(404, f"there is no fact {id!r} in this scope")

@@ -2,9 +2,9 @@
 
 from factmill.models.conflicts import Conflicts, Disagreement, Side
 from factmill.models.records import Supporter
+from factmill.processors.findings import TIE
+from factmill.retrieval.entities.views import MAX_TITLE
 from factmill.retrieval.index.scope import ScopeIndex
-
-_MAX_TITLE = 200
 
 
 def list_conflicts(index: ScopeIndex, limit: int = 50, offset: int = 0) -> Conflicts:
@@ -22,6 +22,7 @@ def list_conflicts(index: ScopeIndex, limit: int = 50, offset: int = 0) -> Confl
                 other=other,
                 why=link.evidence.rule,
                 words=link.evidence.words,
+                tied=link.evidence.rule.endswith(TIE),
             )
             conflicts.append(conflict)
     return Conflicts(conflicts=conflicts, total=total)
@@ -38,7 +39,7 @@ def _side(index: ScopeIndex, ref: str) -> Side | None:
     return Side(
         **{name: getattr(artifact, name) for name in Supporter.model_fields},
         fact_id=fact.id,
-        title=fact.content.strip().partition("\n")[0][:_MAX_TITLE],
+        title=fact.content.strip().partition("\n")[0][:MAX_TITLE],
         status=status if isinstance(status, str) else None,
         time=artifact.updated or artifact.timestamp,
     )

@@ -13,10 +13,12 @@ from factmill.processors.extract.readings import metric_entity
 from factmill.processors.link.entity_state import MAX_LISTED
 from factmill.processors.link.rules import DIRECTIONS
 from factmill.retrieval.filters import Filters
+from factmill.retrieval.index.queries import FactHead
 from factmill.retrieval.index.scope import ScopeIndex
 
 _TYPES = ("causal_dependency", "conflicting_facts", "near_duplicate", "references", "temporal_sequence")
 _MAX_SUGGESTED = 5
+MAX_TITLE = 200
 
 
 def find_artifact(index: ScopeIndex, name: str) -> Provenance | None:
@@ -73,7 +75,7 @@ def view_from_links(
     metadata = artifact.metadata if artifact else {}
     mentioning, mention_count = index.newest_mentions([name for name in (ref, entity) if name], MAX_LISTED)
     linked = (end for link in links if link.label for end in (link.from_, link.to))
-    events = _events(index, {*mentioning, *linked, ref or ""})
+    events = events_of(index, {*mentioning, *linked, ref or ""})
     timeline = sorted((events[one] for one in mentioning if one in events), key=lambda event: event.timestamp)
     view: dict[str, object] = {
         "entity": entity,
@@ -112,12 +114,18 @@ def _lists(
     return lists
 
 
-def _events(index: ScopeIndex, refs: Collection[str]) -> dict[str, Event]:
+def events_of(index: ScopeIndex, refs: Collection[str]) -> dict[str, Event]:
+    """Describe those of the refs that are stored artifacts."""
     numbers = index.numbers(refs)
     records = index.records(refs)
     heads = index.heads(numbers.values())
     return {
-        ref: Event(ref=ref, fact_id=record["fact_id"], timestamp=record["timestamp"], title=heads[numbers[ref]].title)
+        ref: Event(ref=ref, fact_id=record["fact_id"], timestamp=record["timestamp"], title=_title(heads[numbers[ref]]))
         for ref, record in records.items()
         if numbers.get(ref) in heads
     }
+
+
+def _title(head: FactHead) -> str:
+    """A fact whose first line is long has no title in the index, so the start of that line stands in."""
+    return head.title or head.headline.strip().partition("\n")[0][:MAX_TITLE]

@@ -14,7 +14,15 @@ from factmill.models.records import Fact, Provenance, Relationship
 from factmill.retrieval.filters import KEY, Filters, folded
 from factmill.retrieval.index import texts
 from factmill.retrieval.index.catalog import Catalog, listed
-from factmill.retrieval.index.links import FROM_STARTS, LINK_COLUMNS, TYPE_CODES, link_record, starts_of
+from factmill.retrieval.index.links import (
+    FROM_STARTS,
+    LABEL,
+    LINK_COLUMNS,
+    TYPE_CODES,
+    link_record,
+    starts_of,
+    type_name,
+)
 from factmill.text.passages import Passage
 from factmill.text.vocabulary import FULL_SHA, SHA_PREFIX
 
@@ -74,6 +82,17 @@ class Listed(NamedTuple):
     ref: str
 
 
+class FarEnd(NamedTuple):
+    """What a link leads to, as it is seen from its other end."""
+
+    type: str
+    label: str | None
+    direction: str
+    name: str
+    time: int | None
+    """The artifact's version time, or None for an entity."""
+
+
 class CatalogQueries:
     """Reads one scope of the catalog. A fact has a number here, which the keyword and vector indexes use too."""
 
@@ -98,12 +117,12 @@ class CatalogQueries:
         rows = self._rows("SELECT record FROM supporters WHERE scope = ? AND ref = ?", *self._key(ref))
         return Provenance.model_validate(msgspec.json.decode(rows[0][0])) if rows else None
 
-    def supporters(self, fact_id: str, limit: int = 100) -> list[Provenance]:
+    def supporters(self, fact_id: str, limit: int = 100, offset: int = 0) -> list[Provenance]:
         """Return a fact's earliest supporters."""
-        query = "SELECT record FROM supporters WHERE scope = ? AND fact_id = ? ORDER BY time LIMIT ?"
+        query = "SELECT record FROM supporters WHERE scope = ? AND fact_id = ? ORDER BY time LIMIT ? OFFSET ?"
         return [
             Provenance.model_validate(msgspec.json.decode(row[0]))
-            for row in self._rows(query, *self._key(fact_id), limit)
+            for row in self._rows(query, *self._key(fact_id), limit, offset)
         ]
 
     def links(self, *refs: str, types: Collection[str] | None = None, limit: int = 200) -> list[Relationship]:
@@ -122,6 +141,17 @@ class CatalogQueries:
         rest = f"FROM (SELECT * FROM ({outgoing}) UNION SELECT * FROM ({incoming})) links"
         arguments = listed(starts_of(self.scope, ends)), limit, self.scope, listed(ends), limit
         return [link_record(self.scope, columns) for columns in self._gathered(LINK_COLUMNS, rest, *arguments)]
+
+    def far_ends(self, names: Sequence[str], types: Collection[str]) -> list[FarEnd]:
+        """Return the other end of every link that starts or ends at one of these refs or entities."""
+        of_types = f"links.type IN ({','.join(str(TYPE_CODES[name]) for name in types)})"
+        time = "(SELECT time FROM supporters s WHERE s.scope = links.scope AND s.ref = {0})"
+        columns = f"json_array(links.type, {LABEL}, '{{1}}', {{0}}, {time})"
+        outgoing = f"FROM {FROM_STARTS} WHERE +{of_types}"
+        incoming = f"FROM links INDEXED BY incoming WHERE scope = ? AND finish IN {EACH} AND {of_types}"
+        rows = self._gathered(columns.format("finish", "out"), outgoing, listed(starts_of(self.scope, names)))
+        rows += self._gathered(columns.format("start", "in"), incoming, self.scope, listed(names))
+        return [FarEnd(type_name(code), *rest) for code, *rest in rows]
 
     def links_between(self, refs: Sequence[str]) -> list[Relationship]:
         """Return the links that have one of the refs at each end."""
@@ -270,12 +300,14 @@ class CatalogQueries:
         source, arguments = self._matching_sql(filters, among)
         return self._gathered("DISTINCT f.number", source, *arguments)
 
-    def listing(self, filters: Filters, limit: int, after: tuple[int, str] | None) -> tuple[list[Listed], int]:
+    def listing(
+        self, filters: Filters, limit: int, after: tuple[int, str] | None, among: Collection[int] | None = None
+    ) -> tuple[list[Listed], int]:
         """Return a page of the facts that meet the filters, and how many there are.
 
         They are ordered by their newest supporter that does. `after` is the time and id of the last page's last fact.
         """
-        source, arguments = self._matching_sql(filters)
+        source, arguments = self._matching_sql(filters, among)
         query = (
             f"WITH found AS MATERIALIZED (SELECT max(s.time) AS time, s.fact_id, f.number, s.ref {source} GROUP BY 3)"
             " SELECT (SELECT count(*) FROM found), (SELECT json_group_array(json_array(time, fact_id, number, ref))"

@@ -55,6 +55,10 @@ _SUPPORTERS_OF_FACTS = (
 )
 _OF_FIELD = "FROM attributes WHERE scope = ? AND name = ?"
 _FIELD_GROUPS = f"SELECT max(spelt) AS value, count(*) AS size {_OF_FIELD} AND +supporter IN (SELECT number FROM found)"
+_FACTS_BY_VALUE = """SELECT max(spelt) AS value, count(DISTINCT s.fact_id) AS size
+    FROM attributes CROSS JOIN supporters s ON s.number = supporter
+    WHERE attributes.scope = ? AND name = ? AND +supporter IN (SELECT number FROM found) GROUP BY attributes.value"""
+_AS_JSON = "(SELECT json_group_array(json_array(value, size)) FROM ({}))"
 _DAY_GROUPS = "SELECT date(time / 1000000, 'unixepoch') AS value, count(*) AS size FROM found GROUP BY 1"
 
 
@@ -90,6 +94,14 @@ class SetQueries:
         groups = {name: _ordered(name, rows) for name, rows in zip(group_by, encoded, strict=True)}
         return SetCounts(total, groups)
 
+    def count_facts(self, artifacts: ArtifactSet, names: Sequence[str]) -> dict[str, list[GroupSize]]:
+        """Count the facts that a set supports, by each value of each of some fields. The largest comes first."""
+        source = self._source(artifacts)
+        columns = _joined(",", [_wrapped(_AS_JSON, _Sql(_FACTS_BY_VALUE, self._field(name))) for name in names])
+        query = f"WITH found AS MATERIALIZED (SELECT s.number {source.text}) SELECT {columns.text}"
+        [encoded] = self._catalog.rows(query, *source.arguments, *columns.arguments)
+        return {name: _largest_first(rows) for name, rows in zip(names, encoded, strict=True)}
+
     def refs(self, artifacts: ArtifactSet, order: ArtifactOrder, limit: int) -> list[str]:
         """Return the refs of a set's first artifacts."""
         source = self._source(artifacts)
@@ -103,16 +115,18 @@ class SetQueries:
         groups = _Sql(_DAY_GROUPS)
         if name not in CALENDAR_UNITS:
             groups = _Sql(f"{_FIELD_GROUPS} GROUP BY attributes.value", self._field(name))
-        return _wrapped("(SELECT json_group_array(json_array(value, size)) FROM ({}))", groups)
+        return _wrapped(_AS_JSON, groups)
 
     def _source(self, artifacts: ArtifactSet) -> _Sql:
-        """Return FROM and WHERE. The query starts from the refs, or else from the words or the rarest values."""
+        """Return FROM and WHERE. The query starts from the refs or facts, or else from the words or rarest values."""
         required = [{name: values} for name, values in artifacts.filters.allowed.items()] + list(artifacts.any_of)
         starts = []
         if artifacts.refs is not None:
             by_ref = f"SELECT number FROM supporters WHERE scope = ? AND ref IN {EACH}"
             starts.append(_Sql(by_ref, [self._scope, listed(list(artifacts.refs))]))
-        elif required:
+        if artifacts.facts is not None:
+            starts.append(_Sql(_SUPPORTERS_OF_FACTS, [listed(list(artifacts.facts))]))
+        if required and not starts:
             required.sort(key=self._probe)
             starts.append(self._supporters_with(required.pop(0)))
         conditions = [_wrapped("s.number IN ({})", start) for start in starts] or [_Sql("s.scope = ?", [self._scope])]
@@ -184,11 +198,16 @@ def _between(time: str, since: datetime | None, until: datetime | None) -> list[
     return []
 
 
+def _largest_first(encoded: str) -> list[GroupSize]:
+    groups = msgspec.json.decode(encoded, type=list[GroupSize])
+    return sorted(groups, key=lambda group: (-group.size, group.value))
+
+
 def _ordered(name: str, encoded: str) -> list[GroupSize]:
     """Sort a field's groups by size. For a calendar unit the rows are days, which are summed into its periods."""
-    rows = msgspec.json.decode(encoded, type=list[GroupSize])
     if name not in CALENDAR_UNITS:
-        return sorted(rows, key=lambda group: (-group.size, group.value))
+        return _largest_first(encoded)
+    rows = msgspec.json.decode(encoded, type=list[GroupSize])
     sizes = Counter[str]()
     for day, size in sorted(rows):
         sizes[span_around(datetime.fromisoformat(day), name).name] += size
