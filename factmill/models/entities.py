@@ -1,5 +1,6 @@
 """What is known of one thing: its view, its neighbours and its likely duplicates."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -34,6 +35,7 @@ class Neighbour(Frozen):
 
     name: str = Field(description="A ref, or an entity that is no stored artifact.")
     artifact: Event | None
+    updated: datetime | None = Field(description="The artifact's version time, by which the list is ordered.")
     links: list[LinkKind] = Field(description="The strongest first.")
 
 

@@ -60,6 +60,27 @@ def test_replay_closes_only_what_it_was_given(embedded):
     assert embedded.dead_letters() == [two]
 
 
+def test_a_long_payload_that_was_kept_whole_can_still_be_replayed(embedded):
+    embedded.send(b'{"id": "' + b"x" * 5000)
+
+    listed = client_of(embedded.mill).get("/v1/dead-letters").json()
+
+    [letter] = listed["dead_letters"]
+    assert (letter["cut"], letter["needs_original"], listed["replayable"]) == (True, False, 1)
+    assert listed["ids"] == [letter["id"]]
+
+
+def test_neighbours_are_counted_beyond_the_links_that_a_view_holds(embedded):
+    embedded.send(*(issue(f"A-{n}", f"Fault {n}", author="ada") for n in range(205)))
+    http = client_of(embedded.mill)
+
+    first, rest = (http.get("/v1/neighbours/person:ada", params={"limit": 200, "offset": at}).json() for at in (0, 200))
+
+    assert [(kind["kind"], kind["count"]) for kind in first["kinds"]] == [("entity_mentions.in", 205)]
+    assert len({each["name"] for each in first["neighbours"] + rest["neighbours"]}) == first["total"] == 205
+    assert http.get("/v1/neighbours/person:nobody").status_code == 404
+
+
 def test_a_scoped_token_cannot_replay_a_letter_into_another_scope():
     with Mill(Settings.alone(data="data", embedder="none", limits={"depth": 8})) as strict:
         strict.ingest([json.dumps(issue("A-1", "", content=DEEP, scope="bank")).encode()], scope="shop")
@@ -91,6 +112,14 @@ def test_routes_need_their_scope_and_right(guarded, route, allowed, refused):
     callers = (bearer(allowed), bearer(refused), {})
 
     assert [guarded.request(*route.split(), json={}, headers=each).status_code for each in callers] == [200, 403, 401]
+
+
+def test_neighbours_and_facets_need_the_scope(guarded):
+    facets = {"query": "pool", "facets": ["source"], "scope": "bank"}
+
+    assert guarded.get("/v1/neighbours/person:ada?scope=bank", headers=bearer(ADMIN)).status_code == 403
+    assert guarded.post("/v1/search", json=facets, headers=bearer(ADMIN)).status_code == 403
+    assert guarded.get("/v1/access").status_code == 401
 
 
 def test_a_token_learns_what_it_opens(guarded):

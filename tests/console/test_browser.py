@@ -2,67 +2,18 @@
 
 import re
 import uuid
-from contextlib import contextmanager
-from urllib.parse import urlencode
 
-import pytest
 from playwright.sync_api import expect
 
 from factmill import Mill, Settings
 from factmill.answers.writing.markdown import escape
 from factmill.testing import Harness, issue
+from tests.console.browsing import tab, visit
 from tests.serving import served, token
 from tests.support import sample
 
-expect.set_options(timeout=60_000)
-
 MARKUP = '<img src=x onerror="window.ran=1"> <b>bold</b> **stars** [9] &lt; [link](javascript:ran=1)'
 PAGES = ("ask", "search", "explore", "conflicts", "watches", "letters", "pipeline")
-
-
-@pytest.fixture(scope="module")
-def site():
-    with Harness() as harness, served(harness.mill) as address:
-        harness.send(*sample("week.jsonl"))
-        yield harness.mill, address
-
-
-@contextmanager
-def tab(browser, address):
-    """Fails if a script does, if the page's policy blocks anything, or if anything is fetched from elsewhere."""
-    trouble = []
-    with browser.new_context(base_url=address, viewport={"width": 1440, "height": 860}) as context:
-        context.set_default_timeout(60_000)
-        page = context.new_page()
-        page.on("pageerror", trouble.append)
-        page.on("console", lambda note: "Failed to load resource" in note.text or trouble.append(note.text))
-        page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
-        yield page
-    assert [note for note in trouble if "[DOM]" not in str(note)] == []
-
-
-@pytest.fixture
-def page(browser, site):
-    with tab(browser, site[1]) as page:
-        yield page
-
-
-@pytest.fixture
-def own(site, page):
-    """A scope of the test's own, chosen in the console."""
-    harness = Harness(site[0])
-    page.goto("/")
-    expect(page.get_by_label("Scope")).to_have_value("default")
-    page.get_by_label("Scope").fill(harness.scope)
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("Nothing in this scope yet")).to_be_visible()
-    return harness
-
-
-def visit(page, name, /, **parameters):
-    page.goto(f"/#/{name}?{urlencode(parameters)}")
-    expect(page.locator(f"nav a[href='#/{name}']")).to_have_attribute("aria-current", "page")
-    expect(page.locator(".waiting")).to_have_count(0)
 
 
 def test_a_question_is_asked_and_its_citation_opened_by_keyboard_alone(page):

@@ -8,7 +8,7 @@ import { charts } from "./chart.js";
 import { counted, cut, el, number } from "./dom.js";
 import { asked, chosenChips, filtersIn, reworded } from "./filters.js";
 import { hitCard } from "./hits.js";
-import { emptyScope } from "./intake.js";
+import { dropZone, emptyScope } from "./intake.js";
 import { action, heading, loaded, queryBox, section } from "./parts.js";
 import { howItWasRead } from "./reading.js";
 import { newest } from "./search.js";
@@ -86,6 +86,7 @@ async function welcome(signal) {
     el("p.row.suggestions", questions.map((q) => el("a.chip", { href: href("ask", { q }) }, cut(q, 70)))),
     section(hasMore ? `Newest of ${facts}` : facts, el("ol.stack", shown.map((hit) => hitCard(hit)))),
     hasMore && el("p.pager", el("a.button", { href: href("search") }, "See them all")),
+    may("write") && el("section", el("details", el("summary", "Add files"), dropZone())),
   ];
 }
 

@@ -107,7 +107,7 @@ function causes(view, name) {
 function timeline(view, name) {
   const entry = (event) => el("li", el("div.row.quiet.small", time(event.timestamp, true), refLabel(event.ref)), opener(event));
   return section("Timeline",
-    cutNote(view, "timeline", "event", href("explore", { name, links: "entity_mentions.in" })),
+    cutNote(view, "timeline", "event", href("explore", { name, links: "all" })),
     el("ol.timeline", view.timeline.map(entry)),
   );
 }

@@ -7,6 +7,7 @@ import { hueOf } from "./parts.js";
 
 const [WIDTH, ROW, BOX, HUB] = [900, 44, 220, 170];
 const MOST_ON_A_SIDE = 10;
+const KEPT_END = 8;
 const LOOKS = { conflicting_facts: "conflict", causal_dependency: "cause", entity_mentions: "faint", temporal_sequence: "faint" };
 
 /** `neighbours` are the first of `total`, and `listAddress` leads to them all. */
@@ -53,9 +54,16 @@ function edge({ isIncoming, y, words, look }, middle) {
   );
 }
 
+/** The comments on one issue differ only at the end of their names, so a long name loses its middle. */
+function fitted(name, most) {
+  const letters = [...name];
+  if (letters.length <= most) return name;
+  return cut(name, most - KEPT_END) + letters.slice(-KEPT_END).join("");
+}
+
 function node(name, x, y, width, isEntity = false) {
   return svg(`g.node.${isEntity ? "neutral" : hueOf(name.split(":")[0])}`,
     svg("rect", { x, y: y - 16, width, height: 32, rx: isEntity ? 16 : 8 }),
-    svg("text", { x: x + width / 2, y: y + 4, "text-anchor": "middle" }, cut(shortRef(name), Math.floor(width / 7.6))),
+    svg("text", { x: x + width / 2, y: y + 4, "text-anchor": "middle" }, fitted(shortRef(name), Math.floor(width / 7.6))),
   );
 }

@@ -50,9 +50,9 @@ export function neighbourList(name, kind, offset, { neighbours, total, kinds }) 
   );
 }
 
-function row({ name, artifact, links }) {
+function row({ name, artifact, updated, links }) {
   return el("li",
-    el("div.row", refLink(name), links.map((link) => pill(kindInWords(link))), el("span.push.quiet.small", time(artifact?.timestamp))),
+    el("div.row", links.map((link) => pill(kindInWords(link))), refLink(name), el("span.push.quiet.small", time(updated))),
     artifact && sourceButton(name, artifact.title),
   );
 }

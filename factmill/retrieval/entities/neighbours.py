@@ -1,11 +1,13 @@
 """Lists all that is linked to one thing, page by page. An artifact and the entity that it is count as one."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 
 from factmill.errors import UsageError
 from factmill.models.entities import LinkKind, LinkKindCount, Neighbour, Neighbours
+from factmill.models.fields import EPOCH, micros
 from factmill.models.link_rules import ARTIFACT_KINDS
 from factmill.retrieval.entities.views import events_of, find_artifact
 from factmill.retrieval.index.queries import FarEnd
@@ -28,12 +30,12 @@ def list_neighbours(index: ScopeIndex, names: Sequence[str], kind: str | None, l
     """Return one page of what is linked to any of the names, with the strongest link first, and then the newest."""
     kinds_by_name: dict[str, set[_Kind]] = {}
     times: dict[str, int] = {}
-    for end in index.far_ends(names, _STRONGEST_FIRST):
-        name = _artifact_or_entity(index, end)
-        if name not in names:
+    for far_end in index.far_ends(names, _STRONGEST_FIRST):
+        end = _resolved(index, far_end)
+        if end.name not in names:
             own_kind = (_STRONGEST_FIRST.index(end.type), end.label or "", end.direction)
-            kinds_by_name.setdefault(name, set()).add(own_kind)
-            times[name] = end.time or times.get(name, 0)
+            kinds_by_name.setdefault(end.name, set()).add(own_kind)
+            times[end.name] = end.time or 0
 
     counts = Counter(own_kind for own_kinds in kinds_by_name.values() for own_kind in own_kinds)
     described = {own_kind: _described(own_kind) for own_kind in sorted(counts)}
@@ -45,23 +47,32 @@ def list_neighbours(index: ScopeIndex, names: Sequence[str], kind: str | None, l
         chosen.sort(key=lambda name: (-times[name], name))
 
     page = chosen[offset : offset + limit]
-    links = {name: [described[own_kind] for own_kind in sorted(kinds_by_name[name])] for name in page}
+    events = events_of(index, page)
+    neighbours = [
+        Neighbour(
+            name=name,
+            artifact=events.get(name),
+            updated=EPOCH + timedelta(microseconds=times[name]) if name in events else None,
+            links=[described[own_kind] for own_kind in sorted(kinds_by_name[name])],
+        )
+        for name in page
+    ]
     return Neighbours(
-        neighbours=_with_titles(index, page, links),
+        neighbours=neighbours,
         total=len(chosen),
         kinds=[LinkKindCount(**dict(link), count=counts[own_kind]) for own_kind, link in described.items()],
     )
 
 
-def _artifact_or_entity(index: ScopeIndex, end: FarEnd) -> str:
-    """Return the ref of the artifact that an entity such as `issue:PAY-12` is, or else the end as it stands."""
+def _resolved(index: ScopeIndex, end: FarEnd) -> FarEnd:
+    """Replace an entity such as `issue:PAY-12` by the artifact that it is, if that is stored."""
     if end.time is None and end.name.partition(":")[0] in ARTIFACT_KINDS:
         # A name that fits several artifacts stays an entity.
         with suppress(UsageError):
             artifact = find_artifact(index, end.name)
             if artifact:
-                return artifact.ref
-    return end.name
+                return end._replace(name=artifact.ref, time=micros(artifact.updated or artifact.timestamp))
+    return end
 
 
 def _described(kind: _Kind) -> LinkKind:
@@ -69,8 +80,3 @@ def _described(kind: _Kind) -> LinkKind:
     link_type = _STRONGEST_FIRST[strength]
     name = ".".join(part for part in (link_type, label, direction) if part)
     return LinkKind.model_validate({"kind": name, "type": link_type, "label": label or None, "direction": direction})
-
-
-def _with_titles(index: ScopeIndex, page: Collection[str], links: dict[str, list[LinkKind]]) -> list[Neighbour]:
-    events = events_of(index, page)
-    return [Neighbour(name=name, artifact=events.get(name), links=links[name]) for name in page]
