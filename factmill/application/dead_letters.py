@@ -17,7 +17,7 @@ from factmill.application.arguments import scope_or_all
 from factmill.application.unchecked_letters import checked
 from factmill.models.intake_rules import Limits
 from factmill.models.records import DeadLetter
-from factmill.models.reports import MAX_PROBLEMS, Problem, ReplayReport
+from factmill.models.reports import MAX_PROBLEMS, IngestReport, Problem
 from factmill.processors.dead_letters import InvalidInput, letter_record
 from factmill.processors.invalidate.registrations import read_dependency
 from factmill.processors.messages import Arrival, arrival_origin
@@ -117,7 +117,7 @@ class DeadLetterService:
         scope: str | None,
         all_scopes: bool,
         is_allowed: Callable[[DeadLetter], bool] = lambda letter: True,
-    ) -> ReplayReport:
+    ) -> IngestReport:
         """Send letters in again, or only close them. A letter that is refused again stays open.
 
         Those that are not allowed to the caller are passed over.
@@ -127,7 +127,7 @@ class DeadLetterService:
         with closing(self._open_inputs()) as inputs:
             return self._replay(allowed, discard, inputs)
 
-    def _replay(self, letters: Iterator[tuple[DeadLetter, int]], discard: bool, inputs: "InputReplay") -> ReplayReport:
+    def _replay(self, letters: Iterator[tuple[DeadLetter, int]], discard: bool, inputs: "InputReplay") -> IngestReport:
         read = 0
         problems: list[Problem] = []
         batch = _ReplayBatch()
@@ -150,7 +150,7 @@ class DeadLetterService:
         problems += self._send(batch)
         rejected = len(problems)
         reasons = Counter(problem.reason for problem in problems)
-        return ReplayReport(
+        return IngestReport(
             read=read,
             accepted=max(0, read - rejected),
             rejected=rejected,

@@ -30,7 +30,7 @@ class LinkKindCount(LinkKind):
     count: int = Field(description="How many neighbours are linked in this way.")
 
 
-class Neighbour(Frozen):
+class LinkedThing(Frozen):
     """An artifact or an entity that is linked to the thing asked about."""
 
     name: str = Field(description="A ref, or an entity that is no stored artifact.")
@@ -40,7 +40,7 @@ class Neighbour(Frozen):
 
 
 class Neighbours(Frozen):
-    neighbours: list[Neighbour] = Field(
+    neighbours: list[LinkedThing] = Field(
         description="By their strongest link unless a `kind` is named, then newest first."
     )
     total: int = Field(description="How many there are of the `kind` asked for, or of any.")

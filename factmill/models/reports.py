@@ -30,12 +30,11 @@ class IngestReport(Frozen):
     masked: int = Field(0, description="Secrets that were masked.")
     dropped: int = Field(0, description="Artifacts that a transform dropped. A record left with none is `ignored`.")
     problems: list[Problem] = Field([], description=f"The first {MAX_PROBLEMS} of the rejected.")
-
-
-class ReplayReport(IngestReport):
-    """What became of dead letters that were sent in again."""
-
-    reasons: dict[str, int] = Field({}, description="How many were rejected for each reason.")
+    reasons: dict[str, int] | None = Field(
+        None,
+        exclude_if=lambda counts: counts is None,
+        description="Only for a replay: the rejected, counted by reason.",
+    )
 
 
 class SyncFailure(Frozen):

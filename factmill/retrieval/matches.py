@@ -46,7 +46,7 @@ class _Cursor(msgspec.Struct, array_like=True):
         return [_FACT_PREFIX + digest.hex() for digest in self.best]
 
 
-class _Entry(NamedTuple):
+class _PagedMatch(NamedTuple):
     """A match, and where the page that ends with it would go on."""
 
     fact_id: str
@@ -106,7 +106,7 @@ def _best_of(index: ScopeIndex, facts: Collection[int], ranked: Sequence[Hit]) -
     return [bytes.fromhex(fact_id.removeprefix(_FACT_PREFIX)) for fact_id in best]
 
 
-def _best_matches(index: ScopeIndex, filters: Filters, facts: Collection[int], cursor: _Cursor) -> list[_Entry]:
+def _best_matches(index: ScopeIndex, filters: Filters, facts: Collection[int], cursor: _Cursor) -> list[_PagedMatch]:
     """Return the best matches that are still to be shown. One that no longer matches is left out."""
     remaining = cursor.best_ids[cursor.passed :]
     numbers = index.numbers_by_id(remaining)
@@ -115,25 +115,25 @@ def _best_matches(index: ScopeIndex, filters: Filters, facts: Collection[int], c
     for passed, fact_id in enumerate(remaining, cursor.passed + 1):
         number = numbers.get(fact_id)
         if number in refs:
-            entries.append(_Entry(fact_id, number, refs[number], replace(cursor, passed=passed)))
+            entries.append(_PagedMatch(fact_id, number, refs[number], replace(cursor, passed=passed)))
     return entries
 
 
 def _other_matches(
     index: ScopeIndex, filters: Filters, facts: Collection[int], cursor: _Cursor, limit: int
-) -> tuple[list[_Entry], int]:
+) -> tuple[list[_PagedMatch], int]:
     """Return the next matches that are not among the best, and the number of all matches."""
     best = set(cursor.best_ids)
     listed, total = index.listing(filters, limit + len(best), cursor.after, among=facts)
     entries = [
-        _Entry(one.fact_id, one.number, one.ref, replace(cursor, passed=len(best), after=(one.time, one.fact_id)))
+        _PagedMatch(one.fact_id, one.number, one.ref, replace(cursor, passed=len(best), after=(one.time, one.fact_id)))
         for one in listed
         if one.fact_id not in best
     ]
     return entries, total
 
 
-def _hits_of(index: ScopeIndex, page: Sequence[_Entry], query: QueryAnalysis, ranked: Sequence[Hit]) -> list[Hit]:
+def _hits_of(index: ScopeIndex, page: Sequence[_PagedMatch], query: QueryAnalysis, ranked: Sequence[Hit]) -> list[Hit]:
     """A match that was not ranked has the score 0. Near-duplicates are matches of their own, so none is folded."""
     by_id = {hit.fact_id: hit.model_copy(update={"duplicates": []}) for hit in ranked}
     unranked = hits.load(index, {entry.number: entry.ref for entry in page if entry.fact_id not in by_id})

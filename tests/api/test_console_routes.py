@@ -66,7 +66,7 @@ def test_a_long_payload_that_was_kept_whole_can_still_be_replayed(embedded):
     listed = client_of(embedded.mill).get("/v1/dead-letters").json()
 
     [letter] = listed["dead_letters"]
-    assert (letter["cut"], letter["needs_original"], listed["replayable"]) == (True, False, 1)
+    assert (letter["cut"], listed["unreplayable_ids"], listed["replayable"]) == (True, [], 1)
     assert listed["ids"] == [letter["id"]]
 
 

@@ -60,7 +60,8 @@ def assert_only_for_all_scopes(harness):
     [letter] = listed(harness, ROOT)
     assert SECRET.encode() in DeadLetter(**letter).original
     for caller in (READER, ADMIN):
-        assert call(harness, caller, "GET /v1/dead-letters").json() == {"dead_letters": [], "total": 0, "reasons": {}}
+        nothing = {"dead_letters": [], "total": 0, "reasons": {}, "replayable": 0, "unreplayable_ids": [], "ids": []}
+        assert call(harness, caller, "GET /v1/dead-letters").json() == nothing
         assert call(harness, caller, f"GET /v1/dead-letters/{letter['id']}").status_code == 404
     for body in ({}, {"ids": [letter["id"]], "discard": True}):
         assert call(harness, ADMIN, "POST /v1/dead-letters/replay", json=body).json()["read"] == 0

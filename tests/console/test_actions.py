@@ -116,11 +116,11 @@ def test_a_refusal_says_what_the_token_may_do_and_offers_another(browser, guarde
         main.get_by_role("button", name="Enter a token").click()
 
         sign_in(page, WRITER)
-        expect(main).to_contain_text("needs the read right. This token may write in shop.")
+        expect(main).to_contain_text("needs the read right. This token may write in the scope shop.")
         main.get_by_role("button", name="Use another token").click()
 
         sign_in(page, READER)
-        expect(main).to_contain_text("a watch needs the write right. This token may read in shop.")
+        expect(main).to_contain_text("a watch needs the write right. This token may read in the scope shop.")
         visit(page, "pipeline")
         expect(main.get_by_role("alert")).to_contain_text("they need a token that opens all")
         expect(main.get_by_role("button", name="Use another token")).to_be_visible()

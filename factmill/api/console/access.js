@@ -17,8 +17,9 @@ export function anotherToken(text = "Use another token") {
 
 export function rightsInWords() {
   const rights = may("admin") ? "do everything" : inWords(session.rights) || "do nothing";
-  const scopes = session.scopes ? inWords(session.scopes) : "every scope";
-  return `This token may ${rights} in ${scopes}.`;
+  if (session.scopes === null) return `This token may ${rights} in every scope.`;
+  const noun = session.scopes.length === 1 ? "scope" : "scopes";
+  return `This token may ${rights} in the ${noun} ${inWords(session.scopes)}.`;
 }
 
 /** Stands where a control would be. `what` is such as "Watching a question". Null if the token has the right. */

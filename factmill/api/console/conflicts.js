@@ -2,7 +2,7 @@
 
 import { wholeNumber } from "./address.js";
 import { get } from "./api.js";
-import { counted, el, time } from "./dom.js";
+import { counted, el, shortRef, time } from "./dom.js";
 import { empty, followed, heading, pager, pill, refLabel } from "./parts.js";
 import { sourceButton } from "./source.js";
 
@@ -30,7 +30,7 @@ function describe({ conflicts, total }, offset) {
 function card({ label, why, words, tied, preferred, other }) {
   return el("li.card.conflict",
     el("div.row", pill(LABELS[label] ?? label, "warn"), tied && pill("Neither is preferred")),
-    words && el("p.words", { dir: "auto" }, words),
+    words && el("p.words", { dir: "auto" }, shortRef(words)),
     el("div.sides", side(preferred, !tied), side(other, false)),
     el("p.quiet.sentence", `${why}.`),
   );

@@ -88,7 +88,7 @@ function ownText(artifact) {
 
 function conflicts(view, name) {
   const notices = view.conflicts.map(({ words, why, preferred, other }) => el("div.notice.warn",
-    el("p.words", { dir: "auto" }, `Sources disagree: ${words}`),
+    el("p.words", { dir: "auto" }, `Sources disagree: ${shortRef(words)}`),
     line(preferred),
     line(other),
     el("p.line.quiet.small.sentence", `${why}.`),

@@ -11,7 +11,9 @@ const DOCUMENTS = /\.(md|markdown|txt|rst)$/i;
 
 function ingestCommand() {
   const store = session.command ?? "factmill --data SERVER_FOLDER";
-  return el("code", `${store} --scope ${session.scope} ingest PATH`);
+  // The scope may come from a link, and the reader will paste this into a shell.
+  const scope = /^[\w.-]+$/.test(session.scope) ? session.scope : "SCOPE";
+  return el("code", `${store} --scope ${scope} ingest PATH`);
 }
 
 export function emptyScope() {

@@ -41,7 +41,7 @@ function describe(found, reason, offset, finish) {
       may("admin") && found.total > 1 && buttonsForAll(found, reason, finish),
     ),
     found.total === 0 && empty("No letter has this reason any more"),
-    el("ol.stack", found.dead_letters.map((letter) => card(letter, finish))),
+    el("ol.stack", found.dead_letters.map((letter) => card(letter, found.unreplayable_ids.includes(letter.id), finish))),
     pager("letters", { reason }, offset, PAGE, found.total),
   ];
 }
@@ -70,17 +70,17 @@ async function discard(ids, finish) {
   finish(`${counted(accepted, "letter")} discarded.`);
 }
 
-function card(letter, finish) {
+function card(letter, needsOriginal, finish) {
   const ids = [letter.id];
   const buttons = el("span.row.push",
-    !letter.needs_original && action("Replay", () => replay({ ids }, finish)),
+    !needsOriginal && action("Replay", () => replay({ ids }, finish)),
     action("Discard", () => discard(ids, finish)),
   );
   return el("li.card.letter",
     el("div.row", pill(spaced(letter.reason), "bad"), el("span.id.quiet", originOf(letter.origin)), may("admin") && buttons),
     el("p", letter.detail),
     letter.payload && payload(letter),
-    notesOn(letter).map((note) => el("p.quiet.small", note)),
+    notesOn(letter, needsOriginal).map((note) => el("p.quiet.small", note)),
   );
 }
 
@@ -95,12 +95,12 @@ function payload(letter) {
   return [text, letter.cut && el("p", more)];
 }
 
-function notesOn(letter) {
+function notesOn(letter, needsOriginal) {
   const notes = [];
   if (letter.withheld) {
     notes.push(may("admin") ? "The payload may hold restricted text, and is left out." : "Reading the payload needs the admin right.");
   }
-  if (letter.needs_original) notes.push("The input was not kept whole, so it cannot be replayed. Send the original again.");
+  if (needsOriginal) notes.push("The input was not kept whole, so it cannot be replayed. Send the original again.");
   if (letter.scope_known === false) notes.push("This may belong to another scope, so only a token for all scopes sees it.");
   if (letter.encoding === "base64") notes.push("The payload is not text, and is shown in base64.");
   return notes;

@@ -12,7 +12,7 @@ from factmill.application.dead_letters import needs_original
 from factmill.application.intake import scopes_of
 from factmill.models.fields import Frozen, Scope, Section
 from factmill.models.records import DeadLetter
-from factmill.models.reports import ReplayReport
+from factmill.models.reports import IngestReport
 from factmill.processors.dead_letters import without_payload
 from factmill.processors.normalize.transforming import normalize_for
 
@@ -22,17 +22,14 @@ _PREVIEW = 2000
 _MAX_IDS = 1000
 
 
-class ListedLetter(DeadLetter):
-    needs_original: bool = Field(description="Its input was not kept whole, so a replay cannot pass. Send that again.")
-
-
 class DeadLetters(Frozen):
-    dead_letters: list[ListedLetter] = Field(
+    dead_letters: list[DeadLetter] = Field(
         description=f"In order of origin. A payload over {_PREVIEW:,} characters is cut here, and `cut` is set."
     )
     total: int = Field(description="How many have the reason asked for.")
     reasons: dict[str, int] = Field(description="How many there are for each reason.")
-    replayable: int = Field(description="How many of `total` do not need their original.")
+    replayable: int = Field(description="How many of `total` hold their whole input. For the others, send that again.")
+    unreplayable_ids: list[str] = Field(description="Those others, among the letters on this page.")
     ids: list[str] = Field(description=f"The first {_MAX_IDS:,} of `total`. Discard by these to spare later letters.")
 
 
@@ -66,18 +63,19 @@ def dead_letters(
         if not needs_original(letter):
             replayable += 1
         if offset < len(ids) <= offset + limit:
-            page.append(_preview(letter, access))
+            page.append(letter)
     return DeadLetters(
-        dead_letters=page,
+        dead_letters=[_preview(letter, access) for letter in page],
         total=len(ids),
         reasons=dict(reasons.most_common()),
         replayable=replayable,
+        unreplayable_ids=[letter.id for letter in page if needs_original(letter)],
         ids=ids[:_MAX_IDS],
     )
 
 
 @router.post("/replay")
-def replay(body: ReplayBody, access: AdminAccess) -> ReplayReport:
+def replay(body: ReplayBody, access: AdminAccess) -> IngestReport:
     """Send letters in again. Those that are refused again stay open."""
     scope = access.scope(body.scope)
     ids = set(body.ids or ())
@@ -108,10 +106,10 @@ def _as_shown(letter: DeadLetter, access: Access) -> DeadLetter:
     return letter if access.has_right("admin") else without_payload(letter)
 
 
-def _preview(letter: DeadLetter, access: Access) -> ListedLetter:
+def _preview(letter: DeadLetter, access: Access) -> DeadLetter:
     shown = _as_shown(letter, access)
     start = {"payload": shown.payload[:_PREVIEW], "cut": shown.cut or len(shown.payload) > _PREVIEW}
-    return ListedLetter(**dict(shown) | start, needs_original=needs_original(letter))
+    return shown.model_copy(update=start)
 
 
 def _check_destinations(ids: set[str], reason: str | None, scope: str, access: Access) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from factmill.errors import UsageError
-from factmill.models.entities import LinkKind, LinkKindCount, Neighbour, Neighbours
+from factmill.models.entities import LinkedThing, LinkKind, LinkKindCount, Neighbours
 from factmill.models.fields import EPOCH, micros
 from factmill.models.link_rules import ARTIFACT_KINDS
 from factmill.retrieval.entities.views import events_of, find_artifact
@@ -49,7 +49,7 @@ def list_neighbours(index: ScopeIndex, names: Sequence[str], kind: str | None, l
     page = chosen[offset : offset + limit]
     events = events_of(index, page)
     neighbours = [
-        Neighbour(
+        LinkedThing(
             name=name,
             artifact=events.get(name),
             updated=EPOCH + timedelta(microseconds=times[name]) if name in events else None,
