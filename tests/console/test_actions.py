@@ -14,7 +14,7 @@ from factmill.testing import issue
 from tests.console.browsing import sign_in, tab, visit
 from tests.fakes.llm import ScriptedLlm
 from tests.serving import served, token
-from tests.support import COMMAND, sample
+from tests.support import COMMAND, Deployment, sample
 from tests.topic_admin import TopicAdmin
 
 ROOT = token("root", ["*"], "admin")
@@ -41,6 +41,13 @@ def guarded(tmp_path_factory, llm):
         mill.ingest(sample("week.jsonl"), scope="shop")
         mill.wait()
         yield address
+
+
+@pytest.fixture
+def deployment(broker, tmp_path):
+    """With one partition, its worker starts sooner."""
+    with Deployment(broker.address, tmp_path, kafka={"partitions": 1}) as deployment:
+        yield deployment
 
 
 def broken(numbers):
