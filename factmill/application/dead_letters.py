@@ -5,6 +5,7 @@ The topic is a log, so a letter is closed by a mark in `replayed`: its id, and t
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -79,6 +80,15 @@ def problem_of(letter: DeadLetter) -> Problem:
     return Problem(reason=letter.reason, detail=letter.detail, origin=letter.origin)
 
 
+def needs_original(letter: DeadLetter) -> bool:
+    """Tell whether a letter can never be replayed, because it does not hold the whole of its input."""
+    if letter.withheld or letter.cut:
+        return True
+    if letter.input and not letter.transformed:
+        return False
+    return letter.reason in ("unreadable", "invalid_deletion") or not letter.payload
+
+
 class DeadLetterService:
     """Sends dead letters in again."""
 
@@ -139,8 +149,13 @@ class DeadLetterService:
                 batch = _ReplayBatch()
         problems += self._send(batch)
         rejected = len(problems)
+        reasons = Counter(problem.reason for problem in problems)
         return IngestReport(
-            read=read, accepted=max(0, read - rejected), rejected=rejected, problems=problems[:MAX_PROBLEMS]
+            read=read,
+            accepted=max(0, read - rejected),
+            rejected=rejected,
+            problems=problems[:MAX_PROBLEMS],
+            reasons=dict(reasons.most_common()),
         )
 
     def _send(self, batch: _ReplayBatch) -> list[Problem]:
@@ -163,7 +178,7 @@ def _resend(letter: DeadLetter, topology: Topology, inputs: "InputReplay", deliv
     if letter.input and not letter.transformed:
         inputs.resend(letter, delivery)
         return []
-    if letter.reason in ("unreadable", "invalid_deletion") or not letter.payload:
+    if needs_original(letter):
         raise InvalidInput(letter.reason, letter.detail)
     stages = {stage.name: stage for stage in topology.stages}
     stage = stages.get(letter.stage or "")
