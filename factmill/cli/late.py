@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from factmill.application.sync import SyncIncomplete
     from factmill.cli.progress_bar import progress_bar
     from factmill.models.schemas import SCHEMAS, json_schema
+    from factmill.processors.findings import is_tie
     from factmill.retrieval.context.assembly import best_part
     from factmill.retrieval.context.profiles import Profiles
     from factmill.retrieval.embedding.embedders import load_embedders
@@ -54,6 +55,7 @@ _HOMES = {
     "progress_bar": "cli.progress_bar",
     "SCHEMAS": "models.schemas",
     "json_schema": "models.schemas",
+    "is_tie": "processors.findings",
     "best_part": "retrieval.context.assembly",
     "Profiles": "retrieval.context.profiles",
     "load_embedders": "retrieval.embedding.embedders",

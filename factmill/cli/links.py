@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.cli import late
 from factmill.cli.options import JsonFlag, open_mill
 from factmill.cli.output import joined, print_json, say, warn
 from factmill.errors import FactmillError
@@ -130,7 +131,8 @@ def _cause(cause: "Cause") -> str:
 
 
 def _conflict(conflict: "Conflict") -> str:
-    sides = f"prefer   {_event(conflict.preferred)}\n    against  {_event(conflict.other)}"
+    first, second = ("either", "or") if late.is_tie(conflict.why) else ("prefer", "against")
+    sides = f"{first:<9}{_event(conflict.preferred)}\n    {second:<9}{_event(conflict.other)}"
     return f"{conflict.label}: {conflict.why}\n    {sides}"
 
 

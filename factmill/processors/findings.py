@@ -25,7 +25,7 @@ class ResolvedEntity(NamedTuple):
 Results = dict[Link | Address | ResolvedEntity, Any]
 """A link has the arguments of `Link.asserted`, an address has the body of its note, and an entity has True."""
 
-TIE = "the sources have equal confidence and neither is newer, so the lower ref comes first"
+_TIE = "the sources have equal confidence and neither is newer, so the lower ref comes first"
 """How a conflict's rule ends if neither side is to be preferred. Stored links have these words, so they are frozen."""
 
 # A finding goes in one section at the entity where it starts, and in another where it ends.
@@ -122,6 +122,11 @@ def announce(scope: str, finding: Finding, owner: str = "", homes: Sequence[str 
     return results
 
 
+def is_tie(rule: str) -> bool:
+    """Tell whether a conflict's rule says that nothing speaks for either side."""
+    return rule.endswith(_TIE)
+
+
 def conflict(label: str, sides: Sequence[tuple[LinkEnd, str]], what: str, confidence: float, rules: Rules) -> Finding:
     """Return the conflict between two artifacts and their words. It starts at the one to prefer."""
 
@@ -135,7 +140,7 @@ def conflict(label: str, sides: Sequence[tuple[LinkEnd, str]], what: str, confid
     if trust != other_trust:
         why = f"{preferred.source} is preferred, with confidence {trust:g} against {other.source}'s {other_trust:g}"
     elif preferred.changed == other.changed:
-        why = TIE
+        why = _TIE
     else:
         why = "the sources have equal confidence, so the newer is preferred"
     fact_ids = [preferred.fact_id, other.fact_id]

@@ -124,3 +124,19 @@ def test_replay_reads_an_artifact_again_after_link_failed_on_it(embedded, ends, 
 
     assert ends(embedded, "references") == [("edited", "PAY-2"), ("kept", "PAY-1")]
     assert embedded.dead_letters() == []
+
+
+@pytest.mark.slow
+def test_no_side_of_a_conflict_is_preferred_for_its_ref_alone(tmp_path):
+    pages = [
+        {"id": "a", "source": source, "timestamp": "2026-03-01", "content": f"The session timeout is {limit} minutes"}
+        for source, limit in (("docs", 30), ("wiki", 60))
+    ]
+    with Mill(Settings.alone(data=tmp_path / "tie", embedder="none")) as mill:
+        mill.ingest(pages)
+        answer = mill.ask("What is the session timeout?").answer
+
+    shown = factmill("--data", tmp_path / "tie", "show", "docs:a").stdout
+
+    assert "Sources disagree: neither" in answer and "is preferred to" not in answer
+    assert "either " in shown and "prefer " not in shown

@@ -30,6 +30,8 @@ class SourceConflict:
     preferred: Excerpt
     other: Excerpt
     reason: str
+    is_tied: bool
+    """Nothing speaks for either side, and `preferred` only comes first."""
 
 
 @dataclass

@@ -36,6 +36,7 @@ RELATIONS = CAUSAL | {
 _MAX_CONFLICTS = 3
 _READ_PER_SHOWN = 4
 _MAX_ENDS = 12
+_TIE = "nothing tells the two apart"
 _FOR_OTHER_LINKS = re.compile(
     r"\b(?:what|which|who|is|was|does|did)\b.{0,30}\b(?:block(?:s|ed|ing)|revert(?:s|ed)|depends? on)\b"
     r"|\b(?:what|which)\b.*\b(?:does|did)\b.*\b(?:cause|fix|close|resolve)\W*$",
@@ -203,14 +204,16 @@ def _both_sides(link: Relationship, cited: dict[str, SourcePassage], evidence: E
         sides.reverse()
     words = frozenset(terms(link.evidence.words or ""))
     preferred, other = (headline(side) if is_of_status and not side.parent else _saying(words, side) for side in sides)
-    yield SourceConflict(link.label or "value", preferred, other, _why(link.label, *sides))
+    reason = _why(link.label, *sides)
+    yield SourceConflict(link.label or "value", preferred, other, reason or _TIE, is_tied=reason is None)
 
 
 def _saying(words: frozenset[str], passage: SourcePassage) -> Excerpt:
     return Excerpt(passage, [max(passage.units, key=lambda unit: len(unit.terms & words))])
 
 
-def _why(label: str | None, preferred: SourcePassage, other: SourcePassage) -> str:
+def _why(label: str | None, preferred: SourcePassage, other: SourcePassage) -> str | None:
+    """Say why the first side is preferred. Returns None if nothing speaks for it."""
     if label == "status" and other.status and preferred.type == "commit":
         return f"it reverts the fix, although {name_of(other)} is still marked {other.status}"
     if label == "status" and other.status and preferred.parent:
@@ -219,4 +222,4 @@ def _why(label: str | None, preferred: SourcePassage, other: SourcePassage) -> s
         return f"its source is trusted more ({preferred.confidence:.2f} against {other.confidence:.2f})"
     if (preferred.updated or preferred.created or EPOCH) > (other.updated or other.created or EPOCH):
         return "it is more recent"
-    return "it comes first, though nothing else tells the two apart"
+    return None

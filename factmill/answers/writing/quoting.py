@@ -55,7 +55,11 @@ def _write_conflict(draft: Draft, conflict: SourceConflict, shown: str) -> str:
     other = _name_with_marker(draft, conflict.other.passage)
     if not all(quoted_sides):
         return ""
-    resolution = f"Sources disagree: {preferred} is preferred to {other}, because {escape(conflict.reason)}."
+    if conflict.is_tied:
+        verdict = f"neither {preferred} nor {other} is preferred"
+    else:
+        verdict = f"{preferred} is preferred to {other}"
+    resolution = f"Sources disagree: {verdict}, because {escape(conflict.reason)}."
     draft.resolutions[resolution] = conflict
     return " ".join([resolution, *quoted_sides])
 

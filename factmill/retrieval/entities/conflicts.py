@@ -2,7 +2,7 @@
 
 from factmill.models.conflicts import Conflicts, Disagreement, Side
 from factmill.models.records import Supporter
-from factmill.processors.findings import TIE
+from factmill.processors.findings import is_tie
 from factmill.retrieval.entities.views import MAX_TITLE
 from factmill.retrieval.index.scope import ScopeIndex
 
@@ -22,7 +22,7 @@ def list_conflicts(index: ScopeIndex, limit: int = 50, offset: int = 0) -> Confl
                 other=other,
                 why=link.evidence.rule,
                 words=link.evidence.words,
-                tied=link.evidence.rule.endswith(TIE),
+                tied=is_tie(link.evidence.rule),
             )
             conflicts.append(conflict)
     return Conflicts(conflicts=conflicts, total=total)
