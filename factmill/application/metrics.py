@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -14,6 +15,7 @@ import msgspec
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.registry import Collector
 
+from factmill.application.backlog_metrics import BacklogMetrics
 from factmill.application.pipeline import PipelineService, current_count, embedding_backlog
 from factmill.application.sync_cursors import last_successes
 from factmill.errors import FactmillError
@@ -22,6 +24,7 @@ from factmill.models.feedback import LearningStatus
 from factmill.models.reports import Fault, FaultKind
 from factmill.processors.topics import DEAD_LETTERS
 from factmill.retrieval.follower import IndexFollower
+from factmill.streams.backlog import PartitionedEngine
 from factmill.streams.engine import Engine, TopicReader, read_to_end_or_restart
 from factmill.telemetry import metrics, tracing
 from factmill.telemetry.instruments import BoundedLabel
@@ -121,6 +124,7 @@ class StoreCollector(Collector):
         self._follower = follower
         self._data = data
         self._trainer = trainer
+        self._backlog_metrics = BacklogMetrics()
         self._letters: TopicReader | None = None
         self._reasons = Counter(dict.fromkeys(_REASONS, 0))
         self._reason_label = BoundedLabel(50, _REASONS)
@@ -157,6 +161,8 @@ class StoreCollector(Collector):
         yield metrics.FAULTS.of(_count_by_kind(faults))
         yield metrics.WARNINGS.of(_count_by_kind(warnings))
         yield from self._stages()
+        if isinstance(self._engine, PartitionedEngine):
+            yield from self._backlog_metrics.of(self._engine.backlogs(), time.monotonic())
         yield from self._index()
         yield self._syncs()
         try:
@@ -175,6 +181,8 @@ class StoreCollector(Collector):
                 outcomes[stage.name, outcome] = count
         yield metrics.STAGE_LAG.of({stage.name: stage.lag for stage in stages})
         yield metrics.STAGE_OUTCOMES.of(outcomes)
+        yield metrics.STAGE_SWEEPING.of({stage.name: int(stage.swept is not None) for stage in stages})
+        yield metrics.STAGE_SWEPT.of({stage.name: stage.swept or 0 for stage in stages})
         yield metrics.EMBEDDING_BACKLOG.of(embedding_backlog(stages))
         yield metrics.ARTIFACTS.of(current_count(stages, "artifacts"))
         yield metrics.FACTS.of(current_count(stages, "facts"))

@@ -31,9 +31,15 @@ _BATCH_RECORDS = 1000
 
 
 class Copier:
-    """After it has raised, it cannot be used again. A new one goes on from what is saved."""
+    """After it has raised, it cannot be used again. A new one goes on from what is saved.
 
-    def __init__(self, engine: Engine, database: SinkDatabase, connection: Connection) -> None:
+    `on_current` is given a time, whenever the tables have come to hold all that was written before it.
+    """
+
+    def __init__(
+        self, engine: Engine, database: SinkDatabase, connection: Connection, on_current: Callable[[float], None]
+    ) -> None:
+        self._on_current = on_current
         self._engine = engine
         self._database = database
         self._connection = connection
@@ -100,6 +106,7 @@ class Copier:
             after_batch()
             if has_reached(reader.positions, ends):
                 break
+        self._on_current(began)
         if self._progress.must_shred:
             self._shred()
         if began - self._progress.current_at > _HEARTBEAT_SECONDS:

@@ -42,11 +42,13 @@ def run_sink(
         if stop.is_set():
             raise _StopRequested
 
-    with metrics_port(metrics_settings, metrics.REGISTRY), suppress(_StopRequested):
+    metrics.SINK_LAG_SECONDS.set_function(status.lag_seconds)
+    probes = {"/readyz": status.why_not_ready}
+    with metrics_port(metrics_settings, metrics.REGISTRY, probes), suppress(_StopRequested):
         while not stop.is_set():
             try:
                 with database.connect() as connection:
-                    Copier(engine, database, connection).run(once, after_batch)
+                    Copier(engine, database, connection, status.note_current).run(once, after_batch)
                 return
             except (HeldByAnotherSink, StorageError) as obstacle:
                 status.note_obstacle(obstacle)
@@ -59,7 +61,7 @@ def run_sink(
 
 
 class _SinkStatus:
-    """Tells the log and the metrics whether the sink is following the topics."""
+    """Tells the log, the metrics and the probe whether the sink is following the topics."""
 
     def __init__(self, database: str) -> None:
         self._database = database
@@ -67,6 +69,20 @@ class _SinkStatus:
         self._changed_at = 0.0
         self._logged = ""
         self._logged_at = 0.0
+        self._current_at = time.time()
+
+    def note_current(self, as_of: float) -> None:
+        self._current_at = as_of
+
+    def lag_seconds(self) -> float:
+        return max(0, time.time() - self._current_at)
+
+    def why_not_ready(self) -> str | None:
+        if self._state is None:
+            return "starting"
+        if self._state == "outage":
+            return "waiting for the database or the broker"
+        return None
 
     def note_progress(self) -> None:
         if self._state != "following":
@@ -77,6 +93,9 @@ class _SinkStatus:
     def note_obstacle(self, obstacle: FactmillError) -> None:
         is_standby = isinstance(obstacle, HeldByAnotherSink)
         self._enter("standby" if is_standby else "outage")
+        if is_standby:
+            # The sink that writes reports the tables' lag.
+            self.note_current(time.time())
         is_reminder_due = not is_standby and time.monotonic() - self._logged_at > _REPEAT_LOG_SECONDS
         if str(obstacle) != self._logged or is_reminder_due:
             log.warning("Waiting: %s", obstacle)

@@ -7,11 +7,16 @@ from datetime import datetime
 import msgspec
 
 from factmill.processors.step import Outgoing, Step
-from factmill.processors.topics import CONTENT_UPDATES
+from factmill.processors.topics import CONTENT_UPDATES, ENRICHED, INVALIDATIONS, RELATIONSHIPS
 from factmill.telemetry import metrics
 from factmill.telemetry.instruments import BoundedLabel
 
 _SAMPLES = 16
+_LATENCY_BY_TOPIC = {
+    RELATIONSHIPS: metrics.LINK_LATENCY,
+    ENRICHED: metrics.ENRICHED_LATENCY,
+    INVALIDATIONS: metrics.INVALIDATION_LATENCY,
+}
 _source_label = BoundedLabel(50)
 
 
@@ -41,6 +46,18 @@ def observe_batch(stage: str, records: int, seconds: float, step: Step) -> None:
     updates = step.outputs.get(CONTENT_UPDATES)
     if updates:
         _observe_latency(updates, now)
+
+
+def observe_outputs(step: Step, arrived: int) -> None:
+    """Give a committed batch's links, enriched records and invalidations the latency of its earliest artifact.
+
+    `arrived` is in epoch milliseconds.
+    """
+    latency = max(0.0, time.time() - arrived / 1000)
+    for topic, histogram in _LATENCY_BY_TOPIC.items():
+        records = step.outputs.get(topic)
+        if records:
+            histogram.observe(latency, len(records))
 
 
 def _observe_latency(updates: list[Outgoing], now: float) -> None:

@@ -42,6 +42,18 @@ REBALANCES = _counter("factmill_rebalances_total", "Times that a worker was give
 FACT_LATENCY = SampledHistogram(
     "factmill_fact_latency_seconds", "From an artifact's arrival to the change in its fact.", _SECONDS, REGISTRY
 )
+LINK_LATENCY = SampledHistogram(
+    "factmill_link_latency_seconds", "From an artifact's arrival to a change in a link.", _SECONDS, REGISTRY
+)
+ENRICHED_LATENCY = SampledHistogram(
+    "factmill_enriched_latency_seconds", "From an artifact's arrival to an enriched record.", _SECONDS, REGISTRY
+)
+INVALIDATION_LATENCY = SampledHistogram(
+    "factmill_invalidation_latency_seconds", "From an artifact's arrival to an invalidation.", _SECONDS, REGISTRY
+)
+RESTORE_REMAINING = _gauge(
+    "factmill_restore_remaining_records", "What a worker has yet to read to restore a table.", "stage", "partition"
+)
 SUPPORTERS = _counter("factmill_supporters_total", "Artifacts that came to support a fact.", "source")
 DUPLICATES = _counter("factmill_duplicates_total", "Those among them whose fact was already known.", "source")
 LAST_ARTIFACT = _gauge(
@@ -77,6 +89,7 @@ WATCH_RUNS = _counter("factmill_watch_runs_total", "Watches that were `recompute
 SINK_STATE = _gauge("factmill_sink_state", "1 for the sink's state: `following`, `standby` or `outage`.", "state")
 SINK_RECORDS = _counter("factmill_sink_records_total", "Records that a sink has written or withdrawn.", "topic")
 SINK_LAG = _gauge("factmill_sink_lag_records", "Records that a sink knows of and has not read.", "topic")
+SINK_LAG_SECONDS = _gauge("factmill_sink_lag_seconds", "Time since a sink's tables were last known to be current.")
 SINK_RELOADS = _counter("factmill_sink_reloads_total", "Times that a sink began to replace every row.")
 
 # Feedback is read from the store, over all scopes.
@@ -103,6 +116,28 @@ WARNINGS = CollectedMetric(
     "factmill_warnings", "What `status` warns of, such as an input that was created again.", "kind"
 )
 STAGE_LAG = CollectedMetric("factmill_stage_lag_records", "Input that a stage has not processed.", "stage")
+STAGE_LAG_SECONDS = CollectedMetric(
+    "factmill_stage_lag_seconds", "How long a stage's oldest unprocessed input has waited. Only on Kafka.", "stage"
+)
+PARTITION_LAG = CollectedMetric(
+    "factmill_partition_lag_records", "From a stage's position to the last stable offset.", "stage", "partition"
+)
+PARTITION_RECORDS = CollectedMetric(
+    "factmill_partition_records_total", "Input that has been written for a stage, in offsets.", "stage", "partition"
+)
+OPEN_TRANSACTION_RECORDS = CollectedMetric(
+    "factmill_open_transaction_records",
+    "Input past the last stable offset, which cannot be read yet.",
+    "stage",
+    "topic",
+)
+OPEN_TRANSACTION_SECONDS = CollectedMetric(
+    "factmill_open_transaction_seconds", "How long the oldest transaction in an input has been open.", "stage", "topic"
+)
+STAGE_SWEEPING = CollectedMetric(
+    "factmill_stage_sweeping", "1 while a stage derives its results again after `apply`.", "stage"
+)
+STAGE_SWEPT = CollectedMetric("factmill_stage_swept_rows", "The rows that it has done so far, or else 0.", "stage")
 STAGE_OUTCOMES = CollectedMetric(
     "factmill_stage_outcomes_total", "What a stage has made of its input.", "stage", "outcome"
 )

@@ -21,9 +21,11 @@ from factmill.processors.messages import TRANSFORMED_HEADER, Arrival
 from factmill.processors.step import Outgoing
 from factmill.processors.topics import ARTIFACTS, DEPENDENCIES, Topic
 from factmill.settings import Settings
+from factmill.streams.backlog import PartitionBacklog
 from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, RecordTests, TopicReader
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import abandon
+from factmill.streams.kafka.backlogs import read_backlogs
 from factmill.streams.kafka.connection import BROKER_FAILURES, Connection
 from factmill.streams.kafka.inputs.progress import InputProgress
 from factmill.streams.kafka.inputs.topics import topic_inputs
@@ -220,6 +222,9 @@ class KafkaEngine:
 
     def stages(self) -> list[StageStatus]:
         return self.run(self._stages())
+
+    def backlogs(self) -> list[PartitionBacklog]:
+        return self.run(read_backlogs(self.deployment, self._admin, self._inputs))
 
     def diagnose(self) -> Diagnosis:
         return self.run(self._diagnose())

@@ -35,6 +35,7 @@ from factmill.streams.engine import Checkpoint
 from factmill.streams.kafka import open_files
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import log_ends
+from factmill.streams.kafka.arrival_times import TIMED_TOPICS, earliest_arrival, with_arrival
 from factmill.streams.kafka.deployment import KafkaDeployment, changelog
 from factmill.streams.kafka.fetches import Fetch, Fetches, split_batch
 from factmill.streams.kafka.group_offsets import GroupOffsets, Progress, digest_of
@@ -48,8 +49,8 @@ from factmill.streams.kafka.topic_metadata import ids_differ
 from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.stage import Stage
 from factmill.streams.sweeps import Seed, SweepCursor, SweepStep, next_step, topic_to_read
-from factmill.telemetry import tracing
-from factmill.telemetry.batches import observe_batch
+from factmill.telemetry import metrics, tracing
+from factmill.telemetry.batches import observe_batch, observe_outputs
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +131,7 @@ class PartitionTask:
         await require_unrepaired(self._deployment, self._host.admin, self.table.instance)
         try:
             async with connection.consuming([self.table.changelog]) as consumer:
-                await self.table.restore(consumer, timeout=3 * connection.timeout)
+                await self._restore(consumer)
                 await self._load_checkpoint()
                 self._forget_recreated_inputs()
                 await self._bring_positions_into_range(consumer)
@@ -164,10 +165,13 @@ class PartitionTask:
                 await self._compute(stage, tp, fetch.records, step)
             seconds = time.perf_counter() - began
             ends = {self._offset_name(tp): fetch.end for tp, fetch in batch.items()}
-            await self._store(step, replace(checkpoint, offsets=checkpoint.offsets | ends), commit, traces)
+            arrived = earliest_arrival((self.inputs[tp], fetch.records) for tp, fetch in batch.items())
+            await self._store(step, replace(checkpoint, offsets=checkpoint.offsets | ends), commit, traces, arrived)
         count = sum(len(fetch.records) for fetch in batch.values())
         if count:
             observe_batch(self.stage.name, count, seconds, step)
+        if arrived is not None:
+            observe_outputs(step, arrived)
         return rest
 
     async def fetch_for_sweep(self) -> None:
@@ -222,6 +226,13 @@ class PartitionTask:
 
     def _own_partition(self, topic: Topic) -> TopicPartition:
         return TopicPartition(self._deployment.name(topic), self._partition)
+
+    async def _restore(self, consumer: AIOKafkaConsumer) -> None:
+        remaining = metrics.RESTORE_REMAINING.labels(self.stage.name, self._partition)
+        try:
+            await self.table.restore(consumer, 3 * self._deployment.connection.timeout, remaining.set)
+        finally:
+            remaining.set(0)
 
     async def _load_checkpoint(self) -> None:
         deployment = self._deployment
@@ -310,7 +321,12 @@ class PartitionTask:
             stage.run(topic, records, step, limits)
 
     async def _store(
-        self, step: Step, checkpoint: TaskCheckpoint, commit: Commit, traces: list[tracing.Carrier]
+        self,
+        step: Step,
+        checkpoint: TaskCheckpoint,
+        commit: Commit,
+        traces: list[tracing.Carrier],
+        arrived: int | None = None,
     ) -> None:
         """Commit a step's outputs, state changes and checkpoint, and only then write the local table."""
         checkpoint = replace(checkpoint, counts=dict(checkpoint.counts))
@@ -320,8 +336,11 @@ class PartitionTask:
         outgoing: RecordsByPartition = {self.table.changelog: changes}
         for output, records in step.outputs.items():
             partitioned = by_partition(self._deployment, output, records)
-            # A trace that went round a stage's own loop would ride along with other records for ever.
-            if traces and output not in self.stage.inputs:
+            # A header that went round a stage's own loop would be passed on with other records for ever.
+            is_loop = output in self.stage.inputs
+            if arrived is not None and output in TIMED_TOPICS and not is_loop:
+                partitioned = with_arrival(partitioned, arrived)
+            if traces and not is_loop:
                 partitioned = {tp: stamped(batch, traces) for tp, batch in partitioned.items()}
             outgoing |= partitioned
         began = time.time()

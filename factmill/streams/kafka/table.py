@@ -4,7 +4,7 @@ import errno
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -126,8 +126,13 @@ class Table:
         except Exception as error:
             raise self._failure(error) from error
 
-    async def restore(self, consumer: AIOKafkaConsumer, timeout: float) -> None:
-        """Catch up with the changelog. Its last writer must have been fenced, so that its end stands still."""
+    async def restore(
+        self, consumer: AIOKafkaConsumer, timeout: float, on_progress: Callable[[int], None] | None = None
+    ) -> None:
+        """Catch up with the changelog. Its last writer must have been fenced, so that its end stands still.
+
+        `on_progress` is told before each fetch how many offsets are left.
+        """
         tp = self.changelog
         began = time.time()
         end = (await log_ends(consumer, [tp]))[tp]
@@ -141,6 +146,8 @@ class Table:
         consumer.seek(tp, start)
         # The changelog ends in a commit or abort marker, which only the position shows.
         while self._mark.offset < end:
+            if on_progress:
+                on_progress(end - self._mark.offset)
             records = (await consumer.getmany(timeout_ms=20)).get(tp, [])
             position = position_of(consumer, tp) or 0
             if position > self._mark.offset:

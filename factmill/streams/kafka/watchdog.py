@@ -14,10 +14,12 @@ from typing import Protocol
 from aiokafka import TopicPartition
 
 from factmill.models.reports import Fault
+from factmill.processors.topics import USER_INPUTS
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.connection import BROKER_FAILURES, INCURABLE
 from factmill.streams.kafka.deployment import KafkaDeployment
 from factmill.streams.kafka.group_offsets import GroupOffsets
+from factmill.streams.kafka.open_transactions import OpenTransactionLog
 from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.survey import missing_inputs, survey
 from factmill.streams.kafka.transaction_group import TransactionGroup
@@ -61,6 +63,7 @@ class Watchdog:
         self._worker = worker
         self._deployment = worker.deployment
         self._stages = StageProgress(worker.deployment, worker.admin)
+        self._open_transactions = OpenTransactionLog(worker.admin, worker.deployment.connection.timeout)
         self._woken = asyncio.Event()
         self._reason_to_rejoin: str | None = None
         self._trouble: str | None = None
@@ -128,6 +131,7 @@ class Watchdog:
                 metrics.STALLS.inc()
         if not reason:
             self._trouble = None
+            await self._open_transactions.check(self._user_partitions())
             return
         log.warning("%s; connecting again", reason)
         self._trouble = reason
@@ -135,6 +139,11 @@ class Watchdog:
         self._reason_to_rejoin = None
         self._forget_stalls()
         await asyncio.sleep(_REJOIN_GAP_SECONDS)
+
+    def _user_partitions(self) -> list[TopicPartition]:
+        """Return those of this worker's partitions that other programs write to."""
+        names = set(map(self._deployment.name, USER_INPUTS))
+        return [tp for group in self._worker.groups for tp in group.tasks if tp.topic in names]
 
     async def _check_topics(self) -> None:
         await survey(self._deployment, self._worker.admin)

@@ -34,12 +34,15 @@ class _Standing(NamedTuple):
     topics: InputTopics
     positions: InputPositions
     lags: dict[TopicPartition, int]
+    reached: dict[TopicPartition, int]
+    """Each partition's next offset to read, whether or not a position has been committed."""
 
 
 class InputProgress:
     """A client knows only the inputs of its own settings."""
 
     def __init__(self, deployment: KafkaDeployment, admin: Admin, source: Input) -> None:
+        self.stage = stage_name(source)
         self._deployment = deployment
         self._admin = admin
         self._source = source
@@ -47,15 +50,15 @@ class InputProgress:
         self._group = group_of(deployment, source)
 
     async def status(self) -> StageStatus:
-        """If we may not look, it shows nothing, and `diagnose` says why."""
-        try:
-            standing = await self._standing()
-        except FORBIDDEN:
-            standing = _Standing({}, {}, {})
+        standing = await self._standing_if_allowed()
         counts = Counter[str]()
         for position in standing.positions.values():
             counts.update(position.counts)
-        return StageStatus(name=stage_name(self._source), lag=sum(standing.lags.values()), counts=dict(counts))
+        return StageStatus(name=self.stage, lag=sum(standing.lags.values()), counts=dict(counts))
+
+    async def positions(self) -> dict[TopicPartition, int]:
+        """Return the next offset to read in each partition."""
+        return (await self._standing_if_allowed()).reached
 
     async def diagnose(self, has_workers: bool) -> Diagnosis:
         name = self._source.name
@@ -90,11 +93,18 @@ class InputProgress:
                 remaining = {name for name, topic in found.items() if topic.id == topics[name].id}
                 ends = {tp: end for tp, end in ends.items() if tp.topic in remaining}
 
+    async def _standing_if_allowed(self) -> _Standing:
+        """If we may not look, it shows nothing, and `diagnose` says why."""
+        try:
+            return await self._standing()
+        except FORBIDDEN:
+            return _Standing({}, {}, {}, {})
+
     async def _standing(self) -> _Standing:
         topics = await find_topics(self._deployment, self._admin, self._source)
         partitions = partitions_of(topics)
         if not partitions:
-            return _Standing(topics, {}, {})
+            return _Standing(topics, {}, {}, {})
         positions = await self._store.committed(topics, partitions)
         ends = await self._admin.readable_ends(partitions)
         if self._source.start == "now" and not positions:
@@ -102,7 +112,8 @@ class InputProgress:
         else:
             reached = await self._admin.starts(partitions)
         reached = reached | {tp: position.offset for tp, position in positions.items()}
-        return _Standing(topics, positions, {tp: max(0, end - reached[tp]) for tp, end in ends.items()})
+        lags = {tp: max(0, end - reached[tp]) for tp, end in ends.items()}
+        return _Standing(topics, positions, lags, reached)
 
     def _stalls(self, standing: _Standing) -> list[Fault]:
         """Return a fault if records are waiting and none of their partitions has moved for too long."""

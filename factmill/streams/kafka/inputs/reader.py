@@ -19,13 +19,16 @@ from factmill.errors import StorageError, Unavailable
 from factmill.processors.inputs.processor import InputProcessor
 from factmill.processors.inputs.records import Schemas
 from factmill.processors.step import Record, Step
+from factmill.processors.topics import ARRIVALS
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import NOWHERE, abandon, abandon_member, assignment_of, position_of
+from factmill.streams.kafka.arrival_times import creation_time, with_arrival
 from factmill.streams.kafka.deployment import KafkaDeployment
 from factmill.streams.kafka.inputs.batch import RecordsByOffset, admit_batch, input_records
 from factmill.streams.kafka.inputs.positions import InputPositions, PositionStore
 from factmill.streams.kafka.inputs.shards import ShardAssignor, shard_of
 from factmill.streams.kafka.inputs.topics import InputTopics, stage_name
+from factmill.streams.kafka.open_transactions import OpenTransactionLog
 from factmill.streams.kafka.placement import place_all
 from factmill.streams.kafka.sending import RecordsByPartition
 from factmill.streams.kafka.traces import parents_of
@@ -60,6 +63,7 @@ class InputReader:
         self._producers: dict[int, AIOKafkaProducer] = {}
         self._positions: InputPositions = {}
         self._checks_without_batch = 0
+        self._open_transactions = OpenTransactionLog(admin, deployment.connection.timeout)
 
     async def join(self) -> None:
         await self._consumer.start()
@@ -91,6 +95,7 @@ class InputReader:
     async def check(self) -> None:
         """Raise StorageError if input has waited for too many checks. The clients retry some faults for ever."""
         positions = self._positions
+        await self._open_transactions.check(list(positions))
         ends = await self._admin.readable_ends(list(positions)) if positions else {}
         caught_up = {tp: position for tp, position in positions.items() if position.offset >= ends[tp]}
         for shard, own in self._by_shard(caught_up).items():
@@ -171,8 +176,11 @@ class InputReader:
             steps = {tp: admit_batch(processor, tp, each, schemas) for tp, each in records.items()}
             seconds = time.perf_counter() - began
             moved = {tp: self._positions[tp].moved(ends[tp], step.counts) for tp, step in steps.items()}
+            arrived = min(filter(None, map(creation_time, fetched.values())), default=None)
             commits = [
-                self._store.commit(self._producers[shard], own, self._outgoing([steps[tp] for tp in own], traces))
+                self._store.commit(
+                    self._producers[shard], own, self._outgoing([steps[tp] for tp in own], traces, arrived)
+                )
                 for shard, own in self._by_shard(moved).items()
             ]
             for failure in await asyncio.gather(*commits, return_exceptions=True):
@@ -183,11 +191,17 @@ class InputReader:
         if count:
             observe_batch(name, count, seconds, next(iter(steps.values())))
 
-    def _outgoing(self, steps: Sequence[Step], traces: Sequence[tracing.Carrier]) -> RecordsByPartition:
+    def _outgoing(
+        self, steps: Sequence[Step], traces: Sequence[tracing.Carrier], arrived: int | None
+    ) -> RecordsByPartition:
         whole, *others = steps
         for step in others:
             whole.absorb(step)
-        return place_all(self._deployment, whole.outputs, traces)
+        outgoing = place_all(self._deployment, whole.outputs, traces)
+        if arrived is None:
+            return outgoing
+        arrivals = {tp: records for tp, records in outgoing.items() if tp.topic == self._deployment.name(ARRIVALS)}
+        return outgoing | with_arrival(arrivals, arrived)
 
     def _by_shard(self, positions: InputPositions) -> dict[int, InputPositions]:
         shards: dict[int, InputPositions] = {}
