@@ -1,4 +1,4 @@
-# The whole of factmill on one machine. docs/operations.md describes it.
+# The whole of factmill on one machine. docs/operations.md describes it, and ops/factmill.toml has its settings.
 #
 #   export STACK_TOKEN=$(openssl rand -hex 16)
 #   docker compose up --build
@@ -14,16 +14,20 @@ x-service: &service
 
 x-factmill: &factmill
   <<: *service
-  build: {context: ., dockerfile: ops/Dockerfile}
+  # The service `worker` builds this image for all of them.
+  image: factmill:local
+  pull_policy: never
   cap_drop: [ALL]
   init: true
   stop_grace_period: 30s
 
+x-config: &config ./ops/factmill.toml:/etc/factmill/factmill.toml:ro
+
+# These name the containers' addresses and folders, or come from the shell. They override the file.
 x-settings: &settings
+  FACTMILL_CONFIG: /etc/factmill/factmill.toml
   FACTMILL_BROKER: kafka:29092
-  FACTMILL_KAFKA_COMPRESSION: zstd
   FACTMILL_DATA: /data
-  FACTMILL_LOG_FORMAT: json
   FACTMILL_METRICS_HOST: 0.0.0.0
   FACTMILL_METRICS_PORT: "9464"
   FACTMILL_EMBEDDER: ${FACTMILL_EMBEDDER:-}
@@ -88,12 +92,14 @@ services:
 
   worker:
     <<: *factmill
+    build: {context: ., dockerfile: ops/Dockerfile}
+    pull_policy: build
     command: [factmill, worker]
     deploy: {replicas: 2}
     environment: *settings
     expose: ["9464"]
     # Each worker takes a numbered folder of its own there.
-    volumes: ["workers:/data", "models:/models"]
+    volumes: [*config, "workers:/data", "models:/models"]
     depends_on:
       kafka: {condition: service_healthy}
     healthcheck:
@@ -106,14 +112,13 @@ services:
     environment:
       <<: *settings
       FACTMILL_REDIS: redis://redis:6379
-      FACTMILL_CACHE_L1_ENTRIES: "1000"  # Redis holds the rest; each takes about 30 KB here
       FACTMILL_SERVER_TOKENS: '[{"token": "${STACK_TOKEN:?set it to a secret of 16 or more letters and digits}", "scopes": ["*"], "rights": ["admin"]}]'
       FACTMILL_LLM_URL: ${FACTMILL_LLM_URL:-}
       FACTMILL_LLM_MODEL: ${FACTMILL_LLM_MODEL:-}
       FACTMILL_LLM_KEY: ${FACTMILL_LLM_KEY:-}
     ports: ["127.0.0.1:8080:8080"]
     expose: ["9464"]
-    volumes: ["node:/data", "models:/models"]
+    volumes: [*config, "node:/data", "models:/models"]
     depends_on:
       kafka: {condition: service_healthy}
       redis: {condition: service_healthy}
@@ -128,12 +133,13 @@ services:
       <<: *settings
       PGPASSWORD: ${STACK_TOKEN}
     expose: ["9464"]
+    volumes: [*config]
     depends_on:
       kafka: {condition: service_healthy}
       postgres: {condition: service_healthy}
     healthcheck:
       <<: *checks
-      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9464/metrics')"]
+      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:9464/readyz')"]
 
   prometheus:
     <<: *service

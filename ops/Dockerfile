@@ -5,10 +5,14 @@ FROM ${PYTHON} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 RUN python -m venv /opt/venv
 WORKDIR /source
-COPY pyproject.toml requirements.txt README.md LICENSE ./
-COPY factmill factmill
+# The dependencies come first, so that a change to the source does not install them again.
+COPY pyproject.toml requirements.txt ops/list_dependencies.py ./
+RUN python list_dependencies.py avro cloudevents hnsw office protobuf sink > dependencies.txt
 # Built for the builder's own processor, hnswlib would crash on an older one.
-RUN HNSWLIB_NO_NATIVE=1 /opt/venv/bin/pip install --no-cache-dir --constraint requirements.txt ".[hnsw,office,sink]"
+RUN HNSWLIB_NO_NATIVE=1 /opt/venv/bin/pip install --no-cache-dir --constraint requirements.txt --requirement dependencies.txt
+COPY README.md LICENSE ./
+COPY factmill factmill
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps .
 
 FROM ${PYTHON}
 # git reads repositories.

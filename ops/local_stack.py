@@ -81,12 +81,21 @@ class Replica:
 
 
 class Stack:
-    """Runs from `with` to its end, and keeps its data and logs in `folder`. `variables` are what Compose would read."""
+    """Runs from `with` to its end, and keeps its data and logs in `folder`. `variables` are what Compose would read.
+
+    The files that Compose mounts are taken from under `project`.
+    """
 
     def __init__(
-        self, folder: Path, variables: Mapping[str, str], without: Collection[str] = (), free_ports: bool = True
+        self,
+        folder: Path,
+        variables: Mapping[str, str],
+        without: Collection[str] = (),
+        free_ports: bool = True,
+        project: Path = ROOT,
     ) -> None:
         self.folder = folder
+        self._project = project
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.token = variables.get("STACK_TOKEN") or _saved_token(folder / "token")
         self._variables = {name: value for name, value in variables.items() if f"${{{name}:" in COMPOSE.read_text()}
@@ -106,8 +115,10 @@ class Stack:
         kafka.ports[29092] = kafka.ports[9092]
         self.broker = Broker(folder / "kafka", kafka.ports[9092], settings)
         self.postgres: Postgres | None = None
+        self._scraped_ports: dict[str, int] = {}
         self._opened = ExitStack()
         self._stopping = threading.Event()
+        self._changing = threading.Lock()
         self._supervisor = threading.Thread(target=self._restart_the_dead)
 
     def __enter__(self) -> Self:
@@ -142,7 +153,22 @@ class Stack:
         """Of its first port."""
         return f"http://{_LOOPBACK}:{next(iter(self.of(service)[0].ports.values()))}"
 
+    def remove(self, replica: Replica, stop: signal.Signals = signal.SIGKILL) -> None:
+        """End a replica and leave it dead. Prometheus no longer finds it, as when a container leaves Docker's DNS."""
+        with self._changing:
+            assert replica.process
+            replica.process.send_signal(stop)
+            replica.process.wait()
+            replica.process = None
+        self._list_targets(replica.service)
+
+    def put_back(self, replica: Replica) -> None:
+        """Start a replica that was removed, and return without waiting for its health."""
+        self._start(replica)
+        self._list_targets(replica.service)
+
     def _start_all(self) -> None:
+        self._copy_mounts()
         # Detached for a person, whose Ctrl-C would otherwise stop it before its clients.
         self.broker.start(detached=sys.stdin is not None and sys.stdin.isatty())
         asyncio.run(_await_broker(self.broker.address))
@@ -160,6 +186,7 @@ class Stack:
                 self._start(replica)
             for replica in replicas:
                 self._await_health(replica)
+                self._list_targets(replica.service)
             healthy, waiting = healthy | set(due), [name for name in waiting if name not in due]
 
     def _start_postgres(self) -> None:
@@ -212,12 +239,16 @@ class Stack:
 
     def _restart_the_dead(self) -> None:
         while not self._stopping.wait(2):
-            for replica in self.replicas:
-                status = replica.process.poll() if replica.process else None
-                if status is not None and self._services[replica.service].get("restart", "no") != "no":
-                    print(f"{replica.name} ended with status {status}; starting it again.", file=sys.stderr)
-                    replica.restarts += 1
-                    self._start(replica)
+            with self._changing:
+                for replica in self.replicas:
+                    self._restart_if_dead(replica)
+
+    def _restart_if_dead(self, replica: Replica) -> None:
+        status = replica.process.poll() if replica.process else None
+        if status is not None and self._services[replica.service].get("restart", "no") != "no":
+            print(f"{replica.name} ended with status {status}; starting it again.", file=sys.stderr)
+            replica.restarts += 1
+            self._start(replica)
 
     def _local(self, replica: Replica, words: Collection[str]) -> list[str]:
         """With this machine's addresses and folders in place of the container's."""
@@ -230,24 +261,49 @@ class Stack:
         return [paths.sub(lambda at: folders[at[0]], addresses.sub(lambda at: swaps[at[0]], word)) for word in words]
 
     def _volumes(self, replica: Replica) -> dict[str, str]:
-        folders = {}
-        for volume in self._services[replica.service].get("volumes", ()):
-            source, target, *_ = volume.split(":")
-            folders[target] = str(local := self.folder / source)
-            local.mkdir(parents=True, exist_ok=True)
-            if source == "./ops/prometheus" and not replica.process:
-                shutil.copytree(ROOT / source, local, dirs_exist_ok=True)
-                self._name_targets(local / "prometheus.yml")
-        return folders
+        """The local path for each that is mounted in the container."""
+        mounts = [volume.split(":") for volume in self._services[replica.service].get("volumes", ())]
+        return {target: str(self.folder / source) for source, target, *_ in mounts}
 
-    def _name_targets(self, file: Path) -> None:
-        """There is no DNS here to list a service's containers."""
+    def _copy_mounts(self) -> None:
+        """Make a folder for each named volume, and a copy of each mounted file or folder."""
+        volumes = [volume for service in self._services.values() for volume in service.get("volumes", ())]
+        for source in {volume.partition(":")[0] for volume in volumes}:
+            original = self._project / source
+            local = self.folder / source
+            local.parent.mkdir(parents=True, exist_ok=True)
+            if not source.startswith("./"):
+                local.mkdir(exist_ok=True)
+            elif original.is_dir():
+                shutil.copytree(original, local, dirs_exist_ok=True)
+            else:
+                shutil.copy(original, local)
+        if "prometheus" in self._services:
+            self._discover_by_file(self.folder / "ops/prometheus/prometheus.yml")
+
+    def _discover_by_file(self, file: Path) -> None:
+        """There is no DNS here to list a service's containers, so a file for each service does."""
         config = yaml.safe_load(file.read_text())
         for job in config["scrape_configs"]:
             [lookup] = job.pop("dns_sd_configs")
-            ports = [replica.ports[lookup["port"]] for name in lookup["names"] for replica in self.of(name)]
-            job["static_configs"] = [{"targets": [f"{_LOOPBACK}:{port}" for port in ports]}]
+            [service] = lookup["names"]
+            self._scraped_ports[service] = lookup["port"]
+            self._list_targets(service)
+            files = [str(self._targets_file(service))]
+            job["file_sd_configs"] = [{"files": files, "refresh_interval": lookup["refresh_interval"]}]
         file.write_text(yaml.safe_dump(config))
+
+    def _list_targets(self, service: str) -> None:
+        if service not in self._scraped_ports:
+            return
+        ports = [replica.ports[self._scraped_ports[service]] for replica in self.of(service) if replica.process]
+        # Prometheus must never read half a file.
+        draft = self._targets_file(service).with_suffix(".new")
+        draft.write_text(yaml.safe_dump([{"targets": [f"{_LOOPBACK}:{port}" for port in ports]}]))
+        draft.replace(self._targets_file(service))
+
+    def _targets_file(self, service: str) -> Path:
+        return self.folder / f"ops/prometheus/{service}-targets.yml"
 
 
 async def _await_broker(address: str) -> None:

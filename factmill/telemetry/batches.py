@@ -49,7 +49,7 @@ def observe_batch(stage: str, records: int, seconds: float, step: Step) -> None:
 
 
 def observe_outputs(step: Step, arrived: int) -> None:
-    """Give a committed batch's links, enriched records and invalidations the latency of its earliest artifact.
+    """Give a committed batch's links, enriched records and invalidations the latency of its first artifact.
 
     `arrived` is in epoch milliseconds.
     """

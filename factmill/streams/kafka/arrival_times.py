@@ -1,7 +1,7 @@
 """Carrying artifacts' arrival times through the stages in a header, so that the later stages can measure latency.
 
-A batch has one arrival time, which is the earliest that it finds. Only one record in `_SPACING` is given the header.
-The next stage takes the first header of each fetch, which may begin anywhere in what a batch wrote.
+A batch has one arrival time: the earliest among the first headers of its fetches. Only one record in `_SPACING` is
+given the header, which is enough for a fetch that begins anywhere in what a batch wrote.
 """
 
 from collections.abc import Iterable, Sequence
