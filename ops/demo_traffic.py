@@ -38,8 +38,9 @@ def incident(number: int, chance: random.Random) -> list[dict[str, Any]]:
     title = f"The {service} service {fault} in {region} on host {number}"
     sha = hashlib.sha1(key.encode(), usedforsecurity=False).hexdigest()
     measure = f"Success rate of {service} host{number}"
+    fields = {"project": "OPS", "status": chance.choice(["Open", "Done"]), "components": [service]}
     drafts = [
-        ("youtrack", key, "issue", title, {"metadata": {"project": "OPS", "status": chance.choice(["Open", "Done"])}}),
+        ("youtrack", key, "issue", title, {"metadata": fields}),
         ("youtrack", f"{key}/comment-1", "comment", f"It {fault} because {cause}.", {"parent": f"youtrack:{key}"}),
         ("gitlab", sha, "commit", f"Repair {service} in {region}\n\nFixes {key}.", {}),
         ("wiki", f"incident-{number}", "page", title if chance.random() < 0.6 else f"{title} again", {}),
@@ -82,6 +83,10 @@ def _one_round(node: httpx.Client, count: int, chance: random.Random) -> None:
     if count % 300 == 0:
         artifacts.append({"id": "with-no-content", "source": "wiki", "scope": SCOPE})
     node.post("/v1/artifacts", json=artifacts).raise_for_status()
+    # A cached page says that the next incident does not exist, so that incident invalidates it.
+    next_issue = f"youtrack:OPS-{(count + 1) % _INCIDENTS + 1}"
+    registration = {"scope": SCOPE, "key": f"page:{next_issue}", "on": {next_issue: None}}
+    node.post("/v1/dependencies", json=registration).raise_for_status()
     for _ in range(5):
         route, body = query(min(count + 1, _INCIDENTS), chance)
         found = node.post(route, json=body).raise_for_status().json()

@@ -1,18 +1,30 @@
 """Writes the Grafana dashboards: python -m ops.grafana.generate"""
 
 import json
+import re
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import BigValueColorMode, LegendDisplayMode, LegendPlacement
-from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType, DataSourceRef
+from grafana_foundation_sdk.models.dashboard import (
+    DashboardCursorSync,
+    DashboardLinkType,
+    DataSourceRef,
+    VariableRefresh,
+)
+
+from ops.grafana.knowledge import add_knowledge
 
 FOLDER = Path(__file__).resolve().parent / "dashboards"
 
 _SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
 _OURS = '{job=~"factmill.*"}'
+_STAGES = '{stage!~"input:.*"}'
+_INPUTS = '{stage=~"input:.*"}'
+_SELECTOR = re.compile(r"\b((?:factmill|process)_\w+|up)\b(?:\{([^}]*)\})?")
 
 
 class Graph(NamedTuple):
@@ -55,6 +67,12 @@ def share(metric: str, part: str) -> str:
     return f"{rate(f'{metric}{{{part}}}')} / {rate(metric)}"
 
 
+def highest(metric: str, label: str) -> dict[str, str]:
+    return split(label, f"max by ({label}) (factmill_{metric})")
+
+
+_PARTITION_RATES = rate("partition_records_total", "stage, partition", "max")
+
 # fmt: off
 PIPELINE = {
     "Now": [
@@ -63,19 +81,60 @@ PIPELINE = {
         Number("Conflicts", 'max(factmill_links{type="conflicting_facts"})'),
         Number("Workers", "max(factmill_workers)"),
         Number("Faults", "sum(max by (kind) (factmill_faults))"),
+        Number("Longest wait", 'max(factmill_stage_lag_seconds{stage!="embed"})', "s"),
     ],
     "Stages": [
-        Graph("Throughput", "rps", "Records taken in by each stage.", rates("stage_records_total", "stage")),
+        Graph("Throughput", "rps", "Records taken in by each stage.", rates(f"stage_records_total{_STAGES}", "stage")),
+        Graph("Lag in seconds", "s", "How long each stage's oldest unprocessed record has waited. Only on Kafka.",
+              highest(f"stage_lag_seconds{_STAGES}", "stage")),
         Graph("Lag", "short", "Input that waits. On Kafka it is in offsets, so commit markers count too.",
-              split("stage", "max by (stage) (factmill_stage_lag_records)")),
-        Graph("Artifact to fact", "s", "From an artifact's arrival to the change in its fact.",
-              spread("fact_latency_seconds")),
+              highest(f"stage_lag_records{_STAGES}", "stage")),
         Graph("Busy time", "percentunit", "Time spent computing, where 100% is one core.",
               rates("stage_batch_seconds_sum", "stage")),
         Graph("What became of artifacts", "rps", "Unchanged and stale versions are dropped on purpose.",
               rates('stage_outcomes_total{stage="track", outcome!~"artifacts_.*"}', "outcome", "max")),
         Graph("Embedding backlog", "short", "Changes to facts that keyword search has, and vector search has not.",
               {"waiting": "max(factmill_embedding_backlog_records)"}),
+    ],
+    "Why a stage is late": [
+        Graph("Held by open transactions", "short",
+              "Records past the last stable offset. They cannot be read until their producer commits or aborts.",
+              highest("open_transaction_records", "topic")),
+        Graph("Oldest open transaction", "s", "factmill's own end within `kafka.timeout`.",
+              highest("open_transaction_seconds", "topic")),
+        Graph("Partition skew", "short",
+              "The busiest partition's input over the mean. 1 is even, and the number of partitions is the worst.",
+              split("stage", f"max by (stage) ({_PARTITION_RATES}) / (avg by (stage) ({_PARTITION_RATES}) > 0)")),
+        Graph("Lag by partition", "short", "The ten largest distances from a position to the last stable offset.",
+              {"{{stage}} {{partition}}": "topk(10, max by (stage, partition) (factmill_partition_lag_records))"}),
+        Graph("Processes up", "short", "Those that Prometheus finds, and that answer.",
+              split("job", f"sum by (job) (up{_OURS})")),
+        Graph("Left to restore", "short", "Changelog records that a worker must read before it takes input.",
+              split("instance", "sum by (instance) (factmill_restore_remaining_records)")),
+        Graph("Stages that apply is deriving again", "short", "1 until the stage has gone over all that it stores.",
+              highest("stage_sweeping", "stage")),
+        Graph("Rows derived again", "short", "What `factmill apply` has done so far. It is 0 again at the end.",
+              highest("stage_swept_rows", "stage")),
+    ],
+    "Latency": [
+        Graph("Artifact to fact", "s", "From an artifact's arrival to the change in its fact.",
+              spread("fact_latency_seconds")),
+        Graph("Artifact to link", "s", "To a change in `relationships`. Only on Kafka.",
+              spread("link_latency_seconds")),
+        Graph("Artifact to enriched record", "s", "To a change in `enriched`. Only on Kafka.",
+              spread("enriched_latency_seconds")),
+        Graph("Artifact to invalidation", "s", "To a record in `invalidations`. Only on Kafka.",
+              spread("invalidation_latency_seconds")),
+    ],
+    "Inputs": [
+        Graph("Input throughput", "rps", "Records read from your own topics.",
+              rates(f"stage_records_total{_INPUTS}", "stage")),
+        Graph("What became of input", "rps", "A rejected record is a dead letter.",
+              {"{{stage}} {{outcome}}": rate(f"stage_outcomes_total{_INPUTS}", "stage, outcome", "max")}),
+        Graph("Input lag", "short", "Records that can be read, and have not been.",
+              highest(f"stage_lag_records{_INPUTS}", "stage")),
+        Graph("Input lag in seconds", "s", "How long each input's oldest unread record has waited.",
+              highest(f"stage_lag_seconds{_INPUTS}", "stage")),
     ],
     "Sources and links": [
         Graph("Duplicate rate by source", "percentunit", "The share of artifacts whose fact was already known.",
@@ -91,6 +150,8 @@ PIPELINE = {
         Graph("Sink throughput", "rps", "Records written to the tables.", rates("sink_records_total", "topic")),
         Graph("Sink lag", "short", "Records that wait. During an outage it stays as it last was.",
               split("topic", "max by (topic) (factmill_sink_lag_records)")),
+        Graph("Sink lag in seconds", "s", "Since the tables were last known to be current. It rises in an outage too.",
+              {"lag": "max(factmill_sink_lag_seconds)"}),
         Graph("Sinks by state", "short", "A sink on `standby` waits for the one that is `following` to stop.",
               split("state", "sum by (state) (factmill_sink_state)")),
     ],
@@ -168,42 +229,65 @@ ANSWERS = {
 }
 # fmt: on
 
-DASHBOARDS = {
-    "pipeline": ("Pipeline", PIPELINE),
-    "retrieval": ("Retrieval and cache", RETRIEVAL),
-    "answers": ("Answers", ANSWERS),
-}
+
+def _of_deployment(query: str) -> str:
+    """Limit every selector to the chosen deployment. If no target has that label, the empty value matches them all."""
+
+    def limited(selector: re.Match[str]) -> str:
+        name, matchers = selector.groups()
+        others = f", {matchers}" if matchers else ""
+        return f'{name}{{deployment="$deployment"{others}}}'
+
+    return _SELECTOR.sub(limited, query)
 
 
-def _panel(shown: Graph | Number) -> stat.Panel | timeseries.Panel:
+def _panel(shown: Graph | Number, row_length: int) -> stat.Panel | timeseries.Panel:
     if isinstance(shown, Number):
-        panel, lines = stat.Panel().span(6).height(4).color_mode(BigValueColorMode.NONE), {"": shown.query}
+        panel, lines = (
+            stat.Panel().span(24 // row_length).height(4).color_mode(BigValueColorMode.NONE),
+            {"": shown.query},
+        )
         panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
     else:
         legend = common.VizLegendOptions().display_mode(LegendDisplayMode.LIST).placement(LegendPlacement.BOTTOM)
         panel, lines = timeseries.Panel().span(12).height(8).min(0).fill_opacity(10), shown.lines
         panel.description(shown.meaning).legend(legend.show_legend(True))
     for letter, (name, query) in zip("ABCDEFGH", lines.items(), strict=False):
-        panel.with_target(prometheus.Dataquery().ref_id(letter).expr(query).legend_format(name).range())
+        panel.with_target(prometheus.Dataquery().ref_id(letter).expr(_of_deployment(query)).legend_format(name).range())
     return panel.title(shown.title).unit(shown.unit).datasource(_SOURCE)
 
 
+def _add_metrics(rows: dict[str, list[Graph | Number]], board: dashboard.Dashboard) -> None:
+    deployment = dashboard.QueryVariable("deployment").label("Deployment").datasource(_SOURCE)
+    deployment.query(f"label_values(up{_OURS}, deployment)").refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
+    board.time("now-30m", "now").refresh("10s")
+    board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+    board.with_variable(deployment)
+    for heading, panels in rows.items():
+        board.with_row(dashboard.Row(heading))
+        for shown in panels:
+            board.with_panel(_panel(shown, len(panels)))
+
+
+DASHBOARDS = {
+    "pipeline": ("Pipeline", partial(_add_metrics, PIPELINE)),
+    "retrieval": ("Retrieval and cache", partial(_add_metrics, RETRIEVAL)),
+    "answers": ("Answers", partial(_add_metrics, ANSWERS)),
+    "knowledge": ("Knowledge", add_knowledge),
+}
+
+
 def render(name: str) -> str:
-    title, rows = DASHBOARDS[name]
+    title, add_panels = DASHBOARDS[name]
+    others = dashboard.DashboardLink("factmill").type(DashboardLinkType.DASHBOARDS).tags(["factmill"])
     board = (
         dashboard.Dashboard(f"factmill: {title}")
         .uid(f"factmill-{name}")
         .tags(["factmill"])
-        .time("now-30m", "now")
-        .refresh("10s")
         .tooltip(DashboardCursorSync.CROSSHAIR)
-        .link(dashboard.DashboardLink("factmill").type(DashboardLinkType.DASHBOARDS).tags(["factmill"]).keep_time(True))
-        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .link(others.include_vars(True))
     )
-    for heading, panels in rows.items():
-        board.with_row(dashboard.Row(heading))
-        for shown in panels:
-            board.with_panel(_panel(shown))
+    add_panels(board)
     document = json.loads(JSONEncoder().encode(board.build()))
     for number, panel in enumerate(document["panels"], 1):
         panel["id"] = number

@@ -88,6 +88,47 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: factmill_open_transaction_seconds{stage="normalize", topic="factmill.artifacts"}
+        values: 0+60x30
+      - series: factmill_stage_lag_seconds{stage="normalize"}
+        values: 0+60x30
+      - series: factmill_stage_lag_records{stage="normalize"}
+        values: 2000+100x30
+      - series: factmill_open_transaction_seconds{stage="input:flink", topic="orders"}
+        values: 0 55 115 0 55 115 0x24
+    alert_rule_test:
+      - {alertname: FactmillTransactionOpen, eval_time: 3m}
+      - alertname: FactmillTransactionOpen
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, stage: normalize, topic: factmill.artifacts}
+            exp_annotations:
+              summary: A producer's open transaction in factmill.artifacts holds up normalize.
+              runbook: docs/runbook.md#factmilltransactionopen
+      - {alertname: FactmillStageLate, eval_time: 20m}
+      - {alertname: FactmillStageBehind, eval_time: 20m}
+
+  - interval: 1m
+    input_series:
+      - series: factmill_restore_remaining_records{instance="a", stage="track", partition="0"}
+        values: 90000-1000x20
+      - series: factmill_restore_remaining_records{instance="b", stage="track", partition="1"}
+        values: 0 500 0x18
+      - series: factmill_faults{kind="stalled"}
+        values: 1x20
+    alert_rule_test:
+      - {alertname: FactmillRestoring, eval_time: 2m}
+      - alertname: FactmillRestoring
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The worker at a is restoring its tables, and their input waits.
+              runbook: docs/runbook.md#factmillrestoring
+      - {alertname: FactmillStalled, eval_time: 15m}
+
+  - interval: 1m
+    input_series:
       - series: factmill_warnings{kind="topic_recreated"}
         values: 0x4 1x10
       - series: factmill_warnings{kind="topic_misconfigured"}
@@ -147,6 +188,26 @@ tests:
             exp_annotations:
               summary: No worker is running, so artifacts wait.
               runbook: docs/runbook.md#factmillnoworkers
+
+  - interval: 1m
+    input_series:
+      - series: factmill_stage_lag_seconds{stage="track"}
+        values: 0+60x10
+      - series: factmill_stage_lag_records{stage="track"}
+        values: 1x10
+      - series: factmill_stage_lag_seconds{stage="link"}
+        values: 30x10
+      - series: factmill_stage_lag_seconds{stage="embed"}
+        values: 900x10
+    alert_rule_test:
+      - {alertname: FactmillStageLate, eval_time: 5m}
+      - alertname: FactmillStageLate
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, stage: track}
+            exp_annotations:
+              summary: Input of track waits for over two minutes.
+              runbook: docs/runbook.md#factmillstagelate
 
   - interval: 1m
     input_series:
@@ -348,6 +409,10 @@ tests:
         values: 0x20
       - series: factmill_sink_state{state="standby", instance="c"}
         values: 1x20
+      - series: factmill_sink_lag_seconds{instance="c"}
+        values: 1x20
+      - series: factmill_sink_lag_seconds{instance="d"}
+        values: 180+60x20
     alert_rule_test:
       - {alertname: FactmillSinkBehind, eval_time: 9m}
       - alertname: FactmillSinkBehind
@@ -360,6 +425,10 @@ tests:
           - exp_labels: {severity: warning, instance: b}
             exp_annotations:
               summary: The tables of the sink at b are not current.
+              runbook: docs/runbook.md#factmillsinkbehind
+          - exp_labels: {severity: warning, instance: d}
+            exp_annotations:
+              summary: The tables of the sink at d are not current.
               runbook: docs/runbook.md#factmillsinkbehind
 
   - interval: 1m

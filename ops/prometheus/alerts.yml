@@ -1,17 +1,37 @@
 # Each alert has an entry in docs/runbook.md, and a test in alerts.test.yml.
+# Every rule keeps the label `deployment`. Targets that lack it count as one deployment.
 groups:
   - name: factmill
     rules:
+      - record: factmill:processes:found
+        expr: count by (deployment, job) (up{job=~"factmill.*"})
+
+      # This is the most that a job has kept up for ten minutes, so the extra process of a rolling update is left out.
+      - record: factmill:processes:expected
+        expr: >
+          max_over_time((
+            min_over_time(factmill:processes:found[10m])
+            and factmill:processes:found
+            and factmill:processes:found offset 10m
+          )[6h:1m])
+
+      # A process that has left service discovery has no `up` any more, so it is missed by counting.
       - alert: FactmillProcessDown
-        expr: up{job=~"factmill.*"} == 0
+        expr: >
+          up{job=~"factmill.*"} == 0
+          or factmill:processes:expected unless factmill:processes:found >= factmill:processes:expected
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }} at {{ $labels.instance }} does not answer."
+          summary: >-
+            {{ if $labels.instance }}{{ $labels.job }} at {{ $labels.instance }} does not answer.
+            {{- else }}Prometheus finds fewer processes of {{ $labels.job }} than the {{ $value }} that it had.{{ end }}
           runbook: docs/runbook.md#factmillprocessdown
 
       - alert: FactmillNoNode
-        expr: absent(factmill_store_up)
+        expr: >
+          (group by (deployment) (factmill:processes:expected) unless on (deployment) factmill_store_up)
+          or on () absent(factmill_store_up)
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -27,30 +47,50 @@ groups:
           runbook: docs/runbook.md#factmillstoredown
 
       - alert: FactmillStoreDamaged
-        expr: max by (kind) (factmill_faults{kind!="stalled"}) > 0
+        expr: max by (deployment, kind) (factmill_faults{kind!="stalled"}) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "The store has the fault {{ $labels.kind }}."
           runbook: docs/runbook.md#factmillstoredamaged
 
+      # A restore also keeps input from moving. It is no stall while it advances.
       - alert: FactmillStalled
-        expr: max(factmill_faults{kind="stalled"}) > 0
+        expr: >
+          max by (deployment) (factmill_faults{kind="stalled"}) > 0
+          unless on (deployment)
+          (factmill_restore_remaining_records > 0 and delta(factmill_restore_remaining_records[2m]) < 0)
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: Workers are running, and input does not move.
           runbook: docs/runbook.md#factmillstalled
 
+      - alert: FactmillTransactionOpen
+        expr: max by (deployment, stage, topic) (factmill_open_transaction_seconds) > 2 * 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A producer's open transaction in {{ $labels.topic }} holds up {{ $labels.stage }}."
+          runbook: docs/runbook.md#factmilltransactionopen
+
+      - alert: FactmillRestoring
+        expr: sum by (deployment, instance) (factmill_restore_remaining_records) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "The worker at {{ $labels.instance }} is restoring its tables, and their input waits."
+          runbook: docs/runbook.md#factmillrestoring
+
       - alert: FactmillInputChanged
-        expr: max by (kind) (factmill_warnings{kind=~"topic_recreated|topic_resized"}) > 0
+        expr: max by (deployment, kind) (factmill_warnings{kind=~"topic_recreated|topic_resized"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "An input has the warning {{ $labels.kind }}."
           runbook: docs/runbook.md#factmillinputchanged
 
       - alert: FactmillInputExpired
-        expr: max by (stage) (increase(factmill_stage_outcomes_total{outcome="expired"}[1h])) > 0
+        expr: max by (deployment, stage) (increase(factmill_stage_outcomes_total{outcome="expired"}[1h])) > 0
         labels: {severity: critical}
         annotations:
           summary: "Input of {{ $labels.stage }} expired before it was read."
@@ -64,17 +104,28 @@ groups:
           runbook: docs/runbook.md#factmillindexrebuilt
 
       - alert: FactmillNoWorkers
-        expr: max(factmill_workers) == 0
+        expr: max by (deployment) (factmill_workers) == 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No worker is running, so artifacts wait.
           runbook: docs/runbook.md#factmillnoworkers
 
+      - alert: FactmillStageLate
+        expr: >
+          max by (deployment, stage) (factmill_stage_lag_seconds{stage!="embed"}) > 2 * 60
+          unless on (deployment, stage) factmill_open_transaction_seconds > 2 * 60
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "Input of {{ $labels.stage }} waits for over two minutes."
+          runbook: docs/runbook.md#factmillstagelate
+
       - alert: FactmillStageBehind
         expr: >
-          max by (stage) (factmill_stage_lag_records{stage!="embed"}) > 1000
-          and max by (stage) (deriv(factmill_stage_lag_records[5m])) >= 0
+          max by (deployment, stage) (factmill_stage_lag_records{stage!="embed"}) > 1000
+          and max by (deployment, stage) (deriv(factmill_stage_lag_records[5m])) >= 0
+          unless on (deployment, stage) factmill_open_transaction_seconds > 2 * 60
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -83,8 +134,8 @@ groups:
 
       - alert: FactmillEmbeddingBehind
         expr: >
-          max(factmill_embedding_backlog_records) > 1000
-          and max(deriv(factmill_embedding_backlog_records[15m])) >= 0
+          max by (deployment) (factmill_embedding_backlog_records) > 1000
+          and max by (deployment) (deriv(factmill_embedding_backlog_records[15m])) >= 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -92,7 +143,8 @@ groups:
           runbook: docs/runbook.md#factmillembeddingbehind
 
       - alert: FactmillFactsSlow
-        expr: histogram_quantile(0.99, sum by (le) (rate(factmill_fact_latency_seconds_bucket[5m]))) > 10
+        expr: >
+          histogram_quantile(0.99, sum by (deployment, le) (rate(factmill_fact_latency_seconds_bucket[5m]))) > 10
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -100,14 +152,15 @@ groups:
           runbook: docs/runbook.md#factmillfactsslow
 
       - alert: FactmillProcessorFailed
-        expr: max by (reason) (increase(factmill_dead_letters_total{reason=~".*_failed"}[15m])) > 0
+        expr: max by (deployment, reason) (increase(factmill_dead_letters_total{reason=~".*_failed"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: A record met a bug, and is now a dead letter.
           runbook: docs/runbook.md#factmillprocessorfailed
 
       - alert: FactmillManyDeadLetters
-        expr: sum(max by (reason) (increase(factmill_dead_letters_total[15m]))) > 100
+        expr: >
+          sum by (deployment) (max by (deployment, reason) (increase(factmill_dead_letters_total[15m]))) > 100
         labels: {severity: warning}
         annotations:
           summary: Over 100 inputs were refused in 15 minutes.
@@ -123,8 +176,8 @@ groups:
 
       - alert: FactmillRequestsFailing
         expr: >
-          sum(rate(factmill_http_requests_total{status=~"5..|429"}[5m]))
-          / sum(rate(factmill_http_requests_total[5m])) > 0.01
+          sum by (deployment) (rate(factmill_http_requests_total{status=~"5..|429"}[5m]))
+          / sum by (deployment) (rate(factmill_http_requests_total[5m])) > 0.01
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -133,7 +186,9 @@ groups:
 
       - alert: FactmillSearchSlow
         expr: >
-          histogram_quantile(0.95, sum by (le) (rate(factmill_http_request_seconds_bucket{route="/v1/search"}[5m]))) > 1
+          histogram_quantile(
+            0.95, sum by (deployment, le) (rate(factmill_http_request_seconds_bucket{route="/v1/search"}[5m]))
+          ) > 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -141,7 +196,7 @@ groups:
           runbook: docs/runbook.md#factmillsearchslow
 
       - alert: FactmillDegraded
-        expr: sum by (missing) (rate(factmill_degraded_total{missing=~"embedder|llm.*"}[5m])) > 0
+        expr: sum by (deployment, missing) (rate(factmill_degraded_total{missing=~"embedder|llm.*"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -149,7 +204,7 @@ groups:
           runbook: docs/runbook.md#factmilldegraded
 
       - alert: FactmillRedisFailing
-        expr: sum(rate(factmill_cache_redis_errors_total[5m])) > 0
+        expr: sum by (deployment) (rate(factmill_cache_redis_errors_total[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -157,7 +212,7 @@ groups:
           runbook: docs/runbook.md#factmillredisfailing
 
       - alert: FactmillSyncStale
-        expr: time() - max by (service) (factmill_sync_last_success_timestamp_seconds) > 6 * 3600
+        expr: time() - max by (deployment, service) (factmill_sync_last_success_timestamp_seconds) > 6 * 3600
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.service }} project has not been synced for six hours."
@@ -165,8 +220,9 @@ groups:
 
       - alert: FactmillSinkBehind
         expr: >
-          max by (instance) (factmill_sink_state{state="outage"}) == 1
-          or sum by (instance) (factmill_sink_lag_records) > 10000
+          max by (deployment, instance) (factmill_sink_state{state="outage"}) == 1
+          or sum by (deployment, instance) (factmill_sink_lag_records) > 10000
+          or max by (deployment, instance) (factmill_sink_lag_seconds) > 2 * 60
         for: 10m
         labels: {severity: warning}
         annotations:

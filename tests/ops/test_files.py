@@ -4,6 +4,8 @@ import json
 import os
 import re
 import subprocess
+import sys
+import tomllib
 
 import pytest
 import yaml
@@ -13,6 +15,7 @@ from factmill.telemetry import metrics
 from factmill.telemetry.instruments import CollectedMetric
 from ops.grafana import generate
 from ops.local_stack import COMPOSE, read_services
+from tests.ops.dashboards import metric_queries
 from tests.support import ROOT
 
 VARIABLES = {"STACK_TOKEN": "0123456789abcdef"}
@@ -43,7 +46,8 @@ def test_a_service_is_pinned_restarted_checked_and_on_loopback(name):
     service = SERVICES[name]
 
     # A whole version of PostgreSQL has two parts.
-    assert "build" in service or re.search(r":v?\d+\.\d+\.\d+|^postgres:\d+\.\d+", service["image"])
+    is_pinned = re.search(r":v?\d+\.\d+\.\d+|^postgres:\d+\.\d+", service["image"])
+    assert is_pinned or service["image"] == SERVICES["worker"]["image"]
     assert service["restart"] == "unless-stopped"
     assert "healthcheck" in service or name == "demo"
     assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
@@ -59,7 +63,36 @@ def test_every_variable_is_a_setting(name, monkeypatch):
         setting = variable.removeprefix("FACTMILL_").lower()
         section, _, entry = setting.partition("_")
         assert setting in Settings.model_fields or entry in Settings.model_fields[section].annotation.model_fields
+    monkeypatch.delenv("FACTMILL_CONFIG")
     assert Settings().metrics.port == 9464
+
+
+@pytest.mark.parametrize("name", ["worker", "node", "sink"])
+def test_a_service_reads_the_mounted_settings_and_is_probed_for_readiness(name):
+    service = SERVICES[name]
+    mounted = {target: source for source, target, *_ in (volume.split(":") for volume in service["volumes"])}
+
+    assert Settings(config=ROOT / mounted[service["environment"]["FACTMILL_CONFIG"]]).log.format == "json"
+    assert "/readyz" in service["healthcheck"]["test"][-1]
+
+
+def test_one_service_builds_the_image_and_the_others_never_pull_it():
+    [builder] = [service for service in SERVICES.values() if "build" in service]
+    others = [SERVICES[name] for name in ("node", "sink", "demo")]
+
+    assert {(service["image"], service["pull_policy"]) for service in others} == {(builder["image"], "never")}
+
+
+def test_the_image_installs_every_dependency_before_it_copies_the_source():
+    before, _, after = (ROOT / "ops/Dockerfile").read_text().partition("COPY factmill factmill")
+    extras = re.search(r"list_dependencies\.py ([a-z ]+) > dependencies\.txt", before)[1].split()
+    command = [sys.executable, "ops/list_dependencies.py", *extras]
+    listed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+    assert set(listed) >= {*project["dependencies"], *project["optional-dependencies"]["sink"]}
+    assert "--requirement dependencies.txt" in before
+    assert re.findall(r"pip install (.*)", after) == ["--no-cache-dir --no-deps ."]
 
 
 def test_the_image_is_not_root_and_has_what_it_copies():
@@ -73,7 +106,7 @@ def test_the_image_is_not_root_and_has_what_it_copies():
 
 def test_the_alerts_pass_their_tests(prometheus):
     subprocess.run(["promtool", "check", "config", ALERTS.with_name("prometheus.yml")], check=True)
-    subprocess.run(["promtool", "test", "rules", ALERTS.with_name("alerts.test.yml")], check=True)
+    subprocess.run(["promtool", "test", "rules", *ALERTS.parent.glob("*.test.yml")], check=True)
 
 
 def test_every_alert_has_a_test_and_a_runbook_entry():
@@ -84,12 +117,27 @@ def test_every_alert_has_a_test_and_a_runbook_entry():
     assert re.findall(r"- alertname: (\w+)", ALERTS.with_name("alerts.test.yml").read_text()) == alerts
 
 
+def test_every_aggregation_in_a_rule_keeps_the_deployment():
+    [group] = yaml.safe_load(ALERTS.read_text())["groups"]
+    expressions = "\n".join(rule["expr"] for rule in group["rules"])
+    groupings = re.findall(r"\b(?:sum|max|min|avg|count|group)\b ?(by \(\w+|\()", expressions)
+
+    assert set(groupings) == {"by (deployment"}
+
+
+def test_the_runbook_names_only_panels_that_exist():
+    named = re.findall(r"\*\*(.+?)\*\*", (ROOT / "docs/runbook.md").read_text())
+
+    assert named
+    assert set(named) <= metric_queries().keys()
+
+
 def test_alerts_name_only_real_metrics_and_the_docs_name_them_all():
     def named(text):
         return {name.removesuffix("_bucket") for name in re.findall(r"factmill_\w+", text)}
 
     assert named(ALERTS.read_text()) <= metric_names()
-    assert named((ROOT / "docs/operations.md").read_text()) == metric_names()
+    assert named((ROOT / "docs/metrics.md").read_text()) == metric_names()
 
 
 @pytest.mark.parametrize("name", generate.DASHBOARDS)

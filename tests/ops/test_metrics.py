@@ -2,15 +2,20 @@ import socket
 import subprocess
 import threading
 from collections import Counter
+from contextlib import closing
 
 import httpx
 import pytest
+from prometheus_client import generate_latest
 
 import factmill
+from factmill import Mill, Settings
 from factmill.application import metrics as store_metrics
 from factmill.application.mill import services_of
 from factmill.errors import FactmillError, StorageError
 from factmill.settings.telemetry import Metrics
+from factmill.streams.embedded.engine import EmbeddedEngine
+from factmill.streams.topology import build_topology
 from factmill.telemetry import batches, metrics
 from factmill.telemetry.exposition import metrics_port
 from factmill.telemetry.instruments import BoundedLabel
@@ -58,6 +63,23 @@ def test_a_sampled_latency_counts_for_its_whole_batch_and_enrich_for_nothing(nod
     assert (
         gained["factmill_fact_latency_seconds_count"] == gained["factmill_fact_latency_seconds_bucket", "60.0"] == 101
     )
+
+
+def test_apply_shows_which_stages_it_derives_again_and_how_far_they_are():
+    with Mill(Settings.alone(data="data", embedder="none")) as mill:
+        mill.ingest([commit(f"c{n}", f"Change {n}") for n in range(2100)])
+        services = services_of(mill)
+        changed = build_topology(Settings.alone(confidence={"gitlab": 0.5}))
+        with closing(EmbeddedEngine(mill.settings.data, changed, any_rules=True)) as engine:
+            engine.apply()
+        services.engine.advance(services.topology.stage("track"))
+        during = samples(generate_latest(services.metrics).decode())
+        services.engine.finish_sweeps()
+        after = samples(generate_latest(services.metrics).decode())
+
+    assert [during["factmill_stage_sweeping", stage] for stage in ("normalize", "track")] == [0, 1]
+    assert 0 < during["factmill_stage_swept_rows", "track"] < 2100
+    assert after["factmill_stage_sweeping", "track"] == after["factmill_stage_swept_rows", "track"] == 0
 
 
 def test_requests_are_counted_by_pattern_and_answers_by_outcome(node, since):
