@@ -157,6 +157,7 @@ def test_dropped_files_are_stored_or_refused_with_the_reason(page, scoped):
         """(files) => {
             const transfer = new DataTransfer();
             for (const [name, text] of Object.entries(files)) transfer.items.add(new File([text], name));
+            transfer.items.add(new File([new Uint8Array([0x63, 0x61, 0x66, 0xe9])], "latin.txt"));
             return transfer;
         }""",
         files,
@@ -165,6 +166,7 @@ def test_dropped_files_are_stored_or_refused_with_the_reason(page, scoped):
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": dragged})
 
     expect(page.locator("#toast")).to_contain_text(re.compile("guide.md: 1 record added.*scan.pdf was not added"))
+    expect(page.locator("#toast")).to_contain_text("latin.txt was not added: for a file that is not in UTF-8")
     assert [fact.content for fact in scoped.facts()] == ["Login fails", "Restart it"]
 
 

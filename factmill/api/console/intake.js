@@ -61,22 +61,37 @@ export function dropZone() {
 }
 
 async function add(file) {
-  if (!RECORDS.test(file.name) && !DOCUMENTS.test(file.name)) {
-    return el("p.notice.warn", `${file.name} was not added: for this kind of file, run `, ingestCommand(), ".");
-  }
-  const report = await upload(RECORDS.test(file.name) ? file : await asDocument(file));
+  const isRecords = RECORDS.test(file.name);
+  if (!isRecords && !DOCUMENTS.test(file.name)) return leftForTheCommand(file, "for this kind of file");
+  const text = await utf8Of(file);
+  if (text === null) return leftForTheCommand(file, "for a file that is not in UTF-8");
+  const report = await upload(isRecords ? text : asDocument(file, text));
   const added = `${file.name}: ${counted(report.accepted, "record")} added.`;
   if (report.rejected === 0) return el("p.notice.good", added);
   const refused = el("a", { href: href("letters") }, counted(report.rejected, "dead letter"));
   return el("p.notice.warn", `${added} It left `, refused, `, the first because: ${report.problems[0].detail}`);
 }
 
-async function asDocument(file) {
+function leftForTheCommand(file, why) {
+  return el("p.notice.warn", `${file.name} was not added: ${why}, run `, ingestCommand(), ".");
+}
+
+/** The file's text, or null if it is in another encoding, which `file.text()` would garble in silence. */
+async function utf8Of(file) {
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    return null;
+  }
+}
+
+function asDocument(file, text) {
   const artifact = {
     id: file.name,
     source: "docs",
     type: "document",
-    content: await file.text(),
+    content: text,
     timestamp: new Date(file.lastModified).toISOString(),
   };
   return JSON.stringify(artifact);
