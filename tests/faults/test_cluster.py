@@ -34,6 +34,7 @@ LONG = {
 
 
 @pytest.mark.timeout(7200 if IS_LONG else 900)
+@pytest.mark.long
 def test_faults_one_after_another_change_no_result(tmp_path):
     dice, stream = random.Random(SEED), Workload("cluster")
     plan = list(SHORT)

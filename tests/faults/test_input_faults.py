@@ -19,6 +19,7 @@ EVENTS = {"name": "events", "topics": ["events"], "map": MAP}
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_an_input_of_7_partitions_grows_to_11_amid_killed_and_paused_workers(broker, tmp_path):
     with Deployment(broker.address, tmp_path, kafka={"timeout": 4}) as cluster:
         cluster.set_inputs(EVENTS)

@@ -73,6 +73,7 @@ def test_a_worker_killed_at_each_step_of_a_commit(cluster, stream):
     stream.check(cluster.mill)
 
 
+@pytest.mark.long
 def test_workers_added_stopped_and_killed_at_random(cluster, stream):
     dice, alive = random.Random(SEED), [cluster.start_worker()]
     plan = ["add", "kill", "add", "stop", *dice.choices(["add", "add", "kill", "stop"], k=20 if IS_LONG else 0)]

@@ -77,6 +77,7 @@ def test_embedded_with_each_apply_killed_and_overtaken(tmp_path):
         check(store, stream, change.rules)
 
 
+@pytest.mark.long
 def test_on_kafka_with_a_worker_killed_in_each_change(broker, tmp_path):
     dice = random.Random(SEED)
     stream = Workload("changes", things=60)
