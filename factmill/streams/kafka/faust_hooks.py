@@ -40,6 +40,8 @@ from factmill.streams.stage import Stage
 WRITTEN_FOR = "0.15.3"
 # A service logs its every step under its class's module, unless it is given a logger.
 _FAUST_LOG = logging.getLogger("faust.factmill")
+# A worker holds two fetches for each partition of each topic, and most topics are compressed about fivefold.
+_FETCH_BYTES = 2**18
 _FETCH_SECONDS = 0.25
 _SHORT_FETCH_SECONDS = 0.02
 _REBALANCE_WAIT_SECONDS = 1
@@ -60,6 +62,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         options = deployment.connection.member_options(deployment.group)
         # A position that the log no longer has must raise. The consumer would otherwise move it in silence.
         options["auto_offset_reset"] = "none"
+        options["max_partition_fetch_bytes"] = _FETCH_BYTES
         return aiokafka.AIOKafkaConsumer(**options, partition_assignment_strategy=[self.app.assignor])
 
     async def replace_consumer(self) -> None:
