@@ -3,7 +3,7 @@
 from factmill.models.conflicts import Conflicts, Disagreement, Side
 from factmill.models.records import Supporter
 from factmill.processors.findings import is_tie
-from factmill.retrieval.entities.views import MAX_TITLE
+from factmill.retrieval.entities.views import title_from
 from factmill.retrieval.index.scope import ScopeIndex
 
 
@@ -39,7 +39,7 @@ def _side(index: ScopeIndex, ref: str) -> Side | None:
     return Side(
         **{name: getattr(artifact, name) for name in Supporter.model_fields},
         fact_id=fact.id,
-        title=fact.content.strip().partition("\n")[0][:MAX_TITLE],
+        title=title_from(fact.content),
         status=status if isinstance(status, str) else None,
         time=artifact.updated or artifact.timestamp,
     )

@@ -18,7 +18,7 @@ from factmill.retrieval.index.scope import ScopeIndex
 
 _TYPES = ("causal_dependency", "conflicting_facts", "near_duplicate", "references", "temporal_sequence")
 _MAX_SUGGESTED = 5
-MAX_TITLE = 200
+_MAX_TITLE = 200
 
 
 def find_artifact(index: ScopeIndex, name: str) -> Provenance | None:
@@ -128,4 +128,9 @@ def events_of(index: ScopeIndex, refs: Collection[str]) -> dict[str, Event]:
 
 def _title(head: FactHead) -> str:
     """A fact whose first line is long has no title in the index, so the start of that line stands in."""
-    return head.title or head.headline.strip().partition("\n")[0][:MAX_TITLE]
+    return head.title or title_from(head.headline)
+
+
+def title_from(text: str) -> str:
+    """Return the start of a text's first line."""
+    return text.strip().partition("\n")[0][:_MAX_TITLE]
