@@ -5,7 +5,7 @@ from aiokafka import TopicPartition
 from factmill.streams.kafka.fetches import Fetch
 
 # Fetches are merged up to this size, so that the busier a stage is, the fewer transactions it pays for.
-_FULL_BYTES = 3 * 2**20
+_FULL_BYTES = 2**20
 
 
 class Inbox:

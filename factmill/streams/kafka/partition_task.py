@@ -21,7 +21,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Protocol
 
 import msgspec
@@ -47,6 +47,7 @@ from factmill.streams.kafka.survey import REPAIR_ADVICE, record_difference, requ
 from factmill.streams.kafka.table import CopyAhead, StoreFiles, Table
 from factmill.streams.kafka.topic_metadata import ids_differ
 from factmill.streams.kafka.traces import parents_of, stamped
+from factmill.streams.kafka.turns import Turns
 from factmill.streams.stage import Stage
 from factmill.streams.sweeps import Seed, SweepCursor, SweepStep, next_step, topic_to_read
 from factmill.telemetry import metrics, tracing
@@ -68,6 +69,7 @@ class TaskHost(Protocol):
     admin: Admin
     progress: GroupOffsets
     rounds: Rounds
+    turns: Turns
     input_ids: dict[Topic, str]
     """The ids that the user's inputs had when the partitions were assigned."""
 
@@ -147,23 +149,28 @@ class PartitionTask:
     def close(self) -> None:
         self.table.close()
 
-    async def process(self, fetches: Fetches, commit: Commit) -> Fetches:
-        """Commit one batch of some fetches, and return the rest.
+    async def process(self, fetches: Fetches, commit: Commit, is_open: Callable[[], bool]) -> Fetches:
+        """Commit one batch of some fetches, and return the rest. All are dropped if the group closes before its turn.
 
         A batch may hold records of several inputs, since each commit that a record waits for adds to its latency.
         """
         batch, rest = split_batch(await self._unprocessed(fetches), self.stage.batch_size)
         if not batch:
             return rest
+        # A slow stage computes in a thread, where it delays no transaction.
+        turn = nullcontext() if self.stage.slow else self._host.turns.take(self.stage.name)
         with ExitStack() as open_spans:
-            began = time.perf_counter()
-            stage, checkpoint = self._in_force()
-            step = Step(self.table)
-            traces: list[tracing.Carrier] = []
-            for tp, fetch in batch.items():
-                traces += open_spans.enter_context(self._traced(tp, fetch.records))
-                await self._compute(stage, tp, fetch.records, step)
-            seconds = time.perf_counter() - began
+            async with turn:
+                if not is_open():
+                    return {}
+                began = time.perf_counter()
+                stage, checkpoint = self._in_force()
+                step = Step(self.table)
+                traces: list[tracing.Carrier] = []
+                for tp, fetch in batch.items():
+                    traces += open_spans.enter_context(self._traced(tp, fetch.records))
+                    await self._compute(stage, tp, fetch.records, step)
+                seconds = time.perf_counter() - began
             ends = {self._offset_name(tp): fetch.end for tp, fetch in batch.items()}
             arrived = earliest_arrival((self.inputs[tp], fetch.records) for tp, fetch in batch.items())
             await self._store(step, replace(checkpoint, offsets=checkpoint.offsets | ends), commit, traces, arrived)

@@ -56,7 +56,7 @@ class TransactionGroup:
         async with self._locks[task]:
             with self._opening_again_on_failure():
                 while fetches and self.is_open:
-                    fetches = await task.process(fetches, self._commit)
+                    fetches = await task.process(fetches, self._commit, lambda: self.is_open)
 
     async def sweep(self) -> bool:
         """Commit one step of each task's sweep, and return whether any had one. Raises as `process` does."""
@@ -100,7 +100,9 @@ class TransactionGroup:
     async def _commit(self, outgoing: RecordsByPartition) -> _Ends:
         """Add records to the next transaction, and wait until it has committed."""
         if self._next is None:
-            self._next = {}, asyncio.create_task(self._commit_next())
+            transaction = asyncio.create_task(self._commit_next())
+            self._host.turns.note_transaction(transaction)
+            self._next = {}, transaction
         joined, transaction = self._next
         for tp, records in outgoing.items():
             if tp in joined:

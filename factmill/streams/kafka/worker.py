@@ -36,6 +36,7 @@ from factmill.streams.kafka.rounds import Rounds
 from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.table_shredder import TableShredder
 from factmill.streams.kafka.transaction_group import TransactionGroup
+from factmill.streams.kafka.turns import Turns
 from factmill.streams.kafka.watchdog import Watchdog
 from factmill.streams.stage import Stage
 from factmill.streams.topology import Topology
@@ -52,6 +53,8 @@ _ROCKSDB = {
     "bloom_filter_size": 10,
     "max_open_files": 64,
 }
+# Other batches may delay a transaction by this share of `kafka.timeout`.
+_COMMIT_DELAY_SHARE = 0.1
 _SWEEP_POLL_SECONDS = 0.1
 _TICK_POLL_SECONDS = 1
 
@@ -85,6 +88,7 @@ class Worker(BatchApp):
         self.group_of = {}
         self.inboxes = {}
         self.rounds = Rounds()
+        self.turns = Turns(deployment.connection.timeout * _COMMIT_DELAY_SHARE)
         self.failure: BaseException | None = None
         self.finished = asyncio.Event()
         self.must_restart = False
