@@ -32,7 +32,8 @@ class Stage:
     slow: bool = False
     """A slow stage runs in a thread, outside any transaction, and `wait` leaves it out. Its inputs must be kept."""
     can_wait: Callable[[Record], bool] | None = None
-    """Embedded, a slow stage gets such records of its compacted input only once no others are left."""
+    """A slow stage with a backlog gets such records of its one, compacted input after the others. On Kafka it may get
+    a record twice."""
     transaction_group: str = ""
     """On Kafka, the stages of one group share their transactions. Workers that have different parts of a group fence
     each other, which lasts only while they restart for a postponed stage.

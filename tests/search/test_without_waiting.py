@@ -19,6 +19,7 @@ from tests.byte_search import files_with
 from tests.cache.rig import ids as ids_in
 from tests.fakes.embeddings import _bag
 from tests.search.reading import note
+from tests.support import Deployment, until
 
 LOG = "".join(f"2026-03-01 10:00:{n % 60:02} worker {n} reconnected to the broker\n" for n in range(40))
 PROSE = "The team met on Monday to talk about the plans for next year. " * 15
@@ -172,6 +173,29 @@ def test_edits_between_the_two_passes_leave_the_right_vectors(open_mill, api):
             f"default/{fact.id}" for fact in mill.facts()
         }
         assert embed_lag(mill) == 0
+
+
+def test_on_kafka_the_backfill_takes_late_issues_before_most_comments_and_ends_right(api, broker, tmp_path):
+    with Deployment(broker.address, tmp_path, kafka={"partitions": 1}, **api.settings()) as deployment:
+        mill = deployment.mill
+        api.down.add("words")
+        worker = deployment.start_worker()
+        mill.ingest([comment("youtrack:A-0", n, f"remark {n}") for n in range(400)], wait=True)
+        mill.ingest([issue(f"A-{n}", f"issue {n}") for n in range(60)], wait=True)
+        mill.ingest([deleted("youtrack", "A-7"), deleted("youtrack", "A-0/comment-399")], wait=True)
+        worker.terminate()
+        worker.wait()
+        api.down.clear()
+
+        deployment.start_worker()
+        until(lambda: embed_lag(mill) == 0)
+
+        kinds = [text.split()[0] for text in embedded_texts(api)]
+        assert kinds[:100].count("issue") >= 59
+        assert kinds.count("issue") <= 61
+        assert {key.decode() for key, _ in services_of(mill).engine.current(VECTORS)} == {
+            f"default/{fact.id}" for fact in mill.facts()
+        }
 
 
 def test_the_backfill_skips_a_log_and_what_follows_keeps_its_place(open_mill, api):

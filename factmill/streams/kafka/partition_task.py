@@ -39,6 +39,7 @@ from factmill.streams.kafka.arrival_times import TIMED_TOPICS, earliest_arrival,
 from factmill.streams.kafka.deployment import KafkaDeployment, changelog
 from factmill.streams.kafka.fetches import Fetch, Fetches, split_batch
 from factmill.streams.kafka.group_offsets import GroupOffsets, Progress, digest_of
+from factmill.streams.kafka.look_ahead import LookAhead
 from factmill.streams.kafka.manifest_log import MANIFEST
 from factmill.streams.kafka.placement import by_partition
 from factmill.streams.kafka.rounds import Rounds
@@ -114,6 +115,7 @@ class PartitionTask:
         self._checkpoint = TaskCheckpoint()
         self._read_again = Fetch(0, 0, [])
         """A sweep of a topic has fetched these records."""
+        self._look_aheads: dict[TopicPartition, LookAhead] = {}
 
     @property
     def has_sweep(self) -> bool:
@@ -143,6 +145,9 @@ class PartitionTask:
         except Exception as error:
             open_files.raise_if_exhausted(error)
             raise
+        can_wait = self.stage.can_wait
+        if can_wait:
+            self._look_aheads = {tp: LookAhead(connection, self._host.admin, tp, can_wait) for tp in self.inputs}
         self._report_progress()
         await self._host.rewind({tp: self.position(tp) for tp in self.inputs})
 
@@ -154,7 +159,9 @@ class PartitionTask:
 
         A batch may hold records of several inputs, since each commit that a record waits for adds to its latency.
         """
-        batch, rest = split_batch(await self._unprocessed(fetches), self.stage.batch_size)
+        unprocessed = await self._unprocessed(fetches)
+        early = await self._take_early(unprocessed)
+        batch, rest = split_batch(unprocessed, self.stage.batch_size - sum(map(len, early.values())))
         if not batch:
             return rest
         # A slow stage computes in a thread, where it delays no transaction.
@@ -169,7 +176,7 @@ class PartitionTask:
                 traces: list[tracing.Carrier] = []
                 for tp, fetch in batch.items():
                     traces += open_spans.enter_context(self._traced(tp, fetch.records))
-                    await self._compute(stage, tp, fetch.records, step)
+                    await self._compute(stage, tp, fetch.records + early.get(tp, []), step)
                 seconds = time.perf_counter() - began
             ends = {self._offset_name(tp): fetch.end for tp, fetch in batch.items()}
             arrived = earliest_arrival((self.inputs[tp], fetch.records) for tp, fetch in batch.items())
@@ -308,6 +315,11 @@ class PartitionTask:
             elif fetch.end > position:
                 unprocessed[tp] = fetch.since(position)
         return unprocessed
+
+    async def _take_early(self, fetches: Fetches) -> dict[TopicPartition, list[Record]]:
+        """Return the records that join the next batch ahead of their turn."""
+        size = self.stage.batch_size
+        return {tp: await ahead.take(fetches[tp], size) for tp, ahead in self._look_aheads.items() if tp in fetches}
 
     @contextmanager
     def _traced(self, tp: TopicPartition, records: Sequence[Record]) -> Iterator[list[tracing.Carrier]]:
