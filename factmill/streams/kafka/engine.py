@@ -7,10 +7,9 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import count
 from typing import Any, TypeVar
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer
 
 from factmill.errors import FactmillError, StorageError
 from factmill.models.changes import RepairReport
@@ -19,7 +18,7 @@ from factmill.models.records import Origin
 from factmill.models.reports import Fault, StageStatus
 from factmill.processors.messages import TRANSFORMED_HEADER, Arrival
 from factmill.processors.step import Outgoing
-from factmill.processors.topics import ARTIFACTS, DEPENDENCIES, Topic
+from factmill.processors.topics import ARTIFACTS, Topic
 from factmill.settings import Settings
 from factmill.streams.backlog import PartitionBacklog
 from factmill.streams.engine import Bookmark, Compute, Delivery, Diagnosis, OnSwept, Positions, RecordTests, TopicReader
@@ -39,6 +38,7 @@ from factmill.streams.kafka.sending import send_all
 from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.survey import input_warnings, missing_inputs, postponed_stages, survey
 from factmill.streams.kafka.traces import parents_of, with_headers
+from factmill.streams.kafka.waiting import Waiting
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.topic_view import TopicView
@@ -48,12 +48,9 @@ from factmill.telemetry import tracing
 log = logging.getLogger(__name__)
 
 ResultT = TypeVar("ResultT")
-_POLL_SECONDS = 0.025
 _SWEEP_POLL_SECONDS = 0.2
 _REQUEST_WAIT_SECONDS = 0.25
 _CLOSE_SECONDS = 2
-_ROUNDS_AMID_INPUT = 16
-_STAGES_INPUTS = (ARTIFACTS, DEPENDENCIES)
 
 
 class KafkaEngine:
@@ -79,6 +76,7 @@ class KafkaEngine:
             self._closers.append(self._admin.close)
             self.deployment = self.run(prepare(self._connection, self._admin, topology, accepted))
             self._progress = StageProgress(self.deployment, self._admin)
+            self._waiting = Waiting(self.deployment, self._admin)
             self._inputs = [InputProgress(self.deployment, self._admin, each) for each in topic_inputs(self.deployment)]
             self.run(self._start_surveys())
         except BaseException:
@@ -154,7 +152,7 @@ class KafkaEngine:
         return []
 
     def wait(self, timeout: float | None = None) -> None:
-        self._run_within(self._wait(), timeout)
+        self._run_within(self._waiting.for_stages(), timeout)
 
     def wait_for_inputs(self, timeout: float | None = None) -> None:
         self._run_within(self._wait_for_inputs(), timeout)
@@ -207,7 +205,7 @@ class KafkaEngine:
     def finish_withdrawals(self) -> None:
         self.wait()
         slow_inputs = [topic for stage in self.deployment.topology.stages if stage.slow for topic in stage.inputs]
-        if slow_inputs and not self.run(self._is_processed_soon(slow_inputs)):
+        if slow_inputs and not self.run(self._waiting.is_processed_soon(slow_inputs)):
             log.warning("Embedding is behind, so the erased text still has vectors. Erase again once it has caught up.")
 
     def remove(self, unwanted: RecordTests) -> None:
@@ -295,66 +293,9 @@ class KafkaEngine:
         deployment.require_taken_up(topics)
         await create_lost_inputs(deployment, self._admin, topics)
 
-    async def _wait(self) -> None:
-        """Wait for each stage in turn.
-
-        A stage's output is in the log before its offset is committed, so one pass downstream is enough.
-        """
-        await survey(self.deployment, self._admin)
-        input_ends = await self._progress.ends(_STAGES_INPUTS)
-        for stage in self.deployment.topology.stages:
-            if stage.slow:
-                continue
-            inputs = list(stage.inputs)
-            await self._wait_for(inputs)
-            loops = [topic for topic in inputs if topic in stage.outputs]
-            if loops:
-                await self._wait_until_quiet(loops, input_ends)
-
     async def _wait_for_inputs(self) -> None:
         for each in self._inputs:
             await each.wait()
-
-    async def _is_processed_soon(self, topics: Sequence[Topic]) -> bool:
-        try:
-            await asyncio.wait_for(self._wait_for(topics), self._connection.timeout)
-        except TimeoutError:
-            return False
-        await self._wait()
-        return True
-
-    async def _wait_until_quiet(self, topics: Sequence[Topic], input_ends: dict[TopicPartition, int]) -> None:
-        """Wait until a stage has read the topics that it writes to itself, and has written no more to them.
-
-        They may never be quiet while new input keeps coming. Then only so many of the stage's steps are waited for.
-        """
-        for rounds in count(1):
-            reached = await self._wait_for(topics)
-            if await self._progress.ends(topics) == reached:
-                return
-            if rounds >= _ROUNDS_AMID_INPUT and await self._progress.ends(_STAGES_INPUTS) != input_ends:
-                return
-
-    async def _wait_for(self, topics: Sequence[Topic]) -> dict[TopicPartition, int]:
-        """Wait until the topics have been processed up to where they end now, and return those ends."""
-        deployment = self.deployment
-        deployment.require_sound()
-        ids = {topic: deployment.topic_id(topic) for topic in topics}
-        ends = await self._progress.ends(topics)
-        next_check = time.monotonic() + self._connection.timeout
-        while True:
-            reports = await self._progress.reports(topics)
-            deployment.require_sound()
-            for topic, topic_id in ids.items():
-                if deployment.topic_id(topic) != topic_id:
-                    raise FactmillError(f"the topic {deployment.name(topic)} was deleted before it had all been read")
-            if all(tp in reports and reports[tp].position >= end for tp, end in ends.items()):
-                return ends
-            if time.monotonic() > next_check:
-                next_check += 60
-                if not await self._admin.members(deployment.group):
-                    log.warning("the input is stored, and waits for a worker: start `factmill worker`")
-            await asyncio.sleep(_POLL_SECONDS)
 
     async def _stages(self) -> list[StageStatus]:
         await survey(self.deployment, self._admin)
