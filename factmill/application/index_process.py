@@ -4,12 +4,12 @@ The parent writes the settings to its standard input, and later one more byte to
 input ends without that byte, the parent has failed or died, and the process ends at once.
 """
 
-import gc
 import pickle
 import subprocess
 import sys
 from contextlib import closing, suppress
 
+from factmill.application.heap import collect_cycles_rarely
 from factmill.application.services import Services
 from factmill.errors import FactmillError
 from factmill.settings import Settings
@@ -41,8 +41,7 @@ class IndexProcess:
 
 
 def _follow_the_store() -> None:
-    # As in the commands, a batch is many small objects in no cycles.
-    gc.set_threshold(100_000, 20, 100)
+    collect_cycles_rarely()
     with closing(Services(pickle.load(sys.stdin.buffer))) as services:
         follower = services.follower
         if sys.stdin.buffer.read(1) == _FINISH:

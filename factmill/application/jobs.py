@@ -11,7 +11,7 @@ api/feeds.py                    follows a topic for the clients of /v1/events
 streams/kafka/engine.py         runs the event loop of the Kafka clients, and surveys the topics on it
 streams/kafka/tokens.py         renews the token for Kafka, each time that one is due
 telemetry/exposition.py         serves the metrics port
-cli/heap.py                     gives freed memory back to the system
+application/heap.py             gives freed memory back to the system
 
 During a large import, `ingest` runs the first in a process of its own: application/index_process.py.
 

@@ -1,7 +1,7 @@
 """Commands for running on Kafka."""
 
+from factmill.application.heap import keep_heap_small
 from factmill.cli import late
-from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import JsonFlag, load_settings
 from factmill.cli.output import log_to_stderr, print_json, say
 from factmill.errors import UsageError

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from factmill import __version__
+from factmill.application.heap import collect_cycles_rarely
 from factmill.cli import (
     answers,
     apply,
@@ -82,8 +83,7 @@ for _module in _MODULES:
 
 
 def main() -> None:
-    # A batch is many small objects in no cycles. At the default threshold, collecting them was a tenth of an ingest.
-    gc.set_threshold(100_000, 20, 100)
+    collect_cycles_rarely()
     try:
         try:
             app(prog_name="factmill")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from factmill.application.heap import keep_heap_small
 from factmill.cli import late
-from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import open_mill
 from factmill.cli.output import log_to_stderr
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from factmill.application.heap import keep_heap_small
 from factmill.cli import late
-from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import AllScopesFlag, JsonFlag, WaitFlag, load_settings, open_mill, with_settings
 from factmill.cli.output import counted, finish, log_to_stderr, print_json, say
 from factmill.cli.progress import sweeps_in_words

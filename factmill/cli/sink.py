@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from factmill.application.heap import keep_heap_small
 from factmill.cli import late
-from factmill.cli.heap import keep_heap_small
 from factmill.cli.options import open_mill
 from factmill.cli.output import log_to_stderr
-from factmill.errors import FactmillError, advice_to_install
+from factmill.errors import UsageError, advice_to_install
 
 
 def sink(
@@ -24,7 +24,7 @@ def sink(
         database = late.database_at(url)
     except ModuleNotFoundError as error:
         advice = advice_to_install("sink")
-        raise FactmillError(f"the sink needs {error.name}: {advice}") from None
+        raise UsageError(f"the sink needs {error.name}: {advice}") from None
     keep_heap_small()
     log_to_stderr(long_running=True)
     stop = threading.Event()

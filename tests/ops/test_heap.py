@@ -9,7 +9,7 @@ from tests.support import until
 
 # Every tenth block stays, so no freed stretch is at the heap's end, where glibc would give it back by itself.
 FRAGMENTING = """
-from factmill.cli import heap
+from factmill.application import heap
 blocks = [b"x" * 50_000 for _ in range(4000)]
 blocks = blocks[9::10]
 print(flush=True)

@@ -91,5 +91,5 @@ def test_without_the_extra_it_says_what_to_install():
     done = subprocess.run([sys.executable, "-c", script, "sink", "sqlite:///t.db"], capture_output=True, check=False)
 
     [line] = done.stderr.decode().splitlines()
-    assert done.returncode == 1
+    assert done.returncode == 2
     assert "the extra `sink`" in line

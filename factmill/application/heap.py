@@ -1,7 +1,4 @@
-"""Has glibc give freed memory back, in a command that runs for long.
-
-Left alone, it keeps a heap for each of many threads, and each heap stays as large as it ever was.
-"""
+"""How a process that factmill owns manages its memory. A program that uses the library is left as it is."""
 
 import ctypes
 import gc
@@ -15,8 +12,16 @@ _ARENAS = 2
 _TRIM_SECONDS = 20
 
 
+def collect_cycles_rarely() -> None:
+    """A batch is many small objects in no cycles. At Python's own threshold, collecting is a tenth of an ingest."""
+    gc.set_threshold(100_000, 20, 100)
+
+
 def keep_heap_small() -> None:
-    """Limit glibc's heaps, and trim them now and then. Call it before other threads start."""
+    """Limit glibc's heaps, and trim them now and then. Call it before other threads start.
+
+    Left alone, glibc keeps a heap for each of many threads, and each heap stays as large as it ever was.
+    """
     if sys.platform != "linux":
         return
     libc = ctypes.CDLL(None)
