@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from factmill.testing import Harness, commit, issue, metric
+from factmill.testing import Harness, comment, commit, issue, metric
 from tests.console.browsing import tab, visit
 
 STATUSES = ("Open", "Done", "Review", "Blocked", "Triage", "Testing", "Parked", "Planned", "Shipped", "Dropped")
@@ -147,6 +147,22 @@ def test_a_conflict_shows_the_values_and_prefers_no_side_for_its_ref(page, scope
 
     expect(page.locator(".conflict")).to_contain_text(re.compile("30 minutes ≠ .*60 minutes"))
     expect(page.locator(".conflict .pill")).to_have_text(["Different values", "Neither is preferred"])
+
+
+def test_what_fixed_an_issue_is_suggested_only_if_it_is_fixed(page, scoped):
+    scoped.send(
+        issue("OLD-1", "Slow start", metadata={"status": "Open"}, updated="2026-01-01T00:00:00Z"),
+        comment("youtrack:OLD-1", 1, "This can be closed.", timestamp="2026-03-01T00:00:00Z"),
+        issue("OLD-2", "Lost mail", metadata={"status": "Done", "resolution": "Fixed"}),
+    )
+    visit(page, "conflicts", scope=scoped.scope)
+    expect(page.locator(".conflict")).to_contain_text("OLD-1")
+
+    visit(page, "ask", scope=scoped.scope)
+
+    expect(page.locator(".suggestions a", has_text="OLD-")).to_have_text(
+        ["What fixed OLD-2?", "What is the status of OLD-1?"]
+    )
 
 
 def test_an_issue_is_one_node_of_the_graph(page):

@@ -104,8 +104,8 @@ function suggestions(hits, conflicts) {
   const keysOfIssues = (artifacts) => artifacts.filter((each) => each.artifact_type === "issue").map((each) => each.artifact_id);
   const disputed = conflicts.filter(({ label }) => label === "status").flatMap(({ preferred, other }) => [preferred, other]);
   const fixed = hits.filter((hit) => /^fixed$/i.test(hit.metadata.resolution)).map((hit) => hit.provenance);
-  const questions = keysOfIssues([...disputed, ...fixed]).slice(0, 2).map((key) => `What fixed ${key}?`);
-  const [recent] = keysOfIssues(hits.map((hit) => hit.provenance));
-  if (recent) questions.push(`What is the status of ${recent}?`, "Which issues are open?", "How many issues are there by status?");
+  const questions = keysOfIssues(fixed).slice(0, 2).map((key) => `What fixed ${key}?`);
+  const [key] = keysOfIssues([...disputed, ...hits.map((hit) => hit.provenance)]);
+  if (key) questions.push(`What is the status of ${key}?`, "Which issues are open?", "How many issues are there by status?");
   return [...new Set(questions)];
 }
