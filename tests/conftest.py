@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 _DATA = os.environ.get("FACTMILL_TEST_DATA")
 _SERVERS = {"broker", "redis", "postgres", "prometheus", "browser"}
-_BROKER_CONFIG = {"log.cleaner.backoff.ms": "500", "group.min.session.timeout.ms": "2000"}
+_BROKER_CONFIG = {"log.cleaner.backoff.ms": "2000", "group.min.session.timeout.ms": "2000"}
 
 
 def pytest_configure():

@@ -52,10 +52,14 @@ def sample(name):
 def until(condition, seconds=120):
     """Wait for a condition, and return its first true value."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.02)
-    return value
+    while True:
+        asked_at = time.monotonic()
+        if value := condition():
+            return value
+        now = time.monotonic()
+        assert now < deadline, f"still false after {seconds} s"
+        # A costly condition is asked less often, or it would take the CPU from what is being waited for.
+        time.sleep(min(max(0.02, now - asked_at), 0.25))
 
 
 @contextmanager

@@ -134,6 +134,7 @@ def assert_only_changes_and_expiry_fire(mill, stream):
 
 
 @pytest.mark.services
+@pytest.mark.long
 def test_on_kafka_with_a_lagging_node_and_killed_workers(broker, redis, tmp_path, monkeypatch):
     stream = Workload("protocol", THINGS)
     with ExitStack() as stack:

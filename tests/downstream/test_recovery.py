@@ -100,6 +100,7 @@ def test_a_repair_keeps_the_registrations_and_fires_those_whose_names_it_changes
     assert fired(mill) == sorted(names)
 
 
+@pytest.mark.long
 def test_a_repair_on_kafka_keeps_registrations_or_else_invalidates_every_key(deployment):
     mill, admin = deployment.mill, TopicAdmin(deployment)
 

@@ -73,6 +73,7 @@ def test_a_full_disk_is_one_line_and_loses_nothing(stream):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_two_processes_share_a_new_folder(stream):
     for half in range(2):
         Path(f"{half}.jsonl").write_bytes(json_lines(stream.artifacts[half::2]))

@@ -111,6 +111,7 @@ def test_two_inputs_read_one_topic_apart_and_again_when_it_is_created_again(desk
     assert titles(desk.mill).keys() == {"support:T-1", "spam:T-2", *(f"support:T-{n}" for n in range(3, 9))}
 
 
+@pytest.mark.long
 def test_expired_records_are_counted_and_what_a_lost_arrivals_held_is_read_again(desk, admin):
     desk.set_inputs(SUPPORT)
     admin.create("tickets", 1)

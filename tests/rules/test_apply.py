@@ -12,6 +12,7 @@ from factmill.processors.topics import VECTORS
 from factmill.streams.engine import Delivery
 from factmill.testing import commit, issue, metric
 from tests.faults.workload import Workload, check_content_updates
+from tests.marks import KAFKA_IS_LONG
 from tests.rules.store import Store, assert_like_a_fresh_ingest, emitting
 from tests.support import exports, factmill, running, until
 
@@ -34,6 +35,7 @@ ARTIFACTS = [
 ]
 
 
+@pytest.mark.parametrize("store", KAFKA_IS_LONG, indirect=True)
 def test_each_change_ends_like_a_fresh_ingest_and_the_old_settings_undo_it(store):
     stream = Workload("apply", things=60)
     stream.take(500)
@@ -163,6 +165,7 @@ def test_linking_that_was_off_during_a_change_catches_up_under_the_new_rules(sto
     assert_like_a_fresh_ingest(mill, **BILLING)
 
 
+@pytest.mark.long
 def test_status_shows_a_change_that_waits_for_a_worker(deployment):
     deployment.mill.ingest(ARTIFACTS)
     worker = deployment.start_worker()

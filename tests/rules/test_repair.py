@@ -159,6 +159,7 @@ def test_an_artifact_that_lower_limits_would_refuse_stops_the_repair(tmp_path):
     assert len(factmill("export", "artifacts", env=env).stdout.splitlines()) == 2
 
 
+@pytest.mark.long
 def test_the_command_says_what_to_create_and_what_cannot_be_had_back(deployment):
     mill, admin, worker = deployment.mill, TopicAdmin(deployment), deployment.start_worker()
     mill.ingest([*ARTIFACTS, b"{oops"], wait=True)

@@ -105,6 +105,7 @@ def test_a_new_default_leaves_a_confidence_that_the_user_set(tmp_path, monkeypat
         assert emitted() == {}
 
 
+@pytest.mark.long
 def test_new_stages_wait_for_topics_that_we_may_not_create(broker, tmp_path):
     with Deployment(broker.address, tmp_path, kafka={"create_topics": False}) as deployment:
         admin = TopicAdmin(deployment)

@@ -11,6 +11,7 @@ from factmill.processors.topics import FACTS
 from factmill.retrieval.index.keywords import KeywordWriter
 from factmill.retrieval.index.records import CatalogWriter
 from factmill.testing import deleted
+from tests.marks import KAFKA_IS_LONG
 from tests.search.reading import note
 from tests.serving import serve_command
 from tests.stores import age_store
@@ -150,6 +151,7 @@ def test_any_other_address_needs_tokens():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("mill", KAFKA_IS_LONG, indirect=True)
 def test_a_killed_node_catches_up_by_itself(mill, tmp_path):
     settings = mill.mill.settings
     env = {"FACTMILL_DATA": str(tmp_path / "data")}

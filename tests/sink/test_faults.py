@@ -87,6 +87,7 @@ def own_broker(tmp_path):
 
 
 @pytest.mark.services
+@pytest.mark.long
 def test_an_outage_of_the_broker_is_waited_out(store, own_broker, on_sqlite, start_sink, tmp_path):
     store.send(ISSUE)
     facts = list(services_of(store.mill).engine.current(FACTS))

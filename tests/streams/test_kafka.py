@@ -105,6 +105,7 @@ def test_a_setting_that_shapes_state_cannot_change(shared_deployment, change, co
         mill.status()
 
 
+@pytest.mark.long
 def test_partitions_added_behind_our_back_stop_writing_but_not_the_rebuild(deployment):
     worker = deployment.start_worker()
     deployment.mill.ingest([commit("a1", "Kept")], wait=True)

@@ -255,6 +255,7 @@ def test_no_request_fails_when_a_session_ends(secure):
     assert isinstance(asyncio.run(outlast_a_stock_client()), KafkaConnectionError)
 
 
+@pytest.mark.long
 def test_work_goes_on_as_tokens_expire_and_after_an_outage_of_the_provider(secure, provider, tmp_path, caplog):
     address, kafka = secure.ways["OAUTHBEARER"]
     kafka = kafka | {"partitions": 1, "oauth_extensions": {"logicalCluster": "lkc-1", "identityPoolId": "pool-A"}}
