@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import time
 from itertools import count
 
 COMMIT_STEPS = ("begun", "partly sent", "sent", "committed", "stored")
@@ -164,6 +165,20 @@ def deaf_consumer(nth, for_good=False):
         return fetches
 
     faust_hooks._Thread.fetch = deafened
+
+
+def slow_batches(stage, seconds):
+    """Each batch of a stage holds up the event loop, as a large one does."""
+    from factmill.streams.stage import Stage
+
+    run = Stage.run
+
+    def slowed(self, *arguments):
+        if self.name == stage:
+            time.sleep(seconds)
+        run(self, *arguments)
+
+    Stage.run = slowed
 
 
 def short_sweep_steps(records):

@@ -46,9 +46,11 @@ def test_batches_go_on_beside_a_transaction_until_they_have_delayed_it_too_long(
 
         paused = [asyncio.create_task(compute(turns, stage, 0)) for stage in ("link", "enrich")]
         assert [await goes_on(batch) for batch in paused] == [False, False]
+        assert (turns.is_queued("enrich"), turns.is_queued("track")) == (True, False)
 
         transaction.set_result({})
         assert [await goes_on(batch) for batch in paused] == [True, True]
+        assert not turns.is_queued("enrich")
 
     asyncio.run(scenario())
 

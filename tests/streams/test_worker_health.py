@@ -63,6 +63,19 @@ def test_a_stall_that_cannot_be_cured_shows_in_status_and_in_the_probe(impatient
     assert "track has input waiting in" in " ".join(fault.detail for fault in status.faults)
 
 
+@pytest.mark.long
+def test_a_backlog_in_many_partitions_times_no_commit_out_and_is_no_stall(broker, tmp_path):
+    settings = {"kafka": {"timeout": 4, "partitions": 32}, "links": {"enabled": False}}
+    with Deployment(broker.address, tmp_path, **settings) as deployment:
+        worker = deployment.start_worker(saboteur.command(slow_batches={"stage": "track", "seconds": 1}))
+
+        deployment.mill.ingest(commits("a", 500), wait=True)
+
+        assert deployment.mill.status().facts == 500
+        assert "may not have been committed" not in worker.log.read_text()
+        assert "has stopped moving" not in worker.log.read_text()
+
+
 @pytest.mark.parametrize(
     ("message", "is_kept"),
     [

@@ -91,8 +91,8 @@ class GroupOffsets:
         has_moved = before is None or before.position != progress.position
         self._queue(tp, progress._replace(time=int(time.time()) if has_moved else self._latest[tp].time))
 
-    def note_caught_up(self, tp: TopicPartition) -> None:
-        """Report that a partition has nothing left to read, so that its standing still is not taken for a stall."""
+    def note_healthy(self, tp: TopicPartition) -> None:
+        """Report that a partition stands still for a good reason, so that it is not taken for a stall."""
         self._queue(tp, self._latest[tp]._replace(time=int(time.time())))
 
     async def settle(self, timeout: float) -> None:

@@ -6,7 +6,7 @@ some batch is always ready. Without these pauses, a transaction would wait behin
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -24,6 +24,11 @@ class Turns:
         self._delays: dict[asyncio.Future[Any], float] = {}
         """How long batches have been computed since each open transaction began, or last had a pause."""
         self._last_seconds: defaultdict[str, float] = defaultdict(float)
+        self._queued = Counter[str]()
+
+    def is_queued(self, stage: str) -> bool:
+        """Tell whether a batch of a stage waits for its turn."""
+        return self._queued[stage] > 0
 
     def note_transaction(self, transaction: asyncio.Future[Any]) -> None:
         self._delays[transaction] = 0.0
@@ -32,14 +37,20 @@ class Turns:
     @asynccontextmanager
     async def take(self, stage: str) -> AsyncIterator[None]:
         """Wait until a batch of a stage may be computed. It is expected to take as long as the stage's last."""
-        async with self._turn:
-            await self._pause_for_transactions(self._last_seconds[stage])
-            began = time.perf_counter()
-            yield
-            seconds = time.perf_counter() - began
-            self._last_seconds[stage] = seconds
-            for transaction in self._delays:
-                self._delays[transaction] += seconds
+        self._queued[stage] += 1
+        try:
+            async with self._turn:
+                await self._pause_for_transactions(self._last_seconds[stage])
+                began = time.perf_counter()
+                yield
+                self._note_batch(stage, time.perf_counter() - began)
+        finally:
+            self._queued[stage] -= 1
+
+    def _note_batch(self, stage: str, seconds: float) -> None:
+        self._last_seconds[stage] = seconds
+        for transaction in self._delays:
+            self._delays[transaction] += seconds
 
     async def _pause_for_transactions(self, batch_seconds: float) -> None:
         overdue = [each for each, delay in self._delays.items() if delay + batch_seconds > self._max_delay]

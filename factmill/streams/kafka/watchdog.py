@@ -23,6 +23,7 @@ from factmill.streams.kafka.open_transactions import OpenTransactionLog
 from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.survey import missing_inputs, survey
 from factmill.streams.kafka.transaction_group import TransactionGroup
+from factmill.streams.kafka.turns import Turns
 from factmill.telemetry import metrics
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class WatchedWorker(Protocol):
     deployment: KafkaDeployment
     admin: Admin
     progress: GroupOffsets
+    turns: Turns
     is_member: bool
 
     @property
@@ -170,8 +172,11 @@ class Watchdog:
         self._standing_still = {}
         for group in groups:
             for tp, task in group.tasks.items():
-                if group.is_open and task.position(tp) >= ends[tp]:
-                    self._worker.progress.note_caught_up(tp)
+                is_caught_up = task.position(tp) >= ends[tp]
+                # With many partitions and a backlog, a stage may wait longer for its turns than a stall lasts.
+                is_queued = self._worker.turns.is_queued(task.stage.name)
+                if group.is_open and (is_caught_up or is_queued):
+                    self._worker.progress.note_healthy(tp)
                 elif not group.is_slow:
                     # A slow stage may wait for its model for ever, and says so itself.
                     self._count_check(tp, task.position(tp) if group.is_open else group.restored_offsets(), before)
