@@ -38,7 +38,7 @@ from factmill.streams.kafka.sending import send_all
 from factmill.streams.kafka.stage_progress import StageProgress
 from factmill.streams.kafka.survey import input_warnings, missing_inputs, postponed_stages, survey
 from factmill.streams.kafka.traces import parents_of, with_headers
-from factmill.streams.kafka.waiting import Waiting
+from factmill.streams.kafka.waiting import StageWaiter
 from factmill.streams.manifest import Manifest
 from factmill.streams.stage import Stage
 from factmill.streams.topic_view import TopicView
@@ -76,7 +76,7 @@ class KafkaEngine:
             self._closers.append(self._admin.close)
             self.deployment = self.run(prepare(self._connection, self._admin, topology, accepted))
             self._progress = StageProgress(self.deployment, self._admin)
-            self._waiting = Waiting(self.deployment, self._admin)
+            self._waiter = StageWaiter(self.deployment, self._admin)
             self._inputs = [InputProgress(self.deployment, self._admin, each) for each in topic_inputs(self.deployment)]
             self.run(self._start_surveys())
         except BaseException:
@@ -152,7 +152,7 @@ class KafkaEngine:
         return []
 
     def wait(self, timeout: float | None = None) -> None:
-        self._run_within(self._waiting.for_stages(), timeout)
+        self._run_within(self._waiter.wait(), timeout)
 
     def wait_for_inputs(self, timeout: float | None = None) -> None:
         self._run_within(self._wait_for_inputs(), timeout)
@@ -205,7 +205,7 @@ class KafkaEngine:
     def finish_withdrawals(self) -> None:
         self.wait()
         slow_inputs = [topic for stage in self.deployment.topology.stages if stage.slow for topic in stage.inputs]
-        if slow_inputs and not self.run(self._waiting.is_processed_soon(slow_inputs)):
+        if slow_inputs and not self.run(self._waiter.is_processed_soon(slow_inputs)):
             log.warning("Embedding is behind, so the erased text still has vectors. Erase again once it has caught up.")
 
     def remove(self, unwanted: RecordTests) -> None:

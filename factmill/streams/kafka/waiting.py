@@ -22,7 +22,7 @@ _ROUNDS_AMID_INPUT = 16
 _STAGES_INPUTS = (ARTIFACTS, DEPENDENCIES)
 
 
-class Waiting:
+class StageWaiter:
     """Polls the workers' reports. Every wait raises FactmillError if the deployment is damaged meanwhile."""
 
     def __init__(self, deployment: KafkaDeployment, admin: Admin) -> None:
@@ -30,7 +30,7 @@ class Waiting:
         self._admin = admin
         self._progress = StageProgress(deployment, admin)
 
-    async def for_stages(self) -> None:
+    async def wait(self) -> None:
         """Wait for each stage in turn.
 
         A stage's output is in the log before its offset is committed, so one pass downstream is enough.
@@ -52,7 +52,7 @@ class Waiting:
             await asyncio.wait_for(self._until_processed(topics), self._deployment.connection.timeout)
         except TimeoutError:
             return False
-        await self.for_stages()
+        await self.wait()
         return True
 
     async def _until_quiet(self, topics: Sequence[Topic], input_ends: dict[TopicPartition, int]) -> None:
