@@ -15,7 +15,7 @@ from factmill.settings.search import Search
 
 _FEW = 3000
 """A filter that at most this many facts meet is handed to the indexes. A broader one is checked on what they return."""
-EMBEDDED_CANDIDATES = 20
+EMBEDDED_CANDIDATES = 18
 """So many of the best facts by keyword are embedded for a search, if they have no vectors."""
 _FEEDBACK_FACTS = 5
 _FEEDBACK_PASSAGES = 4
