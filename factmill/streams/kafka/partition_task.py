@@ -22,6 +22,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
@@ -31,7 +32,6 @@ from msgspec.structs import replace
 from factmill.errors import FactmillError
 from factmill.processors.step import Record, Step
 from factmill.processors.topics import ARTIFACTS, USER_INPUTS, Topic
-from factmill.streams.engine import Checkpoint
 from factmill.streams.kafka import open_files
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.aiokafka_hooks import log_ends
@@ -46,6 +46,7 @@ from factmill.streams.kafka.rounds import Rounds
 from factmill.streams.kafka.sending import RecordsByPartition
 from factmill.streams.kafka.survey import REPAIR_ADVICE, record_difference, require_unrepaired
 from factmill.streams.kafka.table import CopyAhead, StoreFiles, Table
+from factmill.streams.kafka.task_checkpoint import CHECKPOINT_KEY, TaskCheckpoint
 from factmill.streams.kafka.topic_metadata import ids_differ
 from factmill.streams.kafka.traces import parents_of, stamped
 from factmill.streams.kafka.turns import Turns
@@ -56,7 +57,6 @@ from factmill.telemetry.batches import observe_batch, observe_outputs
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_KEY = b"\x00checkpoint"
 # New input waits behind one step at most.
 _SWEEP_RECORDS = 250
 
@@ -79,21 +79,15 @@ class TaskHost(Protocol):
     def fail(self, error: BaseException) -> None: ...
 
 
-class TaskCheckpoint(Checkpoint):
-    """A checkpoint on Kafka. An offset is under its topic's name, with `/p` if p is not the task's own partition."""
+@dataclass(frozen=True)
+class _ComputedBatch:
+    """The results of a batch that is yet to be committed."""
 
-    topic_ids: dict[str, str] = {}
-    """The id of each of the user's inputs that the offsets are in."""
-    rules: int = 0
-    """The number of the manifest that the last batch ran under."""
-
-    @staticmethod
-    def offset_name(topic: Topic, tp: TopicPartition, own_partition: int) -> str:
-        return topic.name if tp.partition == own_partition else f"{topic.name}/{tp.partition}"
-
-    def forget(self, topic: Topic) -> None:
-        """Drop the offsets in every partition of a topic."""
-        self.offsets = {name: offset for name, offset in self.offsets.items() if name.partition("/")[0] != topic.name}
+    step: Step
+    checkpoint: TaskCheckpoint
+    """The checkpoint that follows the batch."""
+    traces: list[tracing.Carrier]
+    seconds: float
 
 
 class PartitionTask:
@@ -170,22 +164,8 @@ class PartitionTask:
             async with turn:
                 if not is_open():
                     return {}
-                began = time.perf_counter()
-                stage, checkpoint = self._in_force()
-                step = Step(self.table)
-                traces: list[tracing.Carrier] = []
-                for tp, fetch in batch.items():
-                    traces += open_spans.enter_context(self._traced(tp, fetch.records))
-                    await self._compute(stage, tp, fetch.records + early.get(tp, []), step)
-                seconds = time.perf_counter() - began
-            ends = {self._offset_name(tp): fetch.end for tp, fetch in batch.items()}
-            arrived = earliest_arrival((self.inputs[tp], fetch.records) for tp, fetch in batch.items())
-            await self._store(step, replace(checkpoint, offsets=checkpoint.offsets | ends), commit, traces, arrived)
-        count = sum(len(fetch.records) for fetch in batch.values())
-        if count:
-            observe_batch(self.stage.name, count, seconds, step)
-        if arrived is not None:
-            observe_outputs(step, arrived)
+                computed = await self._compute_batch(batch, early, open_spans)
+            await self._commit_batch(batch, computed, commit)
         return rest
 
     async def fetch_for_sweep(self) -> None:
@@ -320,6 +300,31 @@ class PartitionTask:
         """Return the records that join the next batch ahead of their turn."""
         size = self.stage.batch_size
         return {tp: await ahead.take(fetches[tp], size) for tp, ahead in self._look_aheads.items() if tp in fetches}
+
+    async def _compute_batch(
+        self, batch: Fetches, early: Mapping[TopicPartition, list[Record]], open_spans: ExitStack
+    ) -> _ComputedBatch:
+        """Run a batch through the stage. Its spans stay on `open_spans`, so that they cover the commit too."""
+        began = time.perf_counter()
+        stage, checkpoint = self._in_force()
+        step = Step(self.table)
+        traces: list[tracing.Carrier] = []
+        for tp, fetch in batch.items():
+            traces += open_spans.enter_context(self._traced(tp, fetch.records))
+            await self._compute(stage, tp, fetch.records + early.get(tp, []), step)
+        ends = {self._offset_name(tp): fetch.end for tp, fetch in batch.items()}
+        checkpoint = replace(checkpoint, offsets=checkpoint.offsets | ends)
+        return _ComputedBatch(step, checkpoint, traces, time.perf_counter() - began)
+
+    async def _commit_batch(self, batch: Fetches, computed: _ComputedBatch, commit: Commit) -> None:
+        """Store a batch's results, and count them in the metrics once they are committed."""
+        arrived = earliest_arrival((self.inputs[tp], fetch.records) for tp, fetch in batch.items())
+        await self._store(computed.step, computed.checkpoint, commit, computed.traces, arrived)
+        count = sum(len(fetch.records) for fetch in batch.values())
+        if count:
+            observe_batch(self.stage.name, count, computed.seconds, computed.step)
+        if arrived is not None:
+            observe_outputs(computed.step, arrived)
 
     @contextmanager
     def _traced(self, tp: TopicPartition, records: Sequence[Record]) -> Iterator[list[tracing.Carrier]]:

@@ -11,10 +11,10 @@ from factmill.models.changes import LossKind
 from factmill.processors.topics import USER_INPUTS, Topic
 from factmill.streams.kafka.admin import Admin
 from factmill.streams.kafka.group_offsets import Offsets, Progress, digest_of
-from factmill.streams.kafka.partition_task import CHECKPOINT_KEY, TaskCheckpoint
 from factmill.streams.kafka.repair_store import KafkaStore
 from factmill.streams.kafka.sending import RecordsByPartition
 from factmill.streams.kafka.stage_progress import StageProgress
+from factmill.streams.kafka.task_checkpoint import CHECKPOINT_KEY, TaskCheckpoint
 from factmill.streams.kafka.topic_metadata import ids_differ
 from factmill.streams.repair.derivation import Derivation
 from factmill.streams.repair.losses import Losses, is_gone
