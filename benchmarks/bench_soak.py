@@ -133,11 +133,12 @@ async def _load(stack: Stack, seconds: float) -> tuple[Soak, Counter[int | str],
 
 
 def _lost(stack: Stack, acknowledged: set[str]) -> tuple[set[str], int]:
-    """The artifacts that have no provenance, and how many supporters the facts have in all."""
+    """The artifacts that lack provenance or an enriched record, and how many supporters the facts have in all."""
     settings = Settings.alone(broker=stack.broker.address, scope=SCOPE, embedder="none", data=stack.folder / "check")
     with Mill(settings) as mill:
         mill.wait(300)
         missing = acknowledged - {record.ref for record in mill.provenance()}
+        missing |= acknowledged - {record.ref for record in mill.enriched()}
         return missing, sum(fact.supporter_count for fact in mill.facts())
 
 
