@@ -11,6 +11,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 def progress_bar(title: str) -> Iterator[Callable[[str, float | None], None]]:
     """Yield a function that takes a note, and the share that is done if that is known."""
     console = Console(stderr=True)
+    # Older releases of Rich end even a disabled bar with an empty line.
+    console.quiet = not console.is_terminal
     columns = (
         TextColumn(title, markup=False),
         BarColumn(),
