@@ -143,7 +143,7 @@ def ingest(corpus):
     print(
         f"with {held:,} entries and {ENTRIES // 10:,} watches, ingest keeps {cpu:.0%} of its speed in CPU time", end=""
     )
-    print(f" and {wall:.0%} in elapsed time; {loaded._cache_counters.snapshot()['watch']}")
+    print(f" and {wall:.0%} in elapsed time")
     print(f"the watches had caught up {max(behind):.0f} s after the last of {INGESTED:,} artifacts", flush=True)
 
 
